@@ -19,26 +19,28 @@ from benchmarks.options import make_parser, positive
 from benchmarks.workload import DECODE_TOKEN_COUNT, PREFILL_TOKEN_COUNT, Speeds
 
 GPT_OSS = "gpt-oss"
-FP32, INT8 = "Lockstep fp32", "Lockstep int8"
+FP32, INT8, WHOLE_HEAD = "Lockstep fp32", "Lockstep int8", "Lockstep fp32, whole head"
+FLAGS = {FP32: [], WHOLE_HEAD: ["--no-certified-head"], INT8: ["--precision", "int8"]}
 # The GGUF type of all but gpt-oss's experts, which stay in MXFP4.
 PEERS_16_BIT = {"llama.cpp F16": "f16", "llama.cpp BF16": "bf16"}
 PEER_8_BIT = {"llama.cpp Q8_0": "q8_0"}
 
 EXTRA_MEMORY_TARGET_MEGABYTES = 150
 MEMORY_SHARE_TARGET = 1.1
+CERTIFIED_HEAD_TARGET = 1.07
 
 
 @dataclass(frozen=True)
 class Case:
     title: str
     model: Path
-    precisions: dict[str, str]
+    ours: list[str]
     peers: dict[str, str]
     compared: str  # Which of ours must beat the best 16-bit peer.
     speedup_target: float
     bandwidth_target_percent: int
     token_read_bytes: int
-    memory_target_bytes: float  # Without the KV cache.
+    memory_target_bytes: float  # Without the KV cache and the int8 head.
 
 
 @dataclass
@@ -57,7 +59,7 @@ def dense_case(size: str) -> Case:
     return Case(
         title=f"SmolLM2 {size}",
         model=model,
-        precisions={FP32: "fp32"},
+        ours=[FP32, WHOLE_HEAD],
         peers=PEERS_16_BIT | PEER_8_BIT,
         compared=FP32,
         speedup_target=1.2,
@@ -88,7 +90,7 @@ def gpt_oss_case(cache: Path, layer_count: int | None) -> Case:
     return Case(
         title=f"gpt-oss-20b's shapes with random weights{cut if layer_count < real_count else ''}",
         model=model,
-        precisions={FP32: "fp32", INT8: "int8"},
+        ours=[FP32, WHOLE_HEAD, INT8],
         peers=PEERS_16_BIT,
         compared=INT8,
         speedup_target=1,
@@ -98,20 +100,21 @@ def gpt_oss_case(cache: Path, layer_count: int | None) -> Case:
     )
 
 
-def run_rounds(options: argparse.Namespace, peer: LlamaCpp, case: Case) -> Rounds:
-    ggufs = {name: peer.convert(case.model, kind) for name, kind in case.peers.items()}
+def run_rounds(options: argparse.Namespace, peer: LlamaCpp | None, case: Case) -> Rounds:
+    ggufs = {name: peer.convert(case.model, kind) for name, kind in case.peers.items() if peer}
     os.sync()  # Writing them out would compete with the first round.
     lockstep = options.build / "bin" / "lockstep"
-    rounds = Rounds(speeds={name: [] for name in (*case.precisions, *case.peers)})
+    rounds = Rounds(speeds={name: [] for name in (*case.ours, *ggufs)})
     for number in range(1, options.rounds + 1):
         print(f"Round {number} of {options.rounds}", file=sys.stderr)
         reader = [options.build / "test-bin" / "read-bandwidth", str(options.threads)]
         rounds.read_bytes_per_second.append(float(subprocess.check_output(reader)))
-        for name, precision in case.precisions.items():
-            ours = lockstep_cli.measure(lockstep, case.model, precision, options.threads)
+        for name in case.ours:
+            ours = lockstep_cli.measure(lockstep, case.model, FLAGS[name], options.threads)
             rounds.speeds[name].append(ours.speeds)
             rounds.peak_memory_bytes = max(rounds.peak_memory_bytes, ours.peak_memory_bytes)
         for name, gguf in ggufs.items():
+            assert peer
             rounds.speeds[name].append(peer.measure(gguf, options.threads))
     return rounds
 
@@ -121,6 +124,11 @@ def kv_cache_bytes(model: Path, token_count: int) -> int:
     head_size = config.get("head_dim", config["hidden_size"] // config["num_attention_heads"])
     values = 2 * config["num_hidden_layers"] * config["num_key_value_heads"] * head_size
     return int(4 * values * token_count)
+
+
+def int8_head_bytes(model: Path) -> int:
+    config = json.loads((model / "config.json").read_text())
+    return int(config["vocab_size"] * (config["hidden_size"] + 8))
 
 
 def spread(values: list[float]) -> str:
@@ -140,6 +148,8 @@ def report(case: Case, rounds: Rounds) -> None:
         print(f"- {text}: {'met' if met else 'MISSED'}")
 
     for phase, speeds in (("decode", decode), ("prefill", prefill)):
+        if not PEERS_16_BIT.keys() <= speeds.keys():
+            break
         best, name = max((median(speeds[name]), name) for name in PEERS_16_BIT)
         ratio = median(speeds[case.compared]) / best
         verdict(
@@ -147,11 +157,18 @@ def report(case: Case, rounds: Rounds) -> None:
             ratio >= case.speedup_target,
         )
 
-    read = case.token_read_bytes * median(decode[FP32])
+    gains = [own / whole for own, whole in zip(decode[FP32], decode[WHOLE_HEAD], strict=True)]
+    verdict(
+        f"With the certified head, decode is {median(gains):.2f} times as fast "
+        f"({min(gains):.2f} to {max(gains):.2f} by round); target {CERTIFIED_HEAD_TARGET}",
+        median(gains) >= CERTIFIED_HEAD_TARGET,
+    )
+
+    read = case.token_read_bytes * median(decode[WHOLE_HEAD])
     bandwidth = median(rounds.read_bytes_per_second)
     percent = 100 * read / bandwidth
     verdict(
-        f"{FP32} decode reads {case.token_read_bytes / 1e6:.0f} MB a token at {read / 1e9:.1f} "
+        f"{WHOLE_HEAD}: decode reads {case.token_read_bytes / 1e6:.0f} MB a token at {read / 1e9:.1f} "
         f"GB/s, {percent:.0f}% of the measured {bandwidth / 1e9:.1f} GB/s; "
         f"target {case.bandwidth_target_percent}%",
         percent >= case.bandwidth_target_percent,
@@ -159,11 +176,13 @@ def report(case: Case, rounds: Rounds) -> None:
 
     checkpoint = size_bytes(case.model)
     kv = kv_cache_bytes(case.model, PREFILL_TOKEN_COUNT)
-    extra = rounds.peak_memory_bytes - checkpoint - kv
+    head = int8_head_bytes(case.model)
+    extra = rounds.peak_memory_bytes - checkpoint - kv - head
     allowed = case.memory_target_bytes - checkpoint
     verdict(
         f"Peak memory is {rounds.peak_memory_bytes / 1e6:.0f} MB: checkpoint {checkpoint / 1e6:.0f}"
-        f", KV cache {kv / 1e6:.0f} and {extra / 1e6:.0f} more; target {allowed / 1e6:.0f}",
+        f", KV cache {kv / 1e6:.0f}, int8 head {head / 1e6:.0f} and {extra / 1e6:.0f} more; "
+        f"target {allowed / 1e6:.0f}",
         extra <= allowed,
     )
 
@@ -186,12 +205,14 @@ def main() -> None:
     parser.add_argument("--threads", type=positive, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=positive, default=3)
     parser.add_argument("--llama-bench", type=Path, help="use this llama-bench and build none")
+    parser.add_argument("--no-peers", action="store_true", help="leave out llama.cpp")
     options = parser.parse_args()
     if options.llama_bench and not options.llama_bench.is_file():
         parser.error(f"{options.llama_bench}: no such file")
 
     options.cache.mkdir(parents=True, exist_ok=True)
-    peer = LlamaCpp(options.cache, options.llama_bench and options.llama_bench.resolve())
+    llama_bench = options.llama_bench and options.llama_bench.resolve()
+    peer = None if options.no_peers else LlamaCpp(options.cache, llama_bench)
     for name in options.models:
         case = gpt_oss_case(options.cache, options.layers) if name == GPT_OSS else dense_case(name)
         rounds = run_rounds(options, peer, case)

@@ -28,7 +28,7 @@ def _counting_prompt(model: Path, token_count: int) -> str:
     return text[: tokenizer.encode(text).offsets[token_count - 1][1]]
 
 
-def measure(lockstep: Path, model: Path, precision: str, thread_count: int) -> Measurement:
+def measure(lockstep: Path, model: Path, flags: list[str], thread_count: int) -> Measurement:
     # Random tokens, as llama-bench has: a text of few distinct ones would reach few experts.
     tokens = random.Random(0).choices(range(100, 40_000), k=PREFILL_TOKEN_COUNT)
     prefill = {"prompt_token_ids": tokens, "max_tokens": 1}
@@ -42,7 +42,7 @@ def measure(lockstep: Path, model: Path, precision: str, thread_count: int) -> M
         batch = Path(folder) / "batch.jsonl"
         batch.write_text("".join(f"{json.dumps(line)}\n" for line in (prefill, prefill, decode)))
         command = [str(lockstep), "generate", "--model", str(model), "--batch", str(batch)]
-        command += ["--precision", precision, "--max-batch", "1", "--threads", str(thread_count)]
+        command += [*flags, "--max-batch", "1", "--threads", str(thread_count)]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             replies, peak_bytes = [], 0
             for line in process.stdout or []:

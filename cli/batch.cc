@@ -10,6 +10,7 @@
 #include "cli/output.h"
 #include "cli/request_json.h"
 #include "common/rpc/grpc_status.h"
+#include "compute_service/server/receipt.h"
 
 namespace lockstep {
 namespace {
@@ -22,7 +23,6 @@ constexpr size_t kHeldLinesPerCall = 16;
 struct Line {
   int64_t number = 0;
   json::value id;
-  json::object request;
   grpc::ClientContext context;
   v1::GenerateRequest call;
   v1::GenerateResponse response;
@@ -32,8 +32,7 @@ struct Line {
 absl::Status ReadLine(std::string_view text, const json::object& defaults, Line& line) {
   ASSIGN_OR_RETURN(const json::object object, ParseBatchLine(text));
   if (const json::value* id = Find(object, "id")) line.id = *id;
-  line.request = WithDefaults(object, defaults);
-  ASSIGN_OR_RETURN(*line.call.mutable_generation(), ReadRequest(line.request));
+  ASSIGN_OR_RETURN(*line.call.mutable_generation(), ReadRequest(WithDefaults(object, defaults)));
   return absl::OkStatus();
 }
 
@@ -41,7 +40,9 @@ std::string Render(const Line& line) {
   json::object printed;
   printed["id"] = line.id;
   if (line.status->ok()) {
-    AddReceipt(line.request, line.response, printed);
+    const json::object receipt = compute::MakeReceipt(
+        line.call.generation(), line.response.output(), line.response.summary());
+    printed.insert(receipt.begin(), receipt.end());
   } else {
     printed["error"] = WireMessage(At(fmt::format("line {}", line.number), *line.status));
   }

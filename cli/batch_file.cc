@@ -6,14 +6,9 @@
 #include "common/base/file.h"
 
 namespace lockstep {
-namespace {
-
-constexpr size_t kMaxFileSizeBytes = size_t{4} << 30;
-
-}  // namespace
 
 absl::StatusOr<std::string> ReadBatch(const std::string& file) {
-  ASSIGN_OR_RETURN(std::string text, ReadTextFile(PathOf(file), kMaxFileSizeBytes));
+  ASSIGN_OR_RETURN(std::string text, ReadTextFile(PathOf(file), kMaxBatchSizeBytes));
   if (text.starts_with("\x1F\x8B"))
     return InvalidArgument("{}: this is gzipped; unpack it first", file);
   const std::optional<std::string_view> first = LineReader(text).Next();

@@ -12,6 +12,8 @@
 
 namespace lockstep {
 
+inline constexpr size_t kMaxBatchSizeBytes = size_t{4} << 30;
+
 // The file's text; "-" is standard input. A file of some other form is refused whole.
 absl::StatusOr<std::string> ReadBatch(const std::string& file);
 

@@ -12,6 +12,7 @@
 #include "cli/batch_file.h"
 #include "cli/output.h"
 #include "cli/request_json.h"
+#include "common/base/clock.h"
 #include "common/base/json.h"
 #include "common/base/utf8.h"
 #include "common/hub/hub.h"
@@ -22,7 +23,6 @@
 namespace lockstep {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using grammar::Matcher;
 
 struct Row {

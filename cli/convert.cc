@@ -82,7 +82,8 @@ absl::Status ConvertCommand::Convert() const {
   if (target_ == "bf16" && command_.IsTyped("--keep-attention")) {
     return InvalidArgument("--keep-attention needs --to mxfp4");
   }
-  ASSIGN_OR_RETURN(const std::filesystem::path input, compute::FetchModel(source_.model));
+  ASSIGN_OR_RETURN(const ModelLocation location, compute::FetchModel(source_.model));
+  const std::filesystem::path& input = location.folder;
   Reporter reporter(source_.model);
   RETURN_IF_ERROR(compute::ConvertCheckpoint(
       input, folder_,

@@ -12,6 +12,7 @@
 #include "common/rpc/grpc_status.h"
 #include "common/rpc/program.h"
 #include "compute_service/numerics/sampling.h"
+#include "compute_service/server/receipt.h"
 #include "grammar_service/frontend/compile.h"
 
 namespace lockstep {
@@ -39,8 +40,8 @@ absl::Status PrintReceipt(Stub& service, const json::object& request) {
   grpc::ClientContext context;
   v1::GenerateResponse response;
   RETURN_IF_ERROR(FromGrpc(service.Generate(&context, call, &response)));
-  json::object line;
-  AddReceipt(request, response, line);
+  const json::object line =
+      compute::MakeReceipt(call.generation(), response.output(), response.summary());
   return Print(WriteJson(line) + '\n');
 }
 
@@ -98,6 +99,11 @@ absl::StatusOr<int> PrintStream(Stub& service, const json::object& request) {
   RETURN_IF_ERROR(status);
 
   std::fputs(Describe(summary).c_str(), stderr);
+  if (summary.has_fallbacks()) {
+    fmt::print(stderr,
+               "redone in FP32: the head {} times for a close margin, and {} steps for overflow\n",
+               summary.fallbacks().margin_count(), summary.fallbacks().overflow_count());
+  }
   for (const std::string& keyword : summary.left_out()) spdlog::warn("not enforced: {}", keyword);
   if (summary.finish_reason() == v1::FINISH_REASON_STOP) return kExitDone;
   const v1::Generation& generation = call.generation();

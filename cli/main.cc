@@ -1,10 +1,11 @@
-// lockstep: generates, checks, serves and converts.
+// lockstep: generates, checks, serves, converts and verifies.
 
 #include "cli/check.h"
 #include "cli/constraint_flags.h"
 #include "cli/convert.h"
 #include "cli/generate.h"
 #include "cli/host.h"
+#include "cli/verify.h"
 #include "common/rpc/program.h"
 
 namespace lockstep {
@@ -106,13 +107,16 @@ int Main(int argument_count, const char* const* arguments) {
   Command& serve_flags = program.AddSubcommand("serve", "Serve a model and its grammars over gRPC");
   Command& convert_flags =
       program.AddSubcommand("convert", "Quantize a model to MXFP4, or expand it");
+  Command& verify_flags = program.AddSubcommand("verify", "Replay receipts, and check them");
   GenerateCommand generate(generate_flags);
   CheckCommand check(check_flags);
   ServeCommand serve(serve_flags);
   ConvertCommand convert(convert_flags);
+  VerifyCommand verify(verify_flags);
   if (const auto exit_status = program.Parse(argument_count, arguments)) return *exit_status;
   if (generate_flags.is_chosen()) return generate.Run();
   if (convert_flags.is_chosen()) return convert.Run();
+  if (verify_flags.is_chosen()) return verify.Run();
   return check_flags.is_chosen() ? check.Run() : serve.Run();
 }
 

@@ -4,11 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <limits>
 
+#include "cli/json_fields.h"
 #include "common/base/json_access.h"
-#include "common/base/utf8.h"
 #include "grammar_service/server/translate.h"
 
 namespace lockstep {
@@ -30,6 +28,8 @@ constexpr auto kFieldNames = std::to_array<std::string_view>({"prompt",
                                                               "start",
                                                               "any_key_order",
                                                               "lenient",
+                                                              "max_whitespace_bytes",
+                                                              "max_digit_count",
                                                               "hide_schema",
                                                               "max_tokens",
                                                               "temperature",
@@ -41,55 +41,6 @@ constexpr auto kFieldNames = std::to_array<std::string_view>({"prompt",
                                                               "logprobs",
                                                               "no_forced_end",
                                                               "max_reasoning_tokens"});
-
-absl::Status Expected(std::string_view what, const json::value& value) {
-  constexpr size_t kMaxShownSizeBytes = 40;
-  const std::string text = WriteJson(value);
-  const size_t shown = WholeUtf8Size(std::string_view(text).substr(0, kMaxShownSizeBytes));
-  return InvalidArgument("expected {}, but found {}{}", what, text.substr(0, shown),
-                         shown < text.size() ? "..." : "");
-}
-
-// Takes a JSON value as a bool, a string, a number, or a vector of those.
-template <typename T>
-absl::StatusOr<T> As(const json::value& value) {
-  if constexpr (std::is_same_v<T, bool>) {
-    if (!value.is_bool()) return Expected("true or false", value);
-    return value.get_bool();
-  } else if constexpr (std::is_same_v<T, std::string>) {
-    if (!value.is_string()) return Expected("a string", value);
-    return std::string(value.get_string());
-  } else if constexpr (std::is_arithmetic_v<T>) {
-    boost::system::error_code error;
-    const T number = value.to_number<T>(error);
-    if (!error) return number;
-    if (std::is_floating_point_v<T>) return Expected("a number", value);
-    return Expected(fmt::format("a whole number from 0 to {}", std::numeric_limits<T>::max()),
-                    value);
-  } else {
-    if (!value.is_array()) return Expected("a list", value);
-    T items;
-    for (const json::value& item : value.get_array()) {
-      ASSIGN_OR_RETURN(items.emplace_back(), As<typename T::value_type>(item));
-    }
-    return items;
-  }
-}
-
-// Calls `set` with the field's value, if the object has the field.
-template <typename T, typename Set>
-absl::Status Read(const json::object& object, std::string_view name, Set set) {
-  if (const json::value* value = Find(object, name)) {
-    ASSIGN_OR_RETURN(T taken, At(name, As<T>(*value)));
-    set(std::move(taken));
-  }
-  return absl::OkStatus();
-}
-
-template <typename T>
-absl::Status ReadInto(const json::object& object, std::string_view name, T& target) {
-  return Read<T>(object, name, [&](T value) { target = std::move(value); });
-}
 
 absl::Status RefuseFields(const json::object& request, std::initializer_list<const char*> names,
                           std::string_view reason) {
@@ -218,34 +169,6 @@ absl::Status ReadSettings(const json::object& request, v1::Generation& out) {
   });
 }
 
-const char* NameOf(v1::FinishReason reason) {
-  switch (reason) {
-    case v1::FINISH_REASON_STOP:
-      return "stop";
-    case v1::FINISH_REASON_LENGTH:
-      return "length";
-    case v1::FINISH_REASON_FORCED_END:
-      return "forced_end";
-    default:
-      return "unknown";
-  }
-}
-
-void AddLogprobs(const v1::Output& output, json::object& line) {
-  json::array chosen;
-  json::array steps;
-  for (const v1::StepLogprobs& step : output.logprobs()) {
-    chosen.emplace_back(step.logprob());
-    json::array best;
-    for (const v1::TokenLogprob& entry : step.top()) {
-      best.emplace_back(json::array{entry.token_id(), entry.logprob()});
-    }
-    steps.emplace_back(std::move(best));
-  }
-  line["logprobs"] = std::move(chosen);
-  line["top_logprobs"] = std::move(steps);
-}
-
 }  // namespace
 
 void AddConstraint(const grammar::ConstraintSource& source, json::object& request) {
@@ -318,41 +241,19 @@ absl::StatusOr<v1::Generation> ReadRequest(const json::object& request) {
   if (Find(request, "grammar") != nullptr) {
     ASSIGN_OR_RETURN(const grammar::ConstraintSource source, ReadConstraint(request, {}));
     *generation.mutable_constraint() = grammar::ToProto(source);
+    auto& constraint = *generation.mutable_constraint();
+    RETURN_IF_ERROR(Read<int>(request, "max_whitespace_bytes",
+                              [&](int n) { constraint.set_max_whitespace_bytes(n); }));
+    RETURN_IF_ERROR(
+        Read<int>(request, "max_digit_count", [&](int n) { constraint.set_max_digit_count(n); }));
   } else {
-    RETURN_IF_ERROR(RefuseFields(request, {"kind", "start", "any_key_order", "lenient"},
-                                 "there is no grammar"));
+    RETURN_IF_ERROR(RefuseFields(
+        request,
+        {"kind", "start", "any_key_order", "lenient", "max_whitespace_bytes", "max_digit_count"},
+        "there is no grammar"));
   }
   RETURN_IF_ERROR(ReadSettings(request, generation));
   return generation;
-}
-
-void AddReceipt(const json::object& request, const v1::GenerateResponse& response,
-                json::object& line) {
-  const v1::Output& output = response.output();
-  const v1::Summary& summary = response.summary();
-  line["text"] = output.text();
-  if (const int count = summary.usage().reasoning_token_count(); count > 0) {
-    line["reasoning"] = output.reasoning();
-    line["reasoning_token_count"] = count;
-  }
-  line["token_ids"] = json::array(output.token_ids().begin(), output.token_ids().end());
-  line["finish_reason"] = NameOf(summary.finish_reason());
-  if (summary.finish_reason() == v1::FINISH_REASON_FORCED_END) {
-    line["forced_token_count"] = summary.usage().forced_token_count();
-  }
-  line["digest"] = summary.digest();
-  line["prompt_token_count"] = summary.usage().prompt_token_count();
-  line["prefill_seconds"] = summary.times().prefill_seconds();
-  line["decode_seconds"] = summary.times().decode_seconds();
-  if (!output.logprobs().empty()) AddLogprobs(output, line);
-  if (!summary.left_out().empty()) {
-    line["left_out"] = json::array(summary.left_out().begin(), summary.left_out().end());
-  }
-  line["seed"] = summary.seed();
-  line["max_tokens"] = summary.max_tokens();
-  line["fingerprint"] = summary.fingerprint();
-  line["device"] = summary.device();
-  line["request"] = request;
 }
 
 }  // namespace lockstep

@@ -22,8 +22,4 @@ json::object WithDefaults(const json::object& line, const json::object& defaults
 // An unknown field, or a value of the wrong type, is refused by name.
 absl::StatusOr<compute::v1::Generation> ReadRequest(const json::object& request);
 
-// Adds the response and the request to `line`: all that it takes to replay and check the output.
-void AddReceipt(const json::object& request, const compute::v1::GenerateResponse& response,
-                json::object& line);
-
 }  // namespace lockstep

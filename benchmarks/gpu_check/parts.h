@@ -2,10 +2,10 @@
 
 #pragma once
 
-#include <chrono>
 #include <string>
 #include <vector>
 
+#include "common/base/clock.h"
 #include "compute_service/backend/cuda/cuda_device.h"
 #include "compute_service/engine/engine.h"
 
@@ -26,9 +26,5 @@ struct Reply {
 absl::StatusOr<std::vector<Reply>> RunAll(Engine& engine, std::vector<Request> requests);
 
 std::vector<TokenId> RandomPrompt(int token_count, int vocabulary_count, int seed);
-
-inline double SecondsSince(std::chrono::steady_clock::time_point start) {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
 
 }  // namespace lockstep::compute

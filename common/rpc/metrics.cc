@@ -22,6 +22,7 @@ class Metrics::Samplers : public prometheus::Collectable {
   struct Sampler {
     prometheus::MetricFamily family;
     std::function<double()> read;
+    std::map<std::string, std::string> labels;
   };
 
   void Add(Sampler sampler) {
@@ -33,8 +34,11 @@ class Metrics::Samplers : public prometheus::Collectable {
     const std::scoped_lock lock(mutex_);
     std::vector<prometheus::MetricFamily> families;
     for (const Sampler& sampler : samplers_) {
-      prometheus::ClientMetric& series =
-          families.emplace_back(sampler.family).metric.emplace_back();
+      if (families.empty() || families.back().name != sampler.family.name) {
+        families.push_back(sampler.family);
+      }
+      prometheus::ClientMetric& series = families.back().metric.emplace_back();
+      for (const auto& [name, value] : sampler.labels) series.label.push_back({name, value});
       series.counter.value = series.gauge.value = sampler.read();
     }
     return families;
@@ -74,11 +78,13 @@ prometheus::Histogram& Metrics::AddHistogram(const std::string& name, const std:
 }
 
 void Metrics::AddSampled(Kind kind, const std::string& name, const std::string& help,
-                         std::function<double()> read) {
+                         std::function<double()> read,
+                         const std::map<std::string, std::string>& labels) {
   using prometheus::MetricType;
   const MetricType type = kind == Kind::kCounter ? MetricType::Counter : MetricType::Gauge;
-  samplers_->Add(
-      {.family = {.name = FullName(name), .help = help, .type = type}, .read = std::move(read)});
+  samplers_->Add({.family = {.name = FullName(name), .help = help, .type = type},
+                  .read = std::move(read),
+                  .labels = labels});
 }
 
 absl::StatusOr<std::unique_ptr<MetricsEndpoint>> MetricsEndpoint::Start(const std::string& address,

@@ -14,6 +14,7 @@
 #include <memory>
 #include <string>
 
+#include "common/base/clock.h"
 #include "common/base/status.h"
 
 namespace prometheus {
@@ -22,10 +23,6 @@ class Registry;
 }  // namespace prometheus
 
 namespace lockstep {
-
-inline double SecondsSince(std::chrono::steady_clock::time_point start) {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
 
 class Metrics {
  public:
@@ -39,9 +36,11 @@ class Metrics {
   // The buckets run 1, 2.5, 5, 10 and so on, between two powers of ten.
   prometheus::Histogram& AddHistogram(const std::string& name, const std::string& help,
                                       int first_exponent, int last_exponent);
-  // Calls `read` at each scrape, so what it reads must outlive the endpoint.
+  // Calls `read` at each scrape, so what it reads must outlive the endpoint. Series of one
+  // name must be added one after another.
   void AddSampled(Kind kind, const std::string& name, const std::string& help,
-                  std::function<double()> read);
+                  std::function<double()> read,
+                  const std::map<std::string, std::string>& labels = {});
 
  private:
   friend class MetricsEndpoint;

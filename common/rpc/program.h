@@ -2,10 +2,10 @@
 
 #pragma once
 
-#include <chrono>
 #include <functional>
 #include <string_view>
 
+#include "common/base/clock.h"
 #include "common/base/status.h"
 
 namespace lockstep {
@@ -34,10 +34,5 @@ int Conclude(const absl::Status& status);
 // Calls `on_armed` once SIGTERM and SIGINT are caught, then waits for one. From then on they end
 // the process again.
 void WaitForStopSignal(const std::function<void()>& on_armed);
-
-inline std::chrono::steady_clock::duration DurationOf(double seconds) {
-  return std::chrono::duration_cast<std::chrono::steady_clock::duration>(
-      std::chrono::duration<double>(seconds));
-}
 
 }  // namespace lockstep

@@ -24,7 +24,8 @@ struct DeviceSpec {
   int max_row_count = 0;    // Of a linear layer's input.
   int max_input_count = 0;  // Its widest row.
   int max_token_count = 0;  // Of a batch.
-  int max_run_count = 0;    // Of a batch; also the rows that are selected and sampled.
+  int max_run_count = 0;    // Of a batch.
+  int max_query_count = 0;  // The rows that are selected and sampled at once.
   int max_position_count = 0;
   int query_head_count = 0;
   int head_size = 0;

@@ -16,9 +16,27 @@ namespace lockstep::compute {
 
 enum class Write { kReplace, kAdd };
 
+// Without its rounding, a 16-bit mode is FP32 arithmetic on the same weights.
+enum class Rounding { kToPrecision, kNone };
+
+// How far a token's logit may lie from its estimate: see numerics/estimates.h.
+struct ErrorBounds {
+  const float* scales = nullptr;  // [token]: each estimate is to be multiplied by its own. Or null.
+  const float* radii = nullptr;   // [token]
+};
+
+struct Refinement {
+  Matrix head;  // Not MXFP4.
+  ErrorBounds bounds;
+  int estimated_row_count = 0;  // The first rows hold estimates, and CanRuleOutTokens holds.
+};
+
 class Ops {
  public:
   virtual ~Ops() = default;
+
+  // For the operations that follow. Returns the one that held before.
+  virtual Rounding SetRounding(Rounding rounding) = 0;
 
   // output[row] = table[batch.tokens[row]]. The table is not MXFP4.
   virtual void Embed(const Batch& batch, const Matrix& table, Tensor output) = 0;
@@ -57,8 +75,14 @@ class Ops {
   // output[i] = input[rows[i]]
   virtual void SelectRows(Tensor input, std::span<const int> rows, Tensor output) = 0;
 
-  // A choice for each row. It spoils the logits. `choices` is in host memory, and is filled by
-  // Device::Finish at the latest.
+  // Gives each allowed token its logit, as Linear would without rounding; or, where an estimate
+  // rules it out, any value with which Sample chooses the same. Other logits are left undefined.
+  virtual void Refine(Tensor input, const Refinement& refinement,
+                      std::span<const SamplingQuery> queries, Tensor logits) = 0;
+
+  // A choice for each row. It spoils the logits of forbidden and of adjusted tokens. The queries
+  // have no more adjustments, all together, than the widest row has logits. `choices` is in host
+  // memory, and is filled by Device::Finish at the latest.
   virtual void Sample(Tensor logits, std::span<const SamplingQuery> queries,
                       std::span<Choice> choices) = 0;
 };

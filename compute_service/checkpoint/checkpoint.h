@@ -34,6 +34,8 @@ struct StoredLayer {
 };
 
 struct Checkpoint {
+  const StoredMatrix& head_matrix() const { return (head ? *head : embedding).weights[0]; }
+
   ModelSpec spec;
   StoredLinear embedding;
   std::vector<StoredLayer> layers;

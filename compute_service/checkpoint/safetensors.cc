@@ -151,6 +151,7 @@ std::string_view SafetensorsTypeName(NumberType type) {
     case NumberType::kFp32:
       return "F32";
     case NumberType::kMxfp4:
+    case NumberType::kInt8:
       break;
   }
   return "U8";

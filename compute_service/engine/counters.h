@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 namespace lockstep::compute {
@@ -17,6 +18,9 @@ struct EngineCounters {
   int64_t step_total = 0;
   double step_seconds_total = 0;
   double mask_wait_seconds_total = 0;  // The part of the steps spent waiting for a mask.
+  int64_t margin_fallback_total = 0;
+  int64_t overflow_fallback_total = 0;
+  std::array<int64_t, 3> head_row_totals = {};  // By HeadWay.
 };
 
 }  // namespace lockstep::compute

@@ -29,6 +29,7 @@ absl::StatusOr<std::unique_ptr<Device>> CreateDevice(const Plan& plan, const Mod
       .max_input_count = Activations::LinearInputCount(model),
       .max_token_count = plan.max_row_count(),
       .max_run_count = plan.max_batch_count,
+      .max_query_count = plan.max_query_count(),
       .max_position_count = plan.context_token_count,
       .query_head_count = model.query_head_count,
       .head_size = model.head_size};

@@ -7,32 +7,21 @@
 namespace lockstep::compute {
 namespace {
 
-using Clock = Sequence::Clock;
 using std::chrono::microseconds;
 
-// How long a pass waits at the head for late masks, all together. A sequence whose mask is later
-// still sits out until it comes, so that it holds up nobody.
-constexpr microseconds kHeadPatience(10'000);
 // How long the inbox may go unread while every sequence waits for a mask.
 constexpr microseconds kIdlePatience(1000);
 constexpr std::chrono::seconds kWarningInterval(10);
-
-double SecondsSince(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
 
 }  // namespace
 
 Loop::Loop(const Plan& plan, std::unique_ptr<Runner> runner)
     : max_batch_count_(plan.max_batch_count),
       max_waiting_count_(plan.max_waiting_count),
-      runner_(std::move(runner)),
-      scheduler_(plan) {
+      scheduler_(plan),
+      pass_(plan, std::move(runner), counters_) {
   counters_.kv_block_count = scheduler_.pages().page_count();
   published_ = counters_;
-  sampled_.reserve(max_batch_count_);
-  rows_.reserve(max_batch_count_);
-  queries_.reserve(max_batch_count_);
   thread_ = std::jthread([this] { Run(); });
 }
 
@@ -86,7 +75,7 @@ void Loop::Run() {
     if (pass.empty()) {
       AwaitBlocked(kIdlePatience);
     } else {
-      RunPass(pass);
+      if (const absl::Status status = pass_.Run(pass); !status.ok()) LoseDevice(status);
       ++counters_.step_total;
     }
     counters_.step_seconds_total += SecondsSince(start);
@@ -116,43 +105,8 @@ bool Loop::ReadInbox() {
 void Loop::AwaitBlocked(microseconds patience) {
   const Clock::time_point deadline = Clock::now() + patience;
   for (const auto& sequence : scheduler_.sequences()) {
-    if (sequence->blocked()) AwaitMask(*sequence, deadline);
+    if (sequence->blocked()) pass_.AwaitMask(*sequence, deadline);
   }
-}
-
-void Loop::AwaitMask(Sequence& sequence, Clock::time_point deadline) {
-  sequence.AwaitMask(microseconds(0));
-  if (!sequence.blocked()) return;
-  const Clock::time_point start = Clock::now();
-  sequence.AwaitMask(std::max(microseconds(0), std::chrono::ceil<microseconds>(deadline - start)));
-  counters_.mask_wait_seconds_total += SecondsSince(start);
-}
-
-void Loop::RunPass(std::span<const Work> pass) {
-  runner_->StartPass(pass);
-
-  const Clock::time_point head_time = Clock::now();
-  sampled_.clear();
-  rows_.clear();
-  queries_.clear();
-  int row_count = 0;
-  for (const auto& [sequence, token_count] : pass) {
-    row_count += token_count;
-    sequence->cached_count += token_count;
-    if (sequence->cached_count < sequence->token_count()) continue;
-    AwaitMask(*sequence, head_time + kHeadPatience);
-    // Its last token runs again once the mask is there, and gives the same bits.
-    if (sequence->blocked()) --sequence->cached_count;
-    // So does the token before one that was dropped.
-    if (sequence->cached_count < sequence->token_count() || sequence->finished()) continue;
-    sampled_.push_back(sequence);
-    rows_.push_back(row_count - 1);
-    queries_.push_back(sequence->NextQuery());
-  }
-
-  const absl::StatusOr<std::span<const Choice>> choices = runner_->FinishPass(rows_, queries_);
-  if (!choices.ok()) return LoseDevice(choices.status());
-  for (size_t i = 0; i < sampled_.size(); ++i) sampled_[i]->Accept((*choices)[i]);
 }
 
 void Loop::LoseDevice(const absl::Status& error) {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "compute_service/engine/counters.h"
-#include "compute_service/engine/runner.h"
+#include "compute_service/engine/pass.h"
 #include "compute_service/engine/scheduler.h"
 
 namespace lockstep::compute {
@@ -31,8 +31,6 @@ class Loop {
   // Sleeps while there is nothing to do. False once the loop must end.
   bool ReadInbox();
   void AwaitBlocked(std::chrono::microseconds patience);
-  void AwaitMask(Sequence& sequence, Sequence::Clock::time_point deadline);
-  void RunPass(std::span<const Work> pass);
   void LoseDevice(const absl::Status& error);
   void ReportFinished();
   void Publish();
@@ -50,13 +48,10 @@ class Loop {
   absl::Status health_;
 
   // Only the thread uses these.
-  const std::unique_ptr<Runner> runner_;
   Scheduler scheduler_;
   EngineCounters counters_;
-  Sequence::Clock::time_point next_warning_time_;
-  std::vector<Sequence*> sampled_;  // The next two have an entry for each of these.
-  std::vector<int> rows_;
-  std::vector<SamplingQuery> queries_;
+  Pass pass_;
+  Clock::time_point next_warning_time_;
 
   std::jthread thread_;
 };

@@ -7,7 +7,7 @@
 #include <array>
 
 #include "common/base/rounding.h"
-#include "compute_service/model/activations.h"
+#include "compute_service/model/head.h"
 
 namespace lockstep::compute {
 namespace {
@@ -22,12 +22,16 @@ constexpr double kDefaultKvShare = 0.5;
 // Of a GPU's memory, for the model and the cache.
 constexpr double kDefaultGpuMemoryFraction = 0.9;
 
+// In logits. docs/divergence.md has the measurements behind them.
+constexpr double kDefaultBf16Margin = 0.25;
+constexpr double kDefaultFp16Margin = 0.25;
+
 // In the order of each enum.
 constexpr auto kPrecisionNames = std::to_array<std::string_view>({"fp32", "int8", "bf16", "fp16"});
 constexpr auto kKvTypeNames = std::to_array<std::string_view>({"fp32", "bf16", "int8"});
 constexpr auto kAttentionNames = std::to_array<std::string_view>({"fused", "plain"});
 constexpr auto kSettingNames = std::to_array<std::string_view>(
-    {"precision", "attention", "kv_type", "isa", "context", "device", "threads"});
+    {"precision", "attention", "kv_type", "isa", "context", "device", "threads", "margin", "head"});
 constexpr auto kDeviceNames = std::to_array<std::string_view>({"auto", "cpu", "cuda"});
 
 // Returns the value's place among the names.
@@ -93,7 +97,7 @@ absl::Status ChooseDevice(const EngineOptions& options, const MachineFacts& mach
   plan.isa = options.isa == "auto" ? machine.isas.front() : options.isa;
   if (options.isa == "auto" && plan.isa == "scalar") {
     plan.downgrades[Setting::kIsa] =
-        "this processor has neither AVX2 nor AVX-512, so the kernels are scalar and slow";
+        "this processor has none of AVX2, AVX-512 and NEON, so the kernels are scalar and slow";
   }
   return absl::OkStatus();
 }
@@ -127,6 +131,17 @@ absl::Status ChooseArithmetic(const EngineOptions& options, const ModelNeeds& mo
   return absl::OkStatus();
 }
 
+void ChooseHead(const EngineOptions& options, Plan& plan) {
+  plan.certified_head = !Has16Bits(plan.precision) && !options.no_certified_head;
+  if (Has16Bits(plan.precision)) {
+    plan.margin = static_cast<float>(options.margin.value_or(
+        plan.precision == Precision::kBf16 ? kDefaultBf16Margin : kDefaultFp16Margin));
+  } else if (options.margin.value_or(0) > 0) {
+    plan.downgrades[Setting::kMargin] = fmt::format(
+        "--margin has no effect, since the head is always FP32 in {}", NameOf(plan.precision));
+  }
+}
+
 // Window layers get as many pages as the running sequences can hold at once, so they never run out
 // first. Each holds its window, a token to take back and one to run, which straddle a page more,
 // and its share of the chunk, which may begin another.
@@ -155,14 +170,15 @@ absl::Status FitInMemory(const EngineOptions& options, const ModelNeeds& model,
                          int64_t available_bytes, Plan& plan) {
   const ModelSpec& spec = model.spec;
   const int64_t reserved_bytes =
-      plan.gpu ? GpuReservedBytes(model.weight_size_bytes, plan.max_batch_count,
+      plan.gpu ? GpuReservedBytes(model.weight_size_bytes, plan.max_query_count(),
                                   plan.context_token_count, spec.token_count)
                : kReservedBytes;
+  const int64_t head_bytes = plan.has_head_bounds() ? HeadBoundsSizeBytes(spec, plan.precision) : 0;
   // Doubles, since absurd shapes must not wrap around.
   const double fixed_bytes =
-      static_cast<double>(reserved_bytes + model.weight_size_bytes) +
+      static_cast<double>(reserved_bytes + model.weight_size_bytes + head_bytes) +
       static_cast<double>(Activations::RowSizeBytes(spec, plan.precision)) * plan.max_row_count() +
-      static_cast<double>(Activations::LogitRowSizeBytes(spec)) * plan.max_batch_count;
+      static_cast<double>(Activations::LogitRowSizeBytes(spec)) * plan.max_query_count();
   const double spare_bytes = static_cast<double>(available_bytes) - fixed_bytes;
   const int64_t fitting_pages = PagesWithin(spec, plan, spare_bytes);
   const int least_tokens = options.kv_token_count.value_or(options.context_token_count.value_or(1));
@@ -207,6 +223,10 @@ std::string_view NameOf(AttentionKernel kernel) {
 }
 std::string_view NameOf(Setting setting) { return kSettingNames[static_cast<int>(setting)]; }
 
+bool NamesArithmetic(std::string_view precision, std::string_view kv_type) {
+  return OneOf("", precision, kPrecisionNames).ok() && OneOf("", kv_type, kKvTypeNames).ok();
+}
+
 absl::StatusOr<Plan> ResolvePlan(const EngineOptions& options, const ModelNeeds& model,
                                  const MachineFacts& machine) {
   RETURN_IF_ERROR(CheckCounts(options, model.spec));
@@ -221,6 +241,7 @@ absl::StatusOr<Plan> ResolvePlan(const EngineOptions& options, const ModelNeeds&
       .max_waiting_count = options.max_waiting_count};
   RETURN_IF_ERROR(ChooseDevice(options, machine, plan));
   RETURN_IF_ERROR(ChooseArithmetic(options, model, plan));
+  ChooseHead(options, plan);
   int64_t available_bytes = machine.available_memory_bytes;
   if (plan.gpu) {
     const double fraction = options.gpu_memory_fraction.value_or(kDefaultGpuMemoryFraction);
@@ -228,7 +249,11 @@ absl::StatusOr<Plan> ResolvePlan(const EngineOptions& options, const ModelNeeds&
         std::min(plan.gpu->free_bytes,
                  static_cast<int64_t>(fraction * static_cast<double>(plan.gpu->total_bytes)));
   }
+  if (FitInMemory(options, model, available_bytes, plan).ok()) return plan;
+  plan.certified_head = false;
   RETURN_IF_ERROR(FitInMemory(options, model, available_bytes, plan));
+  plan.downgrades[Setting::kHead] =
+      "the whole head is computed, since its int8 copy does not fit the memory";
   return plan;
 }
 

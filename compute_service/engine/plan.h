@@ -28,10 +28,22 @@ struct EngineOptions {
   std::optional<int> context_token_count;  // --max-model-len: a prompt plus its output.
   int max_waiting_count = 1024;            // --max-queue
   std::optional<double> gpu_memory_fraction;
+  std::optional<double> margin;
+  bool no_certified_head = false;
 };
 
 // What a plan may give less of than was asked for.
-enum class Setting { kPrecision, kAttention, kKvType, kIsa, kContext, kDevice, kThreads };
+enum class Setting {
+  kPrecision,
+  kAttention,
+  kKvType,
+  kIsa,
+  kContext,
+  kDevice,
+  kThreads,
+  kMargin,
+  kHead
+};
 
 // As flags, replies and metrics spell them.
 std::string_view NameOf(Precision precision);
@@ -39,11 +51,16 @@ std::string_view NameOf(KvType type);
 std::string_view NameOf(AttentionKernel kernel);
 std::string_view NameOf(Setting setting);
 
+// Whether both are names of the kind that NameOf gives.
+bool NamesArithmetic(std::string_view precision, std::string_view kv_type);
+
 struct Plan {
   std::optional<GpuFacts> gpu;  // Without one, the CPU.
   Precision precision = Precision::kFp32;
   AttentionKernel attention = AttentionKernel::kFused;
   KvCacheSpec kv;
+  bool certified_head = false;  // Only in the exact modes.
+  float margin = 0;             // Only in the others.
   std::string isa;
   int thread_count = 0;
   int max_batch_count = 0;
@@ -57,10 +74,13 @@ struct Plan {
   std::string_view device() const { return gpu ? "cuda" : "cpu"; }
   // Such as "cpu (avx2)".
   std::string DeviceName() const { return fmt::format("{} ({})", device(), gpu ? gpu->name : isa); }
+  bool has_head_bounds() const { return certified_head || margin > 0; }
   int kv_token_count() const { return kv.page_count * kPageTokenCount; }
 
   // The tokens of one pass: a chunk of prompts, and one of each request that is decoding.
   int max_row_count() const { return prefill_chunk_token_count + max_batch_count; }
+  // The rows that the head takes at once: one for each request, and some that were guessed.
+  int max_query_count() const { return std::min(max_batch_count + 31, max_row_count()); }
 };
 
 struct ModelNeeds {

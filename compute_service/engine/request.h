@@ -35,6 +35,8 @@ struct Request {
   std::unique_ptr<MaskSource> masks;
   // Under a constraint: write a valid ending just before the budget runs out.
   bool may_force_end = true;
+  // A guess at the output, which runs with the prompt. Any ids will do: it changes only the speed.
+  std::vector<TokenId> expected_tokens;
 };
 
 struct ModelLimits {
@@ -63,6 +65,13 @@ struct GeneratedToken {
   std::vector<TokenLogprob> top_logprobs;
 };
 
+// What a 16-bit mode redid in FP32.
+struct Fallbacks {
+  int margin_count = 0;
+  int overflow_count = 0;
+  double seconds = 0;
+};
+
 struct Summary {
   FinishReason finish_reason = FinishReason::kStop;
   std::string digest;  // "v1:" and 64 hex digits.
@@ -74,6 +83,7 @@ struct Summary {
   double queue_seconds = 0;
   double prefill_seconds = 0;  // From leaving the queue to the first token.
   double decode_seconds = 0;   // From the first token to the last.
+  Fallbacks fallbacks;
 };
 
 // Called on the engine's thread, so it must not block. It may call the engine.

@@ -12,6 +12,17 @@
 
 namespace lockstep::compute {
 
+// A token to choose after one row of a pass.
+struct Pick {
+  int row = 0;
+  SamplingQuery query;
+
+  // Set by Choose.
+  Choice choice;
+  HeadWay way = HeadWay::kWhole;
+  std::optional<double> redo_seconds;  // If the margin gate had the head redone.
+};
+
 class Runner {
  public:
   static absl::StatusOr<std::unique_ptr<Runner>> Create(const Checkpoint& checkpoint,
@@ -23,23 +34,31 @@ class Runner {
   const std::string& weights_hash() const { return weights_.hash; }
 
   // Starts the layers. Each piece of work takes the next rows, in order.
-  void StartPass(std::span<const Work> pass);
+  void StartPass(std::span<const Work> pass, Rounding rounding);
 
-  // Ends the pass, choosing a token after each of `rows`. Valid until the next call.
-  absl::StatusOr<std::span<const Choice>> FinishPass(std::span<const int> rows,
-                                                     std::span<const SamplingQuery> queries);
+  // Runs the head on rows of that pass, and waits for the device. It may be called again.
+  absl::Status Choose(std::span<Pick> picks);
 
  private:
+  absl::Status ChooseTogether(std::span<Pick> picks);
+  // Fills `ordered_`, `rows_` and `queries_`.
+  HeadRows Order(std::span<Pick> picks);
+
   const std::unique_ptr<Device> device_;
   const Weights weights_;
   const KvCache cache_;
   const Activations activations_;
   const RopeTable rope_;
+  const float margin_;
+  Rounding rounding_ = Rounding::kToPrecision;
 
   // Room for the largest pass.
   std::vector<Run> runs_;
   std::vector<TokenId> tokens_;
   std::vector<float> rope_rows_;
+  std::vector<Pick*> ordered_;  // The next three have an entry for each of these.
+  std::vector<int> rows_;
+  std::vector<SamplingQuery> queries_;
   std::vector<Choice> choices_;
 };
 

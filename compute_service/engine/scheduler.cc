@@ -37,7 +37,7 @@ void Scheduler::MoveWindows() {
     const int earliest = std::min(sequence.cached_count, sequence.committed_count() - 1);
     window_pool_.ReleaseBefore(sequence.window_pages, window.FirstVisiblePosition(earliest));
   }
-  for (const auto& [sequence, token_count] : pass_) {
+  for (const auto& [sequence, token_count, _] : pass_) {
     if (!window_pool_.Grow(sequence->window_pages, sequence->cached_count + token_count)) {
       std::abort();  // The plan is wrong.
     }
@@ -47,7 +47,8 @@ void Scheduler::MoveWindows() {
 void Scheduler::GrowOrPreempt() {
   for (int i = 0; i < running_count_;) {
     Sequence& sequence = *sequences_[i];
-    if (sequence.blocked() || pool_.Grow(sequence.pages, sequence.token_count())) {
+    if (std::exchange(sequence.starts_anew, false)) ReleasePages(sequence);
+    if (sequence.blocked() || pool_.Grow(sequence.pages, sequence.runnable_count())) {
       ++i;
       continue;
     }
@@ -68,21 +69,22 @@ std::span<const Work> Scheduler::NextPass() {
     if (i == running_count_) {
       // A sequence starts only with pages for its whole prompt, so that a prefill is seldom lost.
       if (chunk_left == 0) break;
-      if (!pool_.Grow(sequence.pages, sequence.token_count())) {
+      if (!pool_.Grow(sequence.pages, sequence.runnable_count())) {
         CountCacheFull(sequence);
         break;
       }
-      sequence.lacks_pages = false;
+      sequence.lacks_pages = sequence.starts_anew = false;
       sequence.Start();
       ++running_count_;
     }
     if (sequence.blocked()) continue;
-    int token_count = sequence.token_count() - sequence.cached_count;
+    int token_count = sequence.runnable_count() - sequence.cached_count;
     if (token_count > 1) {
       token_count = std::min(token_count, chunk_left);
       chunk_left -= token_count;
     }
-    if (token_count > 0) pass_.push_back({&sequence, token_count});
+    const Rounding rounding = sequence.is_redone() ? Rounding::kNone : Rounding::kToPrecision;
+    if (token_count > 0) pass_.push_back({&sequence, token_count, rounding});
   }
   if (window_token_count_ > 0) MoveWindows();
   return pass_;

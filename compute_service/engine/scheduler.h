@@ -15,6 +15,7 @@
 #include <span>
 #include <vector>
 
+#include "compute_service/backend/ops.h"
 #include "compute_service/engine/plan.h"
 #include "compute_service/engine/sequence.h"
 #include "compute_service/kv/page_pool.h"
@@ -25,6 +26,7 @@ namespace lockstep::compute {
 struct Work {
   Sequence* sequence;
   int token_count;
+  Rounding rounding;  // As the sequence stood when it was scheduled.
 };
 
 class Scheduler {

@@ -4,13 +4,6 @@
 #include <limits>
 
 namespace lockstep::compute {
-namespace {
-
-double Seconds(Sequence::Clock::duration time) {
-  return std::chrono::duration<double>(time).count();
-}
-
-}  // namespace
 
 Sequence::Sequence(RequestId id, Request request, Reasoning reasoning,
                    std::shared_ptr<Listener> listener, std::shared_ptr<const Vocabulary> vocabulary,
@@ -28,7 +21,20 @@ Sequence::Sequence(RequestId id, Request request, Reasoning reasoning,
       may_force_end_(request.may_force_end),
       reasoning_(std::move(reasoning)),
       text_(std::move(request.stop_strings),
-            masks_ ? OutputText::Cut::kAtSentences : OutputText::Cut::kAnywhere) {}
+            masks_ ? OutputText::Cut::kAtSentences : OutputText::Cut::kAnywhere) {
+  // The last token needs no row, and one that does not exist cannot be chosen.
+  guess_ = std::move(request.expected_tokens);
+  is_replaying_ = !guess_.empty();
+  if (is_replaying_) guess_.resize(std::min<size_t>(guess_.size(), max_token_count_) - 1);
+  const auto is_unknown = [&](TokenId id) { return id < 0 || id >= vocabulary_->token_count(); };
+  guess_.erase(std::ranges::find_if(guess_, is_unknown), guess_.end());
+  guess_position_ = prompt_token_count_;
+}
+
+int Sequence::runnable_count() const {
+  if (has_strayed_ || is_redone()) return token_count();
+  return std::max(token_count(), guess_position_ + static_cast<int>(guess_.size()));
+}
 
 void Sequence::Start() {
   if (!start_time_) start_time_ = Clock::now();
@@ -79,7 +85,9 @@ bool Sequence::FollowTentative(const MaskState& state) {
 void Sequence::DropTentative() {
   tentative_.reset();
   tokens_.pop_back();
-  cached_count = std::min(cached_count, token_count() - 1);
+  // If the dropped token was chosen in this pass and was not guessed, it never ran.
+  if (!has_chosen_in_pass_) cached_count = std::min(cached_count, token_count() - 1);
+  has_strayed_ = false;
   masks_->TakeBack();
 }
 
@@ -106,15 +114,45 @@ SamplingQuery Sequence::NextQuery() {
           .logprob_base = masks_ ? LogprobBase::kAllowedTokens : LogprobBase::kWholeRow};
 }
 
-void Sequence::Accept(const Choice& choice) {
-  if (!choice.finite) {
-    return Fail(
+void Sequence::AddQueries(size_t max_count, std::vector<SamplingQuery>& queries) {
+  SamplingQuery query = queries.emplace_back(NextQuery());
+  if (masks_ != nullptr) return;
+  query.mask = mask_.get();
+  while (queries.size() < max_count && ++query.position <= cached_count) queries.push_back(query);
+}
+
+bool Sequence::Asks(const SamplingQuery& query) {
+  return query.position == token_count() && query.mask == NextQuery().mask;
+}
+
+void Sequence::EndPass() {
+  cached_count = std::min(cached_count, token_count() - 1);
+  has_chosen_in_pass_ = false;
+}
+
+bool Sequence::Overflow(bool may_redo, int first_position) {
+  if (!may_redo || redo_ == Redo::kAll) {
+    Fail(
         Error(absl::StatusCode::kInternal,
-              "the model's logits at position {} are NaN or infinite; its weights may be damaged",
-              token_count()));
+              "the model's logits at position {} are NaN or infinite{}; its weights may be damaged",
+              token_count(), may_redo ? ", also in FP32" : ""));
+    return false;
   }
+  // An earlier chunk of the prompt may have overflowed unseen, and left that in the cache.
+  cached_count = is_redone() ? 0 : has_chosen_in_pass_ ? token_count() - 1 : first_position;
+  if (!is_redone()) ++fallbacks.overflow_count;
+  starts_anew = cached_count == 0;
+  redo_ = starts_anew ? Redo::kAll : Redo::kStep;
+  return true;
+}
+
+void Sequence::Accept(const Choice& choice) {
   last_token_time_ = Clock::now();
   if (token_count() == prompt_token_count_) first_token_time_ = last_token_time_;
+  has_strayed_ = token_count() >= guess_position_ + std::ssize(guess_) ||
+                 choice.token != guess_[token_count() - guess_position_];
+  has_chosen_in_pass_ = true;
+  redo_ = Redo::kNothing;
   tokens_.push_back(choice.token);
   if (vocabulary_->kind(choice.token) == TokenKind::kEnd) return Commit(choice, "");
   if (const auto bytes = reasoning_.Take(choice.token)) return Commit(choice, *bytes);
@@ -131,6 +169,10 @@ std::string_view Sequence::TextOf(TokenId token) const {
 
 void Sequence::Commit(const Choice& choice, std::string_view bytes) {
   digest_.Add(choice.token, choice.logit);
+  if (has_strayed_) {
+    guess_.clear();
+    is_replaying_ = false;
+  }
   if (vocabulary_->kind(choice.token) == TokenKind::kEnd ||
       (!bytes.empty() && text_.Append(bytes))) {
     const bool was_forced = forced_count_ > 0 || reasoning_.was_cut_short();
@@ -157,9 +199,10 @@ void Sequence::Finish(FinishReason reason) {
                      .reasoning_token_count = reasoning_.token_count(),
                      .forced_token_count = forced_count_,
                      .max_token_count = max_token_count_,
-                     .queue_seconds = Seconds(*start_time_ - arrival_time_),
-                     .prefill_seconds = Seconds(first_token_time_ - *start_time_),
-                     .decode_seconds = Seconds(last_token_time_ - first_token_time_)};
+                     .queue_seconds = SecondsOf(*start_time_ - arrival_time_),
+                     .prefill_seconds = SecondsOf(first_token_time_ - *start_time_),
+                     .decode_seconds = SecondsOf(last_token_time_ - first_token_time_),
+                     .fallbacks = fallbacks};
 }
 
 void Sequence::Fail(absl::Status error) {

@@ -4,6 +4,9 @@
 // meanwhile, but is not streamed or digested. If it leaves no ending that fits the budget, it is
 // dropped, and the kept ending is written instead: a token a pass, under a mask that allows only
 // it. Reasoning comes before all that, and is committed at once.
+//
+// A pass may also run guessed tokens after the known ones. Each token is still chosen from its own
+// logits, and while it is the guessed one, the row for the next is there already.
 
 #pragma once
 
@@ -12,6 +15,7 @@
 #include <optional>
 #include <vector>
 
+#include "common/base/clock.h"
 #include "common/tokens/vocabulary.h"
 #include "compute_service/engine/kept_ending.h"
 #include "compute_service/engine/output_text.h"
@@ -23,8 +27,6 @@ namespace lockstep::compute {
 
 class Sequence {
  public:
-  using Clock = std::chrono::steady_clock;
-
   // The request is valid and has its budget. `free_mask` allows every token that is in use.
   Sequence(RequestId id, Request request, Reasoning reasoning, std::shared_ptr<Listener> listener,
            std::shared_ptr<const Vocabulary> vocabulary,
@@ -35,6 +37,11 @@ class Sequence {
   const std::vector<TokenId>& tokens() const { return tokens_; }
   int token_count() const { return static_cast<int>(tokens_.size()); }
   int committed_count() const { return token_count() - (tentative_ ? 1 : 0); }
+  // Those and the guessed ones.
+  int runnable_count() const;
+  TokenId TokenAt(int position) const {
+    return position < token_count() ? tokens_[position] : guess_[position - guess_position_];
+  }
 
   // For the scheduler: the page tables, how many tokens have their keys and values in them, and
   // whether it is known to wait for pages.
@@ -42,6 +49,9 @@ class Sequence {
   std::vector<int> window_pages;
   int cached_count = 0;
   bool lacks_pages = false;
+  bool starts_anew = false;  // Its pages are unsound, and are to be given up.
+
+  Fallbacks fallbacks;
 
   // Notes the end of its first wait in the queue.
   void Start();
@@ -54,9 +64,28 @@ class Sequence {
   // mask is late, the sequence is blocked until a later call finds it.
   void AwaitMask(std::chrono::microseconds timeout);
 
-  // It must be neither blocked nor finished, and AwaitMask must have been called since Accept.
-  SamplingQuery NextQuery();
+  // During a pass, whose tokens `cached_count` includes: whether the last token has run.
+  bool has_next_row() const {
+    return !finished() && token_count() <= cached_count && !(has_chosen_in_pass_ && has_strayed_);
+  }
+  // Or whether it would have, should the tentative token be dropped as it was in the guess.
+  bool may_regain_row() const {
+    return !finished() && is_replaying_ && has_chosen_in_pass_ && has_strayed_ && tentative_;
+  }
+
+  // Adds the query for the next token, and then likely ones for the guessed rows, up to
+  // `max_count` in all. They are valid until the next call. It must have its row and its mask.
+  void AddQueries(size_t max_count, std::vector<SamplingQuery>& queries);
+  // Whether a likely query has turned out to be the one for the next token.
+  bool Asks(const SamplingQuery& query);
   void Accept(const Choice& choice);
+  // Forgets the rows that were not used.
+  void EndPass();
+
+  // Takes logits that are not finite. If it may, it runs the step again in FP32, from
+  // `first_position`; if that was not enough, all its tokens. Returns false if it has failed.
+  bool Overflow(bool may_redo, int first_position);
+  bool is_redone() const { return redo_ != Redo::kNothing; }
 
   bool finished() const { return outcome_.has_value(); }
   // Does nothing once it has finished.
@@ -65,8 +94,11 @@ class Sequence {
   void Report();
 
  private:
+  enum class Redo { kNothing, kStep, kAll };
+
   int generated_count() const { return token_count() - prompt_token_count_; }
 
+  SamplingQuery NextQuery();
   absl::Status Receive(const MaskState& state);
   // Whether the tentative token leaves an ending that fits, which is then the kept one, or needs
   // none.
@@ -86,6 +118,13 @@ class Sequence {
   const int prompt_token_count_;
   const int max_token_count_;
   std::vector<TokenId> tokens_;
+
+  std::vector<TokenId> guess_;
+  int guess_position_ = 0;     // That of its first token.
+  bool is_replaying_ = false;  // The guess is the request's, and outlasts a pass.
+  bool has_strayed_ = false;   // The last token is not the guessed one.
+  bool has_chosen_in_pass_ = false;
+  Redo redo_ = Redo::kNothing;
 
   std::unique_ptr<MaskSource> masks_;
   std::shared_ptr<const TokenMask> mask_;  // For the token after the last committed one.

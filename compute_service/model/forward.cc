@@ -46,13 +46,4 @@ void Forward(Ops& ops, const Weights& weights, const Batch& batch, const KvCache
   }
 }
 
-Tensor Head(Ops& ops, const Weights& weights, std::span<const int> rows, const Activations& all) {
-  const Tensor selected = all.normed.Rows(0, static_cast<int>(rows.size()));
-  const Tensor logits = all.logits.Rows(0, selected.row_count);
-  ops.SelectRows(all.residual, rows, selected);
-  ops.RmsNorm(selected, weights.final_norm, selected);
-  ops.Linear(selected, weights.head, Write::kReplace, logits);
-  return logits;
-}
-
 }  // namespace lockstep::compute

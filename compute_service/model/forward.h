@@ -3,19 +3,14 @@
 
 #pragma once
 
-#include <span>
-
 #include "compute_service/kv/kv_cache.h"
 #include "compute_service/model/activations.h"
-#include "compute_service/model/weights.h"
+#include "compute_service/model/head.h"
 
 namespace lockstep::compute {
 
 // Runs the layers and stores the batch's keys and values. The result stays in `all.residual`.
 void Forward(Ops& ops, const Weights& weights, const Batch& batch, const KvCache& cache,
              const Activations& all);
-
-// The logits that follow some rows of the last pass, [rows.size(), vocabulary].
-Tensor Head(Ops& ops, const Weights& weights, std::span<const int> rows, const Activations& all);
 
 }  // namespace lockstep::compute

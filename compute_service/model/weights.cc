@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "common/base/hash.h"
+#include "compute_service/numerics/estimates.h"
 
 namespace lockstep::compute {
 namespace {
@@ -14,7 +15,12 @@ int64_t RowCountOf(const StoredMatrix& matrix) {
 
 std::vector<float> Widened(NumberType type, std::string_view bytes) {
   std::vector<float> values(bytes.size() / SizeBytes(type));
-  for (size_t i = 0; i < values.size(); ++i) values[i] = WidenAt(type, bytes.data(), i);
+  VisitNumberType(type, [&](auto value) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      std::memcpy(&value, &bytes[i * sizeof value], sizeof value);
+      values[i] = Widen(value);
+    }
+  });
   return values;
 }
 
@@ -26,6 +32,23 @@ std::vector<float> Apart(std::span<const float> values, size_t group_size) {
     apart[i - within + within % 2 * group_size / 2 + within / 2] = values[i];
   }
   return apart;
+}
+
+bool Overflows(Precision precision, float value) { return std::isinf(RoundTo(precision, value)); }
+
+// Only FP16 has a range that weights could pass.
+absl::StatusOr<NumberType> TypeFor(Precision precision, const StoredLinear& stored) {
+  const NumberType stored_type = stored.weights[0].values.type;
+  const NumberType type = TypeInMemory(precision, stored_type);
+  if (type == stored_type || type != NumberType::kFp16) return type;
+  bool overflows = false;
+  for (const StoredMatrix& part : stored.weights) {
+    RETURN_IF_ERROR(part.ReadInPieces([&](WeightRows rows, int, int) {
+      overflows |= Overflows(precision, LargestMagnitude(Widened(stored_type, rows.values)));
+      return absl::OkStatus();
+    }));
+  }
+  return overflows ? stored_type : type;
 }
 
 class Loader {
@@ -48,15 +71,15 @@ class Loader {
     for (const StoredMatrix& part : stored.weights) row_count += RowCountOf(part);
     const int output_count = static_cast<int>(row_count / stored.expert_count);
     LinearWeights linear;
-    ASSIGN_OR_RETURN(
-        linear.matrix,
-        device_.AllocateMatrix({.type = TypeInMemory(precision_, stored.weights[0].values.type),
-                                .output_count = output_count,
-                                .input_count = stored.weights[0].shape.input_count,
-                                .expert_count = stored.expert_count}));
+    ASSIGN_OR_RETURN(const NumberType type, TypeFor(precision_, stored));
+    ASSIGN_OR_RETURN(linear.matrix,
+                     device_.AllocateMatrix({.type = type,
+                                             .output_count = output_count,
+                                             .input_count = stored.weights[0].shape.input_count,
+                                             .expert_count = stored.expert_count}));
     int64_t next_row = 0;
     for (const StoredMatrix& part : stored.weights) {
-      RETURN_IF_ERROR(Read(part, [&](WeightRows rows) {
+      RETURN_IF_ERROR(Read(part, type, [&](WeightRows rows) {
         const auto expert = static_cast<int>(next_row / output_count);
         const auto first_output = static_cast<int>(next_row % output_count);
         next_row += rows.count;
@@ -69,6 +92,40 @@ class Loader {
       ASSIGN_OR_RETURN(linear.bias, Upload(stored.interleaved ? Apart(bias, output_count) : bias));
     }
     return linear;
+  }
+
+  absl::Status LoadHeadBounds(const StoredMatrix& stored, Weights& weights) {
+    Matrix shape = weights.head.matrix;
+    shape.type = NumberType::kInt8;
+    if (!Has16Bits(precision_)) {
+      ASSIGN_OR_RETURN(weights.int8_head.emplace().matrix, device_.AllocateMatrix(shape));
+    }
+    const size_t width = shape.input_count;
+    std::vector<float> scales;
+    std::vector<float> radii;
+    RETURN_IF_ERROR(stored.ReadInPieces([&](WeightRows rows, int, int first_output) {
+      values_.resize(rows.count * width);
+      for (int row = 0; row < rows.count; ++row) {
+        const std::vector<float> values = Widened(stored.values.type, rows.Rows(row, 1).values);
+        if (!weights.int8_head) {
+          radii.push_back(RadiusIn16Bits(precision_, values));
+          continue;
+        }
+        const RoughRow rough =
+            RoundRowToInt8(values, {reinterpret_cast<int8_t*>(&values_[row * width]), width});
+        scales.push_back(rough.scale);
+        radii.push_back(rough.radius);
+      }
+      if (weights.int8_head) {
+        device_.UploadRows({rows.count, values_}, 0, first_output, weights.int8_head->matrix);
+      }
+      return absl::OkStatus();
+    }));
+    if (weights.int8_head) {
+      ASSIGN_OR_RETURN(weights.head_bounds.scales, Upload(scales));
+    }
+    ASSIGN_OR_RETURN(weights.head_bounds.radii, Upload(radii));
+    return absl::OkStatus();
   }
 
   absl::StatusOr<Layer> LoadLayer(const StoredLayer& stored, int index) {
@@ -98,7 +155,8 @@ class Loader {
         fmt::format(";{} [{}]", static_cast<int>(tensor.type), fmt::join(tensor.shape, ",")));
   }
 
-  absl::Status Read(const StoredMatrix& matrix, absl::FunctionRef<void(WeightRows)> use) {
+  absl::Status Read(const StoredMatrix& matrix, NumberType type,
+                    absl::FunctionRef<void(WeightRows)> use) {
     HashShape(matrix.values);
     FastHasher scales;  // Apart, so that the size of a piece does not matter.
     RETURN_IF_ERROR(matrix.ReadInPieces([&](WeightRows rows, int, int) {
@@ -106,7 +164,7 @@ class Loader {
       scales.Add(rows.scales);
       const NumberType stored = matrix.values.type;
       std::string narrowed;
-      if (const NumberType type = TypeInMemory(precision_, stored); type != stored) {
+      if (type != stored) {
         narrowed = NarrowedTo(type, Widened(stored, rows.values));
         rows.values = narrowed;
       }
@@ -123,7 +181,7 @@ class Loader {
       HashShape(part);
       hasher_.Add(part.bytes);
       for (const float value : Widened(part.type, part.bytes)) {
-        values.push_back(RoundTo(precision_, value));
+        values.push_back(Overflows(precision_, value) ? value : RoundTo(precision_, value));
       }
       part.Release();
     }
@@ -161,8 +219,13 @@ class Loader {
 
 }  // namespace
 
+int64_t HeadBoundsSizeBytes(const ModelSpec& spec, Precision precision) {
+  return spec.token_count *
+         (2 * int64_t{sizeof(float)} + (Has16Bits(precision) ? 0 : spec.hidden_size));
+}
+
 absl::StatusOr<Weights> LoadWeights(const Checkpoint& checkpoint, Precision precision,
-                                    Device& device) {
+                                    Device& device, HeadForm head_form) {
   Loader loader(checkpoint.spec, precision, device);
   Weights weights;
   ASSIGN_OR_RETURN(weights.head, loader.LoadLinear(checkpoint.embedding));
@@ -174,6 +237,9 @@ absl::StatusOr<Weights> LoadWeights(const Checkpoint& checkpoint, Precision prec
   ASSIGN_OR_RETURN(weights.final_norm, loader.LoadNorm(checkpoint.final_norm));
   if (checkpoint.head) {
     ASSIGN_OR_RETURN(weights.head, loader.LoadLinear(*checkpoint.head));
+  }
+  if (head_form == HeadForm::kBounded) {
+    RETURN_IF_ERROR(loader.LoadHeadBounds(checkpoint.head_matrix(), weights));
   }
   weights.hash = loader.Hash();
   RETURN_IF_ERROR(device.Finish());

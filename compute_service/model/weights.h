@@ -1,5 +1,5 @@
 // A checkpoint's weights on a device. Matrices keep their stored type; norms and biases are FP32.
-// In the 16-bit modes all but MXFP4 are first rounded to that type.
+// In the 16-bit modes all but MXFP4 are first rounded to that type, unless it would overflow.
 
 #pragma once
 
@@ -32,12 +32,21 @@ struct Weights {
   std::vector<Layer> layers;
   NormWeights final_norm;
   LinearWeights head;
+  // Of the estimates that `int8_head` gives or, in a 16-bit mode, of the head's own logits.
+  ErrorBounds head_bounds;
+  std::optional<LinearWeights> int8_head;
   // Of the tensors and the settings that the arithmetic reads, however the files were sharded.
   std::string hash;
 };
 
+// kBounded adds the error bounds, and in an exact mode the int8 copy.
+enum class HeadForm { kPlain, kBounded };
+
+// What kBounded adds.
+int64_t HeadBoundsSizeBytes(const ModelSpec& spec, Precision precision);
+
 // Streams the checkpoint in: at no time is more than a piece of it in memory twice.
 absl::StatusOr<Weights> LoadWeights(const Checkpoint& checkpoint, Precision precision,
-                                    Device& device);
+                                    Device& device, HeadForm head_form = HeadForm::kPlain);
 
 }  // namespace lockstep::compute

@@ -15,7 +15,8 @@
 
 namespace lockstep::compute {
 
-enum class NumberType { kBf16, kFp16, kFp32, kMxfp4 };
+// No checkpoint holds kInt8: those are the bare codes of the head's rough copy.
+enum class NumberType { kBf16, kFp16, kFp32, kMxfp4, kInt8 };
 
 // In int8, the activations that meet MXFP4 weights are rounded in blocks of 32. In the last two,
 // weights and each operation's results are rounded to 16 bits, and the order of a sum is not fixed.
@@ -25,7 +26,7 @@ constexpr bool Has16Bits(Precision precision) { return precision >= Precision::k
 
 // Of weights that a checkpoint holds as `stored`.
 constexpr NumberType TypeInMemory(Precision precision, NumberType stored) {
-  if (!Has16Bits(precision) || stored == NumberType::kMxfp4) return stored;
+  if (!Has16Bits(precision) || stored >= NumberType::kMxfp4) return stored;
   return precision == Precision::kBf16 ? NumberType::kBf16 : NumberType::kFp16;
 }
 
@@ -41,11 +42,13 @@ struct Fp16 {
 
 // Of an element. MXFP4's are the bytes of its codes and scales.
 constexpr size_t SizeBytes(NumberType type) {
-  if (type == NumberType::kMxfp4) return 1;
+  if (type == NumberType::kMxfp4 || type == NumberType::kInt8) return 1;
   return type == NumberType::kFp32 ? 4 : 2;
 }
 
 constexpr float Widen(float value) { return value; }
+
+constexpr float Widen(int8_t code) { return code; }
 
 constexpr float Widen(Bf16 value) { return std::bit_cast<float>(uint32_t{value.bits} << 16); }
 
@@ -62,6 +65,7 @@ template <typename Visit>
 auto VisitNumberType(NumberType type, Visit visit) {
   if (type == NumberType::kBf16) return visit(Bf16{});
   if (type == NumberType::kFp16) return visit(Fp16{});
+  if (type == NumberType::kInt8) return visit(int8_t{});
   return visit(float{});
 }
 
@@ -112,7 +116,7 @@ LOCKSTEP_SHARED inline float RoundTo(Precision precision, float value) {
   return precision == Precision::kBf16 ? Widen(RoundToBf16(value)) : Widen(RoundToFp16(value));
 }
 
-// The bytes of an array of `type`, which is not MXFP4.
+// The bytes of an array of `type`, which is one of the three of floats.
 inline std::string NarrowedTo(NumberType type, std::span<const float> values) {
   std::string bytes(values.size() * SizeBytes(type), '\0');
   for (size_t i = 0; i < values.size(); ++i) {

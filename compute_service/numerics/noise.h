@@ -4,9 +4,10 @@
 
 #include <array>
 #include <cstdint>
+#include <utility>
 
 #include "common/tokens/token_mask.h"
-#include "compute_service/numerics/elementary.h"
+#include "compute_service/numerics/sampling.h"
 
 namespace lockstep::compute {
 
@@ -35,6 +36,38 @@ constexpr PhiloxBlock NoiseBlock(uint64_t seed, uint32_t sample_index, int posit
   return Philox(
       {static_cast<uint32_t>(token / 4), static_cast<uint32_t>(position), sample_index, 0}, seed);
 }
+
+// Picks the word without an index, which would put the block in a GPU's slow memory.
+constexpr uint32_t NoiseBits(const SamplingQuery& query, TokenId token) {
+  const PhiloxBlock block =
+      NoiseBlock(query.spec.seed, query.spec.sample_index, query.position, token);
+  const int word = token % 4;
+  return word < 2 ? (word == 0 ? block[0] : block[1]) : (word == 2 ? block[2] : block[3]);
+}
+
+// NoiseBits for tokens that come in order, with one block for four of them.
+class NoiseReader {
+ public:
+  explicit NoiseReader(const SamplingQuery& query) : query_(query) {}
+
+  uint32_t BitsOf(TokenId token) {
+    if (std::exchange(group_, token / 4) != token / 4) {
+      block_ = NoiseBlock(query_.spec.seed, query_.spec.sample_index, query_.position, token);
+    }
+    return block_[token % 4];
+  }
+
+ private:
+  const SamplingQuery& query_;
+  TokenId group_ = -1;
+  PhiloxBlock block_ = {};
+};
+
+// No noise exceeds this.
+inline constexpr float kNoiseBound = 16.7f;
+
+// Not less than Gumbel(bits), and far below kNoiseBound for all but 1 in 256.
+constexpr float NoiseBoundOf(uint32_t bits) { return bits < 0xFF000000 ? 5.6f : kNoiseBound; }
 
 // Takes 23 bits, since with 24 the uniform number could round to 1.
 LOCKSTEP_SHARED inline float Gumbel(uint32_t bits) {

@@ -37,8 +37,7 @@ Candidate Draw(std::span<const Candidate> ranked, const SamplingQuery& query) {
     const float scaled = (each.logit - ranked[0].logit) / spec.temperature;
     mass_above += Mass(Exp(scaled));
     if (Exp(scaled) < spec.min_p) continue;
-    const PhiloxBlock noise = NoiseBlock(spec.seed, spec.sample_index, query.position, each.token);
-    const float score = scaled + Gumbel(noise[each.token % 4]);
+    const float score = scaled + Gumbel(NoiseBits(query, each.token));
     if (RanksAbove({score, each.token}, {winning_score, winner.token})) {
       winner = each;
       winning_score = score;
@@ -49,20 +48,29 @@ Candidate Draw(std::span<const Candidate> ranked, const SamplingQuery& query) {
 
 }  // namespace
 
-Choice Sample(std::span<const float> logits, const SamplingQuery& query) {
+Choice Sample(std::span<const float> raw_logits, const SamplingQuery& query) {
+  std::vector<float> logits(raw_logits.begin(), raw_logits.end());
+  for (const Adjustment& each : query.adjustments) logits[each.token] = each.Of(logits[each.token]);
   std::vector<Candidate> ranked;
   query.mask->ForEachAllowed([&](TokenId token) { ranked.push_back({logits[token], token}); });
   if (!std::ranges::all_of(ranked, [](Candidate each) { return std::isfinite(each.logit); })) {
     return {};
   }
   std::ranges::sort(ranked, RanksAbove);
-  const Candidate chosen = query.spec.temperature == 0 ? ranked[0] : Draw(ranked, query);
-  Choice choice = {.finite = true, .token = chosen.token, .logit = chosen.logit};
+  const TokenId token = query.given                   ? *query.given
+                        : query.spec.temperature == 0 ? ranked[0].token
+                                                      : Draw(ranked, query).token;
+  Choice choice = {
+      .finite = true,
+      .is_close = ranked.size() > 1 && ranked[0].logit - ranked[1].logit < query.margin,
+      .token = token,
+      .logit = logits[token]};
   if (query.spec.top_logprob_count) {
     const std::vector<Candidate> base =
         query.logprob_base == LogprobBase::kWholeRow ? RankFinite(logits) : ranked;
     SetLogprobs(ranked, *query.spec.top_logprob_count, {base[0].logit, TotalMass(base, 1)}, choice);
   }
+  choice.logit = raw_logits[token];
   return choice;
 }
 

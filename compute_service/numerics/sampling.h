@@ -1,5 +1,6 @@
-// The definition of sampling: from a row of logits to a token and its logprobs. The order is mask,
-// temperature, top-k, top-p, min-p, and then the best of what is left after adding Gumbel noise.
+// The definition of sampling: from a row of logits to a token and its logprobs. The order is bias,
+// penalties, mask, temperature, top-k, top-p, min-p, and then the best of what is left after adding
+// Gumbel noise.
 
 #pragma once
 
@@ -40,17 +41,50 @@ enum class LogprobBase {
   kWholeRow,       // Every finite logit, padding too: the model's own distribution.
 };
 
+// What a bias and the penalties do to one token's logit.
+struct Adjustment {
+  LOCKSTEP_SHARED float Of(float logit) const {
+    logit += bias;
+    return (logit > 0 ? logit / repetition : logit * repetition) - penalty;
+  }
+
+  TokenId token = 0;
+  float bias = 0;
+  float repetition = 1;
+  float penalty = 0;
+};
+
+// The token's place among the adjustments, or -1.
+LOCKSTEP_SHARED inline int PlaceOf(TokenId token, std::span<const Adjustment> adjustments) {
+  int low = 0;
+  for (int high = static_cast<int>(adjustments.size()); low < high;) {
+    const int middle = (low + high) / 2;
+    if (adjustments[middle].token == token) return middle;
+    if (adjustments[middle].token < token) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return -1;
+}
+
 struct SamplingQuery {
   SamplingSpec spec;
   int position = 0;                 // The absolute one of the token being chosen.
   const TokenMask* mask = nullptr;  // Allows a token, and is no wider than the logits.
   LogprobBase logprob_base = LogprobBase::kAllowedTokens;
+  std::span<const Adjustment> adjustments;  // By rising token.
+  // To score a text: this token is taken, allowed or not, and nothing is drawn.
+  std::optional<TokenId> given;
+  float margin = 0;  // See Choice::is_close.
 };
 
 struct Choice {
   bool finite = false;  // False if an allowed logit was infinite or NaN; nothing else is set then.
+  bool is_close = false;  // The two best allowed logits are less than the margin apart.
   TokenId token = 0;
-  float logit = 0;
+  float logit = 0;  // Before any adjustment.
   // Logprobs are taken before the temperature.
   float logprob = 0;
   int top_count = 0;
@@ -84,7 +118,7 @@ struct Normalizer {
   int64_t total_mass;
 };
 
-// Sets the logprobs of a choice whose logit is set. `best` is ranked.
+// Sets the logprobs of a choice that holds its adjusted logit. `best` is ranked.
 LOCKSTEP_SHARED inline void SetLogprobs(std::span<const Candidate> best, int top_count,
                                         Normalizer normalizer, Choice& choice) {
   const float log_total = Log(static_cast<float>(normalizer.total_mass) * 0x1p-32f);
@@ -95,6 +129,6 @@ LOCKSTEP_SHARED inline void SetLogprobs(std::span<const Candidate> best, int top
     choice.top[i] = {best[i].token, logprob(best[i].logit)};
 }
 
-Choice Sample(std::span<const float> logits, const SamplingQuery& query);
+Choice Sample(std::span<const float> raw_logits, const SamplingQuery& query);
 
 }  // namespace lockstep::compute

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "common/rpc/grammar_wire.h"
+#include "compute_service/server/receipt.h"
 
 namespace lockstep::compute {
 namespace {
@@ -40,9 +41,29 @@ void AddSummary(const Summary& summary, v1::Summary& message) {
   message.mutable_times()->set_queue_seconds(summary.queue_seconds);
   message.mutable_times()->set_prefill_seconds(summary.prefill_seconds);
   message.mutable_times()->set_decode_seconds(summary.decode_seconds);
+  if (const Fallbacks& fallbacks = summary.fallbacks;
+      fallbacks.margin_count + fallbacks.overflow_count > 0) {
+    message.mutable_fallbacks()->set_margin_count(fallbacks.margin_count);
+    message.mutable_fallbacks()->set_overflow_count(fallbacks.overflow_count);
+    message.mutable_fallbacks()->set_seconds(fallbacks.seconds);
+  }
 }
 
 }  // namespace
+
+void Append(const GeneratedToken& token, v1::Output& output) {
+  output.mutable_text()->append(token.text);
+  output.mutable_reasoning()->append(token.reasoning);
+  output.add_token_ids(token.id);
+  if (!token.logprob) return;
+  v1::StepLogprobs& step = *output.add_logprobs();
+  step.set_logprob(*token.logprob);
+  for (const TokenLogprob& best : token.top_logprobs) {
+    v1::TokenLogprob& entry = *step.add_top();
+    entry.set_token_id(best.id);
+    entry.set_logprob(best.logprob);
+  }
+}
 
 // One request. Until the engine has it, a cancel ends it at once; from then on only the engine
 // does.
@@ -57,9 +78,9 @@ class Generator::Job final : public Listener, public std::enable_shared_from_thi
     if (!request.ok()) return OnFinish(request.status());
     request_ = *std::move(request);
     prompt_token_count_ = static_cast<int>(request_.prompt.size());
+    summary_ = generator_.model_.StartSummary();
     summary_.set_seed(request_.sampling.seed);
-    summary_.set_fingerprint(generator_.model_.fingerprint());
-    summary_.set_device(generator_.model_.engine().plan().DeviceName());
+    if (generation.receipt()) receipted_ = generation;
     if (!generation.has_constraint()) return Submit();
 
     const GrammarClient::Extras extras = {.sentence_sizes = !request_.stop_strings.empty(),
@@ -92,6 +113,7 @@ class Generator::Job final : public Listener, public std::enable_shared_from_thi
       generator_.series_.CountFirstToken(prompt_token_count_, SecondsSince(arrival_time_));
     }
     last_token_time_ = std::chrono::steady_clock::now();
+    if (receipted_) Append(token, output_);
     recipient_->OnToken(token);
   }
 
@@ -125,6 +147,7 @@ class Generator::Job final : public Listener, public std::enable_shared_from_thi
     }
     generator_.series_.CountSuccess(*summary, SecondsSince(arrival_time_));
     AddSummary(*summary, summary_);
+    if (receipted_) summary_.set_receipt(WriteJson(MakeReceipt(*receipted_, output_, summary_)));
     recipient->OnFinish(std::move(summary_));
   }
 
@@ -137,6 +160,8 @@ class Generator::Job final : public Listener, public std::enable_shared_from_thi
   // Passed from each stage to the next.
   Request request_;
   v1::Summary summary_;
+  std::optional<v1::Generation> receipted_;  // With `output_`, if a receipt is wanted.
+  v1::Output output_;
   int prompt_token_count_ = 0;
   std::optional<std::chrono::steady_clock::time_point> last_token_time_;
 

@@ -15,6 +15,8 @@
 
 namespace lockstep::compute {
 
+void Append(const GeneratedToken& token, v1::Output& output);
+
 // Gets one request's output. The calls come one at a time, from any thread, and must not block.
 class Recipient {
  public:

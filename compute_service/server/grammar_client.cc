@@ -12,7 +12,6 @@ namespace lockstep::compute {
 namespace {
 
 namespace v1 = grammar::v1;
-using Clock = std::chrono::steady_clock;
 using Reply = absl::StatusOr<GrammarStream::Reply>;
 
 // A busy replica may drop a vocabulary between taking it and the next open.

@@ -22,6 +22,12 @@ void AddEngineFlags(Command& command, ServiceOptions& options) {
                   engine.kv_type);
   command.AddText({"--attention", "NAME", "The attention kernel: fused or plain"},
                   engine.attention);
+  command.AddNumber(
+      {"--margin", "X",
+       "In bf16 and fp16: redo the head in FP32 when the best two are closer; 0 never"},
+      engine.margin, 0.0, 1e6);
+  command.AddSwitch({"--no-certified-head", "", "Compute the whole head, and keep no int8 copy"},
+                    engine.no_certified_head);
   command.AddText({"--isa", "NAME", "The CPU's instruction set"}, engine.isa);
   command.AddNumber({"--threads", "N", "Compute threads; by default, one for each core"},
                     engine.thread_count, 1);

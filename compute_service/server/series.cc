@@ -5,8 +5,10 @@ namespace {
 
 void AddEngineSeries(Metrics& metrics, const std::function<EngineCounters()>& read) {
   using enum Metrics::Kind;
-  const auto add = [&](Metrics::Kind kind, const char* name, const char* help, auto field) {
-    metrics.AddSampled(kind, name, help, [read, field] { return std::invoke(field, read()); });
+  const auto add = [&](Metrics::Kind kind, const char* name, const char* help, auto field,
+                       const std::map<std::string, std::string>& labels = {}) {
+    metrics.AddSampled(
+        kind, name, help, [read, field] { return std::invoke(field, read()); }, labels);
   };
   add(kGauge, "num_requests_running", "Requests in the batch.", &EngineCounters::running_count);
   add(kGauge, "num_requests_waiting", "Requests in the queue.", &EngineCounters::waiting_count);
@@ -24,6 +26,16 @@ void AddEngineSeries(Metrics& metrics, const std::function<EngineCounters()>& re
       &EngineCounters::step_seconds_total);
   add(kCounter, "mask_wait_seconds_total", "The part of the steps spent waiting for a mask.",
       &EngineCounters::mask_wait_seconds_total);
+  for (const auto& [kind, field] : {std::pair("margin", &EngineCounters::margin_fallback_total),
+                                    {"overflow", &EngineCounters::overflow_fallback_total}}) {
+    add(kCounter, "precision_fallbacks_total", "Steps of a 16-bit mode that were redone in FP32.",
+        field, {{"kind", kind}});
+  }
+  for (int index = 0; const char* way : {"whole", "certified", "sparse"}) {
+    add(kCounter, "head_rows_total", "Tokens chosen, by how much of the head they took.",
+        [own = index++](const EngineCounters& counters) { return counters.head_row_totals[own]; },
+        {{"way", way}});
+  }
 }
 
 }  // namespace
@@ -50,7 +62,7 @@ Series::Series(Metrics& metrics, const std::function<EngineCounters()>& read_eng
   }
   for (const Setting setting :
        {Setting::kPrecision, Setting::kAttention, Setting::kKvType, Setting::kIsa,
-        Setting::kContext, Setting::kDevice, Setting::kThreads}) {
+        Setting::kContext, Setting::kDevice, Setting::kThreads, Setting::kMargin, Setting::kHead}) {
     downgrades_[setting] =
         &metrics.AddCounter("plan_downgrades_total", "Settings that the plan lowered at load.",
                             {{"setting", std::string(NameOf(setting))}});

@@ -4,7 +4,6 @@
 
 #include "common/base/hash.h"
 #include "common/base/utf8.h"
-#include "common/hub/hub.h"
 #include "common/rpc/grammar_wire.h"
 #include "common/rpc/program.h"
 #include "compute_service/checkpoint/model_spec.h"
@@ -55,34 +54,40 @@ v1::Plan ToProto(const Plan& plan) {
   message.set_prefill_chunk_token_count(plan.prefill_chunk_token_count);
   message.set_kv_token_count(plan.kv_token_count());
   message.set_context_token_count(plan.context_token_count);
+  message.set_certified_head(plan.certified_head);
+  message.set_margin(plan.margin);
   for (const auto& [setting, reason] : plan.downgrades) message.add_notes(reason);
   return message;
 }
 
 }  // namespace
 
-absl::StatusOr<std::filesystem::path> FetchModel(const std::string& model) {
+absl::StatusOr<ModelLocation> FetchModel(const std::string& model) {
   // An architecture that we cannot run is refused before its weights are fetched, and before its
   // tokenizer can give a less useful error.
   HubOptions hub = HubOptions::FromEnvironment();
   hub.check_configuration = [](const std::filesystem::path& folder) {
     return ReadModelSpec(folder).status();
   };
-  ASSIGN_OR_RETURN(const ModelLocation location, ResolveModel(model, ModelFiles::kAll, hub));
+  ASSIGN_OR_RETURN(ModelLocation location, ResolveModel(model, ModelFiles::kAll, hub));
   RETURN_IF_ERROR(hub.check_configuration(location.folder));
-  return location.folder;
+  return location;
 }
 
 absl::StatusOr<ServedModel> ServedModel::Load(const ServiceOptions& options) {
-  ASSIGN_OR_RETURN(const std::filesystem::path folder, FetchModel(options.model));
+  ASSIGN_OR_RETURN(const ModelLocation location, FetchModel(options.model));
+  const std::filesystem::path& folder = location.folder;
   ASSIGN_OR_RETURN(PromptEncoder prompts, PromptEncoder::Load(folder));
   ASSIGN_OR_RETURN(std::unique_ptr<Engine> engine,
                    Engine::Create(folder, prompts.tokenizer().vocabulary(), options.engine));
-  return ServedModel(options.model, std::move(prompts), std::move(engine));
+  return ServedModel(ReplaceInvalidUtf8(options.model), location.commit, std::move(prompts),
+                     std::move(engine));
 }
 
-ServedModel::ServedModel(std::string name, PromptEncoder prompts, std::unique_ptr<Engine> engine)
+ServedModel::ServedModel(std::string name, std::string revision, PromptEncoder prompts,
+                         std::unique_ptr<Engine> engine)
     : name_(std::move(name)),
+      revision_(std::move(revision)),
       prompts_(std::move(prompts)),
       engine_(std::move(engine)),
       fingerprint_(Fingerprint(prompts_, *engine_)) {}
@@ -91,7 +96,9 @@ absl::StatusOr<Request> ServedModel::Translate(const v1::Generation& generation)
   RETURN_IF_ERROR(CheckFieldsAreKnown(generation));
   Request request = {.sampling = SamplingOf(generation),
                      .stop_strings = {generation.stop().begin(), generation.stop().end()},
-                     .may_force_end = !generation.no_forced_end()};
+                     .may_force_end = !generation.no_forced_end(),
+                     .expected_tokens = {generation.expected_token_ids().begin(),
+                                         generation.expected_token_ids().end()}};
   if (generation.has_max_tokens()) request.max_token_count = generation.max_tokens();
   if (generation.has_max_reasoning_tokens()) {
     request.max_reasoning_token_count = generation.max_reasoning_tokens();
@@ -115,11 +122,23 @@ absl::StatusOr<Request> ServedModel::Translate(const v1::Generation& generation)
       Message(refusal), shown_token_count - std::ssize(request.prompt));
 }
 
+v1::Summary ServedModel::StartSummary() const {
+  const Plan& plan = engine_->plan();
+  v1::Summary summary;
+  summary.set_model(name_);
+  summary.set_revision(revision_);
+  summary.set_fingerprint(fingerprint_);
+  summary.set_device(plan.DeviceName());
+  if (Has16Bits(plan.precision)) summary.set_margin(plan.margin);
+  return summary;
+}
+
 v1::GetModelInfoResponse ServedModel::Describe() const {
   const ModelFacts& facts = engine_->facts();
   const Vocabulary& vocabulary = *engine_->vocabulary();
   v1::GetModelInfoResponse info;
-  info.set_name(ReplaceInvalidUtf8(name_));
+  info.set_name(name_);
+  info.set_revision(revision_);
   info.set_fingerprint(fingerprint_);
   info.set_architecture(facts.architecture);
   info.set_parameter_count(facts.parameter_count);

@@ -2,10 +2,10 @@
 
 #pragma once
 
-#include <filesystem>
 #include <memory>
 #include <string>
 
+#include "common/hub/hub.h"
 #include "compute_service/engine/engine.h"
 #include "compute_service/server/options.h"
 #include "compute_service/server/prompt.h"
@@ -13,8 +13,8 @@
 
 namespace lockstep::compute {
 
-// The folder of a model that we can run, downloaded if need be.
-absl::StatusOr<std::filesystem::path> FetchModel(const std::string& model);
+// A model that we can run, downloaded if need be.
+absl::StatusOr<ModelLocation> FetchModel(const std::string& model);
 
 class ServedModel {
  public:
@@ -26,14 +26,19 @@ class ServedModel {
 
   v1::GetModelInfoResponse Describe() const;
 
+  // What every summary states of the model.
+  v1::Summary StartSummary() const;
+
   const PromptEncoder& prompts() const { return prompts_; }
   Engine& engine() const { return *engine_; }
   const std::string& fingerprint() const { return fingerprint_; }
 
  private:
-  ServedModel(std::string name, PromptEncoder prompts, std::unique_ptr<Engine> engine);
+  ServedModel(std::string name, std::string revision, PromptEncoder prompts,
+              std::unique_ptr<Engine> engine);
 
   std::string name_;
+  std::string revision_;
   PromptEncoder prompts_;
   std::unique_ptr<Engine> engine_;
   std::string fingerprint_;

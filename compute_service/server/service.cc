@@ -15,20 +15,6 @@ namespace {
 
 absl::Status StillLoading() { return Unavailable("the model is still loading"); }
 
-void Append(const GeneratedToken& token, v1::Output& output) {
-  output.mutable_text()->append(token.text);
-  output.mutable_reasoning()->append(token.reasoning);
-  output.add_token_ids(token.id);
-  if (!token.logprob) return;
-  v1::StepLogprobs& step = *output.add_logprobs();
-  step.set_logprob(*token.logprob);
-  for (const TokenLogprob& best : token.top_logprobs) {
-    v1::TokenLogprob& entry = *step.add_top();
-    entry.set_token_id(best.id);
-    entry.set_logprob(best.logprob);
-  }
-}
-
 // A call that generates. It owns itself until gRPC is done with it. gRPC cancels a call whose
 // deadline has passed.
 template <typename Reactor>

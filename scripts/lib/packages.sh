@@ -18,13 +18,18 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
+# What a build with LOCKSTEP_CORE_ONLY links.
+core_packages=(libabsl-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev libpcre2-dev libspdlog-dev
+  libssl-dev libutf8proc-dev libxxhash-dev)
+# Debian 12's default Boost is 1.74, which has no Boost.JSON.
+if grep -qs '^VERSION_CODENAME=bookworm' /etc/os-release; then
+  core_packages+=(libboost{,-context}1.81-dev)
+else
+  core_packages+=(libboost{,-context}-dev)
+fi
+
 install_build_packages() {
-  local boost=(libboost{,-context}-dev)
-  # Debian 12's default Boost is 1.74, which has no Boost.JSON.
-  if grep -qs '^VERSION_CODENAME=bookworm' /etc/os-release; then boost=(libboost{,-context}1.81-dev); fi
-  install_packages ca-certificates cmake g++ ninja-build pkgconf "${boost[@]}" \
-    libabsl-dev libcivetweb-dev libcli11-dev libcurl4-openssl-dev libfmt-dev libgmock-dev \
-    libgrpc++-dev libgtest-dev libhwy-dev libpcre2-dev libprotobuf-dev libspdlog-dev libssl-dev \
-    libutf8proc-dev libxxhash-dev prometheus-cpp-dev protobuf-compiler protobuf-compiler-grpc \
-    zlib1g-dev
+  install_packages ca-certificates cmake g++ ninja-build pkgconf "${core_packages[@]}" \
+    libcivetweb-dev libcli11-dev libcurl4-openssl-dev libgrpc++-dev libprotobuf-dev \
+    prometheus-cpp-dev protobuf-compiler protobuf-compiler-grpc zlib1g-dev
 }

@@ -114,7 +114,7 @@ def test_the_environment_sets_flags_and_what_is_typed_wins(generate):
     ("arguments", "text"),
     [
         ("", "name a command"),
-        ("verify a b", "name a command: generate, check, serve"),
+        ("train a b", "name a command: generate, check, serve"),
         ("serve --model m --http a", '"--http" is not expected'),
         ("generate --server ipv4:nonsense --prompt a", "is not a gRPC target"),
         ("generate --model m --lark - --batch -", "standard input cannot be both"),

@@ -6,6 +6,7 @@
 #include "common/base/rounding.h"
 #include "compute_service/backend/cpu/panels.h"
 #include "compute_service/backend/cpu/sampler.h"
+#include "compute_service/backend/cpu/shortlist.h"
 
 namespace lockstep::compute {
 namespace {
@@ -55,6 +56,8 @@ CpuOps::CpuOps(const Kernels& kernels, ThreadPool& pool, const DeviceSpec& spec)
       scratch_(std::make_unique_for_overwrite<Scratch[]>(pool.thread_count())),
       candidates_(
           std::make_unique_for_overwrite<Candidate[]>(pool.thread_count() * max_logit_count_)),
+      raw_logits_(std::make_unique_for_overwrite<float[]>(pool.thread_count() * max_logit_count_)),
+      panels_(std::make_unique_for_overwrite<int[]>(pool.thread_count() * max_logit_count_)),
       int8_input_(std::make_unique_for_overwrite<Int8Block[]>(
           precision_ == Precision::kInt8 ? Int8BlockCount(spec.max_row_count, spec.max_input_count)
                                          : 0)) {}
@@ -69,7 +72,7 @@ void CpuOps::ForEachRow(Tensor tensor, absl::FunctionRef<void(int row)> visit) {
 }
 
 void CpuOps::Round(Tensor results) {
-  if (!Has16Bits(precision_)) return;
+  if (!Has16Bits(precision_) || rounding_ == Rounding::kNone) return;
   ForEachRow(results, [&](int row) {
     for (float& value : std::span(results.row(row), results.column_count)) {
       value = RoundTo(precision_, value);
@@ -249,12 +252,34 @@ void CpuOps::SelectRows(Tensor input, std::span<const int> rows, Tensor output) 
   });
 }
 
+void CpuOps::Refine(Tensor input, const Refinement& refinement,
+                    std::span<const SamplingQuery> queries, Tensor logits) {
+  const LinearWeights weights = {refinement.head};
+  pool_.Run(logits.row_count, [&](int row, int thread) {
+    const std::span<int> panels(&panels_[thread * max_logit_count_], max_logit_count_);
+    const int count = row < refinement.estimated_row_count
+                          ? ListLivePanels(kernels_, std::span(input.row(row), input.column_count),
+                                           refinement.bounds, queries[row], logits.row(row), panels)
+                          : ListAllowedPanels(*queries[row].mask, kernels_.panel_width, panels);
+    for (const int panel : panels.first(count)) {
+      kernels_.linear({.input = input.Rows(row, 1),
+                       .weights = weights,
+                       .write = Write::kReplace,
+                       .output = logits.Rows(row, 1),
+                       .first_panel = panel,
+                       .panel_count = 1},
+                      scratch_[thread]);
+    }
+  });
+}
+
 void CpuOps::Sample(Tensor logits, std::span<const SamplingQuery> queries,
                     std::span<Choice> choices) {
   pool_.Run(logits.row_count, [&](int row, int thread) {
-    choices[row] =
-        SampleRow(kernels_, {logits.row(row), static_cast<size_t>(logits.column_count)},
-                  queries[row], {&candidates_[thread * max_logit_count_], max_logit_count_});
+    choices[row] = SampleRow(kernels_, {logits.row(row), static_cast<size_t>(logits.column_count)},
+                             queries[row],
+                             {{&candidates_[thread * max_logit_count_], max_logit_count_},
+                              &raw_logits_[thread * max_logit_count_]});
   });
 }
 

@@ -4,7 +4,7 @@
 #pragma once
 
 #include <memory>
-#include <vector>
+#include <utility>
 
 #include "compute_service/backend/cpu/cpu_device.h"
 #include "compute_service/backend/cpu/kernels.h"
@@ -17,6 +17,7 @@ class CpuOps final : public Ops {
   // `pool` must outlive this.
   CpuOps(const Kernels& kernels, ThreadPool& pool, const DeviceSpec& spec);
 
+  Rounding SetRounding(Rounding rounding) override { return std::exchange(rounding_, rounding); }
   void Embed(const Batch& batch, const Matrix& table, Tensor output) override;
   void RmsNorm(Tensor input, const NormWeights& norm, Tensor output) override;
   void Linear(Tensor input, const LinearWeights& weights, Write write, Tensor output) override;
@@ -32,6 +33,8 @@ class CpuOps final : public Ops {
                     Tensor output) override;
   void Mix(Tensor outputs, const Routes& routes, Tensor residual) override;
   void SelectRows(Tensor input, std::span<const int> rows, Tensor output) override;
+  void Refine(Tensor input, const Refinement& refinement, std::span<const SamplingQuery> queries,
+              Tensor logits) override;
   void Sample(Tensor logits, std::span<const SamplingQuery> queries,
               std::span<Choice> choices) override;
 
@@ -47,11 +50,14 @@ class CpuOps final : public Ops {
   const Kernels kernels_;
   ThreadPool& pool_;
   const Precision precision_;
+  Rounding rounding_ = Rounding::kToPrecision;
   const AttentionKernel attention_;
   const size_t max_logit_count_;
   // None is initialized, so that what is never used takes no memory.
   const std::unique_ptr<Scratch[]> scratch_;       // [thread]
   const std::unique_ptr<Candidate[]> candidates_;  // [thread, logit]
+  const std::unique_ptr<float[]> raw_logits_;      // [thread, adjustment]
+  const std::unique_ptr<int[]> panels_;            // [thread, panel]
   const std::unique_ptr<Int8Block[]> int8_input_;
 };
 

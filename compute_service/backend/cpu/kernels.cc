@@ -9,7 +9,7 @@
 #include "common/base/rounding.h"
 
 // Only sets with a fused multiply-add, and one lane of std::fma for all others.
-#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SCALAR))
+#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | HWY_SCALAR))
 #define HWY_BROKEN_EMU128 1
 #define HWY_COMPILE_ALL_ATTAINABLE
 
@@ -26,6 +26,7 @@
 #include "compute_service/backend/cpu/attention-inl.h"
 #include "compute_service/backend/cpu/plain_attention-inl.h"
 #include "compute_service/backend/cpu/rows-inl.h"
+#include "compute_service/backend/cpu/logits-inl.h"
 // clang-format on
 
 namespace lockstep::compute::HWY_NAMESPACE {
@@ -42,7 +43,9 @@ constexpr Kernels MakeKernels(std::string_view isa) {
           .gate = GateKernel,
           .mix = MixKernel,
           .mask_logits = MaskLogitsKernel,
-          .mass_above = MassAboveKernel};
+          .mass_above = MassAboveKernel,
+          .count_below = CountBelowKernel,
+          .bound_logits = BoundLogitsKernel};
 }
 
 }  // namespace lockstep::compute::HWY_NAMESPACE
@@ -57,6 +60,10 @@ std::vector<Kernels> SupportedKernels() {
 #endif
 #if HWY_TARGETS & HWY_AVX2
   if ((hwy::SupportedTargets() & HWY_AVX2) != 0) all.push_back(N_AVX2::MakeKernels("avx2"));
+#endif
+#if HWY_TARGETS & HWY_NEON
+  // Every aarch64 processor has it. Highway would also ask for AES, which the kernels do not use.
+  all.push_back(N_NEON::MakeKernels("neon"));
 #endif
   all.push_back(N_SCALAR::MakeKernels("scalar"));
   return all;

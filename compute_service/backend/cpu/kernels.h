@@ -9,6 +9,7 @@
 #include "compute_service/backend/cpu/kv_layout.h"
 #include "compute_service/backend/cpu/mxfp4_panels.h"
 #include "compute_service/backend/device.h"
+#include "compute_service/numerics/estimates.h"
 
 namespace lockstep::compute {
 
@@ -109,6 +110,11 @@ struct Kernels {
   // The sum of Mass(Exp((logit - maximum) / temperature)) over the logits that exceed `floor`.
   int64_t (*mass_above)(std::span<const float> logits, float maximum, float temperature,
                         float floor);
+  // How many values at the start are below `floor`. NaN is not.
+  int (*count_below)(std::span<const float> values, float floor);
+  // Turns each estimate into its interval's upper end. Returns Floors::logit.
+  float (*bound_logits)(float* estimates, const ErrorBounds& bounds, float input_length,
+                        const TokenMask& mask);
 };
 
 // What this processor can run, the fastest first. The last is "scalar".

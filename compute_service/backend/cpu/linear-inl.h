@@ -123,6 +123,9 @@ inline void LinearKernel(const LinearTask& task, Scratch& scratch) {
     case NumberType::kFp32:
       SumPanels<float>(task, scratch);
       break;
+    case NumberType::kInt8:
+      SumPanels<int8_t>(task, scratch);
+      break;
     case NumberType::kMxfp4:
       if (task.int8_input.blocks == nullptr) {
         SumPanels<Mxfp4ForFp32>(task, scratch);

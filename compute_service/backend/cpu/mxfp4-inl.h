@@ -12,7 +12,7 @@ enum class Mxfp4ForInt8 : uint8_t {};
 template <>
 struct Tiling<Mxfp4ForFp32> {
   using Input = float;
-  static constexpr int kRowCount = HWY_TARGET == HWY_AVX3 ? 10 : 4;
+  static constexpr int kRowCount = kRegisterCount == 32 ? 10 : 4;
   static constexpr int PanelCount(int row_count) { return std::clamp(kRowCount / row_count, 1, 4); }
 };
 
@@ -210,6 +210,14 @@ class IntegerWeights {
   static HWY_INLINE Integers AddShortPairs(Shorts sums) {
     return Integers{_mm512_madd_epi16(sums.raw, _mm512_set1_epi16(1))};
   }
+#elif HWY_TARGET == HWY_NEON
+  static HWY_INLINE Shorts MultiplyBytePairs(Bytes weights, Words inputs) {
+    const int8x16_t left = vreinterpretq_s8_u8(weights.raw);
+    const int8x16_t right = vreinterpretq_s8_u32(inputs.raw);
+    return Shorts(
+        vpaddq_s16(vmull_s8(vget_low_s8(left), vget_low_s8(right)), vmull_high_s8(left, right)));
+  }
+  static HWY_INLINE Integers AddShortPairs(Shorts sums) { return Integers(vpaddlq_s16(sums.raw)); }
 #else
   static HWY_INLINE Shorts MultiplyBytePairs(Bytes weights, Words inputs) {
     return Shorts{_mm256_maddubs_epi16(weights.raw, inputs.raw)};
@@ -258,7 +266,7 @@ static HWY_NOINLINE void MultiplyTileOf(int row_count, int panel_count,
       }
       __builtin_prefetch(weights.scales + tile.prefetch_distance_bytes);
       float* sums = segment + panel * row_count * kPanelWidth;
-      if (HWY_TARGET == HWY_AVX3) {  // It has the registers for both vectors.
+      if (kRegisterCount == 32) {  // Enough for both vectors.
         MultiplyInt8Block<0, 2>(weights, tile.inputs + block, row_count, sums);
       } else {
         MultiplyInt8Block<0, 1>(weights, tile.inputs + block, row_count, sums);

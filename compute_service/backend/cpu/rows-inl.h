@@ -76,52 +76,5 @@ inline void MixKernel(Tensor outputs, std::span<const int> rows, const float* we
   }
 }
 
-inline float MaskLogitsKernel(float* logits, const TokenMask& mask) {
-  std::array<uint32_t, kLaneCount> lane_bits;
-  for (int lane = 0; lane < kLaneCount; ++lane) lane_bits[lane] = 1U << lane;
-  const auto bits = hn::LoadU(kWords, lane_bits.data());
-  const uint32_t* words = mask.words().data();
-  const int count = mask.token_count();
-  Vector largest = Splat(-kInfinity);
-  Vector poison = Splat(0);  // x - x is 0 for a finite x, and NaN for any other.
-  int i = 0;
-  for (; i + kLaneCount <= count; i += kLaneCount) {
-    const auto allowed =
-        hn::RebindMask(kFloats, hn::TestBit(hn::Set(kWords, words[i / 32] >> i % 32), bits));
-    const Vector logit = hn::IfThenElse(allowed, Load(logits + i), Splat(-kInfinity));
-    poison = hn::Or(poison, hn::IfThenElseZero(allowed, hn::Sub(logit, logit)));
-    largest = hn::Max(largest, logit);
-    Store(logit, logits + i);
-  }
-  bool finite = hn::AllTrue(kFloats, poison == Splat(0));
-  float maximum = Largest(largest);
-  for (; i < count; ++i) {
-    finite = finite && (!mask.Allows(i) || std::isfinite(logits[i]));
-    if (!mask.Allows(i)) logits[i] = -kInfinity;
-    maximum = std::max(maximum, logits[i]);
-  }
-  return finite ? maximum : std::numeric_limits<float>::quiet_NaN();
-}
-
-inline int64_t MassAboveKernel(std::span<const float> logits, float maximum, float temperature,
-                               float floor) {
-  int64_t total = 0;
-  size_t i = 0;
-  for (; i + kLaneCount <= logits.size(); i += kLaneCount) {
-    const Vector logit = Load(&logits[i]);
-    const auto counted = logit > Splat(floor);
-    if (hn::AllFalse(kFloats, counted)) continue;
-    std::array<float, kLaneCount> weights;
-    Store(hn::IfThenElseZero(counted, ExpOfLanes((logit - Splat(maximum)) / Splat(temperature))),
-          weights.data());
-#pragma GCC unroll 16
-    for (const float weight : weights) total += Mass(weight);
-  }
-  for (; i < logits.size(); ++i) {
-    if (logits[i] > floor) total += Mass(Exp((logits[i] - maximum) / temperature));
-  }
-  return total;
-}
-
 }  // namespace lockstep::compute::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -7,11 +7,6 @@
 namespace lockstep::compute {
 namespace {
 
-// Bounds on Gumbel(bits), for all bits and for all but the highest 1 in 256.
-constexpr float kNoiseBound = 16.7f;
-constexpr float kCommonNoiseBound = 5.6f;
-constexpr uint32_t kRareNoiseBits = 0xFF000000;
-
 constexpr Candidate kBelowAll = {.logit = -kInfinity, .token = 0};
 
 // Masked logits, in which a forbidden token has -infinity.
@@ -27,6 +22,16 @@ struct Row {
       mass += tied * Mass(Exp((cut.logit - best.logit) / temperature));
     }
     return mass;
+  }
+
+  bool HasRivalWithin(float margin) const {
+    // No logit below this is within the margin, however the difference rounds.
+    const float floor = std::nextafter(best.logit - margin, -kInfinity);
+    for (size_t token = 0;; ++token) {
+      token += kernels.count_below(logits.subspan(token), floor);
+      if (token == logits.size()) return false;
+      if (std::cmp_not_equal(token, best.token) && best.logit - logits[token] < margin) return true;
+    }
   }
 
   // The `count` best allowed tokens, or all of them, ranked.
@@ -49,18 +54,13 @@ struct Row {
   // The best score among the tokens ranked above `cut` that min-p keeps.
   Candidate DrawAbove(Candidate cut, const SamplingQuery& query) const {
     const SamplingSpec& spec = query.spec;
-    const auto noise_block = [&](TokenId token) {
-      return NoiseBlock(spec.seed, spec.sample_index, query.position, token);
-    };
-    PhiloxBlock noise = noise_block(best.token);
-    TokenId noise_group = best.token / 4;
-    Candidate winner = {Gumbel(noise[best.token % 4]), best.token};  // Holds a score.
+    NoiseReader noise(query);
+    Candidate winner = {Gumbel(noise.BitsOf(best.token)), best.token};  // Holds a score.
     for (TokenId token = 0; token < static_cast<TokenId>(logits.size()); ++token) {
       const float scaled = (logits[token] - best.logit) / spec.temperature;
       if (scaled + kNoiseBound < winner.logit || !RanksAbove({logits[token], token}, cut)) continue;
-      if (std::exchange(noise_group, token / 4) != token / 4) noise = noise_block(token);
-      const uint32_t bits = noise[token % 4];
-      if (bits < kRareNoiseBits && scaled + kCommonNoiseBound < winner.logit) continue;
+      const uint32_t bits = noise.BitsOf(token);
+      if (scaled + NoiseBoundOf(bits) < winner.logit) continue;
       const Candidate scored = {scaled + Gumbel(bits), token};
       if (RanksAbove(scored, winner) && Exp(scaled) >= spec.min_p) winner = scored;
     }
@@ -102,7 +102,12 @@ Normalizer NormalizerOfRow(const Kernels& kernels, std::span<const float> logits
 }  // namespace
 
 Choice SampleRow(const Kernels& kernels, std::span<float> logits, const SamplingQuery& query,
-                 std::span<Candidate> candidates) {
+                 SamplerScratch scratch) {
+  const std::span<Candidate> candidates = scratch.candidates;
+  for (float* raw = scratch.raw_logits; const Adjustment& each : query.adjustments) {
+    *raw++ = std::exchange(logits[each.token], each.Of(logits[each.token]));
+  }
+  const Candidate given = {logits[query.given.value_or(0)], query.given.value_or(0)};
   const std::optional<int> top_count = query.spec.top_logprob_count;
   std::optional<Normalizer> normalizer;
   if (top_count && query.logprob_base == LogprobBase::kWholeRow)
@@ -111,14 +116,22 @@ Choice SampleRow(const Kernels& kernels, std::span<float> logits, const Sampling
   const float maximum = kernels.mask_logits(logits.data(), *query.mask);
   if (!std::isfinite(maximum)) return {};
   const std::span<const float> masked = logits.first(query.mask->token_count());
-  const auto best = static_cast<TokenId>(std::ranges::find(masked, maximum) - masked.begin());
+  const TokenId best = kernels.count_below(masked, maximum);
   const Row row = {.kernels = kernels, .logits = masked, .best = {masked[best], best}};
 
-  const Candidate chosen = query.spec.temperature == 0 ? row.best : Draw(row, query, candidates);
-  Choice choice = {.finite = true, .token = chosen.token, .logit = chosen.logit};
+  const Candidate chosen = query.given                   ? given
+                           : query.spec.temperature == 0 ? row.best
+                                                         : Draw(row, query, candidates);
+  Choice choice = {.finite = true,
+                   .is_close = query.margin > 0 && row.HasRivalWithin(query.margin),
+                   .token = chosen.token,
+                   .logit = chosen.logit};
   if (top_count) {
     if (!normalizer) normalizer = {row.best.logit, row.MassAbove(kBelowAll, 1)};
     SetLogprobs(row.Best(std::max(*top_count, 1), candidates), *top_count, *normalizer, choice);
+  }
+  if (const int place = PlaceOf(choice.token, query.adjustments); place >= 0) {
+    choice.logit = scratch.raw_logits[place];
   }
   return choice;
 }

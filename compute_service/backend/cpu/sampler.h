@@ -8,8 +8,14 @@
 
 namespace lockstep::compute {
 
-// Spoils the logits. `candidates` is scratch, as long as they are.
+// Each is as long as the logits.
+struct SamplerScratch {
+  std::span<Candidate> candidates;
+  float* raw_logits;
+};
+
+// Spoils the logits of forbidden and of adjusted tokens.
 Choice SampleRow(const Kernels& kernels, std::span<float> logits, const SamplingQuery& query,
-                 std::span<Candidate> candidates);
+                 SamplerScratch scratch);
 
 }  // namespace lockstep::compute

@@ -13,6 +13,7 @@ using Words = hn::Vec<decltype(kWords)>;
 
 constexpr int kLaneCount = static_cast<int>(hn::MaxLanes(kFloats));
 constexpr int kPanelWidth = 2 * kLaneCount;
+constexpr int kRegisterCount = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 32 : 16;
 
 HWY_INLINE Vector Splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Vector Load(const float* from) { return hn::LoadU(kFloats, from); }
@@ -53,6 +54,13 @@ HWY_INLINE Pair LoadPair(const Fp16* from) {
   return {hn::PromoteTo(kFloats, hn::LoadU(halves, first)),
           hn::PromoteTo(kFloats, hn::LoadU(halves, first + kLaneCount))};
 #endif
+}
+
+HWY_INLINE Pair LoadPair(const int8_t* from) {
+  const hn::Rebind<int8_t, decltype(kFloats)> codes;
+  const hn::RebindToSigned<decltype(kFloats)> integers;
+  return {hn::ConvertTo(kFloats, hn::PromoteTo(integers, hn::LoadU(codes, from))),
+          hn::ConvertTo(kFloats, hn::PromoteTo(integers, hn::LoadU(codes, from + kLaneCount)))};
 }
 
 HWY_INLINE Vector ExpOfLanes(Vector x) {

@@ -9,7 +9,7 @@ template <typename Weight>
 struct Tiling {
   using Input = float;
   // Two registers a row, and four left for operands.
-  static constexpr int kRowCount = HWY_TARGET == HWY_AVX3 ? 12 : 6;
+  static constexpr int kRowCount = kRegisterCount == 32 ? 12 : 6;
   // With several panels, each row's input holds a register too.
   static constexpr int PanelCount(int row_count) {
     return std::clamp((kRowCount - 1) / row_count, 1, 4);

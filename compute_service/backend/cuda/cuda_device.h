@@ -14,7 +14,7 @@ namespace lockstep::compute {
 constexpr int64_t GpuReservedBytes(int64_t weight_size_bytes, int64_t run_count, int position_count,
                                    int logit_count) {
   return (int64_t{768} << 20) + weight_size_bytes / 100 +
-         run_count * (position_count / 4 + logit_count / 8);
+         run_count * (position_count / 4 + logit_count / 4);
 }
 
 struct GpuFacts {

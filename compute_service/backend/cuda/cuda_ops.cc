@@ -23,7 +23,28 @@ size_t BatchSizeBytes(const DeviceSpec& spec) {
 
 size_t QuerySizeBytes(const DeviceSpec& spec) {
   const size_t mask_bytes = CeilDivide<size_t>(spec.max_logit_count, 8);
-  return spec.max_run_count * (sizeof(QueryView) + mask_bytes + 2 * Staging::kAlignmentBytes);
+  return spec.max_query_count * (sizeof(QueryView) + mask_bytes + 4 * Staging::kAlignmentBytes) +
+         spec.max_logit_count * (sizeof(Adjustment) + sizeof(float));
+}
+
+// Starts the staging anew. Returns where the views will be on the device.
+const QueryView* Stage(std::span<const SamplingQuery> queries, Staging& staging) {
+  staging.Clear();
+  const auto views = staging.Add<QueryView>(queries.size());
+  for (size_t row = 0; row < queries.size(); ++row) {
+    // Requests without a constraint share one mask.
+    const TokenMask* mask = queries[row].mask;
+    const bool is_shared = row > 0 && mask == queries[row - 1].mask;
+    const std::span<const Adjustment> adjustments = queries[row].adjustments;
+    QueryView& view = views.on_host[row];
+    view = {
+        .query = queries[row],
+        .mask_words = is_shared ? views.on_host[row - 1].mask_words : staging.Add(mask->words()),
+        .mask_token_count = mask->token_count(),
+        .raw_logits = const_cast<float*>(staging.Add<float>(adjustments.size()).on_device)};
+    view.query.adjustments = {staging.Add(adjustments), adjustments.size()};
+  }
+  return views.on_device;
 }
 
 absl::StatusOr<std::span<float>> AllocateFloats(Gpu& gpu, size_t count) {
@@ -35,10 +56,12 @@ absl::StatusOr<std::span<float>> AllocateFloats(Gpu& gpu, size_t count) {
 
 absl::StatusOr<std::unique_ptr<CudaOps>> CudaOps::Create(Gpu& gpu, const DeviceSpec& spec) {
   const size_t run_count = spec.max_run_count;
+  const size_t query_count = spec.max_query_count;
   ASSIGN_OR_RETURN(const Staging batch, Staging::Create(gpu, BatchSizeBytes(spec)));
-  ASSIGN_OR_RETURN(const Staging rows, Staging::Create(gpu, sizeof(int) * run_count));
+  ASSIGN_OR_RETURN(const Staging rows, Staging::Create(gpu, sizeof(int) * query_count));
+  ASSIGN_OR_RETURN(const Staging refined, Staging::Create(gpu, QuerySizeBytes(spec)));
   ASSIGN_OR_RETURN(const Staging queries, Staging::Create(gpu, QuerySizeBytes(spec)));
-  std::unique_ptr<CudaOps> ops(new CudaOps(gpu, spec, batch, rows, queries));
+  std::unique_ptr<CudaOps> ops(new CudaOps(gpu, spec, batch, rows, refined, queries));
 
   if (Has16Bits(spec.precision)) {
     ASSIGN_OR_RETURN(ops->blas_, Blas::Load(gpu));
@@ -51,8 +74,10 @@ absl::StatusOr<std::unique_ptr<CudaOps>> CudaOps::Create(Gpu& gpu, const DeviceS
       run_count * spec.query_head_count, BlockBound(spec.max_position_count), spec.head_size);
   ASSIGN_OR_RETURN(ops->attention_scratch_,
                    AllocateFloats(gpu, std::min(scratch_count, kMaxAttentionScratchCount)));
-  ASSIGN_OR_RETURN(void* choices, gpu.Allocate(sizeof(Choice) * run_count));
-  ASSIGN_OR_RETURN(void* pinned_choices, gpu.AllocatePinned(sizeof(Choice) * run_count));
+  ASSIGN_OR_RETURN(void* floors, gpu.Allocate(sizeof(RowFloors) * query_count));
+  ops->floors_ = static_cast<RowFloors*>(floors);
+  ASSIGN_OR_RETURN(void* choices, gpu.Allocate(sizeof(Choice) * query_count));
+  ASSIGN_OR_RETURN(void* pinned_choices, gpu.AllocatePinned(sizeof(Choice) * query_count));
   ops->choices_ = static_cast<Choice*>(choices);
   ops->pinned_choices_ = static_cast<Choice*>(pinned_choices);
   return ops;
@@ -151,13 +176,14 @@ void CudaOps::Multiply(Tensor input, const int* first_rows, const LinearWeights&
                            .bias = weights.bias,
                            .write = write,
                            .output = output,
-                           .precision = spec_.precision};
+                           .precision = rounded()};
   switch (product.matrix.layout) {
     case Layout::kLanes:
       return MultiplyInFp32(gpu_.queue(), product);
     case Layout::kFragments:
       return MultiplyInInt8(gpu_.queue(), product, narrow_input_);
     case Layout::kRows:
+      if (rounding_ == Rounding::kNone) return MultiplyInFp32(gpu_.queue(), product);
       return MultiplyByBlas(product);
   }
 }
@@ -177,7 +203,7 @@ void CudaOps::StoreKv(const Batch& /*batch*/, const AttentionSpec& spec, Tensor 
 
 void CudaOps::Attend(const Batch& /*batch*/, const AttentionSpec& spec, const float* sinks,
                      Tensor queries, KvPages pages, Tensor output) {
-  const Attention attention = {batch_, spec, sinks, queries, pages, output, spec_.precision};
+  const Attention attention = {batch_, spec, sinks, queries, pages, output, rounded()};
   if (spec_.attention == AttentionKernel::kPlain) return AttendPlainly(gpu_.queue(), attention);
   AttendFused(gpu_.queue(), attention, attention_scratch_);
 }
@@ -210,22 +236,30 @@ void CudaOps::SelectRows(Tensor input, std::span<const int> rows, Tensor output)
   cuda::SelectRows(gpu_.queue(), input, on_device, output);
 }
 
+void CudaOps::Refine(Tensor input, const Refinement& refinement,
+                     std::span<const SamplingQuery> queries, Tensor logits) {
+  const QueryView* views = Stage(queries, refine_staging_);
+  refine_staging_.Send();
+  cuda::Refine(gpu_.queue(), {input,
+                              {refinement.head, spec_.precision},
+                              refinement.bounds,
+                              refinement.estimated_row_count,
+                              views,
+                              floors_,
+                              logits});
+}
+
 void CudaOps::Sample(Tensor logits, std::span<const SamplingQuery> queries,
                      std::span<Choice> choices) {
   if (!awaited_choices_.empty()) Finish().IgnoreError();  // An error lasts.
-  query_staging_.Clear();
-  const auto views = query_staging_.Add<QueryView>(queries.size());
-  for (size_t row = 0; row < queries.size(); ++row) {
-    // Requests without a constraint share one mask.
-    const TokenMask* mask = queries[row].mask;
-    const bool is_shared = row > 0 && mask == queries[row - 1].mask;
-    views.on_host[row] = {.query = queries[row],
-                          .mask_words = is_shared ? views.on_host[row - 1].mask_words
-                                                  : query_staging_.Add(mask->words()),
-                          .mask_token_count = mask->token_count()};
-  }
+  const QueryView* views = Stage(queries, query_staging_);
   query_staging_.SendAhead();
-  cuda::Sample(gpu_.queue(), logits, views.on_device, choices_);
+  size_t most_adjustments = 0;
+  for (const SamplingQuery& query : queries) {
+    most_adjustments = std::max(most_adjustments, query.adjustments.size());
+  }
+  Adjust(gpu_.queue(), logits, views, static_cast<int>(most_adjustments));
+  cuda::Sample(gpu_.queue(), logits, views, choices_);
   gpu_.Copy(pinned_choices_, choices_, choices.size_bytes());
   awaited_choices_ = choices;
 }

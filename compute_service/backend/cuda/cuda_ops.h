@@ -21,6 +21,7 @@ class CudaOps final : public Ops {
   // Waits for the GPU, and delivers the last Sample's choices.
   absl::Status Finish();
 
+  Rounding SetRounding(Rounding rounding) override { return std::exchange(rounding_, rounding); }
   void Embed(const Batch& batch, const Matrix& table, Tensor output) override;
   void RmsNorm(Tensor input, const NormWeights& norm, Tensor output) override;
   void Linear(Tensor input, const LinearWeights& weights, Write write, Tensor output) override;
@@ -36,26 +37,36 @@ class CudaOps final : public Ops {
                     Tensor output) override;
   void Mix(Tensor outputs, const Routes& routes, Tensor residual) override;
   void SelectRows(Tensor input, std::span<const int> rows, Tensor output) override;
+  void Refine(Tensor input, const Refinement& refinement, std::span<const SamplingQuery> queries,
+              Tensor logits) override;
   void Sample(Tensor logits, std::span<const SamplingQuery> queries,
               std::span<Choice> choices) override;
 
  private:
-  CudaOps(Gpu& gpu, const DeviceSpec& spec, Staging batch, Staging rows, Staging queries)
+  CudaOps(Gpu& gpu, const DeviceSpec& spec, Staging batch, Staging rows, Staging refined,
+          Staging queries)
       : gpu_(gpu),
         spec_(spec),
         batch_staging_(batch),
         row_staging_(rows),
+        refine_staging_(refined),
         query_staging_(queries) {}
 
-  Context context() { return {gpu_.queue(), spec_.precision}; }
+  // What results are rounded to.
+  Precision rounded() const {
+    return rounding_ == Rounding::kNone ? Precision::kFp32 : spec_.precision;
+  }
+  Context context() { return {gpu_.queue(), rounded()}; }
   void Multiply(Tensor input, const int* first_rows, const LinearWeights& weights, Write write,
                 Tensor output);
   void MultiplyByBlas(const Product& product);
 
   Gpu& gpu_;
   const DeviceSpec spec_;
+  Rounding rounding_ = Rounding::kToPrecision;
   Staging batch_staging_;
   Staging row_staging_;
+  Staging refine_staging_;
   Staging query_staging_;
   BatchView batch_;
   std::unique_ptr<Blas> blas_;  // In the 16-bit modes.
@@ -63,6 +74,7 @@ class CudaOps final : public Ops {
   void* narrow_input_ = nullptr;
   std::span<float> blas_sums_;
   std::span<float> attention_scratch_;
+  RowFloors* floors_ = nullptr;
   Choice* choices_ = nullptr;
   // On the host.
   Choice* pinned_choices_ = nullptr;

@@ -41,6 +41,13 @@ struct Word {
       values[1] = std::bit_cast<float>(word & 0xFFFF0000);
     } else if constexpr (kType == NumberType::kFp16) {
       WidenHalves(word, values);
+    } else if constexpr (kType == NumberType::kInt8) {
+      // A byte under the exponent of 2^23 is an integer, without the slow conversion.
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        values[i] = std::bit_cast<float>(PermuteBytes(word ^ 0x80808080, 0x4B000000, 0x7440 + i)) -
+                    (0x1p23f + 128);
+      }
     } else {
       // In FP16, the low byte of every code is 0.
 #pragma unroll
@@ -67,7 +74,7 @@ __device__ void WidenChunk(const uint4& chunk, float* values) {
   for (int i = 0; i < 4; ++i) Word<kType>::Widen(WordOf(chunk, i), values + i * Word<kType>::kSize);
 }
 
-// Calls visit(type), with the type as a constant.
+// Calls visit(type), with the type as a constant, unless it is kInt8.
 template <typename Visit>
 void VisitWeightType(NumberType type, Visit visit) {
   using enum NumberType;

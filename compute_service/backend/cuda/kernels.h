@@ -5,6 +5,7 @@
 
 #include "compute_service/backend/cuda/packed.h"
 #include "compute_service/backend/ops.h"
+#include "compute_service/numerics/estimates.h"
 
 namespace lockstep::compute::cuda {
 
@@ -66,7 +67,7 @@ struct Product {
 constexpr size_t NarrowRowSizeBytes(int input_count) {
   return size_t{2} * RoundUp(input_count, kSegmentSize);
 }
-// linear.cu, for Layout::kLanes, and linear_int8.cu, for Layout::kFragments.
+// linear.cu, for Layout::kLanes and, more slowly, kRows; and linear_int8.cu, for kFragments.
 void MultiplyInFp32(Queue& queue, const Product& product);
 void MultiplyInInt8(Queue& queue, const Product& product, void* narrow_input);
 // linear_ends.cu: the steps before and after cuBLASLt. Rows are padded as the matrix is.
@@ -95,10 +96,28 @@ constexpr size_t AttentionScratchCount(size_t query_count, int block_count, int 
 
 // sampling.cu
 struct QueryView {
-  SamplingQuery query;  // Without its mask.
+  SamplingQuery query;  // Without its mask, and with its adjustments on the device.
   const uint32_t* mask_words;
   int mask_token_count;
+  float* raw_logits;  // [adjustment]: Adjust keeps them for Sample.
 };
+void Adjust(Queue& queue, Tensor logits, const QueryView* queries, int max_adjustment_count);
 void Sample(Queue& queue, Tensor logits, const QueryView* queries, Choice* choices);
+
+// refine.cu
+struct RowFloors {
+  Floors floors;
+  float input_length;
+};
+struct Refining {
+  Tensor input;
+  PackedMatrix head;
+  ErrorBounds bounds;
+  int estimated_row_count;
+  const QueryView* queries;
+  RowFloors* found;  // [row], scratch.
+  Tensor logits;
+};
+void Refine(Queue& queue, const Refining& work);
 
 }  // namespace lockstep::compute::cuda

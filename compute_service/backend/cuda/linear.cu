@@ -6,7 +6,7 @@
 namespace lockstep::compute::cuda {
 namespace {
 
-template <NumberType kType, int kRows>
+template <NumberType kType, int kRows, Layout kLayout = Layout::kLanes>
 struct Fp32Sums {
   static constexpr bool kIsMxfp4 = kType == NumberType::kMxfp4;
   static constexpr int kRowCount = kRows;
@@ -65,7 +65,7 @@ struct Fp32Sums {
 #pragma unroll 1
     for (int begin = place.segment * kSegmentSize; begin < end; begin += kPieceSize) {
       uint4 chunks[kLoadCount];
-      LoadChunks(matrix, panel, begin / kChunkSize, place.lane, chunks);
+      LoadChunks<kLayout>(matrix, panel, begin / kChunkSize, place.lane, chunks);
       Stage(product.input, place, begin, area);
       __syncwarp();
 #pragma unroll
@@ -92,8 +92,8 @@ template <NumberType kType>
 void MultiplyFewRows(Queue& queue, const Product& product) {
   const int row_count = RowsPerExpert(product);
   if (row_count == 1) return MultiplyBySegments<Fp32Sums<kType, 1>>(queue, product);
-  // Eight rows of an MXFP4 piece would not fit the shared memory.
-  if constexpr (kType != NumberType::kMxfp4) {
+  // Eight rows of a longer piece would not fit the shared memory or the registers.
+  if constexpr (PackedMatrix::ChunkSize(kType) <= 8) {
     if (row_count > 4) return MultiplyBySegments<Fp32Sums<kType, 8>>(queue, product);
   }
   MultiplyBySegments<Fp32Sums<kType, 4>>(queue, product);
@@ -102,6 +102,14 @@ void MultiplyFewRows(Queue& queue, const Product& product) {
 }  // namespace
 
 void MultiplyInFp32(Queue& queue, const Product& product) {
+  using enum NumberType;
+  if (product.matrix.type == kInt8) return MultiplyFewRows<kInt8>(queue, product);
+  // Only a fallback reads cuBLASLt's layout, so one kernel serves any number of rows.
+  if (product.matrix.layout == Layout::kRows) {
+    return product.matrix.type == kBf16
+               ? MultiplyBySegments<Fp32Sums<kBf16, 4, Layout::kRows>>(queue, product)
+               : MultiplyBySegments<Fp32Sums<kFp16, 4, Layout::kRows>>(queue, product);
+  }
   if (MultiplyByTiles(queue, product)) return;
   VisitWeightType(product.matrix.type,
                   [&](auto type) { MultiplyFewRows<decltype(type)::value>(queue, product); });

@@ -48,7 +48,9 @@ struct PackedMatrix : Matrix {
     if (matrix.type == NumberType::kMxfp4) {
       return precision == Precision::kInt8 ? Layout::kFragments : Layout::kLanes;
     }
-    return Has16Bits(precision) && matrix.expert_count == 1 ? Layout::kRows : Layout::kLanes;
+    const NumberType own = precision == Precision::kBf16 ? NumberType::kBf16 : NumberType::kFp16;
+    const bool is_for_blas = Has16Bits(precision) && matrix.type == own && matrix.expert_count == 1;
+    return is_for_blas ? Layout::kRows : Layout::kLanes;
   }
 
   size_t size_bytes() const { return sizeof(uint4) * panel_stride * panel_count * expert_count; }

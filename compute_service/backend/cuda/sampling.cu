@@ -1,8 +1,9 @@
 // Masks and samples, a block for each row of logits. Nothing is sorted: each step is a pass over
 // the row that ends in an integer sum or a maximum, which no order of the threads can change.
 
+#include "compute_service/backend/cuda/elements.h"
 #include "compute_service/backend/cuda/kernels.h"
-#include "compute_service/backend/cuda/warp.h"
+#include "compute_service/backend/cuda/tokens.h"
 #include "compute_service/numerics/noise.h"
 
 namespace lockstep::compute::cuda {
@@ -19,8 +20,7 @@ struct Sampling {
   Choice* choices;
 };
 
-struct Shared {
-  Rank joined[kLaneCount];
+struct Shared : Joining {
   int counts[kDigitCount];
   int gathered_count;
   Candidate gathered[kMaxTopLogprobCount];
@@ -28,47 +28,19 @@ struct Shared {
 };
 
 // All threads of the block call each function, and all get its result.
-template <typename Join>
-__device__ Rank JoinThreads(Rank value, Join join) {
-  Shared& shared = *SharedMemory<Shared>();
-  value = JoinLanes(value, join);
-  if (Lane() == 0) shared.joined[Warp()] = value;
-  __syncthreads();
-  value = JoinLanes(Lane() < WarpCount() ? shared.joined[Lane()] : 0, join);
-  __syncthreads();
-  return value;
-}
-
-// The allowed tokens of a row or, without a mask, all those with a finite logit.
-struct Tokens {
-  template <typename Visit>
-  __device__ __forceinline__ void ForEach(Visit visit) const {
-    constexpr int kBatchSize = 8;
-    const int stride = static_cast<int>(blockDim.x);
-    for (int first = Thread(); first < count; first += kBatchSize * stride) {
-      float values[kBatchSize];
-      uint32_t words[kBatchSize];
-#pragma unroll
-      for (int i = 0; i < kBatchSize; ++i) {
-        const int token = std::min(first + i * stride, count - 1);
-        values[i] = logits[token];
-        words[i] = mask_words == nullptr ? 0 : mask_words[token / 32];
-      }
-#pragma unroll
-      for (int i = 0; i < kBatchSize; ++i) {
-        const bool counts =
-            mask_words == nullptr ? std::isfinite(values[i]) : (words[i] >> Lane() & 1) != 0;
-        if (counts && first + i * stride < count) visit(first + i * stride, values[i]);
-      }
-    }
-  }
-
+struct Ranking : Tokens {
   __device__ Rank Best() const {
     Rank best = 0;
     ForEach([&](int token, float logit) {
       best = std::max(best, std::isfinite(logit) ? RankOf(logit, token) : kNotFinite);
     });
     return JoinThreads(best, Greater());
+  }
+
+  __device__ bool HasTwoWithin(float margin, float maximum) const {
+    Rank near_count = 0;
+    ForEach([&](int, float logit) { near_count += maximum - logit < margin ? 1 : 0; });
+    return JoinThreads(near_count, Plus()) > 1;
   }
 
   __device__ int64_t MassFrom(Rank lowest, float maximum, float temperature) const {
@@ -106,11 +78,7 @@ struct Tokens {
     ForEach([&](int token, float logit) {
       const float scaled = (logit - maximum) / spec.temperature;
       if (scaled < -kNoiseSpan || RankOf(logit, token) < lowest || Exp(scaled) < spec.min_p) return;
-      const PhiloxBlock noise = NoiseBlock(spec.seed, spec.sample_index, query.position, token);
-      const int word = token % 4;
-      const uint32_t bits =
-          word < 2 ? (word == 0 ? noise[0] : noise[1]) : (word == 2 ? noise[2] : noise[3]);
-      winner = std::max(winner, RankOf(scaled + Gumbel(bits), token));
+      winner = std::max(winner, RankOf(scaled + Gumbel(NoiseBits(query, token)), token));
     });
     return IdOf(JoinThreads(winner, Greater()));
   }
@@ -151,10 +119,21 @@ struct Tokens {
     __syncthreads();
     return {shared.ranked, static_cast<size_t>(shared.gathered_count)};
   }
+};
 
-  const float* logits;
-  const uint32_t* mask_words;
-  int count;
+// A column is one of the row's adjustments.
+struct AdjustStep {
+  __device__ void operator()(int row, int column) const {
+    const QueryView& view = queries[row];
+    if (column >= std::ssize(view.query.adjustments)) return;
+    const Adjustment& adjustment = view.query.adjustments[column];
+    float& logit = logits.row(row)[adjustment.token];
+    view.raw_logits[column] = logit;
+    logit = adjustment.Of(logit);
+  }
+
+  Tensor logits;
+  const QueryView* queries;
 };
 
 __global__ void __launch_bounds__(1024) SampleKernel(Sampling sampling) {
@@ -163,7 +142,7 @@ __global__ void __launch_bounds__(1024) SampleKernel(Sampling sampling) {
   const QueryView& view = sampling.queries[row];
   const SamplingQuery& query = view.query;
   const float* logits = sampling.logits.row(row);
-  const Tokens allowed = {logits, view.mask_words, view.mask_token_count};
+  const Ranking allowed = {{logits, view.mask_words, view.mask_token_count}};
   Choice& choice = sampling.choices[row];
   if (Thread() == 0) {
     auto* words = reinterpret_cast<uint32_t*>(&choice);
@@ -173,26 +152,40 @@ __global__ void __launch_bounds__(1024) SampleKernel(Sampling sampling) {
   if (best == kNotFinite || best == 0) return;
 
   const float maximum = logits[IdOf(best)];
-  const TokenId token = query.spec.temperature == 0 ? IdOf(best) : allowed.Draw(maximum, query);
+  if (query.margin > 0 && allowed.HasTwoWithin(query.margin, maximum) && Thread() == 0) {
+    choice.is_close = true;
+  }
+  TokenId token = query.given ? *query.given : IdOf(best);
+  if (!query.given && query.spec.temperature > 0) token = allowed.Draw(maximum, query);
   if (Thread() == 0) {
     choice.finite = true;
     choice.token = token;
     choice.logit = logits[token];
   }
-  if (!query.spec.top_logprob_count) return;
-  const bool is_whole = query.logprob_base == LogprobBase::kWholeRow;
-  const Tokens base = is_whole ? Tokens{logits, nullptr, sampling.logits.column_count} : allowed;
-  const float base_maximum = is_whole ? logits[IdOf(base.Best())] : maximum;
-  const Normalizer normalizer = {base_maximum, base.MassFrom(0, base_maximum, 1)};
-  const std::span<const Candidate> ranked = allowed.RankBest(*query.spec.top_logprob_count);
-  if (Thread() == 0) SetLogprobs(ranked, *query.spec.top_logprob_count, normalizer, choice);
+  if (query.spec.top_logprob_count) {
+    const bool is_whole = query.logprob_base == LogprobBase::kWholeRow;
+    const Ranking base =
+        is_whole ? Ranking{{logits, nullptr, sampling.logits.column_count}} : allowed;
+    const float base_maximum = is_whole ? logits[IdOf(base.Best())] : maximum;
+    const Normalizer normalizer = {base_maximum, base.MassFrom(0, base_maximum, 1)};
+    const std::span<const Candidate> ranked = allowed.RankBest(*query.spec.top_logprob_count);
+    if (Thread() == 0) SetLogprobs(ranked, *query.spec.top_logprob_count, normalizer, choice);
+  }
+  if (Thread() != 0) return;
+  if (const int place = PlaceOf(choice.token, query.adjustments); place >= 0) {
+    choice.logit = view.raw_logits[place];
+  }
 }
 
 }  // namespace
 
+void Adjust(Queue& queue, Tensor logits, const QueryView* queries, int max_adjustment_count) {
+  ForEachElement(queue, "Adjust", logits.row_count, max_adjustment_count,
+                 AdjustStep{logits, queries});
+}
+
 void Sample(Queue& queue, Tensor logits, const QueryView* queries, Choice* choices) {
-  const int thread_count = std::min(1024, RoundUp(CeilDivide(logits.column_count, 8), kLaneCount));
-  queue.Launch("Sample", SampleKernel, {logits.row_count, thread_count, sizeof(Shared)},
+  queue.Launch("Sample", SampleKernel, GridOfRows(logits, sizeof(Shared)),
                {logits, queries, choices});
 }
 

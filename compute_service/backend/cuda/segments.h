@@ -37,12 +37,15 @@ inline int RowsPerExpert(const Product& product) {
 }
 
 // A lane's next chunks of a panel. Those past its end are zeros.
-__device__ inline void LoadChunks(const PackedMatrix& matrix, const uint4* panel, int first,
-                                  int lane, std::span<uint4> chunks) {
-  const uint4* own = panel + first * kPanelWidth + lane;
+template <Layout kLayout = Layout::kLanes>
+__device__ void LoadChunks(const PackedMatrix& matrix, const uint4* panel, int first, int lane,
+                           std::span<uint4> chunks) {
+  constexpr bool kInRows = kLayout == Layout::kRows;
+  constexpr int kStride = kInRows ? 1 : kPanelWidth;
+  const uint4* own = panel + first * kStride + (kInRows ? lane * matrix.chunk_count : lane);
 #pragma unroll
   for (int i = 0; i < static_cast<int>(chunks.size()); ++i) {
-    chunks[i] = first + i < matrix.chunk_count ? LoadOnce(own + i * kPanelWidth) : uint4{};
+    chunks[i] = first + i < matrix.chunk_count ? LoadOnce(own + i * kStride) : uint4{};
   }
 }
 

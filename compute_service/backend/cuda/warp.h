@@ -76,6 +76,10 @@ __device__ inline Rank RankOf(float logit, int id) {
   const auto bits = std::bit_cast<uint32_t>(logit + 0.f);  // Turns -0 into +0.
   return Rank{bits >> 31 != 0 ? ~bits : bits | 1U << 31} << 32 | ~static_cast<uint32_t>(id);
 }
+__device__ inline float LogitOf(Rank rank) {
+  const auto bits = static_cast<uint32_t>(rank >> 32);
+  return std::bit_cast<float>(bits >> 31 != 0 ? bits & ~(1U << 31) : ~bits);
+}
 __device__ inline int IdOf(Rank rank) { return static_cast<int>(~static_cast<uint32_t>(rank)); }
 
 struct RowGroup {

@@ -14,12 +14,14 @@ struct Packing {
   PackedMatrix matrix;
 };
 
-// A column is 16 bits of a row.
-struct PackFloats : Packing {
+// A column is a weight.
+template <typename Weight>
+struct PackNumbers : Packing {
   __device__ void operator()(int row, int column) const {
-    const size_t column_count = matrix.input_count * SizeBytes(matrix.type) / 2;
-    reinterpret_cast<uint16_t*>(matrix.Chunk(expert, first_output + row, column / 8))[column % 8] =
-        static_cast<const uint16_t*>(rows.values)[row * column_count + column];
+    constexpr int kChunkSize = sizeof(uint4) / sizeof(Weight);
+    uint4* chunk = matrix.Chunk(expert, first_output + row, column / kChunkSize);
+    reinterpret_cast<Weight*>(chunk)[column % kChunkSize] =
+        static_cast<const Weight*>(rows.values)[size_t{1} * row * matrix.input_count + column];
   }
 };
 
@@ -85,8 +87,10 @@ void Pack(Queue& queue, StoredRows rows, int expert, int first_output, const Pac
   if (matrix.type == NumberType::kMxfp4) {
     ForEachElement(queue, "Pack", rows.count, matrix.chunk_count, PackMxfp4{packing});
   } else {
-    const int column_count = matrix.input_count * static_cast<int>(SizeBytes(matrix.type)) / 2;
-    ForEachElement(queue, "Pack", rows.count, column_count, PackFloats{packing});
+    VisitNumberType(matrix.type, [&](auto weight) {
+      ForEachElement(queue, "Pack", rows.count, matrix.input_count,
+                     PackNumbers<decltype(weight)>{packing});
+    });
   }
 }
 

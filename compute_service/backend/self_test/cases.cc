@@ -167,12 +167,43 @@ SamplingQuery RandomQuery(Trial& trial, const TokenMask& mask) {
   if (trial.Between(0, 1) == 0) {
     query.spec.top_logprob_count = static_cast<int>(trial.OneOf({0, 5, kMaxTopLogprobCount}));
   }
+  query.margin = trial.OneOf({0, 0.01f, 1});
+  if (trial.Between(0, 5) == 0) query.given = trial.Between(0, kLogitCount - 1);
   return query;
+}
+
+std::vector<Adjustment> RandomAdjustments(Trial& trial) {
+  std::vector<Adjustment> adjustments;
+  for (TokenId token = trial.Between(0, 9); token < kLogitCount; token += trial.Between(1, 30)) {
+    adjustments.push_back(
+        {token, trial.OneOf({0, 9, -3}), trial.OneOf({1, 1.3f}), trial.OneOf({0, 0.7f})});
+  }
+  return adjustments;
+}
+
+absl::Status NoteChoices(Trial& trial, Tensor logits, std::span<const SamplingQuery> queries) {
+  std::vector<Choice> choices(queries.size());
+  trial.ops().Sample(logits, queries, choices);
+  RETURN_IF_ERROR(trial.device().Finish());
+  for (const Choice& choice : choices) {
+    for (const int number :
+         {choice.finite ? 1 : 0, choice.is_close ? 1 : 0, choice.token, choice.top_count}) {
+      trial.Note(static_cast<float>(number));
+    }
+    trial.Note(choice.logit);
+    trial.Note(choice.logprob);
+    for (const TokenLogprob& top : choice.top) {
+      trial.Note(static_cast<float>(top.id));
+      trial.Note(top.logprob);
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::Status TrySampling(Trial& trial) {
   std::vector<float> values = trial.Floats(size_t{kSampledRowCount} * kLogitCount, 6);
   std::deque<TokenMask> masks;
+  std::deque<std::vector<Adjustment>> adjustments;
   std::vector<SamplingQuery> queries;
   for (int row = 0; row < kSampledRowCount; ++row) {
     float* logits = &values[static_cast<size_t>(row) * kLogitCount];
@@ -188,31 +219,53 @@ absl::Status TrySampling(Trial& trial) {
     if (row % 10 == 0)
       logits[trial.Between(0, kLogitCount - 1)] = trial.OneOf({kNan, kInfinity, -kInfinity});
     queries.push_back(RandomQuery(trial, masks.back()));
+    if (row % 5 == 1)
+      queries.back().adjustments = adjustments.emplace_back(RandomAdjustments(trial));
   }
   const Tensor logits = {trial.Private(values.size()), kSampledRowCount, kLogitCount, kLogitCount};
   trial.device().Upload(values, logits.data);
-  std::vector<Choice> choices(kSampledRowCount);
-  trial.ops().Sample(logits, queries, choices);
-  RETURN_IF_ERROR(trial.device().Finish());
-  for (const Choice& choice : choices) {
-    for (const int number : {choice.finite ? 1 : 0, choice.token, choice.top_count}) {
-      trial.Note(static_cast<float>(number));
-    }
-    trial.Note(choice.logit);
-    trial.Note(choice.logprob);
-    for (const TokenLogprob& top : choice.top) {
-      trial.Note(static_cast<float>(top.id));
-      trial.Note(top.logprob);
-    }
+  return NoteChoices(trial, logits, queries);
+}
+
+// The estimates are the logits themselves, halved, under radii that leave a few tokens in doubt.
+// Without rounding, a linear layer is exact in every precision.
+absl::Status TryRefining(Trial& trial, NumberType type) {
+  constexpr int kRowCount = 6;
+  constexpr int kInputCount = 301;
+  ASSIGN_OR_RETURN(const Matrix head,
+                   trial.RandomMatrix({nullptr, type, kLogitCount, kInputCount}));
+  std::vector<float> values = trial.Floats(size_t{kRowCount} * kInputCount, 1);
+  values[kInputCount] = kNan;
+  const Tensor input = trial.TensorOf(values, kInputCount);
+  for (float& value : values) value /= 2;
+  const Tensor halves = trial.TensorOf(values, kInputCount);
+  const ErrorBounds bounds = {trial.TensorOf(std::vector(kLogitCount, 2.f), kLogitCount).data,
+                              trial.TensorOf(std::vector(kLogitCount, 0.2f), kLogitCount).data};
+  TokenMask mask(kLogitCount - 3);
+  for (TokenId token = 0; token < mask.token_count(); token += trial.Between(1, 3))
+    mask.Allow(token);
+  std::vector<SamplingQuery> queries(kRowCount);
+  for (int row = 0; row < kRowCount; ++row) {
+    queries[row] = {.spec = {.temperature = row % 2 * 4.f}, .position = row, .mask = &mask};
   }
-  return absl::OkStatus();
+  queries.back().spec.top_logprob_count = 5;
+
+  const Tensor logits = {trial.Private(size_t{kRowCount} * kLogitCount), kRowCount, kLogitCount,
+                         kLogitCount};
+  const Rounding rounding = trial.ops().SetRounding(Rounding::kNone);
+  trial.ops().Linear(input, {head}, Write::kReplace, trial.RandomTensor(kRowCount, kLogitCount));
+  trial.ops().Linear(halves.Rows(0, 4), {head}, Write::kReplace, logits.Rows(0, 4));
+  trial.ops().Refine(input, {head, bounds, 4}, queries, logits);
+  trial.ops().SetRounding(rounding);
+  return NoteChoices(trial, logits, queries);
 }
 
 void AddProducts(const SelfTestSpec& spec, NumberType type, std::vector<TestCase>& cases) {
-  constexpr std::array kTypeNames = {"BF16", "FP16", "FP32", "MXFP4"};
+  constexpr std::array kTypeNames = {"BF16", "FP16", "FP32", "MXFP4", "int8"};
   const char* type_name = kTypeNames[static_cast<int>(type)];
   const bool is_mxfp4 = type == NumberType::kMxfp4;
-  const bool is_exact = is_mxfp4 || !Has16Bits(spec.precision);
+  const bool is_exact =
+      !Has16Bits(spec.precision) || type != TypeInMemory(spec.precision, NumberType::kFp32);
   const int odd = is_mxfp4 ? 288 : 301;
   for (const auto& [row_count, output_count, input_count] :
        {std::tuple(1, 70, odd),
@@ -223,6 +276,7 @@ void AddProducts(const SelfTestSpec& spec, NumberType type, std::vector<TestCase
     cases.push_back({fmt::format("Linear, {} rows of {}", row_count, type_name),
                      With(TryLinear, shape, row_count), is_exact});
   }
+  if (type == NumberType::kInt8) return;
   using enum RoutingSpec::Softmax;
   for (const auto& [token_count, routing, output_count] :
        {std::tuple(1, RoutingSpec{32, 4, kOverChosen}, 37),
@@ -232,7 +286,9 @@ void AddProducts(const SelfTestSpec& spec, NumberType type, std::vector<TestCase
     cases.push_back({fmt::format("Experts, {} tokens of {}", token_count, type_name),
                      With(TryExperts, shape, routing, token_count)});
   }
-  if (!is_mxfp4) cases.push_back({fmt::format("Embed, {}", type_name), With(TryEmbed, type)});
+  if (is_mxfp4) return;
+  cases.push_back({fmt::format("Embed, {}", type_name), With(TryEmbed, type)});
+  cases.push_back({fmt::format("Refine, {}", type_name), With(TryRefining, type)});
 }
 
 }  // namespace
@@ -241,8 +297,10 @@ std::vector<TestCase> TestCasesFor(const SelfTestSpec& spec) {
   using enum NumberType;
   std::vector<TestCase> cases = {
       {"RmsNorm", TryNorms}, {"Gate", TryGates}, {"Sample", TrySampling}};
-  for (const NumberType type : {kBf16, kFp16, kFp32, kMxfp4}) {
-    if (TypeInMemory(spec.precision, type) == type) AddProducts(spec, type, cases);
+  for (const NumberType type : {kBf16, kFp16, kFp32, kMxfp4, kInt8}) {
+    // A matrix that FP16 cannot hold keeps its type.
+    if (TypeInMemory(spec.precision, type) == type || spec.precision == Precision::kFp16)
+      AddProducts(spec, type, cases);
   }
   cases.push_back(
       {"Replay", With(TryReplay, TypeInMemory(spec.precision, kBf16)), !Has16Bits(spec.precision)});
@@ -270,6 +328,7 @@ DeviceSpec LimitsOfTestCases(const SelfTestSpec& spec) {
           .max_input_count = kLongInputCount,
           .max_token_count = 400,
           .max_run_count = kSampledRowCount,
+          .max_query_count = kSampledRowCount,
           .max_position_count = 320,
           .query_head_count = 1,
           .head_size = kMaxFusedHeadSize + 2};

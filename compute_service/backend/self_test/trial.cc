@@ -83,6 +83,8 @@ absl::StatusOr<Matrix> Trial::RandomMatrix(const Matrix& shape) {
         const bool is_first = i * kMxfp4BlockSize < static_cast<size_t>(shape.input_count);
         scales += static_cast<char>(is_first ? Between(0, 1) : Between(120, 128));
       }
+    } else if (shape.type == NumberType::kInt8) {
+      for (size_t i = 0; i < count; ++i) values += static_cast<char>(random_());
     } else {
       std::vector<float> floats = Floats(count, 1);
       for (int i = 0; i < shape.input_count; ++i) floats[i] *= 0x1p-128f;

@@ -54,7 +54,8 @@ class DenseTest : public OpsTest {
 };
 
 TEST_P(DenseTest, LinearEqualsItsDefinition) {
-  for (const NumberType type : {NumberType::kBf16, NumberType::kFp16, NumberType::kFp32}) {
+  for (const NumberType type :
+       {NumberType::kBf16, NumberType::kFp16, NumberType::kFp32, NumberType::kInt8}) {
     for (int row_count = 1; row_count <= 26; ++row_count) {
       CheckLinear(type, row_count, random_.Between(1, 150), random_.Between(1, 600));
     }
@@ -145,6 +146,10 @@ TEST_P(DenseTest, SamplingEqualsItsDefinition) {
   masks.reserve(kRowCount);
   std::vector<SamplingQuery> queries;
   std::vector<Choice> expected;
+  std::vector<Adjustment> adjustments;
+  for (TokenId token = 0; token < 400; token += random_.Between(1, 30)) {
+    adjustments.push_back({token, pick({0, 9, -3}), pick({1, 1.3f}), pick({0, 0.7f})});
+  }
   for (int row = 0; row < kRowCount; ++row) {
     TokenMask& mask = masks.emplace_back(row % 4 == 0 ? kMaxLogitCount : random_.Between(1, 300));
     const int sparseness = static_cast<int>(pick({0, 1, 40}));
@@ -168,6 +173,9 @@ TEST_P(DenseTest, SamplingEqualsItsDefinition) {
                        .mask = &mask,
                        .logprob_base = random_.Between(0, 1) == 0 ? LogprobBase::kAllowedTokens
                                                                   : LogprobBase::kWholeRow});
+    queries.back().margin = pick({0, 0.01f, 1});
+    if (row % 7 == 0) queries.back().given = random_.Between(0, kMaxLogitCount - 1);
+    if (row % 5 == 1) queries.back().adjustments = adjustments;
     expected.push_back(Sample(RowOf(logits, row), queries.back()));
   }
   std::vector<Choice> choices(kRowCount);

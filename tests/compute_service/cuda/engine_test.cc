@@ -1,6 +1,7 @@
 // The real engine on the emulated GPU.
 
 #include "compute_service/backend/self_test/self_test.h"
+#include "tests/compute_service/engine/fallbacks.h"
 #include "tests/compute_service/engine/golden.h"
 #include "tests/emulator/emulator.h"
 
@@ -18,6 +19,7 @@ TEST_P(EmulatedEngineTest, GivesTheCpusDigests) {
   EXPECT_EQ(engine->plan().DeviceName(), "cuda (emulator)");
   ExpectGoldenDigests(*engine, 1, GetParam().digests);
   EXPECT_GT(emulator::GraphLaunchCount(), launch_count + 20);
+  EXPECT_GT(engine->counters().head_row_totals[1], 0) << "the certified head did not run";
 }
 
 INSTANTIATE_TEST_SUITE_P(Tiny, EmulatedEngineTest, testing::ValuesIn(GoldenVariants()),
@@ -43,6 +45,12 @@ TEST(EmulatedEngine, The16BitModesComeCloseToFp32OnBothDevices) {
     }
   }
 }
+
+TEST(EmulatedEngine, TheMarginGatePartsTokensThatTieIn16Bits) {
+  ExpectTheGateToPartCloseTokens("cuda");
+}
+
+TEST(EmulatedEngine, OverflowIsRedoneInFp32) { ExpectOverflowToBeRedone("cuda"); }
 
 TEST(EmulatedEngine, MoreBatchSizesThanGraphsChangeNoDigest) {
   const auto digests = [](const char* device) {

@@ -85,9 +85,10 @@ inline Request GoldenRequest(size_t index, int late_poll_count) {
 inline void ExpectGoldenDigests(Engine& engine, uint32_t seed, const Digests& digests) {
   Random random(seed);
   std::vector<std::pair<size_t, std::shared_ptr<Reply>>> replies;
-  const size_t first = random.Between(0, 5);
-  for (size_t i = 0; i < digests.size(); ++i) {
-    const size_t index = (first + i * (seed % 2 == 0 ? 1 : 5)) % digests.size();
+  std::vector<size_t> left = {0, 1, 2, 3, 4, 5};
+  while (!left.empty()) {
+    const size_t index = left[random.Between(0, static_cast<int>(left.size()) - 1)];
+    std::erase(left, index);
     replies.emplace_back(index, Submit(engine, GoldenRequest(index, random.Between(0, 5))));
   }
   for (const auto& [index, reply] : replies) {

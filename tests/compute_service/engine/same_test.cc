@@ -36,6 +36,20 @@ TEST_P(SameTest, WithAnyPrefillChunk) {
   }
 }
 
+TEST_P(SameTest, UnderAnyMixOfSettingsAndOrderOfArrival) {
+  const std::vector<std::string> isas = SupportedIsas();
+  for (uint32_t seed = 0; seed < 16; ++seed) {
+    Random random(seed);
+    ExpectGoldenDigests(*Start({.isa = isas[random.Between(0, static_cast<int>(isas.size()) - 1)],
+                                .thread_count = random.Between(1, 4),
+                                .max_batch_count = random.Between(1, 7),
+                                .prefill_chunk_token_count = random.Between(1, 200),
+                                .kv_token_count = random.Between(320, 1200),
+                                .no_certified_head = random.Between(0, 1) == 0}),
+                        seed);
+  }
+}
+
 TEST_P(SameTest, WhenPreemptedAndOnPagesThatOthersHaveUsed) {
   const std::unique_ptr<Engine> engine =
       Start({.prefill_chunk_token_count = 50, .kv_token_count = 320});

@@ -1,0 +1,95 @@
+#include "cli/receipt_file.h"
+
+#include <spdlog/spdlog.h>
+
+#include "absl/strings/str_split.h"
+#include "cli/batch_file.h"
+#include "cli/constraint_flags.h"
+#include "cli/json_fields.h"
+#include "cli/request_json.h"
+#include "common/base/file.h"
+#include "compute_service/server/receipt.h"
+
+namespace lockstep {
+namespace {
+
+template <typename T>
+absl::StatusOr<T> Required(const json::object& fields, std::string_view name) {
+  const json::value* value = Find(fields, name);
+  if (value == nullptr) return InvalidArgument("this is no receipt: it lacks \"{}\"", name);
+  return At(name, As<T>(*value));
+}
+
+absl::Status ReadFields(Receipt& receipt) {
+  const json::object& fields = receipt.fields;
+  ASSIGN_OR_RETURN(const int version, Required<int>(fields, "receipt_version"));
+  if (version != compute::kReceiptVersion) {
+    return InvalidArgument("the receipt has version {}, but this Lockstep reads only {}", version,
+                           compute::kReceiptVersion);
+  }
+  for (const char* name : {"text", "digest", "finish_reason"}) {
+    RETURN_IF_ERROR(Required<std::string>(fields, name).status());
+  }
+  ASSIGN_OR_RETURN(const auto fingerprint, Required<std::string>(fields, "fingerprint"));
+  const std::vector<std::string> parts = absl::StrSplit(fingerprint, ':');
+  if (parts.size() == 4 && parts[2].starts_with("kv-")) {
+    receipt.precision = parts[1];
+    receipt.kv_type = parts[2].substr(3);
+  }
+  RETURN_IF_ERROR(Read<double>(fields, "margin", [&](double gap) { receipt.margin = gap; }));
+
+  const json::value* request = Find(fields, "request");
+  if (request == nullptr || !request->is_object()) {
+    return InvalidArgument("this is no receipt: it lacks the object \"request\"");
+  }
+  compute::v1::Generation& generation = receipt.generation;
+  ASSIGN_OR_RETURN(generation, At("request", ReadRequest(request->get_object())));
+  ASSIGN_OR_RETURN(const auto seed, Required<uint64_t>(fields, "seed"));
+  ASSIGN_OR_RETURN(const int budget, Required<int>(fields, "max_tokens"));
+  ASSIGN_OR_RETURN(const auto tokens, Required<std::vector<int>>(fields, "token_ids"));
+  if (!generation.has_seed()) generation.set_seed(seed);
+  if (!generation.has_max_tokens()) generation.set_max_tokens(budget);
+  generation.mutable_expected_token_ids()->Add(tokens.begin(), tokens.end());
+  return absl::OkStatus();
+}
+
+absl::Status Add(std::string place, const json::value& value, std::vector<Receipt>& receipts) {
+  if (!value.is_object()) return At(place, Expected("a receipt", value));
+  Receipt receipt = {.place = std::move(place), .fields = value.get_object()};
+  if (receipt.fields.contains("error") && !receipt.fields.contains("text")) {
+    spdlog::warn("{}: this request had failed, so there is nothing to verify", receipt.place);
+    return absl::OkStatus();
+  }
+  RETURN_IF_ERROR(At(receipt.place, ReadFields(receipt)));
+  receipts.push_back(std::move(receipt));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Receipt>> ParseReceipts(std::string_view text) {
+  std::vector<Receipt> receipts;
+  if (const absl::StatusOr<json::value> whole = ParseJson(text); !whole.ok()) {
+    LineReader reader(text);
+    while (const std::optional<std::string_view> line = reader.Next()) {
+      const std::string place = fmt::format("line {}", reader.line_number());
+      ASSIGN_OR_RETURN(const json::object fields, At(place, ParseBatchLine(*line)));
+      RETURN_IF_ERROR(Add(place, fields, receipts));
+    }
+  } else if (whole->is_array()) {
+    for (int number = 0; const json::value& item : whole->get_array()) {
+      RETURN_IF_ERROR(Add(fmt::format("item {}", ++number), item, receipts));
+    }
+  } else {
+    RETURN_IF_ERROR(Add("line 1", *whole, receipts));
+  }
+  if (receipts.empty()) return InvalidArgument("there is no receipt");
+  return receipts;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Receipt>> ReadReceipts(const std::string& file) {
+  ASSIGN_OR_RETURN(const std::string text, ReadTextFile(PathOf(file), kMaxBatchSizeBytes));
+  return At(file, ParseReceipts(text));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,29 @@
+// Reads the receipts that `verify` is given.
+
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/base/json.h"
+#include "lockstep/compute/v1/compute.pb.h"
+
+namespace lockstep {
+
+struct Receipt {
+  std::string place;  // Such as "line 3".
+  json::object fields;
+  // With the seed and the budget that were used, and the receipt's tokens as the expected ones.
+  compute::v1::Generation generation;
+  // What the fingerprint states in clear.
+  std::string precision;
+  std::string kv_type;
+  std::optional<double> margin;
+};
+
+// The file has a receipt on each line, or one over several lines, or a list of them. A batch's
+// failed lines are passed over with a warning. Anything else that is no receipt is an error.
+absl::StatusOr<std::vector<Receipt>> ReadReceipts(const std::string& file);
+
+}  // namespace lockstep

@@ -1,0 +1,191 @@
+#include "cli/verify.h"
+
+#include <grpcpp/channel.h>
+
+#include "cli/json_fields.h"
+#include "cli/output.h"
+#include "common/base/json_access.h"
+#include "common/rpc/grpc_status.h"
+#include "common/rpc/program.h"
+#include "compute_service/server/receipt.h"
+#include "lockstep/compute/v1/compute.grpc.pb.h"
+
+namespace lockstep {
+namespace {
+
+namespace v1 = compute::v1;
+using Stub = v1::ComputeService::Stub;
+
+// All that a replay must give again. Times and counts of work may differ.
+constexpr std::array kCheckedFields = {
+    "text",     "reasoning",    "finish_reason",      "digest",
+    "seed",     "max_tokens",   "prompt_token_count", "reasoning_token_count",
+    "logprobs", "top_logprobs", "forced_token_count", "left_out"};
+
+struct Verdict {
+  std::string_view word;
+  std::string details;
+};
+
+bool IsExact(std::string_view precision) { return precision != "bf16" && precision != "fp16"; }
+
+// Quoted, so that a receipt cannot write lines of its own.
+std::string Shown(const json::object& fields, std::string_view name) {
+  const json::value* value = Find(fields, name);
+  return value == nullptr ? "none" : Excerpt(WriteJson(*value), 200);
+}
+
+Verdict WrongModel(const Receipt& receipt, const v1::GetModelInfoResponse& info) {
+  return {"WRONG MODEL",
+          fmt::format("the answer was not checked\n"
+                      "  the receipt: {}, revision {}, fingerprint {}\n"
+                      "  this model:  \"{}\", revision {}, fingerprint \"{}\"",
+                      Shown(receipt.fields, "model"), Shown(receipt.fields, "revision"),
+                      Shown(receipt.fields, "fingerprint"), info.name(),
+                      info.revision().empty() ? "none" : '"' + info.revision() + '"',
+                      info.fingerprint())};
+}
+
+// Stops once a token differs, and then has no summary.
+absl::StatusOr<v1::GenerateStreamResponse> Replay(Stub& service, const v1::Generation& generation) {
+  v1::GenerateStreamRequest call;
+  *call.mutable_generation() = generation;
+  grpc::ClientContext context;
+  const auto reader = service.GenerateStream(&context, call);
+  const auto& expected = generation.expected_token_ids();
+  v1::GenerateStreamResponse whole;
+  v1::Output& output = *whole.mutable_output();
+  int agreed_count = 0;
+  for (v1::GenerateStreamResponse part; reader->Read(&part);) {
+    output.mutable_text()->append(part.output().text());
+    output.mutable_reasoning()->append(part.output().reasoning());
+    part.mutable_output()->clear_text();
+    part.mutable_output()->clear_reasoning();
+    whole.MergeFrom(part);
+    while (agreed_count < std::min(output.token_ids_size(), expected.size()) &&
+           output.token_ids(agreed_count) == expected[agreed_count]) {
+      ++agreed_count;
+    }
+    if (agreed_count < output.token_ids_size()) context.TryCancel();
+  }
+  const absl::Status status = FromGrpc(reader->Finish());
+  if (agreed_count == output.token_ids_size()) RETURN_IF_ERROR(status);
+  return whole;
+}
+
+std::string TokenDifference(const Receipt& receipt, const v1::Output& output) {
+  const auto& claimed = receipt.generation.expected_token_ids();
+  const auto& chosen = output.token_ids();
+  const auto [ours, theirs] = std::ranges::mismatch(chosen, claimed);
+  if (ours == chosen.end() && theirs == claimed.end()) return "";
+  return fmt::format(
+      "\n  token_ids[{}] is the first that the model would not have chosen: the receipt has {}, "
+      "the model {}",
+      ours - chosen.begin(), theirs == claimed.end() ? "ended" : std::to_string(*theirs),
+      ours == chosen.end() ? "has ended" : fmt::format("chooses {}", *ours));
+}
+
+std::string FieldDifference(const char* name, const json::object& claimed,
+                            const json::object& replayed) {
+  const json::value* theirs = Find(claimed, name);
+  const json::value* ours = Find(replayed, name);
+  if (theirs == nullptr && ours == nullptr) return "";
+  if (theirs != nullptr && ours != nullptr && AreEqual(*theirs, *ours)) return "";
+  std::string difference = fmt::format("\n  {}: the receipt has {}, the model gives {}", name,
+                                       Shown(claimed, name), Shown(replayed, name));
+  if (theirs != nullptr && ours != nullptr && theirs->is_string()) {
+    const std::string_view text = StringOf(*theirs);
+    const auto offset = std::ranges::mismatch(text, StringOf(*ours)).in1 - text.begin();
+    difference += fmt::format("; they part at byte {}", offset);
+  }
+  return difference;
+}
+
+absl::StatusOr<Verdict> Judge(Stub& service, const Receipt& receipt) {
+  grpc::ClientContext context;
+  v1::GetModelInfoResponse info;
+  RETURN_IF_ERROR(FromGrpc(service.GetModelInfo(&context, {}, &info)));
+  if (StringOf(receipt.fields.at("fingerprint")) != info.fingerprint()) {
+    return WrongModel(receipt, info);
+  }
+  const absl::StatusOr<v1::GenerateStreamResponse> replay = Replay(service, receipt.generation);
+  if (!replay.ok()) {
+    return Verdict{"NOT VERIFIED", fmt::format("the replay failed: {}", Message(replay.status()))};
+  }
+  std::string differences = TokenDifference(receipt, replay->output());
+  if (differences.empty()) {
+    const json::object replayed =
+        compute::MakeReceipt(receipt.generation, replay->output(), replay->summary());
+    for (const char* name : kCheckedFields) {
+      differences += FieldDifference(name, receipt.fields, replayed);
+    }
+  }
+  if (differences.empty()) {
+    return Verdict{"verified",
+                   fmt::format("{} tokens, {}, digest {}", replay->output().token_ids_size(),
+                               compute::NameOf(replay->summary().finish_reason()),
+                               replay->summary().digest())};
+  }
+  if (!IsExact(receipt.precision)) {
+    differences += fmt::format("\n  {} is not an exact mode, so a true receipt may differ too",
+                               receipt.precision);
+  }
+  return Verdict{"WRONG ANSWER", "the model is the receipt's, but the output is not" + differences};
+}
+
+}  // namespace
+
+VerifyCommand::VerifyCommand(Command& command) : command_(command) {
+  compute::AddModelFlag(command, host_.compute);
+  command.RequireOne({"--model"});
+  command.AddText(
+      {"FILE", "FILE", "Receipts, as `generate --json` prints them; - is standard input"}, file_);
+  AddHostFlags(command, host_);
+}
+
+int VerifyCommand::Run() const {
+  SetUpLogs(LogStyle::kCommand);
+  return Conclude(Verify());
+}
+
+HostOptions VerifyCommand::OptionsFor(const Receipt& receipt) const {
+  HostOptions options = host_;
+  compute::EngineOptions& engine = options.compute.engine;
+  if (!compute::NamesArithmetic(receipt.precision, receipt.kv_type)) return options;
+  if (!command_.IsTyped("--precision")) engine.precision = receipt.precision;
+  if (!command_.IsTyped("--kv-type")) engine.kv_type = receipt.kv_type;
+  if (!command_.IsTyped("--margin")) engine.margin = receipt.margin;
+  return options;
+}
+
+absl::Status VerifyCommand::Verify() const {
+  if (file_.empty()) return InvalidArgument("FILE is missing: name a file of receipts");
+  ASSIGN_OR_RETURN(const std::vector<Receipt> receipts, ReadReceipts(file_));
+  const auto arithmetic = [](const HostOptions& options) {
+    const compute::EngineOptions& engine = options.compute.engine;
+    return std::tuple(engine.precision, engine.kv_type, engine.margin);
+  };
+  std::unique_ptr<Host> host;
+  HostOptions hosted;
+  int failure_count = 0;
+  for (const Receipt& receipt : receipts) {
+    if (const HostOptions options = OptionsFor(receipt);
+        host == nullptr || arithmetic(options) != arithmetic(hosted)) {
+      host = nullptr;  // First, so that two models never share the memory.
+      hosted = options;
+      ASSIGN_OR_RETURN(host, Host::Start(hosted));
+    }
+    Stub service(host->server().InProcessChannel());
+    ASSIGN_OR_RETURN(const Verdict verdict, Judge(service, receipt));
+    if (verdict.word != "verified") ++failure_count;
+    const std::string id =
+        Find(receipt.fields, "id") != nullptr ? ", id " + Shown(receipt.fields, "id") : "";
+    RETURN_IF_ERROR(
+        Print(fmt::format("{}{}: {}: {}\n", receipt.place, id, verdict.word, verdict.details)));
+  }
+  if (failure_count == 0) return absl::OkStatus();
+  return Error(absl::StatusCode::kAborted, "{} of {} receipts did not verify", failure_count,
+               receipts.size());
+}
+
+}  // namespace lockstep
