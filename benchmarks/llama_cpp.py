@@ -21,10 +21,10 @@ def _run(*command: str | Path) -> str:
 class LlamaCpp:
     """Keeps its source, its build and its GGUF files in `cache`."""
 
-    def __init__(self, cache: Path, llama_bench: Path | None) -> None:
+    def __init__(self, cache: Path, llama_bench: Path | None = None) -> None:
         self._cache = cache
         self._source = self._fetch()
-        self._llama_bench = llama_bench or self._build()
+        self._llama_bench = llama_bench
 
     def _fetch(self) -> Path:
         name = f"llama_cpp_python-{PACKAGE_VERSION}"
@@ -37,17 +37,20 @@ class LlamaCpp:
             unpacked.touch()
         return self._cache / name / "vendor" / "llama.cpp"
 
-    def _build(self) -> Path:
-        print("Building llama.cpp; the first time takes 5 to 15 minutes", file=sys.stderr)
-        build = self._cache / "llama-build"
-        options = ["-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON"]
+    def build(self, program: str, device: str = "cpu") -> Path:
+        """`program` is llama-bench or llama-server, and `device` cpu or cuda."""
+        print(f"Building {program}; the first time takes 5 to 15 minutes", file=sys.stderr)
+        build = self._cache / ("llama-build" if device == "cpu" else f"llama-build-{device}")
+        options = ["-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", "-DLLAMA_BUILD_SERVER=ON"]
         options += [
             f"-DLLAMA_{part}=OFF"
-            for part in ("BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_SERVER", "OPENSSL")
+            for part in ("BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_UI", "USE_PREBUILT_UI", "OPENSSL")
         ]
+        if device == "cuda":
+            options.append("-DGGML_CUDA=ON")
         _run("cmake", "-S", self._source, "-B", build, "-G", "Ninja", *options)
-        _run("cmake", "--build", build, "--target", "llama-bench")
-        return build / "bin" / "llama-bench"
+        _run("cmake", "--build", build, "--target", program)
+        return build / "bin" / program
 
     def convert(self, model: Path, weight_type: str) -> Path:
         """The name of `model`'s folder must tell it from others, as a snapshot's commit does."""
@@ -60,6 +63,7 @@ class LlamaCpp:
         return gguf
 
     def measure(self, gguf: Path, thread_count: int) -> Speeds:
+        self._llama_bench = self._llama_bench or self.build("llama-bench")
         options = {"-t": thread_count, "-p": PREFILL_TOKEN_COUNT, "-n": DECODE_TOKEN_COUNT}
         options |= {"-fa": 1, "-ngl": 0, "-r": 1}
         words = [str(word) for option in options.items() for word in option]

@@ -1,0 +1,1 @@
+"""Repeats two studies of how greedy decoding changes with batch size, threads and precision."""
