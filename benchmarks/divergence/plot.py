@@ -118,7 +118,9 @@ def _draw(panel: Panel) -> list[str]:
         parts += [_line([(0, y), (WIDTH, y)], "#ddd", 1), _text(-6, y + 4, f"{tick:g}", "end")]
     for index, (name, points) in enumerate(panel.lines.items()):
         colour, y = COLOURS[index % len(COLOURS)], LEGEND_TOP - TOP + index * LINE_HEIGHT
-        parts.append(_line([panel.place(*point) for point in points], colour))
+        # Wider by each equal line that will be drawn over it.
+        width = 2 + 4 * list(panel.lines.values())[index + 1 :].count(points)
+        parts.append(_line([panel.place(*point) for point in points], colour, width))
         parts += [_line([(0, y - 4), (16, y - 4)], colour), _text(22, y, name, "start")]
     return parts
 

@@ -32,7 +32,7 @@ def _decode(model: Any, prompts: list[list[int]], max_token_count: int) -> list[
                 tokens,
                 attention_mask=mask,
                 position_ids=positions,
-                past_key_values=cache,
+                cache=cache,
                 logits_to_keep=1,
             )
             .logits[:, -1]
