@@ -1,0 +1,1 @@
+"""Decode speed, throughput and latency of the services, beside llama-server."""
