@@ -168,8 +168,8 @@ def report(case: Case, rounds: Rounds) -> None:
     bandwidth = median(rounds.read_bytes_per_second)
     percent = 100 * read / bandwidth
     verdict(
-        f"{WHOLE_HEAD}: decode reads {case.token_read_bytes / 1e6:.0f} MB a token at {read / 1e9:.1f} "
-        f"GB/s, {percent:.0f}% of the measured {bandwidth / 1e9:.1f} GB/s; "
+        f"{WHOLE_HEAD}: decode reads {case.token_read_bytes / 1e6:.0f} MB a token at "
+        f"{read / 1e9:.1f} GB/s, {percent:.0f}% of the measured {bandwidth / 1e9:.1f} GB/s; "
         f"target {case.bandwidth_target_percent}%",
         percent >= case.bandwidth_target_percent,
     )

@@ -43,6 +43,7 @@ def measure(lockstep: Path, model: Path, flags: list[str], thread_count: int) ->
         batch.write_text("".join(f"{json.dumps(line)}\n" for line in (prefill, prefill, decode)))
         command = [str(lockstep), "generate", "--model", str(model), "--batch", str(batch)]
         command += [*flags, "--max-batch", "1", "--threads", str(thread_count)]
+        command += ["--no-drafts", "--no-prefix-cache"]  # Every token is to be computed, singly.
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             replies, peak_bytes = [], 0
             for line in process.stdout or []:

@@ -10,7 +10,6 @@
 #include "cli/output.h"
 #include "cli/request_json.h"
 #include "common/rpc/grpc_status.h"
-#include "compute_service/server/receipt.h"
 
 namespace lockstep {
 namespace {
@@ -39,13 +38,8 @@ absl::Status ReadLine(std::string_view text, const json::object& defaults, Line&
 std::string Render(const Line& line) {
   json::object printed;
   printed["id"] = line.id;
-  if (line.status->ok()) {
-    const json::object receipt = compute::MakeReceipt(
-        line.call.generation(), line.response.output(), line.response.summary());
-    printed.insert(receipt.begin(), receipt.end());
-  } else {
-    printed["error"] = WireMessage(At(fmt::format("line {}", line.number), *line.status));
-  }
+  if (line.status->ok()) return ReceiptLines(printed, line.call.generation(), line.response);
+  printed["error"] = WireMessage(At(fmt::format("line {}", line.number), *line.status));
   return WriteJson(printed) + '\n';
 }
 
@@ -68,14 +62,17 @@ class Window {
       line.status = std::move(status);
       return;
     }
+    // Each sample takes a place in the server's queue.
+    const size_t count = std::max(1, line.call.generation().n());
     std::unique_lock lock(mutex_);
-    ++call_count_;
+    changed_.wait(lock, [&] { return call_count_ == 0 || call_count_ + count <= max_call_count_; });
+    call_count_ += count;
     lock.unlock();
     service_.async()->Generate(&line.context, &line.call, &line.response,
-                               [this, &line](const grpc::Status& status) {
+                               [this, &line, count](const grpc::Status& status) {
                                  const std::scoped_lock ending(mutex_);
                                  line.status = FromGrpc(status);
-                                 --call_count_;
+                                 call_count_ -= count;
                                  changed_.notify_one();
                                });
   }

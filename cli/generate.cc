@@ -12,7 +12,6 @@
 #include "common/rpc/grpc_status.h"
 #include "common/rpc/program.h"
 #include "compute_service/numerics/sampling.h"
-#include "compute_service/server/receipt.h"
 #include "grammar_service/frontend/compile.h"
 
 namespace lockstep {
@@ -21,6 +20,7 @@ namespace {
 namespace v1 = compute::v1;
 using Stub = v1::ComputeService::Stub;
 
+constexpr char kServerGroup[] = "With --server";
 constexpr std::chrono::seconds kFirstAnswerTimeout{10};
 
 // The first call, which also finds out soon whether anybody answers.
@@ -30,6 +30,7 @@ absl::StatusOr<v1::Plan> FetchPlan(Stub& service) {
   v1::GetModelInfoResponse info;
   const grpc::Status status = service.GetModelInfo(&context, {}, &info);
   if (status.ok()) return info.plan();
+  if (status.error_code() == grpc::UNAUTHENTICATED) return At("--token-file", FromGrpc(status));
   if (status.error_code() == grpc::UNIMPLEMENTED) return Unavailable("it is no compute service");
   return Unavailable("the compute service is unavailable: {}", status.error_message());
 }
@@ -40,9 +41,7 @@ absl::Status PrintReceipt(Stub& service, const json::object& request) {
   grpc::ClientContext context;
   v1::GenerateResponse response;
   RETURN_IF_ERROR(FromGrpc(service.Generate(&context, call, &response)));
-  const json::object line =
-      compute::MakeReceipt(call.generation(), response.output(), response.summary());
-  return Print(WriteJson(line) + '\n');
+  return Print(ReceiptLines({}, call.generation(), response));
 }
 
 std::string Describe(const v1::Summary& summary) {
@@ -139,7 +138,7 @@ GenerateCommand::GenerateCommand(Command& command) : command_(command) {
 
   command.BeginGroup("Sampling");
   command.AddNumber({"--max-tokens", "N", "The budget; by default, what the context leaves"},
-                    max_token_count_, 1);
+                    max_token_count_, 0);
   command.AddNumber({"--max-reasoning-tokens", "N", "Close a model's thinking after this many"},
                     max_reasoning_token_count_, 0);
   command.AddSwitch({"--no-forced-end", "", "Let the budget cut a constrained text short"},
@@ -156,9 +155,25 @@ GenerateCommand::GenerateCommand(Command& command) : command_(command) {
                   Command::Repeat::kFlag, stop_strings_);
   command.AddNumber({"--logprobs", "N", "With --json: the best tokens of each step"},
                     top_logprob_count_, 0, compute::kMaxTopLogprobCount);
+  command.AddNumber({"--min-tokens", "N", "Let nothing end the output before this many"},
+                    min_token_count_, 0);
+  command.AddNumber({"--presence-penalty", "X", "Lower each token that has been generated"},
+                    presence_penalty_, -2.0, 2.0);
+  command.AddNumber({"--frequency-penalty", "X", "Likewise, for each time that it has"},
+                    frequency_penalty_, -2.0, 2.0);
+  command.AddNumber({"--repetition-penalty", "X", "Shrink those and the prompt's by this factor"},
+                    repetition_penalty_, 0.01, 100.0);
+  command.AddNumber({"--samples", "N", "With --json: outputs for each prompt"}, sample_count_, 1);
+  command.AddNumber(
+      {"--prompt-logprobs", "N", "With --json: score the prompt, with its best tokens"},
+      prompt_logprob_count_, 0, compute::kMaxTopLogprobCount);
+  command.AddSwitch({"--choice-probabilities", "", "With --json: that of each --choice"},
+                    scores_choices_);
 
   constraint_.AddTo(command);
   command.AllowOne(ConstraintFlags::Names());
+  command.BeginGroup(kServerGroup);
+  AddSecurityFlags(command, channel_.security);
   AddHostFlags(command, host_);
 }
 
@@ -176,8 +191,20 @@ absl::Status GenerateCommand::CheckUsage() const {
   }
   if (is_raw_ && command_.IsTyped("--system"))
     return InvalidArgument("--system cannot be used with --raw");
-  if (prompt_ && command_.IsTyped("--logprobs") && !prints_json_) {
-    return InvalidArgument("--logprobs needs --json");
+  if (const std::optional<std::string> flag = command_.FindTyped(kServerGroup);
+      flag && IsHosting()) {
+    return InvalidArgument("{} needs --server", *flag);
+  }
+  for (const char* flag :
+       {"--logprobs", "--samples", "--prompt-logprobs", "--choice-probabilities"}) {
+    if (prompt_ && command_.IsTyped(flag) && !prints_json_)
+      return InvalidArgument("{} needs --json", flag);
+  }
+  if (prompt_ && command_.IsTyped("--choice-probabilities") && constraint_.choices.empty()) {
+    return InvalidArgument("--choice-probabilities needs --choice");
+  }
+  if (max_token_count_ == 0 && !prompt_logprob_count_) {
+    return InvalidArgument("--max-tokens 0 needs --prompt-logprobs");
   }
   RETURN_IF_ERROR(At("--prompt", CheckUtf8(prompt_.value_or(""))));
   RETURN_IF_ERROR(At("--system", CheckUtf8(system_.value_or(""))));
@@ -208,6 +235,13 @@ absl::StatusOr<json::object> GenerateCommand::ReadDefaults() const {
   add("min_p", min_p_);
   add("seed", seed_);
   add("logprobs", top_logprob_count_);
+  add("min_tokens", min_token_count_);
+  add("presence_penalty", presence_penalty_);
+  add("frequency_penalty", frequency_penalty_);
+  add("repetition_penalty", repetition_penalty_);
+  add("prompt_logprobs", prompt_logprob_count_);
+  if (prints_json_ || !prompt_) add("n", sample_count_);
+  if (scores_choices_) defaults["choice_probabilities"] = true;
   if (is_raw_) defaults["raw"] = true;
   if (hides_schema_) defaults["hide_schema"] = true;
   if (forces_no_end_) defaults["no_forced_end"] = true;
@@ -233,7 +267,7 @@ absl::StatusOr<int> GenerateCommand::Generate() const {
     ASSIGN_OR_RETURN(host, Host::Start(host_));
     channel = host->server().InProcessChannel();
   } else {
-    ASSIGN_OR_RETURN(channel, At("--server", Connect(server_)));
+    ASSIGN_OR_RETURN(channel, At("--server", Connect(server_, channel_)));
   }
   Stub service(channel);
   ASSIGN_OR_RETURN(const v1::Plan plan,

@@ -10,6 +10,7 @@
 #include "cli/constraint_flags.h"
 #include "cli/host.h"
 #include "common/base/json.h"
+#include "common/rpc/channel.h"
 
 namespace lockstep {
 
@@ -32,6 +33,7 @@ class GenerateCommand {
   const Command& command_;
   HostOptions host_;
   std::string server_;
+  ChannelOptions channel_;
   ConstraintFlags constraint_;
 
   std::optional<std::string> prompt_;
@@ -41,6 +43,7 @@ class GenerateCommand {
   bool hides_schema_ = false;
   bool forces_no_end_ = false;
   bool prints_json_ = false;
+  bool scores_choices_ = false;
 
   std::optional<int> max_token_count_;
   std::optional<int> max_reasoning_token_count_;
@@ -51,6 +54,12 @@ class GenerateCommand {
   std::optional<uint64_t> seed_;
   std::optional<int> top_logprob_count_;
   std::vector<std::string> stop_strings_;
+  std::optional<int> min_token_count_;
+  std::optional<double> presence_penalty_;
+  std::optional<double> frequency_penalty_;
+  std::optional<double> repetition_penalty_;
+  std::optional<int> sample_count_;
+  std::optional<int> prompt_logprob_count_;
 };
 
 }  // namespace lockstep

@@ -20,7 +20,8 @@ absl::StatusOr<std::unique_ptr<Host>> Host::Start(const HostOptions& options) {
   host->compute_ = std::move(created);
   ASSIGN_OR_RETURN(host->server_,
                    Server::Start(options.server, {&compute, host->grammar_.get()}, host->metrics_));
-  RETURN_IF_ERROR(compute.Load(options.compute, {.channel = host->server_->InProcessChannel()}));
+  RETURN_IF_ERROR(compute.Load(
+      options.compute, {.channel = host->server_->InProcessChannel(), .is_in_process = true}));
   return host;
 }
 

@@ -86,7 +86,7 @@ class ServeCommand {
   }
 
   int Run() const {
-    SetUpLogs(LogStyle::kServer);
+    SetUpLogs(options_.server.log_style());
     const absl::StatusOr<std::unique_ptr<Host>> host = Host::Start(options_);
     if (host.ok()) (*host)->server().Serve();
     return Conclude(host.status());

@@ -47,6 +47,8 @@ absl::Status ReadFields(Receipt& receipt) {
   ASSIGN_OR_RETURN(const auto seed, Required<uint64_t>(fields, "seed"));
   ASSIGN_OR_RETURN(const int budget, Required<int>(fields, "max_tokens"));
   ASSIGN_OR_RETURN(const auto tokens, Required<std::vector<int>>(fields, "token_ids"));
+  if (generation.has_n())
+    return InvalidArgument("request: a receipt is of one sample, and has no n");
   if (!generation.has_seed()) generation.set_seed(seed);
   if (!generation.has_max_tokens()) generation.set_max_tokens(budget);
   generation.mutable_expected_token_ids()->Add(tokens.begin(), tokens.end());

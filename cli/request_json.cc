@@ -7,6 +7,8 @@
 
 #include "cli/json_fields.h"
 #include "common/base/json_access.h"
+#include "common/rpc/flags.h"
+#include "compute_service/server/receipt.h"
 #include "grammar_service/server/translate.h"
 
 namespace lockstep {
@@ -40,7 +42,18 @@ constexpr auto kFieldNames = std::to_array<std::string_view>({"prompt",
                                                               "stop",
                                                               "logprobs",
                                                               "no_forced_end",
-                                                              "max_reasoning_tokens"});
+                                                              "max_reasoning_tokens",
+                                                              "min_tokens",
+                                                              "stop_token_ids",
+                                                              "logit_bias",
+                                                              "presence_penalty",
+                                                              "frequency_penalty",
+                                                              "repetition_penalty",
+                                                              "n",
+                                                              "sample_index",
+                                                              "prompt_logprobs",
+                                                              "choice_probabilities",
+                                                              "cache_salt"});
 
 absl::Status RefuseFields(const json::object& request, std::initializer_list<const char*> names,
                           std::string_view reason) {
@@ -148,7 +161,41 @@ absl::Status ReadPrompt(const json::object& request, v1::Prompt& prompt) {
   });
 }
 
+absl::Status ReadBiases(const json::value& biases, v1::Generation& out) {
+  if (!biases.is_object()) return Expected("an object such as {\"42\": -100}", biases);
+  for (const auto& member : biases.get_object()) {
+    ASSIGN_OR_RETURN(const int token, ParseNumber(std::string_view(member.key()), 0, INT32_MAX));
+    ASSIGN_OR_RETURN((*out.mutable_logit_bias())[token], As<float>(member.value()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadTokenRules(const json::object& request, v1::Generation& out) {
+  RETURN_IF_ERROR(Read<int>(request, "min_tokens", [&](int n) { out.set_min_tokens(n); }));
+  RETURN_IF_ERROR(
+      Read<float>(request, "presence_penalty", [&](float x) { out.set_presence_penalty(x); }));
+  RETURN_IF_ERROR(
+      Read<float>(request, "frequency_penalty", [&](float x) { out.set_frequency_penalty(x); }));
+  RETURN_IF_ERROR(
+      Read<float>(request, "repetition_penalty", [&](float x) { out.set_repetition_penalty(x); }));
+  if (const json::value* biases = Find(request, "logit_bias")) {
+    RETURN_IF_ERROR(At("logit_bias", ReadBiases(*biases, out)));
+  }
+  return Read<std::vector<int>>(request, "stop_token_ids", [&](const std::vector<int>& ids) {
+    out.mutable_stop_token_ids()->Add(ids.begin(), ids.end());
+  });
+}
+
 absl::Status ReadSettings(const json::object& request, v1::Generation& out) {
+  RETURN_IF_ERROR(ReadTokenRules(request, out));
+  RETURN_IF_ERROR(Read<int>(request, "n", [&](int n) { out.set_n(n); }));
+  RETURN_IF_ERROR(
+      Read<uint32_t>(request, "sample_index", [&](uint32_t n) { out.set_sample_index(n); }));
+  RETURN_IF_ERROR(
+      Read<int>(request, "prompt_logprobs", [&](int n) { out.set_prompt_logprobs(n); }));
+  RETURN_IF_ERROR(Read<bool>(request, "choice_probabilities",
+                             [&](bool on) { out.set_choice_probabilities(on); }));
+  RETURN_IF_ERROR(ReadInto(request, "cache_salt", *out.mutable_cache_salt()));
   RETURN_IF_ERROR(Read<int>(request, "max_tokens", [&](int n) { out.set_max_tokens(n); }));
   RETURN_IF_ERROR(
       Read<int>(request, "max_reasoning_tokens", [&](int n) { out.set_max_reasoning_tokens(n); }));
@@ -217,6 +264,8 @@ json::object WithDefaults(const json::object& line, const json::object& defaults
     inherit({"any_key_order", "lenient", "hide_schema"});
   }
   if (request.contains("grammar")) inherit({"no_forced_end"});
+  if (KindName(request) == grammar::NameOf(ConstraintKind::kChoice))
+    inherit({"choice_probabilities"});
   if (request.contains("prompt")) inherit({"raw"});
   const json::value* messages = Find(request, "messages");
   const auto is_system = [](const json::value& turn) { return Member(turn, "role") == "system"; };
@@ -225,7 +274,8 @@ json::object WithDefaults(const json::object& line, const json::object& defaults
     inherit({"system"});
   }
   inherit({"max_tokens", "max_reasoning_tokens", "temperature", "top_k", "top_p", "min_p", "seed",
-           "stop", "logprobs"});
+           "stop", "logprobs", "min_tokens", "presence_penalty", "frequency_penalty",
+           "repetition_penalty", "n", "prompt_logprobs"});
   return request;
 }
 
@@ -254,6 +304,20 @@ absl::StatusOr<v1::Generation> ReadRequest(const json::object& request) {
   }
   RETURN_IF_ERROR(ReadSettings(request, generation));
   return generation;
+}
+
+std::string ReceiptLines(const json::object& start, const v1::Generation& generation,
+                         const v1::GenerateResponse& response) {
+  const auto line_of = [&](const auto& sample) {
+    json::object line = start;
+    const json::object receipt =
+        compute::MakeReceipt(generation, sample.output(), sample.summary());
+    line.insert(receipt.begin(), receipt.end());
+    return WriteJson(line) + '\n';
+  };
+  std::string lines = line_of(response);
+  for (const v1::Sample& sample : response.further_samples()) lines += line_of(sample);
+  return lines;
 }
 
 }  // namespace lockstep

@@ -22,4 +22,8 @@ json::object WithDefaults(const json::object& line, const json::object& defaults
 // An unknown field, or a value of the wrong type, is refused by name.
 absl::StatusOr<compute::v1::Generation> ReadRequest(const json::object& request);
 
+// A line for each sample: the members of `start`, and then its receipt.
+std::string ReceiptLines(const json::object& start, const compute::v1::Generation& generation,
+                         const compute::v1::GenerateResponse& response);
+
 }  // namespace lockstep

@@ -17,10 +17,21 @@ namespace v1 = compute::v1;
 using Stub = v1::ComputeService::Stub;
 
 // All that a replay must give again. Times and counts of work may differ.
-constexpr std::array kCheckedFields = {
-    "text",     "reasoning",    "finish_reason",      "digest",
-    "seed",     "max_tokens",   "prompt_token_count", "reasoning_token_count",
-    "logprobs", "top_logprobs", "forced_token_count", "left_out"};
+constexpr std::array kCheckedFields = {"text",
+                                       "reasoning",
+                                       "finish_reason",
+                                       "digest",
+                                       "seed",
+                                       "max_tokens",
+                                       "prompt_token_count",
+                                       "reasoning_token_count",
+                                       "logprobs",
+                                       "top_logprobs",
+                                       "forced_token_count",
+                                       "left_out",
+                                       "prompt_logprobs",
+                                       "prompt_top_logprobs",
+                                       "choice_probabilities"};
 
 struct Verdict {
   std::string_view word;

@@ -1,5 +1,10 @@
 lockstep_library(numerics numerics lockstep_tokens)
 lockstep_library(cpu backend/cpu lockstep_numerics PkgConfig::hwy)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  # Highway marks its functions so, and g++ cannot inline them into implicit constructors, which
+  # are not marked. No instruction of that extension is emitted.
+  set_source_files_properties(backend/cpu/kernels.cc PROPERTIES COMPILE_OPTIONS -march=armv8-a+crypto)
+endif()
 add_subdirectory(backend/cuda)
 lockstep_library(self_test backend/self_test lockstep_cpu)
 # A program of the tests may ask for the emulator in place of the GPU.

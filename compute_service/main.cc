@@ -1,5 +1,6 @@
 // lockstep-compute: the compute service on its own.
 
+#include "common/rpc/channel.h"
 #include "common/rpc/program.h"
 #include "common/rpc/server.h"
 #include "compute_service/server/service.h"
@@ -8,8 +9,10 @@ namespace lockstep::compute {
 namespace {
 
 absl::Status Serve(const ServerOptions& server_options, const ServiceOptions& service_options,
-                   const std::string& grammar_target) {
-  ASSIGN_OR_RETURN(const auto channel, At("--grammar-service", Connect(grammar_target)));
+                   const std::string& grammar_target, const ClientSecurity& grammar_security) {
+  // That leaves most of the timeout for moving to another replica.
+  const ChannelOptions options = {grammar_security, 0.3 * service_options.grammar_timeout_seconds};
+  ASSIGN_OR_RETURN(const auto channel, At("--grammar-service", Connect(grammar_target, options)));
   Metrics metrics;
   const std::unique_ptr<Service> service = Service::Create(metrics);
   ASSIGN_OR_RETURN(const auto server, Server::Start(server_options, {service.get()}, metrics));
@@ -24,6 +27,7 @@ int Main(int argument_count, const char* const* arguments) {
   ServerOptions server_options = {.listen_address = kDefaultAddress};
   ServiceOptions service_options;
   std::string grammar_target;
+  ClientSecurity grammar_security = {.flag_prefix = "grammar-"};
   Command command("lockstep-compute", "Serves a language model, with masks from lockstep-grammar.");
   AddModelFlag(command, service_options);
   command.RequireOne({"--model"});
@@ -31,11 +35,13 @@ int Main(int argument_count, const char* const* arguments) {
                   grammar_target);
   command.RequireOne({"--grammar-service"});
   AddServerFlags(command, server_options);
+  command.BeginGroup("To the grammar service");
+  AddSecurityFlags(command, grammar_security);
   command.BeginGroup("Engine");
   AddEngineFlags(command, service_options);
   if (const auto exit_status = command.Parse(argument_count, arguments)) return *exit_status;
-  SetUpLogs(LogStyle::kServer);
-  return Conclude(Serve(server_options, service_options, grammar_target));
+  SetUpLogs(server_options.log_style());
+  return Conclude(Serve(server_options, service_options, grammar_target, grammar_security));
 }
 
 }  // namespace

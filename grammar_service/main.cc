@@ -24,7 +24,7 @@ int Main(int argument_count, const char* const* arguments) {
   command.BeginGroup("Limits");
   AddServiceFlags(command, service_options);
   if (const auto exit_status = command.Parse(argument_count, arguments)) return *exit_status;
-  SetUpLogs(LogStyle::kServer);
+  SetUpLogs(server_options.log_style());
   return Conclude(Serve(server_options, service_options));
 }
 

@@ -125,6 +125,7 @@ class Lockstep:
         more_flags: list[str],
     ) -> Run:
         flags = ["--device", workload.device, "--precision", mode.precision, *more_flags]
+        flags += ["--no-drafts", "--no-prefix-cache"]  # So that a pass has the batch's size.
         flags += ["--max-tokens", str(workload.max_token_count)]
         flags += ["--max-batch", str(configuration.batch_size)]
         flags += ["--threads", str(configuration.thread_count)]

@@ -51,7 +51,9 @@ absl::Status MeasureSpeed(Precision precision, double bandwidth) {
                                  .precision = std::string(NameOf(precision)),
                                  .max_batch_count = 64,
                                  .kv_token_count = 64 * 1024,
-                                 .context_token_count = 4096};
+                                 .context_token_count = 4096,
+                                 .no_drafts = true,
+                                 .no_prefix_cache = true};
   ASSIGN_OR_RETURN(const auto engine,
                    Engine::Create(model.checkpoint(), model.vocabulary(), options));
   RETURN_IF_ERROR(

@@ -18,16 +18,17 @@ Gate::Gate(int max_count, std::string noun, std::string flag)
       flag_(std::move(flag)),
       state_(std::make_shared<State>()) {}
 
-absl::StatusOr<Gate::Ticket> Gate::Enter() {
+absl::StatusOr<Gate::Ticket> Gate::Enter(int count) {
   const std::scoped_lock lock(state_->mutex);
   if (state_->is_draining) return Unavailable("shutting down, and taking no new {}", noun_);
-  if (state_->running_count >= max_count_) {
+  if (state_->running_count + count > max_count_) {
     return ResourceExhausted("already at the limit of {} {} (see {})", max_count_, noun_, flag_);
   }
-  ++state_->running_count;
-  return Ticket(state_.get(), [state = state_](const void*) {
+  state_->running_count += count;
+  return Ticket(state_.get(), [state = state_, count](const void*) {
     const std::scoped_lock leaving(state->mutex);
-    if (--state->running_count == 0) state->emptied.notify_all();
+    state->running_count -= count;
+    if (state->running_count == 0) state->emptied.notify_all();
   });
 }
 

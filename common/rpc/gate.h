@@ -25,7 +25,7 @@ class Gate {
   Gate(int max_count, std::string noun, std::string flag);
 
   // RESOURCE_EXHAUSTED at the limit, and UNAVAILABLE once a drain has begun.
-  absl::StatusOr<Ticket> Enter();
+  absl::StatusOr<Ticket> Enter(int count = 1);
 
   // Admits nothing more. Returns whether the running work ended before the deadline.
   bool Drain(std::chrono::steady_clock::time_point deadline);

@@ -1,7 +1,6 @@
 #include "common/rpc/program.h"
 
 #include <malloc.h>
-#include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 
@@ -14,13 +13,6 @@
 namespace lockstep {
 
 std::string_view Version() { return LOCKSTEP_VERSION; }
-
-void SetUpLogs(LogStyle style) {
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("lockstep"));
-  const bool is_server = style == LogStyle::kServer;
-  spdlog::set_pattern(is_server ? "%Y-%m-%dT%H:%M:%S.%e%z %l: %v" : "%l: %v");
-  spdlog::set_level(is_server ? spdlog::level::info : spdlog::level::warn);
-}
 
 void FitHeapsToAddressLimit() {
 #ifdef M_ARENA_MAX
@@ -36,11 +28,12 @@ void FitHeapsToAddressLimit() {
 
 int Conclude(const absl::Status& status) {
   if (status.ok()) return kExitDone;
-  std::fputs(fmt::format("error: {}\n", Message(status)).c_str(), stderr);
+  spdlog::error("{}", Message(status));
   switch (status.code()) {
     case absl::StatusCode::kInvalidArgument:
     case absl::StatusCode::kNotFound:
     case absl::StatusCode::kPermissionDenied:
+    case absl::StatusCode::kUnauthenticated:
       return kExitBadInput;
     default:
       return kExitFailed;

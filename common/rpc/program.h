@@ -1,4 +1,4 @@
-// What the three programs share: version, logs, signals and exit statuses.
+// What the three programs share: version, signals and exit statuses.
 
 #pragma once
 
@@ -7,6 +7,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/status.h"
+#include "common/rpc/logs.h"
 
 namespace lockstep {
 
@@ -16,19 +17,11 @@ inline constexpr int kExitBadInput = 2;
 
 std::string_view Version();
 
-enum class LogStyle {
-  kCommand,  // Warnings and errors alone.
-  kServer,   // Progress too, with the time.
-};
-
-// Sends logs to standard error. Call it before anything logs.
-void SetUpLogs(LogStyle style);
-
 // glibc reserves 64 MiB of addresses for each of many heaps, which alone can use up `ulimit -v`.
 // Under such a limit, this has the threads share fewer heaps. Call it before any thread starts.
 void FitHeapsToAddressLimit();
 
-// Prints an error to standard error, and returns the exit status for it.
+// Logs an error, and returns the exit status for it.
 int Conclude(const absl::Status& status);
 
 // Calls `on_armed` once SIGTERM and SIGINT are caught, then waits for one. From then on they end

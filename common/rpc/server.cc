@@ -5,10 +5,10 @@
 #include <spdlog/spdlog.h>
 
 #include <condition_variable>
-#include <cstdlib>
 #include <mutex>
 
 #include "common/rpc/address.h"
+#include "common/rpc/channel.h"
 #include "common/rpc/program.h"
 #include "grpc/health/v1/health.grpc.pb.h"
 
@@ -20,12 +20,6 @@ constexpr int kPingIntervalMilliseconds = 30'000;
 constexpr int kPingTimeoutMilliseconds = 20'000;
 // After a drain, the last replies get this long to leave before connections close.
 constexpr std::chrono::milliseconds kFlushTime{250};
-
-grpc::ChannelArguments ClientArguments() {
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(-1);
-  return arguments;
-}
 
 // After a second without a call, gRPC 1.51's callback threads sleep for 100 ms, and a request or a
 // mask that comes then waits for them. Checking our own health keeps one awake. It also links in
@@ -56,12 +50,20 @@ void AddServerFlags(Command& command, ServerOptions& options) {
                     options.drain_seconds, 0.0, 86'400.0);
   command.AddNumber({"--max-request-bytes", "N", "The largest message that a client may send"},
                     options.max_request_size_bytes, 1024);
+  command.AddNumber(
+      {"--max-connection-seconds", "S", "Then have clients connect anew, and so find new replicas"},
+      options.max_connection_seconds, 1.0, 86'400.0);
+  command.AddSwitch({"--log-json", "", "Write each line of the log as JSON"}, options.logs_json);
+  AddSecurityFlags(command, options.security);
 }
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& options,
                                                       std::vector<HostedService*> services,
                                                       const Metrics& metrics) {
   std::unique_ptr<Server> server(new Server(options, std::move(services)));
+  ASSIGN_OR_RETURN(const auto credentials, CredentialsOf(options.security));
+  ASSIGN_OR_RETURN(server->tokens_, At("--token-file", Tokens::Read(options.security.token_file)));
+  for (HostedService* service : server->services_) service->tokens_ = server->tokens_;
   if (!options.metrics_address.empty()) {
     ASSIGN_OR_RETURN(server->metrics_endpoint_,
                      At("--metrics", MetricsEndpoint::Start(options.metrics_address, metrics)));
@@ -76,13 +78,18 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMilliseconds);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
-                             kPingIntervalMilliseconds / 3);
+                             kMinPingIntervalMilliseconds);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  if (options.max_connection_seconds) {
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
+                               static_cast<int>(1000 * *options.max_connection_seconds));
+  }
   builder.SetMaxReceiveMessageSize(options.max_request_size_bytes);
   for (HostedService* service : server->services_) builder.RegisterService(&service->handlers());
   Address address;
   if (!options.listen_address.empty()) {
     ASSIGN_OR_RETURN(address, At("--listen", Address::Parse(options.listen_address)));
-    builder.AddListeningPort(address.ToString(), grpc::InsecureServerCredentials(), &address.port);
+    builder.AddListeningPort(address.ToString(), credentials, &address.port);
   }
   server->server_ = builder.BuildAndStart();
   if (server->server_ == nullptr) {
@@ -107,7 +114,7 @@ Server::~Server() {
 }
 
 std::shared_ptr<grpc::Channel> Server::InProcessChannel() {
-  return server_->InProcessChannel(ClientArguments());
+  return ConnectInProcess(*server_, tokens_);
 }
 
 void Server::Serve() {
@@ -133,34 +140,21 @@ void Server::SetServing(bool is_serving) {
 
 void Server::ReportHealth() {
   const std::scoped_lock lock(health_mutex_);
-  const auto report = [&](const std::string& name, bool is_healthy) {
+  const auto report = [&](const std::string& name, bool status) {
     // gRPC tells its watchers of every call, even of one that changes nothing.
-    const bool status = is_serving_ && is_healthy;
     if (const auto last = reported_.find(name); last != reported_.end() && last->second == status)
       return;
     server_->GetHealthCheckService()->SetServingStatus(name, reported_[name] = status);
   };
-  report("", std::ranges::all_of(services_, &HostedService::is_healthy));
-  for (const HostedService* service : services_) report(service->name(), service->is_healthy());
-}
-
-absl::StatusOr<std::shared_ptr<grpc::Channel>> Connect(const std::string& target) {
-  grpc::ChannelArguments arguments = ClientArguments();
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kPingIntervalMilliseconds);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMilliseconds);
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  // The default backoff grows to two minutes, during which a restarted service goes unused.
-  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
-  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
-  // A proxy set for the web, as downloads may need, is no way to a service next door.
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, std::getenv("grpc_proxy") != nullptr ? 1 : 0);
-  const bool is_port = target.find_first_not_of("0123456789") == std::string::npos;
-  auto channel = grpc::CreateCustomChannel(is_port ? "127.0.0.1:" + target : target,
-                                           grpc::InsecureChannelCredentials(), arguments);
-  // A new channel is idle, unless gRPC could not read its target.
-  if (channel->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_IDLE) return channel;
-  return InvalidArgument("\"{}\" is not a gRPC target, such as HOST:PORT or dns:///HOST:PORT",
-                         target);
+  const bool is_live = std::ranges::all_of(services_, &HostedService::is_healthy);
+  if (const auto last = reported_.find("liveness");
+      !is_live && last != reported_.end() && last->second) {
+    spdlog::error("liveness fails: the device is lost, or no step has ended for --stall-seconds");
+  }
+  report("liveness", is_live);
+  report("", is_serving_ && is_live);
+  for (const HostedService* service : services_)
+    report(service->name(), is_serving_ && service->is_healthy());
 }
 
 }  // namespace lockstep

@@ -1,4 +1,5 @@
-// Hosts services over gRPC, with health, reflection, metrics and a drain. For one thread.
+// Hosts services over gRPC, with TLS, tokens, health, reflection, metrics and a drain. For one
+// thread.
 
 #pragma once
 
@@ -12,7 +13,9 @@
 
 #include "common/base/status.h"
 #include "common/rpc/flags.h"
+#include "common/rpc/logs.h"
 #include "common/rpc/metrics.h"
+#include "common/rpc/security.h"
 
 namespace grpc {
 class Channel;
@@ -30,10 +33,21 @@ class HostedService {
   virtual grpc::Service& handlers() = 0;
   // The name in its proto, by which health checks ask for it.
   virtual std::string name() const = 0;
-  // Asked about once a second, from any thread. False must be for good.
+  // Asked about once a second, from any thread. False means that it should be restarted.
   virtual bool is_healthy() const { return true; }
   // Refuses new work. Returns whether the running work ended before the deadline.
   virtual bool Drain(std::chrono::steady_clock::time_point deadline) = 0;
+
+ protected:
+  // Every handler calls this first.
+  absl::Status Authenticate(const grpc::CallbackServerContext& context) const {
+    return tokens_.Check(context);
+  }
+
+ private:
+  friend class Server;
+
+  Tokens tokens_;
 };
 
 struct ServerOptions {
@@ -41,9 +55,13 @@ struct ServerOptions {
   std::string metrics_address;  // Without one, metrics are not served.
   int max_request_size_bytes = 16 << 20;
   double drain_seconds = 30;
+  std::optional<double> max_connection_seconds;
+  bool logs_json = false;
+  ServerSecurity security;
+
+  LogStyle log_style() const { return logs_json ? LogStyle::kServerJson : LogStyle::kServer; }
 };
 
-// --listen, --metrics, --max-request-bytes and --drain-seconds.
 void AddServerFlags(Command& command, ServerOptions& options);
 
 class Server {
@@ -59,7 +77,8 @@ class Server {
 
   std::shared_ptr<grpc::Channel> InProcessChannel();
 
-  // Reports "serving" while the services are healthy. On SIGTERM or SIGINT it drains. A second
+  // Reports "serving" while the services are healthy, as "liveness" does from start to end.
+  // On SIGTERM or SIGINT it drains. A second
   // signal ends the process.
   void Serve();
 
@@ -71,6 +90,7 @@ class Server {
 
   const ServerOptions options_;
   const std::vector<HostedService*> services_;
+  Tokens tokens_;
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<MetricsEndpoint> metrics_endpoint_;
   std::mutex health_mutex_;  // Guards the next two.
@@ -78,8 +98,5 @@ class Server {
   std::map<std::string, bool> reported_;
   std::jthread waker_;
 };
-
-// A channel to any gRPC target. It connects when it is first used, and again after a break.
-absl::StatusOr<std::shared_ptr<grpc::Channel>> Connect(const std::string& target);
 
 }  // namespace lockstep

@@ -13,11 +13,14 @@ struct EngineCounters {
   int used_kv_block_count = 0;
   int kv_block_count = 0;
   int used_window_block_count = 0;
+  // How often a sequence was sent back to the queue, or first kept in it, for lack of pages.
   int64_t kv_cache_full_total = 0;
   int64_t preemption_total = 0;
   int64_t step_total = 0;
   double step_seconds_total = 0;
   double mask_wait_seconds_total = 0;  // The part of the steps spent waiting for a mask.
+  int64_t draft_token_total = 0;  // Guessed tokens that ran, and those of them that were taken.
+  int64_t accepted_token_total = 0;
   int64_t margin_fallback_total = 0;
   int64_t overflow_fallback_total = 0;
   std::array<int64_t, 3> head_row_totals = {};  // By HeadWay.

@@ -32,14 +32,16 @@ std::shared_ptr<const TokenMask> MaskOfUsedTokens(const Vocabulary& vocabulary) 
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(const std::filesystem::path& folder,
                                                        std::shared_ptr<const Vocabulary> vocabulary,
-                                                       const EngineOptions& options) {
+                                                       const EngineOptions& options,
+                                                       TextEncoder encode) {
   ASSIGN_OR_RETURN(const Checkpoint checkpoint, OpenCheckpoint(folder));
-  return Create(checkpoint, std::move(vocabulary), options);
+  return Create(checkpoint, std::move(vocabulary), options, std::move(encode));
 }
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(const Checkpoint& checkpoint,
                                                        std::shared_ptr<const Vocabulary> vocabulary,
-                                                       const EngineOptions& options) {
+                                                       const EngineOptions& options,
+                                                       TextEncoder encode) {
   ASSIGN_OR_RETURN(Plan plan, PlanForThisMachine(options, checkpoint));
   spdlog::info("running on {}", plan.DeviceName());
   for (const auto& [setting, reason] : plan.downgrades) spdlog::warn("{}", reason);
@@ -52,15 +54,17 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(const Checkpoint& checkpo
                       .parameter_count = checkpoint.parameter_count,
                       .weight_size_bytes = checkpoint.size_bytes};
   auto loop = std::make_unique<Loop>(plan, std::move(runner));
-  return std::unique_ptr<Engine>(
-      new Engine(std::move(plan), std::move(facts), std::move(vocabulary), std::move(loop)));
+  return std::unique_ptr<Engine>(new Engine(std::move(plan), std::move(facts),
+                                            std::move(vocabulary), std::move(encode),
+                                            std::move(loop)));
 }
 
 Engine::Engine(Plan plan, ModelFacts facts, std::shared_ptr<const Vocabulary> vocabulary,
-               std::unique_ptr<Loop> loop)
+               TextEncoder encode, std::unique_ptr<Loop> loop)
     : plan_(std::move(plan)),
       facts_(std::move(facts)),
       vocabulary_(std::move(vocabulary)),
+      encode_(std::move(encode)),
       free_mask_(MaskOfUsedTokens(*vocabulary_)),
       framing_(Framing::Create(*vocabulary_)),
       loop_(std::move(loop)) {}
@@ -69,6 +73,7 @@ Engine::~Engine() = default;
 
 absl::Status Engine::Check(const Request& request) const {
   return CheckRequest(request, {.token_count = facts_.token_count,
+                                .vocabulary_token_count = vocabulary_->token_count(),
                                 .context_token_count = plan_.context_token_count});
 }
 
@@ -89,14 +94,22 @@ absl::StatusOr<RequestId> Engine::Submit(Request request, std::shared_ptr<Listen
     }
   }
   const RequestId id = next_id_++;
-  RETURN_IF_ERROR(loop_->Add(std::make_unique<Sequence>(
-      id, std::move(request), std::move(reasoning), std::move(listener), vocabulary_, free_mask_)));
+  const Loop::Entry entry = request.is_admitted ? Loop::Entry::kAlways : Loop::Entry::kIfRoom;
+  std::optional<Drafter> drafter;
+  if (plan_.drafts)
+    drafter.emplace(*vocabulary_, request.masks ? encode_ : nullptr, request.prompt);
+  RETURN_IF_ERROR(loop_->Add(
+      std::make_unique<Sequence>(id, std::move(request), std::move(reasoning), std::move(drafter),
+                                 std::move(listener), vocabulary_, free_mask_),
+      entry));
   return id;
 }
 
 void Engine::Cancel(RequestId id) { loop_->Cancel(id); }
 
 absl::Status Engine::health() const { return loop_->health(); }
+
+double Engine::stalled_seconds() const { return loop_->stalled_seconds(); }
 
 EngineCounters Engine::counters() const { return loop_->counters(); }
 

@@ -12,6 +12,7 @@
 #include "common/base/status.h"
 #include "common/tokens/vocabulary.h"
 #include "compute_service/engine/counters.h"
+#include "compute_service/engine/drafter.h"
 #include "compute_service/engine/plan.h"
 #include "compute_service/engine/request.h"
 
@@ -31,13 +32,13 @@ class Loop;
 
 class Engine {
  public:
-  // Loads the checkpoint in `folder` and starts the thread.
+  // Loads the checkpoint in `folder` and starts the thread. `encode` serves drafts.
   static absl::StatusOr<std::unique_ptr<Engine>> Create(
       const std::filesystem::path& folder, std::shared_ptr<const Vocabulary> vocabulary,
-      const EngineOptions& options);
+      const EngineOptions& options, TextEncoder encode = nullptr);
   static absl::StatusOr<std::unique_ptr<Engine>> Create(
       const Checkpoint& checkpoint, std::shared_ptr<const Vocabulary> vocabulary,
-      const EngineOptions& options);
+      const EngineOptions& options, TextEncoder encode = nullptr);
 
   // Ends what is still running with UNAVAILABLE.
   ~Engine();
@@ -62,14 +63,17 @@ class Engine {
   EngineCounters counters() const;
   // Once the device is lost, the error with which every request ends from then on.
   absl::Status health() const;
+  // How long there has been work with no step ending; 0 without work. A wait for a mask is none.
+  double stalled_seconds() const;
 
  private:
   Engine(Plan plan, ModelFacts facts, std::shared_ptr<const Vocabulary> vocabulary,
-         std::unique_ptr<Loop> loop);
+         TextEncoder encode, std::unique_ptr<Loop> loop);
 
   const Plan plan_;
   const ModelFacts facts_;
   const std::shared_ptr<const Vocabulary> vocabulary_;
+  const TextEncoder encode_;
   const std::shared_ptr<const TokenMask> free_mask_;
   const std::unique_ptr<const Framing> framing_;  // May be null.
   std::atomic<RequestId> next_id_ = 1;

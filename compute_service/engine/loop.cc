@@ -11,6 +11,8 @@ using std::chrono::microseconds;
 
 // How long the inbox may go unread while every sequence waits for a mask.
 constexpr microseconds kIdlePatience(1000);
+constexpr microseconds kOutlookPatience(700);
+constexpr int kMaxWaitingForOutlookCount = 2;
 constexpr std::chrono::seconds kWarningInterval(10);
 
 }  // namespace
@@ -18,9 +20,9 @@ constexpr std::chrono::seconds kWarningInterval(10);
 Loop::Loop(const Plan& plan, std::unique_ptr<Runner> runner)
     : max_batch_count_(plan.max_batch_count),
       max_waiting_count_(plan.max_waiting_count),
-      scheduler_(plan),
+      scheduler_(plan, counters_),
       pass_(plan, std::move(runner), counters_) {
-  counters_.kv_block_count = scheduler_.pages().page_count();
+  counters_.kv_block_count = scheduler_.paging().pool().page_count();
   published_ = counters_;
   thread_ = std::jthread([this] { Run(); });
 }
@@ -31,13 +33,14 @@ Loop::~Loop() {
   inbox_changed_.notify_one();
 }
 
-absl::Status Loop::Add(std::unique_ptr<Sequence> sequence) {
+absl::Status Loop::Add(std::unique_ptr<Sequence> sequence, Entry entry) {
   const std::scoped_lock lock(mutex_);
   if (stopping_) return Unavailable("the engine is stopping");
   RETURN_IF_ERROR(health_);
   // Those that will start in the next pass do not count against the queue.
-  if (published_.running_count + published_.waiting_count >=
-      max_batch_count_ + max_waiting_count_) {
+  const int count = published_.running_count + published_.waiting_count;
+  if (count == 0) progress_time_ = Clock::now();
+  if (entry == Entry::kIfRoom && count >= max_batch_count_ + max_waiting_count_) {
     return ResourceExhausted(
         "the queue is full, with {} requests waiting (--max-queue); try again later",
         published_.waiting_count);
@@ -64,14 +67,20 @@ absl::Status Loop::health() const {
   return health_;
 }
 
+double Loop::stalled_seconds() const {
+  const std::scoped_lock lock(mutex_);
+  return published_.running_count + published_.waiting_count > 0 ? SecondsSince(progress_time_) : 0;
+}
+
 void Loop::Run() {
   while (ReadInbox()) {
+    const Clock::time_point start = Clock::now();
     AwaitBlocked(microseconds(0));
+    AwaitOutlooks();
     ReportFinished();
     const std::span<const Work> pass = scheduler_.NextPass();
     WarnOfFullCache();
     Publish();
-    const Clock::time_point start = Clock::now();
     if (pass.empty()) {
       AwaitBlocked(kIdlePatience);
     } else {
@@ -109,6 +118,22 @@ void Loop::AwaitBlocked(microseconds patience) {
   }
 }
 
+// A pass is long and a mask quick. So where the next state could give a draft, and the wait would
+// hold up few others, it comes first.
+void Loop::AwaitOutlooks() {
+  const bool may_wait = scheduler_.running_count() <= kMaxWaitingForOutlookCount;
+  const Clock::time_point start = Clock::now();
+  for (int i = 0; i < scheduler_.running_count(); ++i) {
+    Sequence& sequence = *scheduler_.sequences()[i];
+    sequence.PollMask(microseconds(0));
+    if (!may_wait || !sequence.lacks_outlook()) continue;
+    const Clock::time_point now = Clock::now();
+    sequence.PollMask(
+        std::max(microseconds(0), std::chrono::ceil<microseconds>(start + kOutlookPatience - now)));
+    counters_.mask_wait_seconds_total += SecondsSince(now);
+  }
+}
+
 void Loop::LoseDevice(const absl::Status& error) {
   for (const auto& sequence : scheduler_.sequences()) sequence->Fail(error);
   const std::scoped_lock lock(mutex_);
@@ -125,17 +150,17 @@ void Loop::ReportFinished() {
 void Loop::Publish() {
   counters_.running_count = scheduler_.running_count();
   counters_.waiting_count = scheduler_.waiting_count();
-  counters_.used_kv_block_count = scheduler_.pages().used_count();
-  counters_.used_window_block_count = scheduler_.window_pages().used_count();
-  counters_.kv_cache_full_total = scheduler_.cache_full_total();
-  counters_.preemption_total = scheduler_.preemption_total();
+  counters_.used_kv_block_count = scheduler_.paging().pool().used_count();
+  counters_.used_window_block_count = scheduler_.paging().window_pool().used_count();
   const std::scoped_lock lock(mutex_);
+  progress_time_ = Clock::now();
   published_ = counters_;
   published_.waiting_count += static_cast<int>(arrived_.size());
 }
 
 void Loop::WarnOfFullCache() {
-  if (scheduler_.cache_full_total() == counters_.kv_cache_full_total ||
+  if (std::exchange(warned_full_total_, counters_.kv_cache_full_total) ==
+          counters_.kv_cache_full_total ||
       Clock::now() < next_warning_time_) {
     return;
   }
@@ -143,8 +168,8 @@ void Loop::WarnOfFullCache() {
   spdlog::warn(
       "the KV cache is full: {} of {} pages of {} tokens are in use, {} requests run and {} wait, "
       "and {} have been preempted so far; raise --kv-tokens or use a smaller --kv-type",
-      scheduler_.pages().used_count(), counters_.kv_block_count, kPageTokenCount,
-      scheduler_.running_count(), scheduler_.waiting_count(), scheduler_.preemption_total());
+      scheduler_.paging().pool().used_count(), counters_.kv_block_count, kPageTokenCount,
+      scheduler_.running_count(), scheduler_.waiting_count(), counters_.preemption_total);
 }
 
 }  // namespace lockstep::compute

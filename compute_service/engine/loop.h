@@ -20,17 +20,20 @@ class Loop {
   // Fails what is left with UNAVAILABLE.
   ~Loop();
 
-  // RESOURCE_EXHAUSTED when the queue is full.
-  absl::Status Add(std::unique_ptr<Sequence> sequence);
+  // kIfRoom gives RESOURCE_EXHAUSTED when the queue is full.
+  enum class Entry { kIfRoom, kAlways };
+  absl::Status Add(std::unique_ptr<Sequence> sequence, Entry entry);
   void Cancel(RequestId id);
   EngineCounters counters() const;
   absl::Status health() const;
+  double stalled_seconds() const;
 
  private:
   void Run();
   // Sleeps while there is nothing to do. False once the loop must end.
   bool ReadInbox();
   void AwaitBlocked(std::chrono::microseconds patience);
+  void AwaitOutlooks();
   void LoseDevice(const absl::Status& error);
   void ReportFinished();
   void Publish();
@@ -39,19 +42,21 @@ class Loop {
   const int max_batch_count_;
   const int max_waiting_count_;
 
-  mutable std::mutex mutex_;  // Guards the next six.
+  mutable std::mutex mutex_;  // Guards the next seven.
   std::condition_variable inbox_changed_;
   std::vector<std::unique_ptr<Sequence>> arrived_;
   std::vector<RequestId> cancelled_;
   bool stopping_ = false;
   EngineCounters published_;
   absl::Status health_;
+  Clock::time_point progress_time_;
 
   // Only the thread uses these.
-  Scheduler scheduler_;
   EngineCounters counters_;
+  Scheduler scheduler_;
   Pass pass_;
   Clock::time_point next_warning_time_;
+  int64_t warned_full_total_ = 0;
 
   std::jthread thread_;
 };

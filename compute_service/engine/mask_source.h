@@ -5,6 +5,8 @@
 #include <chrono>
 #include <memory>
 #include <optional>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "common/base/status.h"
@@ -22,6 +24,8 @@ struct MaskState {
   // A short run of tokens that makes the text a sentence, without the end token, if one is known.
   // Only a request whose ending may be forced needs it.
   std::optional<std::vector<TokenId>> ending;
+  // With which every sentence goes on from here. They serve only drafts, as may the ending.
+  std::string forced_bytes;
 };
 
 // An open session. One thread at a time calls it; destroying it closes the session and does not
@@ -36,6 +40,14 @@ class MaskSource {
   // Undoes the last Advance, whose state must have arrived, and returns at once. Advance comes
   // next.
   virtual void TakeBack() = 0;
+
+  // Says which tokens may be advanced over next, and returns at once. A source may fetch their
+  // states ahead.
+  virtual void Foresee(std::span<const TokenId> /*tokens*/) {}
+
+  // The masks after each of those tokens that is still ahead, as far as they have come. Await will
+  // give these very objects.
+  virtual std::vector<std::shared_ptr<const TokenMask>> ForeseenMasks() { return {}; }
 
   // The state that was last asked for (at first, the opening one), or nothing if it has not come
   // within `timeout`. It may be asked for again. A source that waits too long for its service

@@ -29,6 +29,9 @@ class OutputText {
   // Returns true if a stop string has ended the text.
   bool Append(std::string_view bytes);
 
+  // No stop string starts in these bytes or before them.
+  void AppendWithoutStop(std::string_view bytes) { settled_size_bytes_ = (held_ += bytes).size(); }
+
   // Whether NoteSentences and Append would end the text.
   bool WouldStop(std::span<const size_t> sizes_bytes, std::string_view bytes) const;
 

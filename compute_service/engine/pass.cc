@@ -45,6 +45,7 @@ absl::Status Pass::RunWith(Rounding rounding, std::span<const Work> all) {
     parts_.push_back({each.sequence, row, each.sequence->cached_count});
     row += each.token_count;
     each.sequence->cached_count += each.token_count;
+    counters_.draft_token_total += each.sequence->draft_count();
   }
   do {
     GatherPicks();
@@ -65,6 +66,7 @@ void Pass::AwaitMask(Sequence& sequence, Clock::time_point deadline) {
 
 bool Pass::CanChoose(const Part& part, Clock::time_point deadline) {
   Sequence& sequence = *part.sequence;
+  if (sequence.can_score()) return true;
   if (!sequence.has_next_row() && !sequence.may_regain_row()) return false;
   AwaitMask(sequence, deadline);
   return sequence.has_next_row() && sequence.token_count() > part.first_position &&
@@ -107,6 +109,7 @@ void Pass::TakePicks(const Part& part) {
       sequence.fallbacks.seconds += *pick.redo_seconds;
     }
     sequence.Accept(pick.choice);
+    if (sequence.has_taken_draft()) ++counters_.accepted_token_total;
   }
 }
 

@@ -22,9 +22,8 @@ constexpr double kDefaultKvShare = 0.5;
 // Of a GPU's memory, for the model and the cache.
 constexpr double kDefaultGpuMemoryFraction = 0.9;
 
-// In logits. docs/divergence.md has the measurements behind them.
-constexpr double kDefaultBf16Margin = 0.25;
-constexpr double kDefaultFp16Margin = 0.25;
+// In logits. docs/divergence.md has the measurements behind it.
+constexpr double kDefaultMargin = 0.13;
 
 // In the order of each enum.
 constexpr auto kPrecisionNames = std::to_array<std::string_view>({"fp32", "int8", "bf16", "fp16"});
@@ -53,6 +52,10 @@ absl::Status CheckCounts(const EngineOptions& options, const ModelSpec& model) {
   RETURN_IF_ERROR(CheckCount("--max-batch", options.max_batch_count, kMaxBatchCount));
   RETURN_IF_ERROR(CheckCount("--prefill-chunk", options.prefill_chunk_token_count, kMaxCount));
   RETURN_IF_ERROR(CheckCount("--kv-tokens", options.kv_token_count, kMaxCount));
+  RETURN_IF_ERROR(CheckCount("--prefix-cache-tokens", options.prefix_token_count, kMaxCount));
+  if (options.prefix_token_count && options.no_prefix_cache) {
+    return InvalidArgument("--prefix-cache-tokens cannot be used with --no-prefix-cache");
+  }
   RETURN_IF_ERROR(CheckCount("--max-queue", options.max_waiting_count, kMaxCount));
   if (options.context_token_count > model.context_token_count) {
     return InvalidArgument("--max-model-len is {}, but the model's context has {} tokens",
@@ -134,12 +137,33 @@ absl::Status ChooseArithmetic(const EngineOptions& options, const ModelNeeds& mo
 void ChooseHead(const EngineOptions& options, Plan& plan) {
   plan.certified_head = !Has16Bits(plan.precision) && !options.no_certified_head;
   if (Has16Bits(plan.precision)) {
-    plan.margin = static_cast<float>(options.margin.value_or(
-        plan.precision == Precision::kBf16 ? kDefaultBf16Margin : kDefaultFp16Margin));
+    plan.margin = static_cast<float>(options.margin.value_or(kDefaultMargin));
   } else if (options.margin.value_or(0) > 0) {
     plan.downgrades[Setting::kMargin] = fmt::format(
         "--margin has no effect, since the head is always FP32 in {}", NameOf(plan.precision));
   }
+}
+
+// Rough figures will do: they change the speed alone.
+void ChoosePace(const EngineOptions& options, const ModelSpec& model, Plan& plan) {
+  constexpr int kCpuBusyChunkTokenCount = 128;
+  plan.busy_chunk_token_count =
+      std::min(plan.prefill_chunk_token_count, plan.gpu ? kMaxCount : kCpuBusyChunkTokenCount);
+  plan.drafts = !options.no_drafts;
+  plan.spare_row_count = plan.isa == "avx512" ? 16 : plan.isa == "scalar" ? 0 : 8;
+  // Each row brings experts of its own to be read.
+  if (model.routing.chosen_count > 0) plan.spare_row_count /= 4;
+}
+
+// A CPU takes memory when a page is first used, so there it keeps only so many.
+void SizePrefixCache(const EngineOptions& options, const ModelSpec& model, Plan& plan) {
+  constexpr int64_t kCpuSizeBytes = int64_t{1} << 30;
+  constexpr int64_t kCpuLeastPageCount = 8192 / kPageTokenCount;
+  const int64_t page_bytes = std::max<int64_t>(1, KvCache::SizeBytes(model, {plan.kv.type, 1, 1}));
+  int64_t count = plan.gpu ? kMaxCount : std::max(kCpuLeastPageCount, kCpuSizeBytes / page_bytes);
+  if (options.prefix_token_count) count = CeilDivide(*options.prefix_token_count, kPageTokenCount);
+  plan.prefix_page_count =
+      options.no_prefix_cache ? 0 : static_cast<int>(std::min<int64_t>(count, plan.kv.page_count));
 }
 
 // Window layers get as many pages as the running sequences can hold at once, so they never run out
@@ -201,6 +225,7 @@ absl::Status FitInMemory(const EngineOptions& options, const ModelNeeds& model,
     pages = std::min(pages, fitting_pages);
   }
   plan.kv = CacheOf(plan, pages);
+  SizePrefixCache(options, spec, plan);
   if (plan.kv_token_count() < plan.context_token_count) {
     plan.downgrades[Setting::kContext] = fmt::format(
         "the context shrinks from {} to {} tokens to fit {}", plan.context_token_count,
@@ -242,6 +267,7 @@ absl::StatusOr<Plan> ResolvePlan(const EngineOptions& options, const ModelNeeds&
   RETURN_IF_ERROR(ChooseDevice(options, machine, plan));
   RETURN_IF_ERROR(ChooseArithmetic(options, model, plan));
   ChooseHead(options, plan);
+  ChoosePace(options, model.spec, plan);
   int64_t available_bytes = machine.available_memory_bytes;
   if (plan.gpu) {
     const double fraction = options.gpu_memory_fraction.value_or(kDefaultGpuMemoryFraction);

@@ -30,6 +30,9 @@ struct EngineOptions {
   std::optional<double> gpu_memory_fraction;
   std::optional<double> margin;
   bool no_certified_head = false;
+  bool no_drafts = false;
+  bool no_prefix_cache = false;
+  std::optional<int> prefix_token_count;  // --prefix-cache-tokens: kept beyond those in use.
 };
 
 // What a plan may give less of than was asked for.
@@ -65,6 +68,10 @@ struct Plan {
   int thread_count = 0;
   int max_batch_count = 0;
   int prefill_chunk_token_count = 0;
+  int busy_chunk_token_count = 0;  // The chunk while other requests decode.
+  int prefix_page_count = 0;  // The most that are kept for reuse; 0 turns the prefix cache off.
+  bool drafts = false;
+  int spare_row_count = 0;  // So many rows more take about as long again as a pass of one row.
   int context_token_count = 0;
   int window_token_count = 0;  // The widest of any layer; 0 if none has a window.
   int max_waiting_count = 0;

@@ -40,6 +40,33 @@ absl::Status CheckStopStrings(const std::vector<std::string>& stop_strings) {
   return absl::OkStatus();
 }
 
+absl::Status CheckRange(std::string_view name, float value, float low, float high) {
+  if (value >= low && value <= high) return absl::OkStatus();
+  return InvalidArgument("{} is {}, but must be from {} to {}", name, value, low, high);
+}
+
+absl::Status CheckTokenRules(const Request& request, int token_count) {
+  RETURN_IF_ERROR(CheckRange("presence_penalty", request.penalties.presence, -2, 2));
+  RETURN_IF_ERROR(CheckRange("frequency_penalty", request.penalties.frequency, -2, 2));
+  RETURN_IF_ERROR(CheckRange("repetition_penalty", request.penalties.repetition, 0.01f, 100));
+  const auto check = [&](std::string_view name, TokenId token, size_t count, size_t max_count) {
+    if (count > max_count) {
+      return InvalidArgument("{} has {} tokens; the limit is {}", name, count, max_count);
+    }
+    if (token >= 0 && token < token_count) return absl::OkStatus();
+    return InvalidArgument("{} has the token {}, but the vocabulary has ids 0 to {}", name, token,
+                           token_count - 1);
+  };
+  for (const TokenId token : request.stop_tokens) {
+    RETURN_IF_ERROR(check("stop_token_ids", token, request.stop_tokens.size(), kMaxStopTokenCount));
+  }
+  for (const auto& [token, bias] : request.logit_biases) {
+    RETURN_IF_ERROR(check("logit_bias", token, request.logit_biases.size(), kMaxLogitBiasCount));
+    RETURN_IF_ERROR(CheckRange(fmt::format("logit_bias of token {}", token), bias, -100, 100));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckLengths(const Request& request, int context_token_count) {
   const int64_t prompt_count = std::ssize(request.prompt);
   if (prompt_count == 0) return InvalidArgument("the prompt is empty");
@@ -49,7 +76,15 @@ absl::Status CheckLengths(const Request& request, int context_token_count) {
         context_token_count);
   }
   const int budget = request.max_token_count.value_or(1);
-  if (budget < 1) return InvalidArgument("max_tokens is {}, but must be 1 or more", budget);
+  if (budget < (request.scoring ? 0 : 1)) {
+    return InvalidArgument("max_tokens is {}, but must be 1 or more; 0 needs prompt_logprobs",
+                           budget);
+  }
+  if (const int64_t most = request.max_token_count.value_or(context_token_count - prompt_count);
+      request.min_token_count < 0 || request.min_token_count > most) {
+    return InvalidArgument("min_tokens is {}, but must be from 0 to the budget, {}",
+                           request.min_token_count, most);
+  }
   if (request.max_reasoning_token_count.value_or(0) < 0) {
     return InvalidArgument("max_reasoning_tokens is {}, but must be 0 or more",
                            *request.max_reasoning_token_count);
@@ -67,6 +102,16 @@ absl::Status CheckLengths(const Request& request, int context_token_count) {
 absl::Status CheckRequest(const Request& request, const ModelLimits& limits) {
   RETURN_IF_ERROR(CheckSampling(request.sampling));
   RETURN_IF_ERROR(CheckStopStrings(request.stop_strings));
+  RETURN_IF_ERROR(CheckTokenRules(request, limits.vocabulary_token_count));
+  if (const int count = request.scoring.value_or(PromptScoring()).top_logprob_count;
+      count < 0 || count > kMaxTopLogprobCount) {
+    return InvalidArgument("prompt_logprobs is {}, but must be from 0 to {}", count,
+                           kMaxTopLogprobCount);
+  }
+  if (request.cache_salt.size() > kMaxCacheSaltSizeBytes) {
+    return InvalidArgument("cache_salt has {} bytes; the limit is {}", request.cache_salt.size(),
+                           kMaxCacheSaltSizeBytes);
+  }
   RETURN_IF_ERROR(CheckLengths(request, limits.context_token_count));
   for (size_t i = 0; i < request.prompt.size(); ++i) {
     if (request.prompt[i] < 0 || request.prompt[i] >= limits.token_count) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -21,26 +22,57 @@ using RequestId = uint64_t;
 inline constexpr size_t kMaxStopStringCount = 64;
 inline constexpr size_t kMaxStopStringSizeBytes = 1024;
 
+inline constexpr size_t kMaxStopTokenCount = 64;
+inline constexpr size_t kMaxLogitBiasCount = 1024;
+inline constexpr size_t kMaxCacheSaltSizeBytes = 256;
+
+struct Penalties {
+  float presence = 0;    // Taken from the logit of each token that was generated.
+  float frequency = 0;   // Likewise, for each time.
+  float repetition = 1;  // Shrinks the logit of each that was generated or is in the prompt.
+
+  bool operator==(const Penalties&) const = default;
+};
+
+// Which of the prompt's tokens get their logprobs.
+struct PromptScoring {
+  int first_position = 1;
+  int top_logprob_count = 0;
+};
+
 struct Request {
   std::vector<TokenId> prompt;
   PromptForm prompt_form = PromptForm::kRaw;
   SamplingSpec sampling;
-  // Counts the end token. Without it, the budget is what the context leaves.
+  // Counts the end token. Without it, the budget is what the context leaves. It may be 0 if the
+  // prompt is scored.
   std::optional<int> max_token_count;
+  // Until there are this many, nothing ends the text, unless the constraint leaves no other way.
+  int min_token_count = 0;
   // The thinking is closed after this many tokens, which also count against the budget.
   std::optional<int> max_reasoning_token_count;
   // The text ends before the first of these. Under a constraint, only where that is a sentence.
   std::vector<std::string> stop_strings;
-  // Null when there is no constraint.
-  std::unique_ptr<MaskSource> masks;
+  // More end tokens. Under a constraint they are that only where the text is a sentence.
+  std::vector<TokenId> stop_tokens;
+  std::map<TokenId, float> logit_biases;
+  Penalties penalties;
+  // Null when there is no constraint. It serves one request.
+  std::shared_ptr<MaskSource> masks;
   // Under a constraint: write a valid ending just before the budget runs out.
   bool may_force_end = true;
   // A guess at the output, which runs with the prompt. Any ids will do: it changes only the speed.
   std::vector<TokenId> expected_tokens;
+  std::optional<PromptScoring> scoring;
+  // Only requests with equal ones share KV pages.
+  std::string cache_salt;
+  // Its client has a place in the queue already, so a full queue does not refuse it.
+  bool is_admitted = false;
 };
 
 struct ModelLimits {
   int token_count = 0;
+  int vocabulary_token_count = 0;
   int context_token_count = 0;
 };
 
@@ -65,6 +97,11 @@ struct GeneratedToken {
   std::vector<TokenLogprob> top_logprobs;
 };
 
+struct ScoredToken {
+  float logprob = 0;
+  std::vector<TokenLogprob> top_logprobs;
+};
+
 // What a 16-bit mode redid in FP32.
 struct Fallbacks {
   int margin_count = 0;
@@ -84,6 +121,8 @@ struct Summary {
   double prefill_seconds = 0;  // From leaving the queue to the first token.
   double decode_seconds = 0;   // From the first token to the last.
   Fallbacks fallbacks;
+  int reused_token_count = 0;  // Of the prompt, those that the prefix cache had.
+  std::vector<ScoredToken> prompt_scores;
 };
 
 // Called on the engine's thread, so it must not block. It may call the engine.

@@ -52,8 +52,8 @@ void Runner::StartPass(std::span<const Work> pass, Rounding rounding) {
     runs_.push_back({.first_row = static_cast<int>(tokens_.size()),
                      .row_count = token_count,
                      .first_position = first,
-                     .pages = sequence->pages,
-                     .window_pages = sequence->window_pages});
+                     .pages = sequence->tables.pages,
+                     .window_pages = sequence->tables.window_pages});
     for (int position = first; position < first + token_count; ++position) {
       rope_.FillRow(position, std::span(rope_rows_).subspan(tokens_.size() * head_size, head_size));
       tokens_.push_back(sequence->TokenAt(position));

@@ -1,92 +1,174 @@
 #include "compute_service/engine/scheduler.h"
 
 #include <algorithm>
-#include <cstdlib>
-
-#include "compute_service/backend/tensor.h"
 
 namespace lockstep::compute {
+namespace {
 
-Scheduler::Scheduler(const Plan& plan)
-    : max_batch_count_(plan.max_batch_count),
-      prefill_chunk_token_count_(plan.prefill_chunk_token_count),
-      window_token_count_(plan.window_token_count),
-      pool_(plan.kv.page_count),
-      window_pool_(plan.kv.window_page_count) {
-  pass_.reserve(max_batch_count_);
+int LeftCount(const Sequence& sequence) {
+  return sequence.runnable_count() - sequence.cached_count;
+}
+
+}  // namespace
+
+Scheduler::Scheduler(const Plan& plan, EngineCounters& counters)
+    : plan_(plan),
+      counters_(counters),
+      paging_(plan.kv, plan.window_token_count, plan.prefix_page_count) {
+  pass_.reserve(plan.max_batch_count);
+  prompts_.reserve(plan.max_batch_count);
+  draft_tokens_.reserve(plan.max_batch_count * kMaxDraftTokenCount);
 }
 
 void Scheduler::Add(std::unique_ptr<Sequence> sequence) {
   sequences_.push_back(std::move(sequence));
 }
 
-void Scheduler::ReleasePages(Sequence& sequence) {
-  pool_.Release(sequence.pages);
-  window_pool_.Release(sequence.window_pages);
-}
-
 void Scheduler::CountCacheFull(Sequence& sequence) {
-  if (!std::exchange(sequence.lacks_pages, true)) ++cache_full_total_;
+  if (!std::exchange(sequence.lacks_pages, true)) ++counters_.kv_cache_full_total;
 }
 
-void Scheduler::MoveWindows() {
-  const AttentionSpec window = {.window_token_count = window_token_count_};
-  for (int i = 0; i < running_count_; ++i) {
-    Sequence& sequence = *sequences_[i];
-    // The last committed token runs again if the one after it is dropped.
-    const int earliest = std::min(sequence.cached_count, sequence.committed_count() - 1);
-    window_pool_.ReleaseBefore(sequence.window_pages, window.FirstVisiblePosition(earliest));
-  }
-  for (const auto& [sequence, token_count, _] : pass_) {
-    if (!window_pool_.Grow(sequence->window_pages, sequence->cached_count + token_count)) {
-      std::abort();  // The plan is wrong.
-    }
-  }
+// The last committed token runs again if the one after it is dropped, so it is not settled.
+void Scheduler::Publish(Sequence& sequence) {
+  paging_.Publish(sequence.tables,
+                  std::span(sequence.tokens()).first(sequence.committed_count() - 1),
+                  sequence.cached_count);
+}
+
+bool Scheduler::Provide(Sequence& sequence) {
+  const int own_count = sequence.cached_count;
+  sequence.cached_count = paging_.Reuse(sequence.tables, own_count, sequence.reusable_count());
+  if (!paging_.Grow(sequence.tables, sequence.runnable_count())) return false;
+  sequence.NoteReuse(own_count);
+  return true;
 }
 
 void Scheduler::GrowOrPreempt() {
   for (int i = 0; i < running_count_;) {
-    Sequence& sequence = *sequences_[i];
-    if (std::exchange(sequence.starts_anew, false)) ReleasePages(sequence);
-    if (sequence.blocked() || pool_.Grow(sequence.pages, sequence.runnable_count())) {
+    if (sequences_[i]->blocked() || Provide(*sequences_[i])) {
       ++i;
       continue;
     }
     Sequence& youngest = *sequences_[--running_count_];
-    ReleasePages(youngest);
-    CountCacheFull(youngest);
+    paging_.Release(youngest.tables);
     youngest.cached_count = 0;
-    ++preemption_total_;
+    CountCacheFull(youngest);
+    ++counters_.preemption_total;
+  }
+}
+
+// A sequence starts only with pages for its whole prompt, so that a prefill is seldom lost.
+void Scheduler::Admit() {
+  while (running_count_ < std::min<int64_t>(plan_.max_batch_count, std::ssize(sequences_))) {
+    Sequence& sequence = *sequences_[running_count_];
+    Publish(sequence);
+    if (!Provide(sequence)) {
+      paging_.Release(sequence.tables);
+      sequence.cached_count = 0;
+      return CountCacheFull(sequence);
+    }
+    sequence.lacks_pages = false;
+    ++running_count_;
+  }
+}
+
+bool Scheduler::IsServedByAnother(const Sequence& sequence) const {
+  const int page = sequence.cached_count / kPageTokenCount;
+  const std::vector<PageKey>& keys = sequence.tables.keys;
+  if (page >= std::min<int64_t>(sequence.reusable_count() / kPageTokenCount, std::ssize(keys))) {
+    return false;
+  }
+  return std::ranges::any_of(prompts_, [&](const Work* older) {
+    const PageTables& tables = older->sequence->tables;
+    return tables.published_count <= page && page < std::ssize(tables.keys) &&
+           tables.keys[page] == keys[page];
+  });
+}
+
+int Scheduler::ShareChunk() {
+  if (prompts_.empty()) return 0;
+  // A pass is a pause in every stream, so it is short while there are any.
+  const bool has_streams = prompts_.size() < pass_.size();
+  const int chunk = has_streams ? plan_.busy_chunk_token_count : plan_.prefill_chunk_token_count;
+  int room = chunk;
+  const auto give = [&](Work& work, int most) {
+    const int count = std::min(most, LeftCount(*work.sequence) - work.token_count);
+    work.token_count += count;
+    room -= count;
+  };
+  const auto left_of = [](const Work* work) { return LeftCount(*work->sequence); };
+  if (Work* shortest = std::ranges::min(prompts_, {}, left_of);
+      left_of(prompts_.front()) > std::max(room, 2 * left_of(shortest))) {
+    give(*shortest, room / 2);
+  }
+  for (Work* work : prompts_) give(*work, room);
+  return chunk - room;
+}
+
+// A pass of R rows takes about as long as R + spare_row_count. So a row pays if its chance of being
+// taken exceeds the tokens that the pass yields for each of those.
+void Scheduler::AddDrafts(int row_count) {
+  draft_tokens_.clear();
+  float yield = 0;
+  for (Work& work : pass_) {
+    if (work.token_count != 1 || LeftCount(*work.sequence) != 1) continue;
+    ++yield;
+    for (const float chance : work.sequence->ProposeDraft())
+      draft_tokens_.emplace_back(chance, &work);
+  }
+  std::ranges::sort(draft_tokens_, std::greater());
+  float cost = yield + static_cast<float>(plan_.spare_row_count);
+  for (const auto& [chance, work] : draft_tokens_) {
+    if (row_count == 0 || chance * cost <= yield) break;
+    // A draft takes no page that a sequence could need in the next pass.
+    const PagePool& pool = paging_.pool();
+    Sequence& sequence = *work->sequence;
+    const int count = sequence.token_count() + work->token_count;
+    if (count > std::ssize(sequence.tables.pages) * kPageTokenCount &&
+        (pool.page_count() - pool.used_count() <= running_count_ ||
+         !paging_.Grow(sequence.tables, count))) {
+      continue;
+    }
+    ++work->token_count;
+    --row_count;
+    yield += chance;
+    ++cost;
+  }
+  for (const Work& work : pass_) {
+    if (const int count = work.token_count - LeftCount(*work.sequence); count > 0) {
+      work.sequence->RunDraft(count);
+    }
   }
 }
 
 std::span<const Work> Scheduler::NextPass() {
-  GrowOrPreempt();
-  pass_.clear();
-  int chunk_left = prefill_chunk_token_count_;
-  for (int i = 0; i < std::min<int64_t>(max_batch_count_, std::ssize(sequences_)); ++i) {
+  for (int i = 0; i < running_count_; ++i) {
     Sequence& sequence = *sequences_[i];
-    if (i == running_count_) {
-      // A sequence starts only with pages for its whole prompt, so that a prefill is seldom lost.
-      if (chunk_left == 0) break;
-      if (!pool_.Grow(sequence.pages, sequence.runnable_count())) {
-        CountCacheFull(sequence);
-        break;
-      }
-      sequence.lacks_pages = sequence.starts_anew = false;
-      sequence.Start();
-      ++running_count_;
-    }
-    if (sequence.blocked()) continue;
-    int token_count = sequence.runnable_count() - sequence.cached_count;
-    if (token_count > 1) {
-      token_count = std::min(token_count, chunk_left);
-      chunk_left -= token_count;
-    }
-    const Rounding rounding = sequence.is_redone() ? Rounding::kNone : Rounding::kToPrecision;
-    if (token_count > 0) pass_.push_back({&sequence, token_count, rounding});
+    if (std::exchange(sequence.starts_anew, false)) paging_.Release(sequence.tables);
+    Publish(sequence);
+    paging_.TrimWindow(sequence.tables,
+                       std::min(sequence.cached_count, sequence.committed_count() - 1));
   }
-  if (window_token_count_ > 0) MoveWindows();
+  GrowOrPreempt();
+  Admit();
+
+  pass_.clear();
+  prompts_.clear();
+  for (int i = 0; i < running_count_; ++i) {
+    Sequence& sequence = *sequences_[i];
+    if (sequence.blocked() || IsServedByAnother(sequence)) continue;
+    const bool is_prompt = LeftCount(sequence) > 1;
+    pass_.push_back({&sequence, is_prompt ? 0 : 1,
+                     sequence.is_redone() ? Rounding::kNone : Rounding::kToPrecision});
+    if (is_prompt) prompts_.push_back(&pass_.back());
+  }
+  const int spare_count = plan_.prefill_chunk_token_count - ShareChunk();
+  std::erase_if(pass_, [](const Work& work) { return work.token_count == 0; });
+  if (plan_.drafts) AddDrafts(spare_count);
+  for (const Work& work : pass_) {
+    paging_.GrowWindow(work.sequence->tables, work.sequence->cached_count + work.token_count);
+    work.sequence->Start();
+  }
   return pass_;
 }
 
@@ -94,8 +176,10 @@ std::vector<std::unique_ptr<Sequence>> Scheduler::TakeFinished() {
   std::vector<std::unique_ptr<Sequence>> finished;
   const int was_running_count = running_count_;
   for (int i = 0; i < std::ssize(sequences_); ++i) {
-    if (!sequences_[i]->finished()) continue;
-    ReleasePages(*sequences_[i]);
+    Sequence& sequence = *sequences_[i];
+    if (!sequence.finished()) continue;
+    if (sequence.has_succeeded()) Publish(sequence);
+    paging_.Release(sequence.tables);
     if (i < was_running_count) --running_count_;
     finished.push_back(std::move(sequences_[i]));
   }

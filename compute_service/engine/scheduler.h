@@ -1,24 +1,23 @@
-// Decides which tokens each pass takes, first come first served. Not thread-safe.
+// Decides which tokens each pass takes. Not thread-safe.
 //
-// Every decoding sequence gets its token in every pass, and prompts share one chunk beside them.
+// Every decoding sequence gets its token in every pass, and prompts share one chunk beside them:
+// the oldest first, but with up to half for shorter ones, so that a long prompt holds up nobody.
+// What is left of the chunk goes to drafts, as far as they are likely to pay.
+//
 // When the pages run out, the youngest sequence gives up its own and is computed again later. The
 // oldest always goes on, since one context fits in the cache.
-//
-// Window layers take their pages a pass at a time, and give back those behind the window. The plan
-// gives them enough never to run out first.
 
 #pragma once
 
 #include <deque>
-#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "compute_service/backend/ops.h"
+#include "compute_service/engine/counters.h"
 #include "compute_service/engine/plan.h"
 #include "compute_service/engine/sequence.h"
-#include "compute_service/kv/page_pool.h"
 
 namespace lockstep::compute {
 
@@ -31,7 +30,8 @@ struct Work {
 
 class Scheduler {
  public:
-  explicit Scheduler(const Plan& plan);
+  // `counters` must outlive it.
+  Scheduler(const Plan& plan, EngineCounters& counters);
 
   void Add(std::unique_ptr<Sequence> sequence);
 
@@ -45,28 +45,29 @@ class Scheduler {
   const std::deque<std::unique_ptr<Sequence>>& sequences() const { return sequences_; }
   int running_count() const { return running_count_; }
   int waiting_count() const { return static_cast<int>(sequences_.size()) - running_count_; }
-  const PagePool& pages() const { return pool_; }
-  const PagePool& window_pages() const { return window_pool_; }
-  // How often a sequence was sent back to the queue, or first kept in it, for lack of pages.
-  int64_t cache_full_total() const { return cache_full_total_; }
-  int64_t preemption_total() const { return preemption_total_; }
+  const Paging& paging() const { return paging_; }
 
  private:
+  void Publish(Sequence& sequence);
+  // Takes what the prefix cache has, and pages for all its other tokens.
+  bool Provide(Sequence& sequence);
   void GrowOrPreempt();
-  void MoveWindows();
-  void ReleasePages(Sequence& sequence);
+  void Admit();
+  // Whether an older sequence in the pass is about to compute this one's next page.
+  bool IsServedByAnother(const Sequence& sequence) const;
+  // Returns the rows that the prompts take.
+  int ShareChunk();
+  void AddDrafts(int row_count);
   void CountCacheFull(Sequence& sequence);
 
-  const int max_batch_count_;
-  const int prefill_chunk_token_count_;
-  const int window_token_count_;
-  PagePool pool_;
-  PagePool window_pool_;
+  const Plan plan_;
+  EngineCounters& counters_;
+  Paging paging_;
   std::deque<std::unique_ptr<Sequence>> sequences_;
   int running_count_ = 0;
-  int64_t preemption_total_ = 0;
-  int64_t cache_full_total_ = 0;
   std::vector<Work> pass_;
+  std::vector<Work*> prompts_;
+  std::vector<std::pair<float, Work*>> draft_tokens_;  // With the chance that each is taken.
 };
 
 }  // namespace lockstep::compute

@@ -6,7 +6,8 @@
 namespace lockstep::compute {
 
 Sequence::Sequence(RequestId id, Request request, Reasoning reasoning,
-                   std::shared_ptr<Listener> listener, std::shared_ptr<const Vocabulary> vocabulary,
+                   std::optional<Drafter> drafter, std::shared_ptr<Listener> listener,
+                   std::shared_ptr<const Vocabulary> vocabulary,
                    std::shared_ptr<const TokenMask> free_mask)
     : id_(id),
       listener_(std::move(listener)),
@@ -14,9 +15,13 @@ Sequence::Sequence(RequestId id, Request request, Reasoning reasoning,
       sampling_(request.sampling),
       prompt_token_count_(static_cast<int>(request.prompt.size())),
       max_token_count_(*request.max_token_count),
+      free_mask_(std::move(free_mask)),
+      rules_(request, *vocabulary_),
       tokens_(std::move(request.prompt)),
+      scoring_(request.scoring.value_or(PromptScoring{.first_position = prompt_token_count_})),
+      drafter_(std::move(drafter)),
       masks_(std::move(request.masks)),
-      mask_(masks_ ? nullptr : std::move(free_mask)),
+      mask_(masks_ ? nullptr : free_mask_),
       awaits_state_(masks_ != nullptr),
       may_force_end_(request.may_force_end),
       reasoning_(std::move(reasoning)),
@@ -25,10 +30,11 @@ Sequence::Sequence(RequestId id, Request request, Reasoning reasoning,
   // The last token needs no row, and one that does not exist cannot be chosen.
   guess_ = std::move(request.expected_tokens);
   is_replaying_ = !guess_.empty();
-  if (is_replaying_) guess_.resize(std::min<size_t>(guess_.size(), max_token_count_) - 1);
+  if (is_replaying_) guess_.resize(std::clamp<size_t>(max_token_count_, 1, guess_.size()) - 1);
   const auto is_unknown = [&](TokenId id) { return id < 0 || id >= vocabulary_->token_count(); };
   guess_.erase(std::ranges::find_if(guess_, is_unknown), guess_.end());
   guess_position_ = prompt_token_count_;
+  tables.salt = std::move(request.cache_salt);
 }
 
 int Sequence::runnable_count() const {
@@ -37,15 +43,44 @@ int Sequence::runnable_count() const {
 }
 
 void Sequence::Start() {
-  if (!start_time_) start_time_ = Clock::now();
+  if (start_time_) return;
+  first_token_time_ = last_token_time_ = start_time_.emplace(Clock::now());
+  if (max_token_count_ == 0 && !is_scoring()) Finish(FinishReason::kLength);
+}
+
+int Sequence::reusable_count() const {
+  if (is_redone()) return 0;
+  return is_scoring() ? scored_position() - 1 : committed_count() - 1;
+}
+
+void Sequence::NoteReuse(int own_count) {
+  if (generated_count() == 0) reused_count_ += cached_count - own_count;
+}
+
+std::span<const float> Sequence::ProposeDraft() {
+  if (!drafter_ || generated_count() == 0 || is_replaying_ || is_redone() || forced_count_ > 0) {
+    return {};
+  }
+  return drafter_->Propose(tokens_, std::max(0, max_token_count_ - generated_count() - 1));
+}
+
+void Sequence::RunDraft(int count) {
+  guess_.assign(drafter_->proposal().begin(), drafter_->proposal().begin() + count);
+  guess_position_ = token_count();
+  has_strayed_ = false;
+  if (has_advanced_) masks_->Foresee(guess_);
 }
 
 void Sequence::AwaitMask(std::chrono::microseconds timeout) {
+  PollMask(timeout);
+  blocked_ = awaits_state_ && !finished();
+}
+
+void Sequence::PollMask(std::chrono::microseconds timeout) {
   if (!awaits_state_ || finished()) return;
   const std::optional<absl::StatusOr<MaskState>> state = masks_->Await(timeout);
-  blocked_ = !state.has_value();
-  if (blocked_) return;
-  awaits_state_ = false;
+  if (!state) return;
+  awaits_state_ = blocked_ = false;
   absl::Status status = state->ok() ? Receive(**state) : state->status();
   if (!status.ok()) Fail(std::move(status));
 }
@@ -63,6 +98,7 @@ absl::Status Sequence::Receive(const MaskState& state) {
     return ForceNext();
   }
   mask_ = state.mask;
+  if (drafter_) drafter_->Receive(state);
   text_.NoteSentences(state.sentence_sizes_bytes);
   if (const auto choice = std::exchange(tentative_, std::nullopt)) {
     Commit(*choice, TextOf(choice->token));
@@ -78,7 +114,7 @@ absl::Status Sequence::Receive(const MaskState& state) {
 bool Sequence::FollowTentative(const MaskState& state) {
   const TokenId token = tentative_->token;
   return ending_->Follow(token, state.ending, max_token_count_ - generated_count()) ||
-         (vocabulary_->kind(token) == TokenKind::kText &&
+         (vocabulary_->kind(token) == TokenKind::kText && rules_.is_long_enough() &&
           text_.WouldStop(state.sentence_sizes_bytes, TextOf(token)));
 }
 
@@ -108,26 +144,65 @@ absl::Status Sequence::ForceNext() {
 SamplingQuery Sequence::NextQuery() {
   const int room = ending_ ? max_token_count_ - generated_count() - ending_->token_count()
                            : std::numeric_limits<int>::max();
-  return {.spec = sampling_,
-          .position = token_count(),
-          .mask = reasoning_.Narrow(mask_.get(), room),
-          .logprob_base = masks_ ? LogprobBase::kAllowedTokens : LogprobBase::kWholeRow};
+  return {
+      .spec = sampling_,
+      .position = token_count(),
+      .mask = reasoning_.Narrow(IsAtEnding() ? rules_.AtEnding(mask_.get()) : mask_.get(), room),
+      .logprob_base = masks_ ? LogprobBase::kAllowedTokens : LogprobBase::kWholeRow,
+      .adjustments = rules_.adjustments()};
+}
+
+bool Sequence::IsAtEnding() const {
+  return masks_ == nullptr ||
+         (forced_count_ == 0 && reasoning_.LeadCount() == 0 && rules_.MayEnd(*mask_));
+}
+
+SamplingQuery Sequence::ScoringQuery(int position) const {
+  return {.spec = {.top_logprob_count = scoring_.top_logprob_count},
+          .position = position,
+          .mask = free_mask_.get(),
+          .logprob_base = LogprobBase::kWholeRow,
+          .given = tokens_[position]};
+}
+
+void Sequence::Score(const Choice& choice) {
+  scores_.push_back({choice.logprob, {choice.top.begin(), choice.top.begin() + choice.top_count}});
+  if (is_scoring() || max_token_count_ > 0) return;
+  first_token_time_ = last_token_time_ = Clock::now();
+  Finish(FinishReason::kLength);
 }
 
 void Sequence::AddQueries(size_t max_count, std::vector<SamplingQuery>& queries) {
+  if (is_scoring()) {
+    const int last = std::min(cached_count, prompt_token_count_ - 1);
+    for (int position = scored_position(); position <= last && queries.size() < max_count;
+         ++position) {
+      queries.push_back(ScoringQuery(position));
+    }
+    return;
+  }
   SamplingQuery query = queries.emplace_back(NextQuery());
-  if (masks_ != nullptr) return;
-  query.mask = mask_.get();
-  while (queries.size() < max_count && ++query.position <= cached_count) queries.push_back(query);
+  if (token_count() == cached_count || !rules_.IsSteadyUnder(*mask_)) return;
+  if (masks_ != nullptr) foreseen_masks_ = masks_->ForeseenMasks();
+  for (size_t ahead = 0; queries.size() < max_count && ++query.position <= cached_count; ++ahead) {
+    if (masks_ != nullptr && ahead >= foreseen_masks_.size()) return;
+    query.mask = masks_ != nullptr ? foreseen_masks_[ahead].get() : mask_.get();
+    if (query.mask->AllowedCount() == 0) return;
+    queries.push_back(query);
+  }
 }
 
 bool Sequence::Asks(const SamplingQuery& query) {
+  if (is_scoring()) return query.position == scored_position();
   return query.position == token_count() && query.mask == NextQuery().mask;
 }
 
 void Sequence::EndPass() {
   cached_count = std::min(cached_count, token_count() - 1);
   has_chosen_in_pass_ = false;
+  if (is_replaying_) return;
+  guess_.clear();
+  guess_position_ = 0;
 }
 
 bool Sequence::Overflow(bool may_redo, int first_position) {
@@ -147,6 +222,8 @@ bool Sequence::Overflow(bool may_redo, int first_position) {
 }
 
 void Sequence::Accept(const Choice& choice) {
+  if (is_scoring()) return Score(choice);
+  if (drafter_) drafter_->Observe(choice.token);
   last_token_time_ = Clock::now();
   if (token_count() == prompt_token_count_) first_token_time_ = last_token_time_;
   has_strayed_ = token_count() >= guess_position_ + std::ssize(guess_) ||
@@ -154,12 +231,17 @@ void Sequence::Accept(const Choice& choice) {
   has_chosen_in_pass_ = true;
   redo_ = Redo::kNothing;
   tokens_.push_back(choice.token);
-  if (vocabulary_->kind(choice.token) == TokenKind::kEnd) return Commit(choice, "");
+  if (vocabulary_->kind(choice.token) == TokenKind::kEnd ||
+      (rules_.IsOwnEndToken(choice.token) && IsAtEnding())) {
+    return Commit(choice, std::nullopt);
+  }
   if (const auto bytes = reasoning_.Take(choice.token)) return Commit(choice, *bytes);
   if (masks_ == nullptr) return Commit(choice, TextOf(choice.token));
   tentative_ = choice;
   awaits_state_ = true;
+  has_advanced_ = true;
   masks_->Advance(choice.token);
+  if (drafter_) drafter_->Advance(TextOf(choice.token));
   blocked_ = generated_count() == max_token_count_;
 }
 
@@ -167,14 +249,17 @@ std::string_view Sequence::TextOf(TokenId token) const {
   return vocabulary_->kind(token) == TokenKind::kText ? vocabulary_->bytes(token) : "";
 }
 
-void Sequence::Commit(const Choice& choice, std::string_view bytes) {
+void Sequence::Commit(const Choice& choice, std::optional<std::string_view> bytes) {
   digest_.Add(choice.token, choice.logit);
   if (has_strayed_) {
     guess_.clear();
     is_replaying_ = false;
   }
-  if (vocabulary_->kind(choice.token) == TokenKind::kEnd ||
-      (!bytes.empty() && text_.Append(bytes))) {
+  if (bytes && !rules_.is_long_enough()) {
+    text_.AppendWithoutStop(*std::exchange(bytes, ""));
+  }
+  rules_.Count(choice.token);
+  if (!bytes || (!bytes->empty() && text_.Append(*bytes))) {
     const bool was_forced = forced_count_ > 0 || reasoning_.was_cut_short();
     Finish(was_forced ? FinishReason::kForcedEnd : FinishReason::kStop);
   } else if (generated_count() == max_token_count_) {
@@ -202,7 +287,9 @@ void Sequence::Finish(FinishReason reason) {
                      .queue_seconds = SecondsOf(*start_time_ - arrival_time_),
                      .prefill_seconds = SecondsOf(first_token_time_ - *start_time_),
                      .decode_seconds = SecondsOf(last_token_time_ - first_token_time_),
-                     .fallbacks = fallbacks};
+                     .fallbacks = fallbacks,
+                     .reused_token_count = std::min(reused_count_, prompt_token_count_ - 1),
+                     .prompt_scores = std::move(scores_)};
 }
 
 void Sequence::Fail(absl::Status error) {

@@ -17,10 +17,13 @@
 
 #include "common/base/clock.h"
 #include "common/tokens/vocabulary.h"
+#include "compute_service/engine/drafter.h"
 #include "compute_service/engine/kept_ending.h"
 #include "compute_service/engine/output_text.h"
 #include "compute_service/engine/reasoning.h"
 #include "compute_service/engine/request.h"
+#include "compute_service/engine/token_rules.h"
+#include "compute_service/kv/paging.h"
 #include "compute_service/numerics/digest.h"
 
 namespace lockstep::compute {
@@ -28,8 +31,8 @@ namespace lockstep::compute {
 class Sequence {
  public:
   // The request is valid and has its budget. `free_mask` allows every token that is in use.
-  Sequence(RequestId id, Request request, Reasoning reasoning, std::shared_ptr<Listener> listener,
-           std::shared_ptr<const Vocabulary> vocabulary,
+  Sequence(RequestId id, Request request, Reasoning reasoning, std::optional<Drafter> drafter,
+           std::shared_ptr<Listener> listener, std::shared_ptr<const Vocabulary> vocabulary,
            std::shared_ptr<const TokenMask> free_mask);
 
   RequestId id() const { return id_; }
@@ -45,13 +48,27 @@ class Sequence {
 
   // For the scheduler: the page tables, how many tokens have their keys and values in them, and
   // whether it is known to wait for pages.
-  std::vector<int> pages;
-  std::vector<int> window_pages;
+  PageTables tables;
   int cached_count = 0;
   bool lacks_pages = false;
   bool starts_anew = false;  // Its pages are unsound, and are to be given up.
 
   Fallbacks fallbacks;
+
+  // How many of its first tokens may come from the prefix cache.
+  int reusable_count() const;
+  // `cached_count` has risen from `own_count` without a pass.
+  void NoteReuse(int own_count);
+
+  // As Drafter::Propose, when only its last token has to run. RunDraft guesses the first `count`
+  // of those tokens for the next pass.
+  std::span<const float> ProposeDraft();
+  void RunDraft(int count);
+  int draft_count() const { return is_replaying_ ? 0 : static_cast<int>(guess_.size()); }
+  // After Accept.
+  bool has_taken_draft() const { return draft_count() > 0 && !has_strayed_; }
+  // Whether the state that is on its way could give a better draft.
+  bool lacks_outlook() const { return awaits_state_ && drafter_ && drafter_->lacks_outlook(); }
 
   // Notes the end of its first wait in the queue.
   void Start();
@@ -63,12 +80,19 @@ class Sequence {
   // sequence, or drops it and lowers `cached_count` so that the token before it runs again. If the
   // mask is late, the sequence is blocked until a later call finds it.
   void AwaitMask(std::chrono::microseconds timeout);
+  // The same, but a late mask does not block it.
+  void PollMask(std::chrono::microseconds timeout);
 
   // During a pass, whose tokens `cached_count` includes: whether the last token has run.
   bool has_next_row() const {
     return !finished() && token_count() <= cached_count && !(has_chosen_in_pass_ && has_strayed_);
   }
-  // Or whether it would have, should the tentative token be dropped as it was in the guess.
+  // Or whether a row has run that scores a token of the prompt, which needs no mask.
+  bool can_score() const {
+    return !finished() && is_scoring() && scored_position() <= cached_count;
+  }
+  // Or whether it would have the next row, should the tentative token be dropped as it was in the
+  // guess.
   bool may_regain_row() const {
     return !finished() && is_replaying_ && has_chosen_in_pass_ && has_strayed_ && tentative_;
   }
@@ -88,6 +112,7 @@ class Sequence {
   bool is_redone() const { return redo_ != Redo::kNothing; }
 
   bool finished() const { return outcome_.has_value(); }
+  bool has_succeeded() const { return finished() && outcome_->ok(); }
   // Does nothing once it has finished.
   void Fail(absl::Status error);
   // Tells the listener how it finished.
@@ -98,7 +123,15 @@ class Sequence {
 
   int generated_count() const { return token_count() - prompt_token_count_; }
 
+  // That of the next token to score.
+  int scored_position() const { return scoring_.first_position + static_cast<int>(scores_.size()); }
+  bool is_scoring() const { return scored_position() < prompt_token_count_; }
+  SamplingQuery ScoringQuery(int position) const;
+  void Score(const Choice& choice);
+
   SamplingQuery NextQuery();
+  // Whether the request's own end tokens are that here, and min_tokens has a say.
+  bool IsAtEnding() const;
   absl::Status Receive(const MaskState& state);
   // Whether the tentative token leaves an ending that fits, which is then the kept one, or needs
   // none.
@@ -106,8 +139,8 @@ class Sequence {
   void DropTentative();
   // Narrows the mask to the kept ending's next token.
   absl::Status ForceNext();
-  // `bytes` is what the token adds to the answer.
-  void Commit(const Choice& choice, std::string_view bytes);
+  // `bytes` is what the token adds to the answer; an end token has none.
+  void Commit(const Choice& choice, std::optional<std::string_view> bytes);
   std::string_view TextOf(TokenId token) const;
   void Finish(FinishReason reason);
 
@@ -117,8 +150,15 @@ class Sequence {
   const SamplingSpec sampling_;
   const int prompt_token_count_;
   const int max_token_count_;
+  const std::shared_ptr<const TokenMask> free_mask_;
+  TokenRules rules_;
   std::vector<TokenId> tokens_;
+  int reused_count_ = 0;
 
+  const PromptScoring scoring_;
+  std::vector<ScoredToken> scores_;
+
+  std::optional<Drafter> drafter_;
   std::vector<TokenId> guess_;
   int guess_position_ = 0;     // That of its first token.
   bool is_replaying_ = false;  // The guess is the request's, and outlasts a pass.
@@ -126,7 +166,9 @@ class Sequence {
   bool has_chosen_in_pass_ = false;
   Redo redo_ = Redo::kNothing;
 
-  std::unique_ptr<MaskSource> masks_;
+  std::shared_ptr<MaskSource> masks_;
+  bool has_advanced_ = false;  // The answer has begun.
+  std::vector<std::shared_ptr<const TokenMask>> foreseen_masks_;
   std::shared_ptr<const TokenMask> mask_;  // For the token after the last committed one.
   bool awaits_state_;
   std::optional<Choice> tentative_;

@@ -14,22 +14,57 @@ bool PagePool::Grow(std::vector<int>& pages, int token_count) {
       CeilDivide(token_count, kPageTokenCount) - static_cast<int>(pages.size());
   if (missing_count > page_count_ - used_count()) return false;
   for (int i = 0; i < missing_count; ++i) {
-    pages.push_back(returned_.empty() ? never_used_++ : returned_.top());
-    if (!returned_.empty()) returned_.pop();
+    if (returned_.empty() && std::ssize(pages_) < page_count_) {
+      returned_.push(static_cast<int>(pages_.size()));
+      pages_.emplace_back();
+    }
+    if (returned_.empty()) Forget(kept_.begin()->second);
+    pages.push_back(returned_.top());
+    returned_.pop();
+    pages_[pages.back()].holder_count = 1;
   }
   return true;
 }
 
+// From the last to the first, so that a prefix outlasts what follows it.
 void PagePool::ReleaseBefore(std::vector<int>& pages, int position) {
   const int64_t end = std::min<int64_t>(position / kPageTokenCount, std::ssize(pages));
   for (int64_t i = end - 1; i >= 0 && pages[i] != kNoPage; --i) {
-    returned_.push(std::exchange(pages[i], kNoPage));
+    const int number = std::exchange(pages[i], kNoPage);
+    Page& page = pages_[number];
+    if (--page.holder_count > 0) continue;
+    if (page.key.empty()) {
+      returned_.push(number);
+    } else {
+      page.release_time = ++time_;
+      kept_[page.release_time] = number;
+    }
   }
+  while (kept_.size() > max_kept_count_) Forget(kept_.begin()->second);
 }
 
 void PagePool::Release(std::vector<int>& pages) {
   ReleaseBefore(pages, std::numeric_limits<int>::max());
   pages.clear();
+}
+
+void PagePool::Publish(int page, const PageKey& key) {
+  if (const auto other = by_key_.find(key); other != by_key_.end()) Forget(other->second);
+  pages_[page].key = key;
+  by_key_[key] = page;
+}
+
+int PagePool::Share(const PageKey& key) {
+  const int number = by_key_.at(key);
+  if (pages_[number].holder_count++ == 0) kept_.erase(pages_[number].release_time);
+  return number;
+}
+
+void PagePool::Forget(int page) {
+  by_key_.erase(std::exchange(pages_[page].key, {}));
+  if (pages_[page].holder_count > 0) return;
+  kept_.erase(pages_[page].release_time);
+  returned_.push(page);
 }
 
 }  // namespace lockstep::compute

@@ -15,16 +15,20 @@
 
 namespace lockstep::compute {
 
-void Append(const GeneratedToken& token, v1::Output& output);
+inline int SampleCountOf(const v1::Generation& generation) {
+  return generation.has_n() ? generation.n() : 1;
+}
 
 // Gets one request's output. The calls come one at a time, from any thread, and must not block.
 class Recipient {
  public:
   virtual ~Recipient() = default;
 
-  virtual void OnToken(const GeneratedToken& token) = 0;
-  // The last call, made exactly once.
-  virtual void OnFinish(absl::StatusOr<v1::Summary> summary) = 0;
+  virtual void OnToken(int sample_index, const GeneratedToken& token) = 0;
+  // Ends a sample.
+  virtual void OnSummary(v1::Summary summary) = 0;
+  // The last call, made exactly once: after every sample's summary, or with the first error.
+  virtual void OnFinish(const absl::Status& status) = 0;
 };
 
 class Generator {
@@ -46,13 +50,12 @@ class Generator {
   void Tokenize(const v1::TokenizeRequest& request, const OnTokenized& done);
 
   const ServedModel& model() const { return model_; }
-  Gate& gate() { return gate_; }
+  Gate& gate() { return calls_; }
 
  private:
-  class Job;
-
   const Series& series_;
-  Gate gate_;
+  Gate calls_;       // Until their replies are read, so that slow readers take bounded memory.
+  Gate places_;      // In the batch and the queue, from before any work is done for a request.
   WorkerPool pool_;  // For templates, tokenizing and timeouts.
   ServedModel model_;
   GrammarClient grammar_client_;  // Goes first, since a session that opens enters the engine.

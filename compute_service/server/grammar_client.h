@@ -1,13 +1,12 @@
 // Opens sessions of the grammar service, as mask sources for the engine. Thread-safe.
 //
-// All sessions share one stream. When it breaks they fail, and the next to open starts another.
-// A service that is missing, dead or silent for too long is UNAVAILABLE.
+// Sessions move to another replica when theirs fails. With none that answers for too long, they are
+// UNAVAILABLE.
 
 #pragma once
 
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -26,7 +25,10 @@ namespace lockstep::compute {
 struct GrammarPeer {
   std::shared_ptr<grpc::Channel> channel;
   std::string name = "the grammar service";  // For errors.
+  bool is_in_process = false;
 };
+
+class GrammarLinks;
 
 class GrammarClient {
  public:
@@ -40,32 +42,27 @@ class GrammarClient {
   struct Extras {
     bool sentence_sizes = false;
     bool ending = false;
+    bool forced_bytes = false;
   };
 
   // `timers` must stop before the client is destroyed, and be destroyed after it.
   GrammarClient(GrammarPeer peer, std::shared_ptr<const Vocabulary> vocabulary,
-                double timeout_seconds, WorkerPool& timers);
+                double timeout_seconds, WorkerPool& timers, std::function<void()> on_rebuilt);
 
-  // Fails the sessions, those that are opening too.
+  // Breaks the streams. No session gets another state.
   ~GrammarClient();
 
-  // Does not wait for the service. `on_opened` is called once, on any thread. Do not call this on
-  // one of gRPC's threads. `stop`, like the timeout, gives up the wait and the compile behind it.
+  // Does not wait for the service. `on_opened` is called once, on any thread. `stop`,
+  // like the timeout, gives up the wait and the compile behind it.
   void Open(grammar::v1::Grammar grammar, Extras extras, const std::stop_token& stop,
             OnOpened on_opened);
 
  private:
-  class Link;
-  class Opening;
-
-  const GrammarPeer peer_;
-  const std::shared_ptr<const Vocabulary> vocabulary_;
+  const std::string peer_name_;
   const double timeout_seconds_;
   WorkerPool& timers_;
-
-  std::mutex mutex_;
-  std::shared_ptr<Link> link_;
-  uint64_t last_session_id_ = 0;
+  const std::function<void()> on_rebuilt_;
+  const std::shared_ptr<GrammarLinks> links_;
 };
 
 }  // namespace lockstep::compute

@@ -41,6 +41,13 @@ void GrammarStream::Send(v1::Operation operation, OnReply on_reply) {
   WriteNext();
 }
 
+void GrammarStream::Abandon(uint64_t session_id) {
+  v1::Operation operation;
+  operation.set_session_id(session_id);
+  operation.mutable_close()->set_abandon(true);
+  Send(std::move(operation), nullptr);
+}
+
 bool GrammarStream::IsBroken() const {
   const std::scoped_lock lock(mutex_);
   return is_broken_;
@@ -87,10 +94,14 @@ void GrammarStream::OnReadDone(bool ok) {
 }
 
 absl::Status GrammarStream::Dispatch(const v1::Result& result) {
-  Reply reply = {.result = &result,
-                 .state = result.has_opened() ? &result.opened().state() : &result.state()};
-  if (reply.state->has_mask()) {
-    ASSIGN_OR_RETURN(reply.mask, masks_.Decode(reply.state->mask()));
+  Reply reply = {.result = &result};
+  for (const v1::State& state : result.checked_draft().states()) reply.states.push_back({&state});
+  if (!result.has_checked_draft()) {
+    reply.states.push_back({result.has_opened() ? &result.opened().state() : &result.state()});
+  }
+  for (State& state : reply.states) {
+    if (!state.message->has_mask()) continue;
+    ASSIGN_OR_RETURN(state.mask, masks_.Decode(state.message->mask()));
   }
   std::unique_lock lock(mutex_);
   const auto on_reply = unanswered_.extract(result.operation_id());
@@ -113,7 +124,9 @@ void GrammarStream::OnDone(const grpc::Status& status) {
   if (!protocol_error_.ok()) reason = Message(protocol_error_);
 
   std::unique_lock lock(mutex_);
-  end_ = Unavailable("{} is unavailable: {}", peer_, reason);
+  const bool is_refused = status.error_code() == grpc::UNAUTHENTICATED;
+  end_ = Error(is_refused ? absl::StatusCode::kUnauthenticated : absl::StatusCode::kUnavailable,
+               "{} is unavailable: {}", peer_, reason);
   unsent_.clear();
   auto unanswered = std::exchange(unanswered_, {});
   lock.unlock();

@@ -22,11 +22,14 @@ namespace lockstep::compute {
 class GrammarStream final : private grpc::ClientBidiReactor<grammar::v1::RunSessionsRequest,
                                                             grammar::v1::RunSessionsResponse> {
  public:
+  struct State {
+    const grammar::v1::State* message;
+    std::shared_ptr<const TokenMask> mask;  // If it has one.
+  };
   // A result that is no error, valid during the call alone.
   struct Reply {
     const grammar::v1::Result* result;
-    const grammar::v1::State* state;        // Never null; empty if the result has none.
-    std::shared_ptr<const TokenMask> mask;  // That state's, if it has one.
+    std::vector<State> states;  // Those of a draft, or else one, which may be empty.
   };
   using OnReply = std::function<void(const absl::StatusOr<Reply>&)>;
 
@@ -38,9 +41,15 @@ class GrammarStream final : private grpc::ClientBidiReactor<grammar::v1::RunSess
   // and without a lock: on one of gRPC's threads, or at once if the stream has ended.
   void Send(grammar::v1::Operation operation, OnReply on_reply);
 
+  // Closes a session at any time, even while it opens or after it has closed.
+  void Abandon(uint64_t session_id);
+
   bool IsBroken() const;
 
-  // Breaks the stream, and waits until every operation has been answered.
+  // Breaks the stream.
+  void Cancel() { context_.TryCancel(); }
+
+  // That, and waits until every operation has been answered.
   void Close();
 
  private:

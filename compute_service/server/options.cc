@@ -28,6 +28,11 @@ void AddEngineFlags(Command& command, ServiceOptions& options) {
       engine.margin, 0.0, 1e6);
   command.AddSwitch({"--no-certified-head", "", "Compute the whole head, and keep no int8 copy"},
                     engine.no_certified_head);
+  command.AddSwitch({"--no-drafts", "", "Decode one token a pass"}, engine.no_drafts);
+  command.AddSwitch({"--no-prefix-cache", "", "Compute every prompt whole"},
+                    engine.no_prefix_cache);
+  command.AddNumber({"--prefix-cache-tokens", "N", "The most KV cache that is kept for reuse"},
+                    engine.prefix_token_count, 1);
   command.AddText({"--isa", "NAME", "The CPU's instruction set"}, engine.isa);
   command.AddNumber({"--threads", "N", "Compute threads; by default, one for each core"},
                     engine.thread_count, 1);
@@ -43,6 +48,9 @@ void AddEngineFlags(Command& command, ServiceOptions& options) {
                     engine.context_token_count, 1);
   command.AddNumber({"--grammar-timeout", "SECONDS", "The longest wait for the grammar service"},
                     options.grammar_timeout_seconds, 0.001, 86'400.0);
+  command.AddNumber(
+      {"--stall-seconds", "S", "Liveness fails if work waits this long for a step to end"},
+      options.stall_seconds, 0.001, 86'400.0);
 }
 
 }  // namespace lockstep::compute

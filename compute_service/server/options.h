@@ -16,6 +16,8 @@ struct ServiceOptions {
   EngineOptions engine;
   // The longest wait for the grammar service to open a session or to send a mask.
   double grammar_timeout_seconds = 10;
+  // Liveness fails when there is work and no step has ended for this long.
+  double stall_seconds = 300;
 };
 
 void AddModelFlag(Command& command, ServiceOptions& options);

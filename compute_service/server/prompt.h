@@ -24,6 +24,12 @@ class PromptEncoder {
                                               std::string_view shown_schema) const;
 
   const Tokenizer& tokenizer() const { return *tokenizer_; }
+  // Tokenizer::EncodeVerbatim, which may outlive this.
+  auto verbatim_encoder() const {
+    return [tokenizer = tokenizer_](std::string_view bytes) {
+      return tokenizer->EncodeVerbatim(bytes);
+    };
+  }
   // Empty without a template.
   std::string template_hash() const { return template_.ok() ? template_->hash() : ""; }
 

@@ -1,6 +1,7 @@
 #include "compute_service/server/receipt.h"
 
 #include <charconv>
+#include <map>
 
 namespace lockstep::compute {
 namespace {
@@ -74,7 +75,27 @@ void AddConstraint(const grammar::v1::Grammar& grammar, json::object& request) {
   if (grammar.has_max_digit_count()) request["max_digit_count"] = grammar.max_digit_count();
 }
 
-json::object RequestOf(const v1::Generation& generation) {
+void AddTokenRules(const v1::Generation& generation, json::object& request) {
+  if (generation.min_tokens() != 0) request["min_tokens"] = generation.min_tokens();
+  if (!generation.stop_token_ids().empty())
+    request["stop_token_ids"] = ListOf(generation.stop_token_ids());
+  if (!generation.logit_bias().empty()) {
+    json::object& biases = request["logit_bias"].emplace_object();
+    for (const auto& [token, bias] :
+         std::map<int, float>(generation.logit_bias().begin(), generation.logit_bias().end())) {
+      biases[std::to_string(token)] = Shortest(bias);
+    }
+  }
+  if (generation.presence_penalty() != 0)
+    request["presence_penalty"] = Shortest(generation.presence_penalty());
+  if (generation.frequency_penalty() != 0)
+    request["frequency_penalty"] = Shortest(generation.frequency_penalty());
+  if (generation.has_repetition_penalty())
+    request["repetition_penalty"] = Shortest(generation.repetition_penalty());
+}
+
+// For one sample alone.
+json::object RequestOf(const v1::Generation& generation, uint32_t sample_index) {
   json::object request;
   AddPrompt(generation.prompt(), request);
   AddConstraint(generation.constraint(), request);
@@ -91,6 +112,10 @@ json::object RequestOf(const v1::Generation& generation) {
   if (generation.has_seed()) request["seed"] = generation.seed();
   if (!generation.stop().empty()) request["stop"] = ListOf(generation.stop());
   if (generation.has_logprobs()) request["logprobs"] = generation.logprobs();
+  if (generation.has_prompt_logprobs()) request["prompt_logprobs"] = generation.prompt_logprobs();
+  if (generation.choice_probabilities()) request["choice_probabilities"] = true;
+  if (sample_index != 0) request["sample_index"] = sample_index;
+  AddTokenRules(generation, request);
   return request;
 }
 
@@ -141,9 +166,14 @@ json::object MakeReceipt(const v1::Generation& generation, const v1::Output& out
   }
   receipt["digest"] = summary.digest();
   receipt["prompt_token_count"] = summary.usage().prompt_token_count();
+  if (const int count = summary.usage().cached_token_count(); count > 0)
+    receipt["cached_token_count"] = count;
   receipt["prefill_seconds"] = summary.times().prefill_seconds();
   receipt["decode_seconds"] = summary.times().decode_seconds();
   AddLogprobs(output.logprobs(), "", receipt);
+  AddLogprobs(summary.prompt_logprobs(), "prompt_", receipt);
+  if (!summary.choice_probabilities().empty())
+    receipt["choice_probabilities"] = ListOf(summary.choice_probabilities());
   if (!summary.left_out().empty()) receipt["left_out"] = ListOf(summary.left_out());
   if (summary.has_fallbacks()) {
     receipt["fallbacks"] = {{"margin", summary.fallbacks().margin_count()},
@@ -158,7 +188,7 @@ json::object MakeReceipt(const v1::Generation& generation, const v1::Output& out
   receipt["fingerprint"] = summary.fingerprint();
   if (summary.has_margin()) receipt["margin"] = Shortest(summary.margin());
   receipt["device"] = summary.device();
-  receipt["request"] = RequestOf(generation);
+  receipt["request"] = RequestOf(generation, summary.sample_index());
   receipt["receipt_version"] = kReceiptVersion;
   return receipt;
 }

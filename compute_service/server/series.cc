@@ -26,6 +26,10 @@ void AddEngineSeries(Metrics& metrics, const std::function<EngineCounters()>& re
       &EngineCounters::step_seconds_total);
   add(kCounter, "mask_wait_seconds_total", "The part of the steps spent waiting for a mask.",
       &EngineCounters::mask_wait_seconds_total);
+  add(kCounter, "draft_tokens_total", "Guessed tokens that ran.",
+      &EngineCounters::draft_token_total);
+  add(kCounter, "draft_tokens_accepted_total", "Guessed tokens that the model then chose.",
+      &EngineCounters::accepted_token_total);
   for (const auto& [kind, field] : {std::pair("margin", &EngineCounters::margin_fallback_total),
                                     {"overflow", &EngineCounters::overflow_fallback_total}}) {
     add(kCounter, "precision_fallbacks_total", "Steps of a 16-bit mode that were redone in FP32.",
@@ -45,6 +49,11 @@ Series::Series(Metrics& metrics, const std::function<EngineCounters()>& read_eng
       generated_tokens_(metrics.AddCounter("generation_tokens_total", "Tokens generated.")),
       forced_tokens_(
           metrics.AddCounter("forced_tokens_total", "Generated tokens that were a forced ending.")),
+      cached_tokens_(metrics.AddCounter("prompt_tokens_cached_total",
+                                        "Prompt tokens that came from the prefix cache.")),
+      rebuilds_(
+          metrics.AddCounter("session_rebuilds_total",
+                             "Grammar sessions that were rebuilt after their replica failed.")),
       first_token_seconds_(metrics.AddHistogram(
           "time_to_first_token_seconds", "From a request's arrival to its first token.", -3, 3)),
       between_tokens_seconds_(metrics.AddHistogram(
@@ -93,6 +102,7 @@ void Series::CountLaterToken(double seconds_since_last) const {
 void Series::CountSuccess(const Summary& summary, double seconds_since_arrival) const {
   successes_.at(summary.finish_reason)->Increment();
   forced_tokens_.Increment(summary.forced_token_count);
+  cached_tokens_.Increment(summary.reused_token_count);
   queue_seconds_.Observe(summary.queue_seconds);
   request_seconds_.Observe(seconds_since_arrival);
 }

@@ -19,12 +19,15 @@ class Series {
   void CountFirstToken(int prompt_token_count, double seconds_since_arrival) const;
   void CountLaterToken(double seconds_since_last) const;
   void CountSuccess(const Summary& summary, double seconds_since_arrival) const;
+  void CountRebuild() const { rebuilds_.Increment(); }
   void CountFailure(const absl::Status& status) const;
 
  private:
   prometheus::Counter& prompt_tokens_;
   prometheus::Counter& generated_tokens_;
   prometheus::Counter& forced_tokens_;
+  prometheus::Counter& cached_tokens_;
+  prometheus::Counter& rebuilds_;
   prometheus::Histogram& first_token_seconds_;
   prometheus::Histogram& between_tokens_seconds_;
   prometheus::Histogram& request_seconds_;

@@ -21,7 +21,8 @@ SamplingSpec SamplingOf(const v1::Generation& generation) {
   SamplingSpec sampling = {.temperature = generation.temperature(),
                            .top_k = generation.top_k(),
                            .min_p = generation.min_p(),
-                           .seed = generation.seed()};
+                           .seed = generation.seed(),
+                           .sample_index = generation.sample_index()};
   if (generation.has_top_p()) sampling.top_p = generation.top_p();
   if (!generation.has_seed() && sampling.temperature > 0) sampling.seed = DrawSeed();
   if (generation.has_logprobs()) sampling.top_logprob_count = generation.logprobs();
@@ -56,6 +57,8 @@ v1::Plan ToProto(const Plan& plan) {
   message.set_context_token_count(plan.context_token_count);
   message.set_certified_head(plan.certified_head);
   message.set_margin(plan.margin);
+  message.set_drafts(plan.drafts);
+  message.set_prefix_cache_token_count(plan.prefix_page_count * kPageTokenCount);
   for (const auto& [setting, reason] : plan.downgrades) message.add_notes(reason);
   return message;
 }
@@ -79,7 +82,8 @@ absl::StatusOr<ServedModel> ServedModel::Load(const ServiceOptions& options) {
   const std::filesystem::path& folder = location.folder;
   ASSIGN_OR_RETURN(PromptEncoder prompts, PromptEncoder::Load(folder));
   ASSIGN_OR_RETURN(std::unique_ptr<Engine> engine,
-                   Engine::Create(folder, prompts.tokenizer().vocabulary(), options.engine));
+                   Engine::Create(folder, prompts.tokenizer().vocabulary(), options.engine,
+                                  prompts.verbatim_encoder()));
   return ServedModel(ReplaceInvalidUtf8(options.model), location.commit, std::move(prompts),
                      std::move(engine));
 }
@@ -94,11 +98,21 @@ ServedModel::ServedModel(std::string name, std::string revision, PromptEncoder p
 
 absl::StatusOr<Request> ServedModel::Translate(const v1::Generation& generation) const {
   RETURN_IF_ERROR(CheckFieldsAreKnown(generation));
-  Request request = {.sampling = SamplingOf(generation),
-                     .stop_strings = {generation.stop().begin(), generation.stop().end()},
-                     .may_force_end = !generation.no_forced_end(),
-                     .expected_tokens = {generation.expected_token_ids().begin(),
-                                         generation.expected_token_ids().end()}};
+  Request request = {
+      .sampling = SamplingOf(generation),
+      .min_token_count = generation.min_tokens(),
+      .stop_strings = {generation.stop().begin(), generation.stop().end()},
+      .stop_tokens = {generation.stop_token_ids().begin(), generation.stop_token_ids().end()},
+      .logit_biases = {generation.logit_bias().begin(), generation.logit_bias().end()},
+      .penalties = {generation.presence_penalty(), generation.frequency_penalty()},
+      .may_force_end = !generation.no_forced_end(),
+      .expected_tokens = {generation.expected_token_ids().begin(),
+                          generation.expected_token_ids().end()},
+      .cache_salt = generation.cache_salt()};
+  if (generation.has_repetition_penalty())
+    request.penalties.repetition = generation.repetition_penalty();
+  if (generation.has_prompt_logprobs())
+    request.scoring = {.top_logprob_count = generation.prompt_logprobs()};
   if (generation.has_max_tokens()) request.max_token_count = generation.max_tokens();
   if (generation.has_max_reasoning_tokens()) {
     request.max_reasoning_token_count = generation.max_reasoning_tokens();

@@ -3,30 +3,31 @@
 #include <spdlog/spdlog.h>
 
 #include <atomic>
+#include <deque>
 #include <mutex>
 #include <optional>
 
 #include "common/rpc/grpc_status.h"
 #include "compute_service/server/generator.h"
+#include "compute_service/server/messages.h"
 #include "lockstep/compute/v1/compute.grpc.pb.h"
 
 namespace lockstep::compute {
 namespace {
-
-absl::Status StillLoading() { return Unavailable("the model is still loading"); }
 
 // A call that generates. It owns itself until gRPC is done with it. gRPC cancels a call whose
 // deadline has passed.
 template <typename Reactor>
 class GenerationCall : public Reactor, public Recipient {
  public:
-  static Reactor* Start(const std::shared_ptr<GenerationCall>& call, Generator* generator,
+  static Reactor* Start(const std::shared_ptr<GenerationCall>& call,
+                        const absl::StatusOr<Generator*>& generator,
                         const v1::Generation& generation) {
     call->self_ = call;
-    if (generator == nullptr) {
-      call->OnFinish(StillLoading());
+    if (generator.ok()) {
+      call->cancel_ = (*generator)->Generate(generation, call);
     } else {
-      call->cancel_ = generator->Generate(generation, call);
+      call->OnFinish(generator.status());
     }
     return call.get();
   }
@@ -44,34 +45,56 @@ class GenerationCall : public Reactor, public Recipient {
 
 class UnaryCall final : public GenerationCall<grpc::ServerUnaryReactor> {
  public:
-  explicit UnaryCall(v1::GenerateResponse& response) : response_(response) {}
+  UnaryCall(const v1::Generation& generation, v1::GenerateResponse& response)
+      : first_index_(generation.sample_index()), response_(response) {}
 
-  void OnToken(const GeneratedToken& token) override { Append(token, *response_.mutable_output()); }
-
-  void OnFinish(absl::StatusOr<v1::Summary> summary) override {
-    if (summary.ok()) *response_.mutable_summary() = *summary;
-    Finish(ToGrpc(summary.status()));
+  void OnToken(int sample_index, const GeneratedToken& token) override {
+    const int place = PlaceOf(sample_index);
+    Append(token, place < 0 ? *response_.mutable_output()
+                            : *response_.mutable_further_samples(place)->mutable_output());
   }
 
+  void OnSummary(v1::Summary summary) override {
+    const int place = PlaceOf(summary.sample_index());
+    (place < 0 ? response_.mutable_summary()
+               : response_.mutable_further_samples(place)->mutable_summary())
+        ->Swap(&summary);
+  }
+
+  void OnFinish(const absl::Status& status) override { Finish(ToGrpc(status)); }
+
  private:
+  // Among the further samples, which then reach it; -1 for the first.
+  int PlaceOf(uint32_t sample_index) {
+    const int place = static_cast<int>(sample_index - first_index_) - 1;
+    while (response_.further_samples_size() <= place) response_.add_further_samples();
+    return place;
+  }
+
+  const uint32_t first_index_;
   v1::GenerateResponse& response_;
 };
 
-// Tokens that come during a write gather in the next message. So a slow reader never holds up the
-// engine, and costs no more memory than a unary call.
+// Tokens that come during a write gather in their sample's next message. So a slow reader never
+// holds up the engine, and costs no more memory than a unary call.
 class StreamCall final
     : public GenerationCall<grpc::ServerWriteReactor<v1::GenerateStreamResponse>> {
  public:
-  void OnToken(const GeneratedToken& token) override {
+  void OnToken(int sample_index, const GeneratedToken& token) override {
     const std::scoped_lock lock(mutex_);
-    Append(token, *gathered_.mutable_output());
+    Append(token, *GatheredFor(sample_index).mutable_output());
     Continue();
   }
 
-  void OnFinish(absl::StatusOr<v1::Summary> summary) override {
+  void OnSummary(v1::Summary summary) override {
     const std::scoped_lock lock(mutex_);
-    if (summary.ok()) *gathered_.mutable_summary() = *summary;
-    end_ = summary.status();
+    GatheredFor(summary.sample_index()).mutable_summary()->Swap(&summary);
+    Continue();
+  }
+
+  void OnFinish(const absl::Status& status) override {
+    const std::scoped_lock lock(mutex_);
+    end_ = status;
     Continue();
   }
 
@@ -83,10 +106,19 @@ class StreamCall final
   }
 
  private:
+  v1::GenerateStreamResponse& GatheredFor(uint32_t sample_index) {
+    const auto found =
+        std::ranges::find(gathered_, sample_index, &v1::GenerateStreamResponse::sample_index);
+    if (found != gathered_.end()) return *found;
+    gathered_.emplace_back().set_sample_index(sample_index);
+    return gathered_.back();
+  }
+
   void Continue() {
     if (is_writing_) return;
-    if (!is_broken_ && (gathered_.has_output() || gathered_.has_summary())) {
-      written_ = std::exchange(gathered_, {});
+    if (!is_broken_ && !gathered_.empty()) {
+      written_ = std::move(gathered_.front());
+      gathered_.pop_front();
       is_writing_ = true;
       StartWrite(&written_);
     } else if (end_) {
@@ -95,7 +127,7 @@ class StreamCall final
   }
 
   std::mutex mutex_;
-  v1::GenerateStreamResponse gathered_;
+  std::deque<v1::GenerateStreamResponse> gathered_;
   v1::GenerateStreamResponse written_;
   bool is_writing_ = false;
   bool is_broken_ = false;
@@ -115,6 +147,7 @@ class Handlers final : public Service, private v1::ComputeService::CallbackServi
     ASSIGN_OR_RETURN(ServedModel model, ServedModel::Load(options));
     spdlog::info("fingerprint {}", model.fingerprint());
     series_.CountDowngrades(model.engine().plan());
+    stall_seconds_ = options.stall_seconds;
     loaded_ = &generator_.emplace(std::move(model), std::move(grammar_peer),
                                   options.grammar_timeout_seconds, series_);
     return absl::OkStatus();
@@ -124,7 +157,9 @@ class Handlers final : public Service, private v1::ComputeService::CallbackServi
   std::string name() const override { return v1::ComputeService::service_full_name(); }
   bool is_healthy() const override {
     const Generator* generator = loaded_;
-    return generator == nullptr || generator->model().engine().health().ok();
+    if (generator == nullptr) return true;
+    const Engine& engine = generator->model().engine();
+    return engine.health().ok() && engine.stalled_seconds() < stall_seconds_;
   }
 
   bool Drain(std::chrono::steady_clock::time_point deadline) override {
@@ -134,14 +169,22 @@ class Handlers final : public Service, private v1::ComputeService::CallbackServi
  private:
   using Context = grpc::CallbackServerContext;
 
-  grpc::ServerUnaryReactor* Generate(Context*, const v1::GenerateRequest* request,
+  absl::StatusOr<Generator*> GeneratorFor(const Context& context) const {
+    RETURN_IF_ERROR(Authenticate(context));
+    if (Generator* generator = loaded_) return generator;
+    return Unavailable("the model is still loading");
+  }
+
+  grpc::ServerUnaryReactor* Generate(Context* context, const v1::GenerateRequest* request,
                                      v1::GenerateResponse* response) override {
-    return UnaryCall::Start(std::make_shared<UnaryCall>(*response), loaded_, request->generation());
+    return UnaryCall::Start(std::make_shared<UnaryCall>(request->generation(), *response),
+                            GeneratorFor(*context), request->generation());
   }
 
   grpc::ServerWriteReactor<v1::GenerateStreamResponse>* GenerateStream(
-      Context*, const v1::GenerateStreamRequest* request) override {
-    return StreamCall::Start(std::make_shared<StreamCall>(), loaded_, request->generation());
+      Context* context, const v1::GenerateStreamRequest* request) override {
+    return StreamCall::Start(std::make_shared<StreamCall>(), GeneratorFor(*context),
+                             request->generation());
   }
 
   grpc::ServerUnaryReactor* Tokenize(Context* context, const v1::TokenizeRequest* request,
@@ -151,23 +194,24 @@ class Handlers final : public Service, private v1::ComputeService::CallbackServi
       if (tokenized.ok()) response->Swap(&*tokenized);
       reactor->Finish(ToGrpc(tokenized.status()));
     };
-    if (Generator* generator = loaded_) {
-      generator->Tokenize(*request, done);
+    if (const absl::StatusOr<Generator*> generator = GeneratorFor(*context); generator.ok()) {
+      (*generator)->Tokenize(*request, done);
     } else {
-      done(StillLoading());
+      done(generator.status());
     }
     return reactor;
   }
 
   grpc::ServerUnaryReactor* GetModelInfo(Context* context, const v1::GetModelInfoRequest*,
                                          v1::GetModelInfoResponse* response) override {
-    const Generator* generator = loaded_;
-    if (generator != nullptr) *response = generator->model().Describe();
+    const absl::StatusOr<Generator*> generator = GeneratorFor(*context);
+    if (generator.ok()) *response = (*generator)->model().Describe();
     grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-    reactor->Finish(generator != nullptr ? grpc::Status::OK : ToGrpc(StillLoading()));
+    reactor->Finish(ToGrpc(generator.status()));
     return reactor;
   }
 
+  double stall_seconds_ = 0;
   std::atomic<Generator*> loaded_ = nullptr;  // How other threads see `generator_`.
   const Series series_;
   std::optional<Generator> generator_;

@@ -16,8 +16,14 @@ class Binding::Turn {
   }
   ~Turn() {
     binding_.recognizer_->shifter().Forget();
+    const size_t old_size_bytes = binding_.size_bytes();
     binding_.automaton_size_bytes_ = binding_.recognizer_->budget().size_bytes();
     binding_.memo_size_bytes_ = binding_.memo_.size_bytes();
+    if (std::atomic<size_t>* growth_bytes = binding_.shared_.growth_bytes) {
+      if (binding_.size_bytes() > old_size_bytes)
+        *growth_bytes += binding_.size_bytes() - old_size_bytes;
+      binding_.last_use_time_ = growth_bytes->load();
+    }
   }
 
   template <typename Result>
@@ -74,6 +80,13 @@ absl::Status Binding::FindSpecialTokens() {
     special_tokens_.push_back({found->second, terminal});
   }
   return absl::OkStatus();
+}
+
+void Binding::ForgetMasks() {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) return;
+  memo_.Clear();
+  memo_size_bytes_ = 0;
 }
 
 bool Binding::IsWorn() const {

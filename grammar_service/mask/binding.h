@@ -37,6 +37,8 @@ class Binding {
     const Vocabulary& vocabulary;
     const TokenTrie& trie;
     LexemeTokenCache* cache;  // May be null.
+    // All that the bindings have ever grown by, which is also their clock. May be null.
+    std::atomic<size_t>* growth_bytes = nullptr;
   };
 
   static absl::StatusOr<std::shared_ptr<Binding>> Create(
@@ -56,7 +58,10 @@ class Binding {
   absl::StatusOr<std::vector<std::string>> DescribeNext(const Position& position);
 
   const std::shared_ptr<const CompiledGrammar>& grammar() const { return grammar_; }
-  // These two do not wait for their turn.
+  // The rest do not wait for their turn. This one does nothing while another call has it.
+  void ForgetMasks();
+  size_t last_use_time() const { return last_use_time_; }
+  size_t memo_size_bytes() const { return memo_size_bytes_; }
   size_t size_bytes() const { return automaton_size_bytes_ + memo_size_bytes_; }
   // Whether the automaton has grown so much that new matchers should get a new one.
   bool IsWorn() const;
@@ -83,6 +88,7 @@ class Binding {
   Position first_;
   std::atomic<size_t> automaton_size_bytes_ = 0;
   std::atomic<size_t> memo_size_bytes_ = 0;
+  std::atomic<size_t> last_use_time_ = 0;
 
   std::mutex mutex_;  // Guards the rest.
   const std::unique_ptr<Recognizer> recognizer_;

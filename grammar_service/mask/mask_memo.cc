@@ -59,7 +59,7 @@ void MaskMemo::Add(const Reading& reading, int64_t lowest_height, Entry entry) {
 bool MaskMemo::Reserve(size_t size_bytes) {
   size_bytes_ += size_bytes;
   if (size_bytes_ <= max_size_bytes_) return true;
-  *this = MaskMemo(max_size_bytes_);
+  Clear();
   return false;
 }
 

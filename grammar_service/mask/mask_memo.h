@@ -34,6 +34,7 @@ class MaskMemo {
                                           absl::FunctionRef<TokenMask()> make);
   // The mask came from Intern, and depends on no node below `lowest_height`.
   void Add(const Reading& reading, int64_t lowest_height, Entry entry);
+  void Clear() { *this = MaskMemo(max_size_bytes_); }
 
   size_t size_bytes() const { return size_bytes_; }
 

@@ -49,6 +49,7 @@ absl::StatusOr<size_t> Matcher::AdvanceBytes(std::string_view bytes) {
 }
 
 absl::StatusOr<std::shared_ptr<const TokenMask>> Matcher::Mask() const {
+  index_->Trim();
   return binding_->Mask(position_);
 }
 

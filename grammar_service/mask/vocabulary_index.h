@@ -4,14 +4,12 @@
 #pragma once
 
 #include <cstddef>
-#include <list>
 #include <memory>
-#include <mutex>
 
 #include "common/base/status.h"
 #include "common/tokens/vocabulary.h"
 #include "grammar_service/grammar/limits.h"
-#include "grammar_service/mask/binding.h"
+#include "grammar_service/mask/binding_cache.h"
 #include "grammar_service/mask/lexeme_tokens.h"
 #include "grammar_service/mask/token_trie.h"
 
@@ -20,7 +18,7 @@ namespace lockstep::grammar {
 class VocabularyIndex {
  public:
   // Half of `limits.max_cache_bytes` is for the tokens of lexemes, and half for the bindings of the
-  // grammars used last, as weighed whenever a matcher is created. 0 turns the caches off.
+  // grammars used last. 0 turns the caches off.
   static std::shared_ptr<const VocabularyIndex> Create(std::shared_ptr<const Vocabulary> vocabulary,
                                                        const Limits& limits = {});
 
@@ -31,19 +29,17 @@ class VocabularyIndex {
   // For Matcher. The binding may be used for as long as this index lives.
   absl::StatusOr<std::shared_ptr<Binding>> Bind(
       std::shared_ptr<const CompiledGrammar> grammar) const;
+  // For Matcher, after a binding may have grown.
+  void Trim() const { bindings_.TrimIfGrown(); }
 
  private:
   VocabularyIndex(std::shared_ptr<const Vocabulary> vocabulary, size_t max_cache_bytes);
-
-  std::shared_ptr<Binding> FindBinding(const CompiledGrammar& grammar) const;
-  void KeepBinding(const std::shared_ptr<Binding>& binding) const;
 
   const std::shared_ptr<const Vocabulary> vocabulary_;
   const size_t max_cache_bytes_;
   const TokenTrie trie_;
   mutable LexemeTokenCache lexeme_tokens_;
-  mutable std::mutex mutex_;
-  mutable std::list<std::shared_ptr<Binding>> bindings_;  // The one used last comes first.
+  mutable BindingCache bindings_;
 };
 
 }  // namespace lockstep::grammar

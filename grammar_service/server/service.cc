@@ -15,13 +15,13 @@ namespace {
 class StreamReactor final
     : public grpc::ServerBidiReactor<v1::RunSessionsRequest, v1::RunSessionsResponse> {
  public:
-  static StreamReactor* Start(SessionHost& host) {
+  static StreamReactor* Start(SessionHost& host, const absl::Status& refusal) {
     const auto reactor = std::make_shared<StreamReactor>(host.options);
     reactor->self_ = reactor;
     reactor->table_ = SessionTable::Create(host, [weak = std::weak_ptr(reactor)] {
       if (const auto self = weak.lock()) self->Update([] {});
     });
-    reactor->Update([] {});
+    reactor->Fail(refusal);  // OK changes nothing, and starts the first read.
     return reactor.get();
   }
 
@@ -126,14 +126,16 @@ class Service final : public HostedService, private v1::GrammarService::Callback
   }
 
  private:
-  StreamReactor* RunSessions(grpc::CallbackServerContext*) override {
-    return StreamReactor::Start(host_);
+  StreamReactor* RunSessions(grpc::CallbackServerContext* context) override {
+    return StreamReactor::Start(host_, Authenticate(*context));
   }
 
-  grpc::ServerUnaryReactor* Compile(grpc::CallbackServerContext*, const v1::CompileRequest* request,
+  grpc::ServerUnaryReactor* Compile(grpc::CallbackServerContext* context,
+                                    const v1::CompileRequest* request,
                                     v1::CompileResponse* response) override {
     auto* reactor = new CompileReactor();
     const auto start = [&]() -> absl::Status {
+      RETURN_IF_ERROR(Authenticate(*context));
       ASSIGN_OR_RETURN(const Gate::Ticket ticket, host_.gate.Enter());
       ASSIGN_OR_RETURN(ConstraintSource source, FromProto(request->grammar()));
       const std::string hash = GrammarHash(request->grammar());

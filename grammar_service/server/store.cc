@@ -44,7 +44,7 @@ Store::Store(const ServiceOptions& options, Metrics& metrics)
 
 std::shared_ptr<const CompiledGrammar> Store::FindGrammar(const std::string& hash) {
   const std::scoped_lock lock(mutex_);
-  std::shared_ptr<const CompiledGrammar> grammar = grammars_.Find(hash);
+  std::shared_ptr<const CompiledGrammar> grammar = FindLocked(hash);
   if (grammar != nullptr) hits_.Increment();
   return grammar;
 }
@@ -57,7 +57,7 @@ std::shared_ptr<const VocabularyIndex> Store::FindVocabulary(const std::string& 
 void Store::PutGrammar(const std::string& hash, ConstraintSource source, OnGrammar done,
                        const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  if (const std::shared_ptr<const CompiledGrammar> grammar = grammars_.Find(hash)) {
+  if (const std::shared_ptr<const CompiledGrammar> grammar = FindLocked(hash)) {
     lock.unlock();
     hits_.Increment();
     return done(grammar);
@@ -113,6 +113,21 @@ void Store::PutVocabulary(std::vector<Vocabulary::Token> tokens, const OnVocabul
           [this, tokens = std::move(tokens), done] { done(BuildVocabulary(tokens)); });
 }
 
+std::shared_ptr<const CompiledGrammar> Store::FindLocked(const std::string& hash) {
+  const auto found = compiled_.find(hash);
+  auto grammar = found == compiled_.end() ? nullptr : found->second.lock();
+  if (grammar != nullptr) Keep(hash, grammar);
+  return grammar;
+}
+
+void Store::Keep(const std::string& hash, const std::shared_ptr<const CompiledGrammar>& grammar) {
+  grammars_.Put(hash, grammar, grammar->size_bytes() + kEntryOverheadBytes);
+  compiled_[hash] = grammar;
+  if (compiled_.size() < sweep_count_) return;
+  std::erase_if(compiled_, [](const auto& each) { return each.second.expired(); });
+  sweep_count_ = 2 * compiled_.size();
+}
+
 absl::Status Store::CheckQueueHasRoom() const {
   if (queue_size_bytes_ < max_queue_size_bytes_) return absl::OkStatus();
   return ResourceExhausted("{} bytes wait to be compiled already (see --compile-queue-bytes)",
@@ -156,8 +171,7 @@ void Store::BuildGrammar(Order order) {
     grammar = BlameRequest(grammar.status());
   }
   std::unique_lock lock(mutex_);
-  if (grammar.ok())
-    grammars_.Put(order.hash, *grammar, (*grammar)->size_bytes() + kEntryOverheadBytes);
+  if (grammar.ok()) Keep(order.hash, *grammar);
   if (order.stop.stop_requested()) return;  // A job of this hash would be a later one.
   const auto job = jobs_.extract(order.hash);
   lock.unlock();

@@ -40,7 +40,7 @@ class Store {
 
   ~Store() { Stop(); }
 
-  // Each is null if it is not in the cache.
+  // Each is null if it is not known.
   std::shared_ptr<const CompiledGrammar> FindGrammar(const std::string& hash);
   std::shared_ptr<const VocabularyIndex> FindVocabulary(const std::string& hash);
 
@@ -76,7 +76,9 @@ class Store {
     bool is_large;
   };
 
-  // These three need the lock.
+  // These need the lock.
+  std::shared_ptr<const CompiledGrammar> FindLocked(const std::string& hash);
+  void Keep(const std::string& hash, const std::shared_ptr<const CompiledGrammar>& grammar);
   absl::Status CheckQueueHasRoom() const;
   void Enqueue(WorkerPool& pool, int64_t size_bytes, std::function<void()> task);
   void Enqueue(Order order);
@@ -96,6 +98,9 @@ class Store {
   std::mutex mutex_;
   LruCache<CompiledGrammar> grammars_;      // Weighed in bytes.
   LruCache<VocabularyIndex> vocabularies_;  // Each weighs 1.
+  // Sessions hold grammars that the cache has dropped. A second copy would share nothing with them.
+  std::unordered_map<std::string, std::weak_ptr<const CompiledGrammar>> compiled_;
+  size_t sweep_count_ = 0;  // When there are this many, those that are gone are taken out.
   std::unordered_map<std::string, Job> jobs_;
   int64_t queue_size_bytes_ = 0;
 

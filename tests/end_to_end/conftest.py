@@ -5,6 +5,8 @@ import subprocess
 import pytest
 from end_to_end.api import TIMEOUT_SECONDS, ComputeClient
 from end_to_end.processes import Server, environment
+from support.tiny_models import write_tiny_model
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 
 @pytest.fixture(scope="session")
@@ -17,6 +19,28 @@ def start_compute(build, smol):
     def start(grammar_address, *flags):
         program = [build / "bin/lockstep-compute", "--model", smol, "--threads", 1]
         return Server(*program, "--grammar-service", grammar_address, *flags)
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def byte_model(smol, tmp_path_factory):
+    """A tiny gpt-oss with a token for each byte: quick even under an emulator or a sanitizer."""
+    folder = tmp_path_factory.mktemp("bytes")
+    write_tiny_model("gpt-oss over bytes", folder, smol)
+    letters = ["<0>", "<1>", "<end>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
+    tokenizer = Tokenizer(models.BPE({letter: i for i, letter in enumerate(letters)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.add_special_tokens(letters[:3])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def start_tiny(build, byte_model):
+    def start(grammar_target, *flags, **options):
+        program = [build / "bin/lockstep-compute", "--model", byte_model, "--threads", 1]
+        return Server(*program, "--grammar-service", grammar_target, *flags, **options)
 
     return start
 

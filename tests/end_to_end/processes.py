@@ -35,6 +35,11 @@ def error_of(call):
     return caught.value
 
 
+def is_idle(metrics):
+    gauges = ["num_requests_running", "num_requests_waiting", "kv_cache_usage_perc"]
+    return not any(metrics[name] for name in gauges)
+
+
 def refusing_socket():
     """Holds a port on which nobody listens."""
     held = socket.socket()
@@ -58,9 +63,9 @@ class Server:
                 stderr=log,
                 env=environment(**variables),
             )
-        self.wait_for_log(f"info: {wait_for}")
-        self.address = self.wait_for_log(r"listening on (\S+)")[1]
-        self.metrics_url = self.wait_for_log(r"metrics at (\S+)")[1]
+        self.wait_for_log(f'(info: |"message":"){wait_for}')
+        self.address = self.wait_for_log(r'listening on ([^\s"]+)')[1]
+        self.metrics_url = self.wait_for_log(r'metrics at ([^\s"]+)')[1]
         self.channel = grpc.insecure_channel(self.address, [("grpc.enable_http_proxy", 0)])
 
     def __enter__(self):
@@ -70,12 +75,18 @@ class Server:
         self.channel.close()
         try:
             if error_type is None and self.process.returncode is None:
-                self.process.terminate()
-                assert self.process.wait(TIMEOUT_SECONDS) == 0, self._log.read_text()
+                self.stop()
         finally:
             self.kill()
             print(self._log.read_text())
             self._folder.cleanup()
+
+    def log(self):
+        return self._log.read_text()
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(TIMEOUT_SECONDS) == 0, self.log()
 
     def kill(self):
         self.process.kill()

@@ -7,29 +7,14 @@ import grpc
 import pytest
 from end_to_end.api import PERSON, ComputeClient, endless, raw
 from end_to_end.processes import Server, error_of, wait_until
-from support.tiny_models import write_tiny_model
-from tokenizers import Tokenizer, models, pre_tokenizers
 
 
 @pytest.fixture(scope="module")
-def model(smol, tmp_path_factory):
-    """With a token for each byte, since the emulator is slow."""
-    folder = tmp_path_factory.mktemp("gpu")
-    write_tiny_model("gpt-oss over bytes", folder, smol)
-    letters = ["<0>", "<1>", "<end>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
-    tokenizer = Tokenizer(models.BPE({letter: i for i, letter in enumerate(letters)}, []))
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.add_special_tokens(letters[:3])
-    tokenizer.save(str(folder / "tokenizer.json"))
-    return folder
-
-
-@pytest.fixture(scope="module")
-def gpu_error(lockstep, model):
+def gpu_error(lockstep, byte_model):
     result = lockstep(
         "generate",
         "--model",
-        model,
+        byte_model,
         "--device",
         "cuda",
         "--raw",
@@ -42,9 +27,9 @@ def gpu_error(lockstep, model):
 
 
 @pytest.fixture
-def start(build, model, grammar_server):
+def start(build, byte_model, grammar_server):
     def run(program, *flags, **variables):
-        flags = ["--model", model, "--grammar-service", grammar_server.address, *flags]
+        flags = ["--model", byte_model, "--grammar-service", grammar_server.address, *flags]
         return Server(build / program, *flags, "--max-model-len", 512, **variables)
 
     return run
@@ -78,12 +63,12 @@ def test_32_constrained_clients_get_the_digests_of_the_cpu(start, program, gpu_e
         assert len(set(expected)) > 16
 
 
-def test_without_a_gpu_cuda_is_an_error_and_auto_says_what_it_took(lockstep, model, gpu_error):
+def test_without_a_gpu_cuda_is_an_error_and_auto_says_what_it_took(lockstep, byte_model, gpu_error):
     if not gpu_error:
         pytest.skip("needs a machine without a GPU")
     assert gpu_error.returncode == 2
     assert '--device "cuda" is not available here: ' in gpu_error.stderr
-    result = lockstep("generate", "--model", model, "--raw", "--prompt", "a", "--regex", "b")
+    result = lockstep("generate", "--model", byte_model, "--raw", "--prompt", "a", "--regex", "b")
     assert (result.returncode, ", on cpu (" in result.stderr) == (0, True)
 
 

@@ -1,12 +1,13 @@
 """Health, reflection, metrics, drains, and services that fail."""
 
+import json
 import signal
 import socket
 
 import grpc
 import pytest
 from end_to_end.api import TIMEOUT_SECONDS, ComputeClient, compute, endless, raw
-from end_to_end.processes import Server, address_of, error_of, refusing_socket, wait_until
+from end_to_end.processes import Server, address_of, error_of, is_idle, refusing_socket, wait_until
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
@@ -16,11 +17,6 @@ GRAMMAR = "lockstep.grammar.v1.GrammarService"
 COMPUTE = "lockstep.compute.v1.ComputeService"
 FREE = raw("Hello", max_tokens=2)
 CONSTRAINED = raw("Hello", constraint={"choice": {"texts": ["yes"]}})
-
-
-def is_idle(metrics):
-    gauges = ["num_requests_running", "num_requests_waiting", "kv_cache_usage_perc"]
-    return not any(metrics[name] for name in gauges)
 
 
 def test_both_services_answer_health_and_reflection(grammar_server, compute_server):
@@ -189,3 +185,39 @@ def test_a_missing_frozen_or_dead_grammar_service_is_an_error(start_grammar, sta
         with start_grammar(listen=address):
             wait_until_constraints_work(client)
         wait_until(lambda: is_idle(server.metrics()))
+
+
+def test_liveness_fails_only_while_work_waits_for_a_step(grammar_server, start_compute):
+    flags = ["--isa", "scalar", "--stall-seconds", 0.2, "--prefill-chunk", 4000]
+    with start_compute(grammar_server.address, *flags) as server:
+        assert server.is_serving("liveness")
+        stream = ComputeClient(server.channel).stream(raw(" a" * 4000))  # One step of many minutes.
+        wait_until(lambda: not server.is_serving("liveness"))
+        server.wait_for_log("liveness fails.*--stall-seconds")
+        assert not server.is_serving()
+        stream.cancel()
+        server.kill()
+
+
+@pytest.mark.parametrize("flags", [[], ["--log-json"]])
+def test_a_request_logs_one_line_without_its_text(grammar_server, start_tiny, flags):
+    with start_tiny(grammar_server.address, *flags) as server:
+        client = ComputeClient(server.channel)
+        error_of(lambda: client.generate(raw("private", constraint={"regex": "private("})))
+        summary = client.generate(raw("private", constraint={"regex": "private"})).summary
+        server.wait_for_log(summary.request_id)
+        assert "private" not in server.log()
+        lines = server.log().splitlines()
+    if flags:
+        records = [each for each in map(json.loads, lines) if each["message"] == "request"]
+    else:
+        words = [
+            line.split("info: request ")[1].split() for line in lines if "info: request " in line
+        ]
+        records = [dict(word.split("=") for word in each) for each in words]
+    failed, done = records
+    assert failed["status"] == "INVALID_ARGUMENT"
+    assert (done["id"], done["digest"]) == (summary.request_id, summary.digest)
+    assert (done["finish_reason"], int(done["generated_tokens"])) == ("stop", 8)
+    assert done["grammar_hash"] != failed["grammar_hash"]
+    assert float(done["seconds"]) >= float(done["decode_seconds"])

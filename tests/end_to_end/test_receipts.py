@@ -69,7 +69,8 @@ def test_each_change_is_found_and_named(receipts, verify):
     changes = [
         (
             true | {"token_ids": [*ids[:3], 77, *ids[4:]]},
-            f"[3] is the first that the model would not have chosen: the receipt has 77, the model chooses {ids[3]}",
+            "[3] is the first that the model would not have chosen: "
+            f"the receipt has 77, the model chooses {ids[3]}",
         ),
         (true | {"token_ids": [*ids[:2], 10**9]}, "token_ids[2]"),
         (true | {"token_ids": ids[:-1]}, "the receipt has ended"),
@@ -88,7 +89,8 @@ def test_each_change_is_found_and_named(receipts, verify):
     first, *reports = ("\n" + result.stdout).split("\nline ")[1:]
     assert ": verified: " in first
     for report, (_, expected) in zip(reports, changes, strict=True):
-        assert "WRONG ANSWER" in report and expected in report
+        assert "WRONG ANSWER" in report
+        assert expected in report
 
 
 def test_a_receipt_over_grpc_is_the_command_lines(client, receipts, verify):
@@ -102,15 +104,26 @@ def test_a_receipt_over_grpc_is_the_command_lines(client, receipts, verify):
     assert client.generate(raw("a", max_tokens=1)).summary.receipt == ""
 
 
-def test_every_field_of_a_generation_reaches_its_receipt(client):
+def test_every_field_of_a_generation_reaches_its_receipt(client, verify):
     """A field that is added to the proto must be added to receipts, or be named here."""
     fields = {"max_tokens": 4, "temperature": 0.7, "top_k": 9, "top_p": 0.9, "min_p": 0.01}
     fields |= {"seed": 2**63, "stop": ["z"], "logprobs": 0, "max_reasoning_tokens": 1}
     fields |= {"hide_schema": True, "no_forced_end": True}
-    elsewhere = {"prompt", "constraint", "receipt", "expected_token_ids"}
+    fields |= {"min_tokens": 1, "stop_token_ids": [9], "logit_bias": {7: 0.1}, "sample_index": 3}
+    fields |= {"presence_penalty": 0.1, "frequency_penalty": -1, "repetition_penalty": 1.2}
+    fields |= {"prompt_logprobs": 1, "choice_probabilities": True}
+    # A receipt is for one sample, and the last two change no output.
+    elsewhere = {"prompt", "constraint", "receipt", "n", "expected_token_ids", "cache_salt"}
     assert set(compute.Generation.DESCRIPTOR.fields_by_name) == set(fields) | elsewhere
-    reply = client.generate(chat("Hi", receipt=True, **fields))
-    assert json.loads(reply.summary.receipt)["request"] == {"prompt": "Hi"} | fields
+    choice = {"choice": {"texts": ["Hello", "Bye"]}}
+    line = client.generate(chat("Hi", receipt=True, constraint=choice, **fields)).summary.receipt
+    fields |= {"kind": "choice", "grammar": ["Hello", "Bye"], "logit_bias": {"7": 0.1}}
+    receipt = json.loads(line)
+    assert receipt["request"] == {"prompt": "Hi"} | fields
+    assert verify(line).returncode == 0
+    for name in ["prompt_logprobs", "choice_probabilities"]:
+        changed = verify(json.dumps(receipt | {name: receipt[name][::-1]}))
+        assert (changed.returncode, name in changed.stdout) == (1, True)
 
 
 @pytest.mark.parametrize(
@@ -149,7 +162,8 @@ def test_a_wrong_model_is_reported_apart_with_the_revision_to_fetch(
     assert verify(line, model=tiny).returncode == 0
     for wrong in (verify(line), verify(line, "--kv-type", "fp32", model=tiny)):
         assert wrong.returncode == 1
-        assert "WRONG MODEL" in wrong.stdout and "WRONG ANSWER" not in wrong.stdout
+        assert "WRONG MODEL" in wrong.stdout
+        assert "WRONG ANSWER" not in wrong.stdout
         assert hub.commit in wrong.stdout
 
 

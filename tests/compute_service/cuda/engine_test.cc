@@ -3,6 +3,7 @@
 #include "compute_service/backend/self_test/self_test.h"
 #include "tests/compute_service/engine/fallbacks.h"
 #include "tests/compute_service/engine/golden.h"
+#include "tests/compute_service/engine/reuse.h"
 #include "tests/emulator/emulator.h"
 
 namespace lockstep::compute {
@@ -48,6 +49,15 @@ TEST(EmulatedEngine, The16BitModesComeCloseToFp32OnBothDevices) {
 
 TEST(EmulatedEngine, TheMarginGatePartsTokensThatTieIn16Bits) {
   ExpectTheGateToPartCloseTokens("cuda");
+}
+
+TEST(EmulatedEngine, DraftsChangeNoOutput) {
+  ExpectDraftsToChangeNothing({.device = "cuda"}, TinyModel::GptOss());
+}
+
+TEST(EmulatedEngine, ThePrefixCacheChangesNoOutput) {
+  ExpectThePrefixCacheToChangeNothing({.device = "cuda"}, TinyModel::GptOss(),
+                                      std::array{127, 128, 129, 257});
 }
 
 TEST(EmulatedEngine, OverflowIsRedoneInFp32) { ExpectOverflowToBeRedone("cuda"); }

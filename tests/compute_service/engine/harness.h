@@ -42,12 +42,18 @@ class Reply final : public Listener {
   std::shared_future<absl::StatusOr<Summary>> future_ = promise_.get_future();
 };
 
+inline absl::StatusOr<std::vector<TokenId>> EncodeBytes(std::string_view bytes) {
+  std::vector<TokenId> tokens;
+  for (const char byte : bytes) tokens.push_back(static_cast<uint8_t>(byte));
+  return tokens;
+}
+
 inline std::unique_ptr<Engine> StartEngine(
     const EngineOptions& options = {}, const TinyModel& model = {},
     std::shared_ptr<const Vocabulary> vocabulary = Vocabulary::OfBytes()) {
   const TemporaryFolder folder;
   model.WriteTo(folder);
-  return Engine::Create(folder.path(), std::move(vocabulary), options).value();
+  return Engine::Create(folder.path(), std::move(vocabulary), options, EncodeBytes).value();
 }
 
 inline std::shared_ptr<Reply> Submit(Engine& engine, Request request) {

@@ -159,6 +159,24 @@ TEST(MatcherTest, TheCachesKeepToTheirLimit) {
   EXPECT_GT(index->cache_size_bytes(), 50'000);
 }
 
+TEST(MatcherTest, MatchersThatStayOpenShareTheLimitAndKeepTheirMasks) {
+  const auto index = VocabularyIndex::Create(Vocabulary::OfBytes(), {.max_cache_bytes = 100'000});
+  std::vector<Matcher> matchers;
+  matchers.reserve(300);
+  for (int i = 0; i < 300; ++i) {
+    const auto grammar = Compile(Pattern(fmt::format("abcdefghijklmnopqrst{}", i))).value();
+    matchers.push_back(Matcher::Create(grammar, index).value());
+  }
+  for (TokenId letter = 'a'; letter <= 't'; ++letter) {
+    for (Matcher& matcher : matchers) {
+      const std::shared_ptr<const TokenMask> mask = matcher.Mask().value();
+      ASSERT_TRUE(mask->AllowedCount() == 1 && mask->Allows(letter));
+      ASSERT_TRUE(matcher.Advance(letter).value());
+    }
+    EXPECT_LE(index->cache_size_bytes(), 110'000);
+  }
+}
+
 TEST(MatcherTest, ThreadsShareAGrammarAndAVocabulary) {
   ASSERT_OK_AND_ASSIGN(const auto compiled, Compile(Schema(R"({"items": {"maxLength": 40}})")));
   const auto index = VocabularyIndex::Create(Vocabulary::OfBytes());

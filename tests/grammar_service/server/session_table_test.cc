@@ -5,8 +5,10 @@
 #include <future>
 #include <latch>
 #include <semaphore>
+#include <thread>
 
 #include "grammar_service/frontend/compile.h"
+#include "tests/support/random.h"
 #include "tests/support/status_matchers.h"
 
 namespace lockstep::grammar {
@@ -179,6 +181,77 @@ TEST_F(SessionTableTest, AReaderThatStallsStopsTheWorkAndLosesNothing) {
   }
   EXPECT_TRUE(table_->HasRoom());
   EXPECT_TRUE(table_->IsIdle());
+}
+
+// A stream with one operation under way at a time.
+class Client {
+ public:
+  explicit Client(SessionHost& host)
+      : table_(SessionTable::Create(host, [inbox = inbox_] {
+          const std::scoped_lock lock(inbox->mutex);
+          inbox->changed.notify_one();
+        })) {}
+
+  template <typename Outcome>
+  Outcome Call(uint64_t session_id, Operation::Kind kind) {
+    table_->Submit({.session_id = session_id,
+                    .want = {.mask = true, .forced_bytes = true, .ending = true},
+                    .kind = std::move(kind)});
+    std::vector<Result> results;
+    std::unique_lock lock(inbox_->mutex);
+    inbox_->changed.wait(lock, [&] { return !(results = table_->TakeResults()).empty(); });
+    return std::get<Outcome>(results[0].outcome.value());
+  }
+
+ private:
+  struct Inbox {
+    std::mutex mutex;
+    std::condition_variable changed;
+  };
+
+  const std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
+  const std::shared_ptr<SessionTable> table_;
+};
+
+const Operation::PutVocabulary kOneLetter = {{{"a"}, {"<end>", TokenKind::kEnd}}};
+
+TEST(SessionHostTest, StreamsOnSeveralThreadsShareCachesThatKeepOverflowing) {
+  Metrics metrics;
+  SessionHost host({.limits = {.max_cache_bytes = 20'000}, .grammar_cache_size_bytes = 8000},
+                   metrics);
+  const auto drive = [&](uint32_t seed) {
+    Random random(seed);
+    Client client(host);
+    const std::string vocabulary = client.Call<Result::StoredVocabulary>(0, kOneLetter).hash;
+    for (uint64_t id = 1; id < 200; id += 2) {
+      const int count = random.Between(2, 24);
+      const std::string pattern = fmt::format("a{{{}}}", count);
+      client.Call<Result::Opened>(id, Operation::Open{vocabulary, pattern, Regex(pattern)});
+      const int taken = random.Between(1, count);
+      const auto state =
+          client.Call<SessionState>(id, Operation::Advance{0, std::vector(taken, 0)});
+      EXPECT_EQ(state.forced_bytes, std::string(count - taken, 'a')) << "seed " << seed;
+      EXPECT_EQ(state.mask->Allows(1), taken == count) << "seed " << seed;
+      const auto checked =
+          client.Call<Result::CheckedDraft>(id, Operation::CheckDraft{taken, {0, 0}});
+      EXPECT_EQ(checked.states.size(), std::min(2, count - taken)) << "seed " << seed;
+      if (random.Between(0, 3) > 0) client.Call<Result::Closed>(id, Operation::Close{});
+    }
+  };
+  std::array<std::jthread, 4> threads;
+  for (uint32_t seed = 0; seed < threads.size(); ++seed) threads[seed] = std::jthread(drive, seed);
+  for (std::jthread& thread : threads) thread.join();
+  EXPECT_TRUE(host.gate.Drain(std::chrono::steady_clock::now() + std::chrono::minutes(5)));
+}
+
+TEST(SessionHostTest, AGrammarIsFoundWhileASessionHoldsItHoweverSmallTheCache) {
+  Metrics metrics;
+  SessionHost host({.grammar_cache_size_bytes = 1}, metrics);
+  Client client(host);
+  const std::string vocabulary = client.Call<Result::StoredVocabulary>(0, kOneLetter).hash;
+  const auto first = client.Call<Result::Opened>(1, Operation::Open{vocabulary, "a", Regex("a")});
+  const auto second = client.Call<Result::Opened>(2, Operation::Open{vocabulary, "a"});
+  EXPECT_EQ(first.state.mask, second.state.mask);
 }
 
 TEST(LruCacheTest, DropsWhatWasUsedLongestAgo) {

@@ -1,0 +1,65 @@
+// TLS and bearer tokens, for both ends of a connection. Files are read once, at the start. No error
+// quotes a key or a token.
+
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/base/status.h"
+#include "common/rpc/flags.h"
+
+namespace grpc {
+class CallbackServerContext;
+class ChannelCredentials;
+class ServerCredentials;
+}  // namespace grpc
+
+namespace lockstep {
+
+// Each is a file's name, or empty.
+struct ServerSecurity {
+  std::string certificate_file;
+  std::string key_file;
+  std::string client_ca_file;  // Clients must show a certificate that it signed.
+  std::string token_file;
+};
+
+struct ClientSecurity {
+  std::string flag_prefix;  // What each of its flags starts with after "--".
+  bool uses_tls = false;    // With the system's authorities, unless there is a file of them.
+  std::string ca_file;
+  std::string certificate_file;
+  std::string key_file;
+  std::string token_file;
+};
+
+// --tls-cert, --tls-key, --tls-client-ca and --token-file.
+void AddSecurityFlags(Command& command, ServerSecurity& security);
+// --tls, --tls-ca, --tls-cert, --tls-key and --token-file, each with the prefix.
+void AddSecurityFlags(Command& command, ClientSecurity& security);
+
+absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> CredentialsOf(
+    const ServerSecurity& security);
+absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> CredentialsOf(
+    const ClientSecurity& security);
+
+// The tokens of a file, one on each line. Immutable.
+class Tokens {
+ public:
+  // Without a file there are none, and every call passes.
+  static absl::StatusOr<Tokens> Read(const std::string& file);
+
+  // What a client sends as `authorization`: the first token. Empty if there is none.
+  const std::string& header() const { return header_; }
+
+  // UNAUTHENTICATED unless the call carries one of them.
+  absl::Status Check(const grpc::CallbackServerContext& context) const;
+
+ private:
+  std::string header_;
+  std::vector<std::string> hashes_;  // So that the time of a comparison tells nothing.
+};
+
+}  // namespace lockstep

@@ -1,0 +1,187 @@
+#include "compute_service/server/job.h"
+
+#include <random>
+#include <utility>
+
+#include "common/rpc/grammar_wire.h"
+#include "common/rpc/logs.h"
+#include "compute_service/server/choice_scorer.h"
+#include "compute_service/server/messages.h"
+#include "compute_service/server/receipt.h"
+
+namespace lockstep::compute {
+
+// Passed from each stage to the next, so it needs no lock.
+class Job::Sample final : public Listener, public std::enable_shared_from_this<Sample> {
+ public:
+  Sample(std::shared_ptr<Job> job, const Request& request)
+      : summary(job->context_.model.StartSummary()),
+        job_(std::move(job)),
+        prompt_token_count_(static_cast<int>(request.prompt.size())) {
+    summary.set_request_id(job_->id_);
+    summary.set_seed(request.sampling.seed);
+    summary.set_sample_index(request.sampling.sample_index);
+  }
+
+  void OnToken(GeneratedToken token) override {
+    const Series& series = job_->context_.series;
+    if (last_token_time_) {
+      series.CountLaterToken(SecondsSince(*last_token_time_));
+    } else {
+      series.CountFirstToken(prompt_token_count_, SecondsSince(job_->arrival_time_));
+    }
+    last_token_time_ = Clock::now();
+    if (job_->generation_.receipt() || job_->generation_.choice_probabilities())
+      Append(token, output);
+    job_->Deliver(static_cast<int>(summary.sample_index()), token);
+  }
+
+  void OnFinish(absl::StatusOr<Summary> result) override {
+    if (!result.ok()) return job_->Fail(result.status());
+    engine_summary = *std::move(result);
+    AddSummary(engine_summary, summary);
+    if (!job_->generation_.choice_probabilities()) return job_->Succeed(*this);
+    job_->context_.pool.Post([self = shared_from_this()] { self->ScoreChoices(); });
+  }
+
+  v1::Summary summary;
+  Summary engine_summary;
+  v1::Output output;  // Only if it is needed again.
+
+ private:
+  void ScoreChoices() {
+    const auto& texts = job_->generation_.constraint().choice().texts();
+    ChoiceScoring scoring = {job_->prompt_,
+                             {texts.begin(), texts.end()},
+                             job_->generation_.cache_salt(),
+                             job_->stop_.get_token()};
+    const auto thinking = output.token_ids().begin();
+    scoring.lead.insert(scoring.lead.end(), thinking,
+                        thinking + engine_summary.reasoning_token_count);
+    compute::ScoreChoices(
+        job_->context_.model, std::move(scoring),
+        [self = shared_from_this()](const absl::StatusOr<std::vector<double>>& shares) {
+          if (!shares.ok()) return self->job_->Fail(At("choice_probabilities", shares.status()));
+          self->summary.mutable_choice_probabilities()->Add(shares->begin(), shares->end());
+          self->job_->Succeed(*self);
+        });
+  }
+
+  const std::shared_ptr<Job> job_;
+  const int prompt_token_count_;
+  std::optional<Clock::time_point> last_token_time_;
+};
+
+std::string Job::NewRequestId() {
+  std::random_device device;
+  return fmt::format("{:08x}{:08x}", device(), device());
+}
+
+void Job::Start(Tickets tickets) {
+  tickets_ = std::move(tickets);
+  unfinished_count_ = SampleCountOf(generation_);
+  context_.pool.Post([self = shared_from_this()] {
+    if (const absl::Status status = self->Prepare(); !status.ok()) self->Fail(status);
+  });
+}
+
+absl::Status Job::Prepare() {
+  if (stop_.stop_requested()) return absl::OkStatus();
+  if (const int count = generation_.constraint().choice().texts_size();
+      generation_.choice_probabilities() && (count == 0 || count > kMaxScoredChoiceCount)) {
+    return InvalidArgument("choice_probabilities needs a choice of 1 to {} texts, but there are {}",
+                           kMaxScoredChoiceCount, count);
+  }
+  ASSIGN_OR_RETURN(Request request, context_.model.Translate(generation_));
+  request.is_admitted = true;
+  if (generation_.choice_probabilities()) prompt_ = request.prompt;
+  const bool drafts = context_.model.engine().plan().drafts;
+  const GrammarClient::Extras extras = {
+      .sentence_sizes = !request.stop_strings.empty(),
+      .ending = request.may_force_end || (drafts && generation_.constraint().has_json_schema()),
+      .forced_bytes = drafts};
+  for (int i = 0; i < SampleCountOf(generation_); ++i, ++request.sampling.sample_index) {
+    const auto sample = std::make_shared<Sample>(shared_from_this(), request);
+    if (!generation_.has_constraint()) {
+      Submit(sample, request);
+      continue;
+    }
+    context_.grammar_client.Open(generation_.constraint(), extras, stop_.get_token(),
+                                 [self = shared_from_this(), sample,
+                                  request](absl::StatusOr<GrammarClient::OpenedSession> session) {
+                                   if (!session.ok())
+                                     return self->Fail(At("constraint", session.status()));
+                                   for (const std::string& keyword : session->left_out)
+                                     sample->summary.add_left_out(keyword);
+                                   Request own = request;
+                                   own.masks = std::move(session->masks);
+                                   self->Submit(sample, std::move(own));
+                                 });
+  }
+  return absl::OkStatus();
+}
+
+void Job::Submit(const std::shared_ptr<Sample>& sample, Request request) {
+  std::unique_lock lock(mutex_);
+  if (recipient_ == nullptr) return;
+  const absl::StatusOr<RequestId> id = context_.model.engine().Submit(std::move(request), sample);
+  if (!id.ok()) return End(std::move(lock), id.status());
+  engine_ids_.push_back(*id);
+}
+
+void Job::Deliver(int sample_index, const GeneratedToken& token) {
+  const std::scoped_lock lock(mutex_);
+  if (recipient_ != nullptr) recipient_->OnToken(sample_index, token);
+}
+
+void Job::Succeed(Sample& sample) {
+  if (generation_.receipt()) {
+    sample.summary.set_receipt(WriteJson(MakeReceipt(generation_, sample.output, sample.summary)));
+  }
+  std::unique_lock lock(mutex_);
+  if (recipient_ == nullptr) return;
+  context_.series.CountSuccess(sample.engine_summary, SecondsSince(arrival_time_));
+  Log(absl::OkStatus(), &sample.summary);
+  // First, so that a client who hears of the end finds its place free.
+  if (--unfinished_count_ == 0) tickets_.places = nullptr;
+  recipient_->OnSummary(std::move(sample.summary));
+  if (unfinished_count_ == 0) End(std::move(lock), absl::OkStatus());
+}
+
+void Job::Fail(const absl::Status& error) { End(std::unique_lock(mutex_), error); }
+
+void Job::End(std::unique_lock<std::mutex> lock, const absl::Status& status) {
+  const std::shared_ptr<Recipient> recipient = std::exchange(recipient_, nullptr);
+  if (recipient == nullptr) return;
+  tickets_.places = nullptr;
+  lock.unlock();
+  if (!status.ok()) {
+    for (const RequestId id : engine_ids_) context_.model.engine().Cancel(id);
+    stop_.request_stop();
+    context_.series.CountFailure(status);
+    Log(status, nullptr);
+  }
+  recipient->OnFinish(status);
+}
+
+void Job::Log(const absl::Status& status, const v1::Summary* summary) const {
+  if (!LogsRecords()) return;
+  const auto rounded = [](double seconds) { return std::round(seconds * 1e4) / 1e4; };
+  // An error's message may quote the prompt or the grammar, so only its code is given.
+  json::object fields = {{"id", id_}, {"status", absl::StatusCodeToString(status.code())}};
+  if (generation_.has_constraint()) fields["grammar_hash"] = GrammarHash(generation_.constraint());
+  fields["seconds"] = rounded(SecondsSince(arrival_time_));
+  if (summary != nullptr) {
+    if (summary->sample_index() > 0) fields["sample_index"] = summary->sample_index();
+    fields["queue_seconds"] = rounded(summary->times().queue_seconds());
+    fields["prefill_seconds"] = rounded(summary->times().prefill_seconds());
+    fields["decode_seconds"] = rounded(summary->times().decode_seconds());
+    fields["prompt_tokens"] = summary->usage().prompt_token_count();
+    fields["generated_tokens"] = summary->usage().generated_token_count();
+    fields["finish_reason"] = NameOf(summary->finish_reason());
+    fields["digest"] = summary->digest();
+  }
+  LogRecord("request", fields);
+}
+
+}  // namespace lockstep::compute

@@ -1,0 +1,62 @@
+// One request, from its admission to its end: the prompt, and for each sample a grammar session and
+// a place in the engine. Thread-safe.
+
+#pragma once
+
+#include <mutex>
+#include <stop_token>
+
+#include "compute_service/server/generator.h"
+
+namespace lockstep::compute {
+
+class Job : public std::enable_shared_from_this<Job> {
+ public:
+  // All must outlive the job.
+  struct Context {
+    const ServedModel& model;
+    GrammarClient& grammar_client;
+    WorkerPool& pool;
+    const Series& series;
+  };
+
+  struct Tickets {
+    Gate::Ticket call;    // Held as long as the job.
+    Gate::Ticket places;  // Given back when it ends.
+  };
+
+  Job(Context context, v1::Generation generation, std::shared_ptr<Recipient> recipient)
+      : context_(context), generation_(std::move(generation)), recipient_(std::move(recipient)) {}
+
+  void Start(Tickets tickets);
+  // Ends it at once, and stops its work. The first end wins.
+  void Fail(const absl::Status& error);
+
+ private:
+  class Sample;
+
+  static std::string NewRequestId();
+  absl::Status Prepare();
+  void Submit(const std::shared_ptr<Sample>& sample, Request request);
+  void Deliver(int sample_index, const GeneratedToken& token);
+  void Succeed(Sample& sample);
+  // Needs the lock, and releases it.
+  void End(std::unique_lock<std::mutex> lock, const absl::Status& status);
+  // One line, with no text of the client's.
+  void Log(const absl::Status& status, const v1::Summary* summary) const;
+
+  const Context context_;
+  const v1::Generation generation_;
+  const Clock::time_point arrival_time_ = Clock::now();
+  const std::string id_ = NewRequestId();
+  Tickets tickets_;
+  std::stop_source stop_;
+  std::vector<TokenId> prompt_;  // Kept only to score choices.
+
+  std::mutex mutex_;                      // Held while the recipient is called.
+  std::shared_ptr<Recipient> recipient_;  // Null once it has ended.
+  std::vector<RequestId> engine_ids_;
+  int unfinished_count_ = 0;
+};
+
+}  // namespace lockstep::compute
