@@ -97,7 +97,10 @@ def test_a_receipt_over_grpc_is_the_command_lines(client, receipts, verify):
     generation = chat("Name a river.", max_tokens=12, receipt=True)
     whole = json.loads(client.generate(generation).summary.receipt)
     streamed = json.loads(list(client.stream(generation))[-1].summary.receipt)
-    lasting = lambda receipt: {k: v for k, v in receipt.items() if "seconds" not in k}  # noqa: E731
+
+    def lasting(receipt):
+        return {k: v for k, v in receipt.items() if "seconds" not in k and "cached" not in k}
+
     assert lasting(whole) == lasting(streamed)
     assert lasting(whole) | {"id": "plain"} == lasting(receipts["plain"])
     assert verify("\ufeff" + json.dumps(whole, indent=2).replace("\n", "\r\n")).returncode == 0

@@ -25,6 +25,7 @@ def test_biases_and_penalties_act_in_their_order(build, smol, tokenizer, logits_
     prompt = tokenizer.encode("red, green, red, green, red,")
     bias = {tokenizer.encode(" red")[0]: 4.5, tokenizer.encode(" green")[0]: -2}
     request = {"prompt_token_ids": prompt, "max_tokens": 14, "logprobs": 0, "logit_bias": bias}
+    bias[tokenizer.eos_token_id] = -100
     request |= {"repetition_penalty": 1.1, "presence_penalty": 0.3, "frequency_penalty": 0.6}
     [reply] = generate(build, smol, [request])
     tokens = reply["token_ids"]

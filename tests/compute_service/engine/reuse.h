@@ -118,7 +118,7 @@ inline void ExpectThePrefixCacheToChangeNothing(EngineOptions options, TinyModel
       EXPECT_EQ(summary.reused_token_count, kept_count / kPageTokenCount * kPageTokenCount)
           << count;
     }
-    shared_count = count - 1;
+    shared_count = count;
   }
   EXPECT_EQ(engine->counters().used_kv_block_count + engine->counters().used_window_block_count, 0);
 }
