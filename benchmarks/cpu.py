@@ -11,9 +11,9 @@ import subprocess
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 
-from benchmarks import lockstep_cli, random_gpt_oss, smollm2
+from benchmarks import head_gain, lockstep_cli, random_gpt_oss, smollm2
 from benchmarks.llama_cpp import LlamaCpp
 from benchmarks.options import make_parser, positive
 from benchmarks.workload import DECODE_TOKEN_COUNT, PREFILL_TOKEN_COUNT, Speeds
@@ -48,6 +48,7 @@ class Rounds:
     speeds: dict[str, list[Speeds]] = field(default_factory=dict)
     read_bytes_per_second: list[float] = field(default_factory=list)
     peak_memory_bytes: int = 0
+    head_gains: list[float] = field(default_factory=list)
 
 
 def size_bytes(model: Path) -> int:
@@ -113,6 +114,11 @@ def run_rounds(options: argparse.Namespace, peer: LlamaCpp | None, case: Case) -
             ours = lockstep_cli.measure(lockstep, case.model, FLAGS[name], options.threads)
             rounds.speeds[name].append(ours.speeds)
             rounds.peak_memory_bytes = max(rounds.peak_memory_bytes, ours.peak_memory_bytes)
+        if head_gain.fits(size_bytes(case.model)):
+            rounds.head_gains += head_gain.measure(options.build, case.model, options.threads)
+        else:
+            certified, whole = (rounds.speeds[name][-1].decode for name in (FP32, WHOLE_HEAD))
+            rounds.head_gains.append(certified / whole)
         for name, gguf in ggufs.items():
             assert peer
             rounds.speeds[name].append(peer.measure(gguf, options.threads))
@@ -157,10 +163,12 @@ def report(case: Case, rounds: Rounds) -> None:
             ratio >= case.speedup_target,
         )
 
-    gains = [own / whole for own, whole in zip(decode[FP32], decode[WHOLE_HEAD], strict=True)]
+    gains = rounds.head_gains
+    low, _, high = quantiles(gains * 2, method="inclusive")  # It needs two values or more.
     verdict(
         f"With the certified head, decode is {median(gains):.2f} times as fast "
-        f"({min(gains):.2f} to {max(gains):.2f} by round); target {CERTIFIED_HEAD_TARGET}",
+        f"(quartiles {low:.2f} and {high:.2f} of {len(gains)} turns); "
+        f"target {CERTIFIED_HEAD_TARGET}",
         median(gains) >= CERTIFIED_HEAD_TARGET,
     )
 
