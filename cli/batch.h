@@ -1,16 +1,42 @@
-// `generate --batch`: runs the lines of a file side by side, and prints their results in order.
+// `generate --batch`: runs the lines of a file side by side, and writes their results in order.
 
 #pragma once
 
+#include <memory>
+#include <optional>
+#include <string>
 #include <string_view>
 
+#include "cli/result_file.h"
 #include "common/base/json.h"
 #include "lockstep/compute/v1/compute.grpc.pb.h"
 
 namespace lockstep {
 
-// A line that fails prints its error, and the rest go on; the status then counts them.
-absl::Status RunBatch(compute::v1::ComputeService::Stub& service, const compute::v1::Plan& plan,
-                      std::string_view lines, const json::object& defaults);
+struct BatchOptions {
+  std::string output_file;  // Without one, standard output.
+  std::optional<int> max_call_count;
+  double retry_seconds = 120;
+};
+
+class Batch {
+ public:
+  // Refuses an output file that is not this batch's. `lines` and `defaults` must outlive it.
+  static absl::StatusOr<std::unique_ptr<Batch>> Open(std::string_view lines,
+                                                     const json::object& defaults,
+                                                     const BatchOptions& options);
+
+  // A line that fails gives its error, and the rest go on; the status then counts them.
+  absl::Status Run(compute::v1::ComputeService::Stub& service, const compute::v1::Plan& plan);
+
+ private:
+  Batch(std::string_view lines, const json::object& defaults, BatchOptions options)
+      : lines_(lines), defaults_(defaults), options_(std::move(options)) {}
+
+  const std::string_view lines_;
+  const json::object& defaults_;
+  const BatchOptions options_;
+  std::unique_ptr<ResultFile> file_;  // May be null.
+};
 
 }  // namespace lockstep

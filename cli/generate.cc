@@ -2,11 +2,13 @@
 
 #include <grpcpp/channel.h>
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
 #include "cli/batch.h"
 #include "cli/batch_file.h"
 #include "cli/output.h"
 #include "cli/request_json.h"
+#include "common/base/file.h"
 #include "common/base/utf8.h"
 #include "common/rpc/gate.h"
 #include "common/rpc/grpc_status.h"
@@ -20,6 +22,8 @@ namespace {
 namespace v1 = compute::v1;
 using Stub = v1::ComputeService::Stub;
 
+constexpr size_t kMaxPromptSizeBytes = 16 << 20;
+constexpr char kBatchGroup[] = "With --batch";
 constexpr char kServerGroup[] = "With --server";
 constexpr std::chrono::seconds kFirstAnswerTimeout{10};
 
@@ -128,13 +132,28 @@ GenerateCommand::GenerateCommand(Command& command) : command_(command) {
   command.AddText({"--server", "HOST:PORT", "A running compute service, in place of --model"},
                   server_);
   command.RequireOne({"--model", "--server"});
-  command.AddText({"--prompt", "TEXT", "The user's message"}, prompt_);
+  command.AddText({"--prompt", "TEXT", "The user's message; without it, or as -, standard input"},
+                  prompt_);
   command.AddText({"--batch", "FILE", "Requests as JSON lines; - is standard input"}, batch_file_);
-  command.RequireOne({"--prompt", "--batch"});
+  command.AllowOne({"--prompt", "--batch"});
   command.AddText({"--system", "TEXT", "A system message"}, system_);
   command.AddSwitch({"--raw", "", "Give the model the prompt without the chat template"}, is_raw_);
   command.AddSwitch({"--hide-schema", "", "Do not show the model its JSON Schema"}, hides_schema_);
   command.AddSwitch({"--json", "", "Print a line of JSON in place of the text"}, prints_json_);
+
+  command.SetExamples(
+      {"lockstep generate --model HuggingFaceTB/SmolLM2-360M-Instruct --prompt 'Name a bird.'",
+       "lockstep generate --model ./model --json-schema person.json < letter.txt",
+       "lockstep generate --server 127.0.0.1:50051 --batch in.jsonl --out out.jsonl"});
+
+  command.BeginGroup(kBatchGroup);
+  command.AddText({"--out", "FILE", "Write the results here, and resume from what it holds"},
+                  batch_.output_file);
+  command.AddNumber(
+      {"--concurrency", "N", "Requests under way; by default, twice the server's batch"},
+      batch_.max_call_count, 1, 1 << 16);
+  command.AddNumber({"--retry-seconds", "S", "How long to retry while the server is full or away"},
+                    batch_.retry_seconds, 0.0, 86'400.0);
 
   command.BeginGroup("Sampling");
   command.AddNumber({"--max-tokens", "N", "The budget; by default, what the context leaves"},
@@ -179,6 +198,7 @@ GenerateCommand::GenerateCommand(Command& command) : command_(command) {
 
 int GenerateCommand::Run() const {
   SetUpLogs(LogStyle::kCommand);
+  HandleInterrupts();
   const absl::StatusOr<int> exit_status = Generate();
   return exit_status.ok() ? *exit_status : Conclude(exit_status.status());
 }
@@ -189,6 +209,13 @@ absl::Status GenerateCommand::CheckUsage() const {
       return InvalidArgument("{} cannot be used with --server: give it to the server", *flag);
     }
   }
+  if (const std::optional<std::string> flag = command_.FindTyped(kBatchGroup); flag && !IsBatch()) {
+    return InvalidArgument("{} needs --batch", *flag);
+  }
+  if (ReadsPrompt() && constraint_.Place() == "-") {
+    return InvalidArgument(
+        "standard input cannot be both the constraint and the prompt; give --prompt");
+  }
   if (is_raw_ && command_.IsTyped("--system"))
     return InvalidArgument("--system cannot be used with --raw");
   if (const std::optional<std::string> flag = command_.FindTyped(kServerGroup);
@@ -197,10 +224,10 @@ absl::Status GenerateCommand::CheckUsage() const {
   }
   for (const char* flag :
        {"--logprobs", "--samples", "--prompt-logprobs", "--choice-probabilities"}) {
-    if (prompt_ && command_.IsTyped(flag) && !prints_json_)
+    if (!IsBatch() && command_.IsTyped(flag) && !prints_json_)
       return InvalidArgument("{} needs --json", flag);
   }
-  if (prompt_ && command_.IsTyped("--choice-probabilities") && constraint_.choices.empty()) {
+  if (!IsBatch() && command_.IsTyped("--choice-probabilities") && constraint_.choices.empty()) {
     return InvalidArgument("--choice-probabilities needs --choice");
   }
   if (max_token_count_ == 0 && !prompt_logprob_count_) {
@@ -240,7 +267,7 @@ absl::StatusOr<json::object> GenerateCommand::ReadDefaults() const {
   add("frequency_penalty", frequency_penalty_);
   add("repetition_penalty", repetition_penalty_);
   add("prompt_logprobs", prompt_logprob_count_);
-  if (prints_json_ || !prompt_) add("n", sample_count_);
+  if (prints_json_ || IsBatch()) add("n", sample_count_);
   if (scores_choices_) defaults["choice_probabilities"] = true;
   if (is_raw_) defaults["raw"] = true;
   if (hides_schema_) defaults["hide_schema"] = true;
@@ -253,18 +280,38 @@ absl::StatusOr<json::object> GenerateCommand::ReadDefaults() const {
   return defaults;
 }
 
+absl::StatusOr<std::string> GenerateCommand::ReadPrompt() const {
+  if (!ReadsPrompt()) return *prompt_;
+  std::string text;
+  if (prompt_ || isatty(STDIN_FILENO) == 0) {
+    ASSIGN_OR_RETURN(text, ReadTextFile(PathOf("-"), kMaxPromptSizeBytes));
+  }
+  RETURN_IF_ERROR(At("standard input", CheckUtf8(text)));
+  // A file's last line end is no part of a message.
+  for (const char end : {'\n', '\r'}) {
+    if (!is_raw_ && text.ends_with(end)) text.pop_back();
+  }
+  if (text.empty())
+    return InvalidArgument(
+        "--prompt or --batch is required, or a prompt on standard input (see --help)");
+  return text;
+}
+
 absl::StatusOr<int> GenerateCommand::Generate() const {
   RETURN_IF_ERROR(CheckUsage());
   ASSIGN_OR_RETURN(const json::object defaults, ReadDefaults());
-  std::string lines;
-  if (!prompt_) {
-    ASSIGN_OR_RETURN(lines, ReadBatch(batch_file_));
+  ASSIGN_OR_RETURN(const std::string input, IsBatch() ? ReadBatch(batch_file_) : ReadPrompt());
+  std::unique_ptr<Batch> batch;
+  if (IsBatch()) {
+    BatchOptions options = batch_;
+    if (IsHosting()) options.retry_seconds = 0;  // No server will come back.
+    ASSIGN_OR_RETURN(batch, Batch::Open(input, defaults, options));
   }
 
   std::unique_ptr<Host> host;
   std::shared_ptr<grpc::Channel> channel;
   if (IsHosting()) {
-    ASSIGN_OR_RETURN(host, Host::Start(host_));
+    ASSIGN_OR_RETURN(host, Host::StartInView(host_));
     channel = host->server().InProcessChannel();
   } else {
     ASSIGN_OR_RETURN(channel, At("--server", Connect(server_, channel_)));
@@ -272,10 +319,10 @@ absl::StatusOr<int> GenerateCommand::Generate() const {
   Stub service(channel);
   ASSIGN_OR_RETURN(const v1::Plan plan,
                    At(IsHosting() ? host_.compute.model : server_, FetchPlan(service)));
-  if (!prompt_) return Conclude(RunBatch(service, plan, lines, defaults));
+  if (batch) return Conclude(batch->Run(service, plan));
 
   json::object line;
-  line["prompt"] = *prompt_;
+  line["prompt"] = input;
   const json::object request = WithDefaults(line, defaults);
   return prints_json_ ? Conclude(PrintReceipt(service, request)) : PrintStream(service, request);
 }

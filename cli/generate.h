@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/batch.h"
 #include "cli/constraint_flags.h"
 #include "cli/host.h"
 #include "common/base/json.h"
@@ -25,7 +26,10 @@ class GenerateCommand {
 
  private:
   bool IsHosting() const { return server_.empty(); }
+  bool IsBatch() const { return !batch_file_.empty(); }
+  bool ReadsPrompt() const { return !IsBatch() && prompt_.value_or("-") == "-"; }
   absl::Status CheckUsage() const;
+  absl::StatusOr<std::string> ReadPrompt() const;
   // The flags as a request without its prompt.
   absl::StatusOr<json::object> ReadDefaults() const;
   absl::StatusOr<int> Generate() const;
@@ -38,6 +42,7 @@ class GenerateCommand {
 
   std::optional<std::string> prompt_;
   std::string batch_file_;
+  BatchOptions batch_;
   std::optional<std::string> system_;
   bool is_raw_ = false;
   bool hides_schema_ = false;

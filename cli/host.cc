@@ -1,5 +1,6 @@
 #include "cli/host.h"
 
+#include "cli/output.h"
 #include "compute_service/server/service.h"
 #include "grammar_service/server/service.h"
 
@@ -20,9 +21,18 @@ absl::StatusOr<std::unique_ptr<Host>> Host::Start(const HostOptions& options) {
   host->compute_ = std::move(created);
   ASSIGN_OR_RETURN(host->server_,
                    Server::Start(options.server, {&compute, host->grammar_.get()}, host->metrics_));
-  RETURN_IF_ERROR(compute.Load(
-      options.compute, {.channel = host->server_->InProcessChannel(), .is_in_process = true}));
+  RETURN_IF_ERROR(
+      compute.Load(options.server, options.compute,
+                   {.channel = host->server_->InProcessChannel(), .is_in_process = true}));
   return host;
+}
+
+absl::StatusOr<std::unique_ptr<Host>> Host::StartInView(HostOptions options) {
+  std::optional<StatusLine> line;
+  options.compute.on_fetched = [&] {
+    line.emplace([](int seconds) { return fmt::format("Loading the model: {} s", seconds); });
+  };
+  return Start(options);
 }
 
 }  // namespace lockstep

@@ -28,6 +28,9 @@ class Host {
   // Returns once the model is loaded.
   static absl::StatusOr<std::unique_ptr<Host>> Start(const HostOptions& options);
 
+  // The same, with progress at a terminal.
+  static absl::StatusOr<std::unique_ptr<Host>> StartInView(HostOptions options);
+
   Server& server() { return *server_; }
 
  private:

@@ -22,6 +22,8 @@ class CheckCommand {
         vocabulary_);
     command.AddText({"--timings", "FILE", "With --batch: write compile and mask times here"},
                     timings_file_);
+    command.SetExamples({"lockstep check --json-schema person.json",
+                         "echo -n 2024 | lockstep check --regex '[0-9]{4}' -"});
     constraint_.AddTo(command);
     std::vector<std::string> inputs = ConstraintFlags::Names();
     inputs.emplace_back("--batch");
@@ -82,6 +84,10 @@ class ServeCommand {
     compute::AddModelFlag(command, options_.compute);
     command.RequireOne({"--model"});
     AddServerFlags(command, options_.server);
+    compute::AddServingFlags(command, options_.compute);
+    command.SetExamples(
+        {"lockstep serve --model HuggingFaceTB/SmolLM2-360M-Instruct --http 8000",
+         "lockstep serve --model ./model --listen 0.0.0.0:50051 --token-file tokens"});
     AddHostFlags(command, options_);
   }
 
@@ -104,10 +110,18 @@ int Main(int argument_count, const char* const* arguments) {
       program.AddSubcommand("generate", "Generate text, under a constraint or not");
   Command& check_flags =
       program.AddSubcommand("check", "Compile a constraint, and judge texts by it");
-  Command& serve_flags = program.AddSubcommand("serve", "Serve a model and its grammars over gRPC");
+  Command& serve_flags =
+      program.AddSubcommand("serve", "Serve a model and its grammars over gRPC and HTTP");
   Command& convert_flags =
       program.AddSubcommand("convert", "Quantize a model to MXFP4, or expand it");
   Command& verify_flags = program.AddSubcommand("verify", "Replay receipts, and check them");
+  program.SetExamples(
+      {"lockstep generate --model HuggingFaceTB/SmolLM2-360M-Instruct --prompt 'Name a bird.'",
+       "lockstep generate --help"});
+  convert_flags.SetExamples(
+      {"lockstep convert --model HuggingFaceTB/SmolLM2-360M-Instruct --to mxfp4 --out small"});
+  verify_flags.SetExamples(
+      {"lockstep verify --model HuggingFaceTB/SmolLM2-360M-Instruct receipts.jsonl"});
   GenerateCommand generate(generate_flags);
   CheckCommand check(check_flags);
   ServeCommand serve(serve_flags);

@@ -5,9 +5,9 @@
 #include "absl/strings/str_split.h"
 #include "cli/batch_file.h"
 #include "cli/constraint_flags.h"
-#include "cli/json_fields.h"
 #include "cli/request_json.h"
 #include "common/base/file.h"
+#include "common/base/json_fields.h"
 #include "compute_service/server/receipt.h"
 
 namespace lockstep {

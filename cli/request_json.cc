@@ -5,10 +5,11 @@
 #include <algorithm>
 #include <array>
 
-#include "cli/json_fields.h"
 #include "common/base/json_access.h"
+#include "common/base/json_fields.h"
 #include "common/rpc/flags.h"
 #include "compute_service/server/receipt.h"
+#include "compute_service/server/request_fields.h"
 #include "grammar_service/server/translate.h"
 
 namespace lockstep {
@@ -17,43 +18,8 @@ namespace {
 namespace v1 = compute::v1;
 using grammar::ConstraintKind;
 
-constexpr auto kFieldNames = std::to_array<std::string_view>({"prompt",
-                                                              "raw",
-                                                              "system",
-                                                              "messages",
-                                                              "prompt_token_ids",
-                                                              "tools",
-                                                              "variables",
-                                                              "date",
-                                                              "kind",
-                                                              "grammar",
-                                                              "start",
-                                                              "any_key_order",
-                                                              "lenient",
-                                                              "max_whitespace_bytes",
-                                                              "max_digit_count",
-                                                              "hide_schema",
-                                                              "max_tokens",
-                                                              "temperature",
-                                                              "top_k",
-                                                              "top_p",
-                                                              "min_p",
-                                                              "seed",
-                                                              "stop",
-                                                              "logprobs",
-                                                              "no_forced_end",
-                                                              "max_reasoning_tokens",
-                                                              "min_tokens",
-                                                              "stop_token_ids",
-                                                              "logit_bias",
-                                                              "presence_penalty",
-                                                              "frequency_penalty",
-                                                              "repetition_penalty",
-                                                              "n",
-                                                              "sample_index",
-                                                              "prompt_logprobs",
-                                                              "choice_probabilities",
-                                                              "cache_salt"});
+constexpr auto kOwnFields = std::to_array<std::string_view>(
+    {"prompt", "raw", "system", "prompt_token_ids", "variables", "kind", "grammar", "start"});
 
 absl::Status RefuseFields(const json::object& request, std::initializer_list<const char*> names,
                           std::string_view reason) {
@@ -92,34 +58,6 @@ absl::Status ReadGrammar(const json::value& value, grammar::ConstraintSource& so
   return absl::OkStatus();
 }
 
-// Takes a string, or a list of text parts as OpenAI's API has them.
-absl::StatusOr<std::string> ContentOf(const json::value& content) {
-  if (!content.is_array()) return As<std::string>(content);
-  std::string text;
-  for (const json::value& part : content.get_array()) {
-    if (!Member(part, "text").is_string()) return Expected("a part with text", part);
-    text += StringOf(Member(part, "text"));
-  }
-  return text;
-}
-
-absl::Status ReadMessage(const json::value& value, v1::Message& message) {
-  if (!value.is_object()) return Expected("an object with a role and content", value);
-  const json::object& object = value.get_object();
-  RETURN_IF_ERROR(ReadInto(object, "role", *message.mutable_role()));
-  if (const json::value* content = Find(object, "content")) {
-    ASSIGN_OR_RETURN(*message.mutable_content(), At("content", ContentOf(*content)));
-  } else if (Find(object, "tool_calls") == nullptr) {
-    return InvalidArgument("the content is missing");
-  }
-  json::object extra;
-  for (const auto& member : object) {
-    if (member.key() != "role" && member.key() != "content") extra.insert(member);
-  }
-  if (!extra.empty()) message.set_extra_json(WriteJson(extra));
-  return absl::OkStatus();
-}
-
 absl::Status ReadChat(const json::object& request, v1::Chat& chat) {
   const auto add_turn = [&](const char* role) {
     return [&chat, role](const std::string& content) {
@@ -130,19 +68,11 @@ absl::Status ReadChat(const json::object& request, v1::Chat& chat) {
   };
   RETURN_IF_ERROR(Read<std::string>(request, "system", add_turn("system")));
   RETURN_IF_ERROR(Read<std::string>(request, "prompt", add_turn("user")));
-  if (const json::value* messages = Find(request, "messages")) {
-    if (ItemsOf(*messages).empty())
-      return At("messages", Expected("a list of messages", *messages));
-    for (size_t i = 0; const json::value& message : ItemsOf(*messages)) {
-      RETURN_IF_ERROR(
-          At(fmt::format("messages[{}]", i++), ReadMessage(message, *chat.add_messages())));
-    }
-  }
-  if (const json::value* tools = Find(request, "tools")) chat.set_tools_json(WriteJson(*tools));
+  RETURN_IF_ERROR(compute::ReadConversation(request, chat));
   if (const json::value* variables = Find(request, "variables")) {
     chat.set_variables_json(WriteJson(*variables));
   }
-  return ReadInto(request, "date", *chat.mutable_date());
+  return absl::OkStatus();
 }
 
 absl::Status ReadPrompt(const json::object& request, v1::Prompt& prompt) {
@@ -153,66 +83,12 @@ absl::Status ReadPrompt(const json::object& request, v1::Prompt& prompt) {
   bool is_raw = false;
   RETURN_IF_ERROR(ReadInto(request, "raw", is_raw));
   if (!is_raw && !has("prompt_token_ids")) return ReadChat(request, *prompt.mutable_chat());
-  RETURN_IF_ERROR(RefuseFields(request, {"messages", "system", "tools", "variables", "date"},
-                               "a raw prompt does not go through the chat template"));
+  RETURN_IF_ERROR(RefuseFields(
+      request, {"messages", "system", "tools", "tool_choice", "lenient_tools", "variables", "date"},
+      "a raw prompt does not go through the chat template"));
   if (has("prompt")) return ReadInto(request, "prompt", *prompt.mutable_text());
   return Read<std::vector<int>>(request, "prompt_token_ids", [&](const std::vector<int>& ids) {
     prompt.mutable_token_ids()->mutable_ids()->Add(ids.begin(), ids.end());
-  });
-}
-
-absl::Status ReadBiases(const json::value& biases, v1::Generation& out) {
-  if (!biases.is_object()) return Expected("an object such as {\"42\": -100}", biases);
-  for (const auto& member : biases.get_object()) {
-    ASSIGN_OR_RETURN(const int token, ParseNumber(std::string_view(member.key()), 0, INT32_MAX));
-    ASSIGN_OR_RETURN((*out.mutable_logit_bias())[token], As<float>(member.value()));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status ReadTokenRules(const json::object& request, v1::Generation& out) {
-  RETURN_IF_ERROR(Read<int>(request, "min_tokens", [&](int n) { out.set_min_tokens(n); }));
-  RETURN_IF_ERROR(
-      Read<float>(request, "presence_penalty", [&](float x) { out.set_presence_penalty(x); }));
-  RETURN_IF_ERROR(
-      Read<float>(request, "frequency_penalty", [&](float x) { out.set_frequency_penalty(x); }));
-  RETURN_IF_ERROR(
-      Read<float>(request, "repetition_penalty", [&](float x) { out.set_repetition_penalty(x); }));
-  if (const json::value* biases = Find(request, "logit_bias")) {
-    RETURN_IF_ERROR(At("logit_bias", ReadBiases(*biases, out)));
-  }
-  return Read<std::vector<int>>(request, "stop_token_ids", [&](const std::vector<int>& ids) {
-    out.mutable_stop_token_ids()->Add(ids.begin(), ids.end());
-  });
-}
-
-absl::Status ReadSettings(const json::object& request, v1::Generation& out) {
-  RETURN_IF_ERROR(ReadTokenRules(request, out));
-  RETURN_IF_ERROR(Read<int>(request, "n", [&](int n) { out.set_n(n); }));
-  RETURN_IF_ERROR(
-      Read<uint32_t>(request, "sample_index", [&](uint32_t n) { out.set_sample_index(n); }));
-  RETURN_IF_ERROR(
-      Read<int>(request, "prompt_logprobs", [&](int n) { out.set_prompt_logprobs(n); }));
-  RETURN_IF_ERROR(Read<bool>(request, "choice_probabilities",
-                             [&](bool on) { out.set_choice_probabilities(on); }));
-  RETURN_IF_ERROR(ReadInto(request, "cache_salt", *out.mutable_cache_salt()));
-  RETURN_IF_ERROR(Read<int>(request, "max_tokens", [&](int n) { out.set_max_tokens(n); }));
-  RETURN_IF_ERROR(
-      Read<int>(request, "max_reasoning_tokens", [&](int n) { out.set_max_reasoning_tokens(n); }));
-  RETURN_IF_ERROR(Read<float>(request, "temperature", [&](float t) { out.set_temperature(t); }));
-  RETURN_IF_ERROR(Read<int>(request, "top_k", [&](int k) { out.set_top_k(k); }));
-  RETURN_IF_ERROR(Read<float>(request, "top_p", [&](float p) { out.set_top_p(p); }));
-  RETURN_IF_ERROR(Read<float>(request, "min_p", [&](float p) { out.set_min_p(p); }));
-  RETURN_IF_ERROR(Read<uint64_t>(request, "seed", [&](uint64_t seed) { out.set_seed(seed); }));
-  RETURN_IF_ERROR(Read<int>(request, "logprobs", [&](int n) { out.set_logprobs(n); }));
-  RETURN_IF_ERROR(Read<bool>(request, "hide_schema", [&](bool on) { out.set_hide_schema(on); }));
-  RETURN_IF_ERROR(
-      Read<bool>(request, "no_forced_end", [&](bool on) { out.set_no_forced_end(on); }));
-  if (const json::value* stop = Find(request, "stop"); stop != nullptr && stop->is_string()) {
-    return ReadInto(request, "stop", *out.add_stop());
-  }
-  return Read<std::vector<std::string>>(request, "stop", [&](const auto& stops) {
-    out.mutable_stop()->Add(stops.begin(), stops.end());
   });
 }
 
@@ -280,10 +156,15 @@ json::object WithDefaults(const json::object& line, const json::object& defaults
 }
 
 absl::StatusOr<v1::Generation> ReadRequest(const json::object& request) {
+  std::vector<std::string_view> names(kOwnFields.begin(), kOwnFields.end());
+  for (const auto shared :
+       {compute::ConversationFields(), compute::SpellingFields(), compute::SettingFields()}) {
+    names.insert(names.end(), shared.begin(), shared.end());
+  }
   for (const auto& member : request) {
-    if (std::ranges::count(kFieldNames, std::string_view(member.key())) == 0) {
+    if (std::ranges::count(names, std::string_view(member.key())) == 0) {
       return InvalidArgument("unknown field {}; the fields are id, {}", WriteJson(member.key()),
-                             fmt::join(kFieldNames, ", "));
+                             fmt::join(names, ", "));
     }
   }
   v1::Generation generation;
@@ -291,18 +172,14 @@ absl::StatusOr<v1::Generation> ReadRequest(const json::object& request) {
   if (Find(request, "grammar") != nullptr) {
     ASSIGN_OR_RETURN(const grammar::ConstraintSource source, ReadConstraint(request, {}));
     *generation.mutable_constraint() = grammar::ToProto(source);
-    auto& constraint = *generation.mutable_constraint();
-    RETURN_IF_ERROR(Read<int>(request, "max_whitespace_bytes",
-                              [&](int n) { constraint.set_max_whitespace_bytes(n); }));
-    RETURN_IF_ERROR(
-        Read<int>(request, "max_digit_count", [&](int n) { constraint.set_max_digit_count(n); }));
+    RETURN_IF_ERROR(compute::ReadSpelling(request, *generation.mutable_constraint()));
   } else {
     RETURN_IF_ERROR(RefuseFields(
         request,
         {"kind", "start", "any_key_order", "lenient", "max_whitespace_bytes", "max_digit_count"},
         "there is no grammar"));
   }
-  RETURN_IF_ERROR(ReadSettings(request, generation));
+  RETURN_IF_ERROR(compute::ReadSettings(request, generation));
   return generation;
 }
 

@@ -2,11 +2,12 @@
 
 #include <grpcpp/channel.h>
 
-#include "cli/json_fields.h"
 #include "cli/output.h"
 #include "common/base/json_access.h"
+#include "common/base/json_fields.h"
 #include "common/rpc/grpc_status.h"
 #include "common/rpc/program.h"
+#include "compute_service/server/messages.h"
 #include "compute_service/server/receipt.h"
 #include "lockstep/compute/v1/compute.grpc.pb.h"
 
@@ -19,6 +20,7 @@ using Stub = v1::ComputeService::Stub;
 // All that a replay must give again. Times and counts of work may differ.
 constexpr std::array kCheckedFields = {"text",
                                        "reasoning",
+                                       "tool_calls",
                                        "finish_reason",
                                        "digest",
                                        "seed",
@@ -68,11 +70,8 @@ absl::StatusOr<v1::GenerateStreamResponse> Replay(Stub& service, const v1::Gener
   v1::Output& output = *whole.mutable_output();
   int agreed_count = 0;
   for (v1::GenerateStreamResponse part; reader->Read(&part);) {
-    output.mutable_text()->append(part.output().text());
-    output.mutable_reasoning()->append(part.output().reasoning());
-    part.mutable_output()->clear_text();
-    part.mutable_output()->clear_reasoning();
-    whole.MergeFrom(part);
+    compute::Append(part.output(), output);
+    if (part.has_summary()) *whole.mutable_summary() = part.summary();
     while (agreed_count < std::min(output.token_ids_size(), expected.size()) &&
            output.token_ids(agreed_count) == expected[agreed_count]) {
       ++agreed_count;
@@ -156,6 +155,7 @@ VerifyCommand::VerifyCommand(Command& command) : command_(command) {
 
 int VerifyCommand::Run() const {
   SetUpLogs(LogStyle::kCommand);
+  HandleInterrupts();
   return Conclude(Verify());
 }
 
@@ -184,7 +184,7 @@ absl::Status VerifyCommand::Verify() const {
         host == nullptr || arithmetic(options) != arithmetic(hosted)) {
       host = nullptr;  // First, so that two models never share the memory.
       hosted = options;
-      ASSIGN_OR_RETURN(host, Host::Start(hosted));
+      ASSIGN_OR_RETURN(host, Host::StartInView(hosted));
     }
     Stub service(host->server().InProcessChannel());
     ASSIGN_OR_RETURN(const Verdict verdict, Judge(service, receipt));

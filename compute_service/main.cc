@@ -16,8 +16,9 @@ absl::Status Serve(const ServerOptions& server_options, const ServiceOptions& se
   Metrics metrics;
   const std::unique_ptr<Service> service = Service::Create(metrics);
   ASSIGN_OR_RETURN(const auto server, Server::Start(server_options, {service.get()}, metrics));
-  RETURN_IF_ERROR(service->Load(
-      service_options, {.channel = channel, .name = "the grammar service at " + grammar_target}));
+  RETURN_IF_ERROR(
+      service->Load(server_options, service_options,
+                    {.channel = channel, .name = "the grammar service at " + grammar_target}));
   server->Serve();
   return absl::OkStatus();
 }
@@ -35,6 +36,7 @@ int Main(int argument_count, const char* const* arguments) {
                   grammar_target);
   command.RequireOne({"--grammar-service"});
   AddServerFlags(command, server_options);
+  AddServingFlags(command, service_options);
   command.BeginGroup("To the grammar service");
   AddSecurityFlags(command, grammar_security);
   command.BeginGroup("Engine");

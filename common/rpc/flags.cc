@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cstdlib>
+#include <numeric>
 
 #include "common/rpc/program.h"
 
@@ -16,6 +17,23 @@ namespace {
 
 // CLI11 cuts a value such as "[a,b]" into pieces when a flag's values are unbounded.
 constexpr int kMaxValueCount = 1 << 20;
+
+constexpr char kFooter[] =
+    "Each flag can also be set in the environment: --some-flag as LOCKSTEP_SOME_FLAG.";
+
+// The fewest letters to add, drop or change.
+size_t EditDistance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t i = 1; i < row.size(); ++i) {
+      const size_t changed = diagonal + (letter == b[i - 1] ? 0 : 1);
+      diagonal = std::exchange(row[i], std::min({changed, row[i] + 1, row[i - 1] + 1}));
+    }
+  }
+  return row.back();
+}
 
 std::string VariableName(const std::string& flag_name) {
   std::string name = "LOCKSTEP_";
@@ -47,7 +65,7 @@ class HelpFormatter : public CLI::Formatter {
 Command::Command(const std::string& program, const std::string& description)
     : app_(std::make_shared<CLI::App>(description, program)) {
   app_->formatter(std::make_shared<HelpFormatter>());
-  app_->footer("Each flag can also be set in the environment: --some-flag as LOCKSTEP_SOME_FLAG.");
+  app_->footer(kFooter);
   app_->set_version_flag("--version", fmt::format("{} {}", program, Version()));
 }
 
@@ -59,6 +77,32 @@ Command& Command::AddSubcommand(const std::string& name, const std::string& desc
   app_->require_subcommand(0, 1);
   std::shared_ptr<CLI::App> app(app_, app_->add_subcommand(name, description));
   return *subcommands_.emplace_back(new Command(std::move(app)));
+}
+
+void Command::SetExamples(const std::vector<std::string>& examples) {
+  app_->footer(fmt::format("Examples:\n  {}\n\n{}", fmt::join(examples, "\n  "), kFooter));
+}
+
+std::string Command::Suggest(std::string_view word) const {
+  std::vector<std::string> names = {"--help"};
+  for (const auto& subcommand : subcommands_) {
+    if (subcommand->is_chosen()) return subcommand->Suggest(word);
+    names.push_back(subcommand->app_->get_name());
+  }
+  for (const Entry& entry : entries_) {
+    if (entry.name.starts_with("--")) names.push_back(entry.name);
+  }
+  word = word.substr(0, word.find('='));
+  const auto distance = [&](const std::string& name) {
+    // A part of a name, such as --schema or --temp, comes after a slip of one letter.
+    const bool is_part =
+        word.size() > 4 && word.starts_with("--") && name.find(word.substr(2)) != std::string::npos;
+    return std::min(2 * EditDistance(word, name), is_part ? size_t{3} : SIZE_MAX);
+  };
+  const std::string nearest = std::ranges::min(names, {}, distance);
+  return distance(nearest) <= std::min<size_t>(4, word.size() - 1)
+             ? fmt::format("; did you mean {}?", nearest)
+             : "";
 }
 
 CLI::Option& Command::Add(const Flag& flag, Setter set, const std::string& shown_default) {
@@ -119,9 +163,9 @@ std::optional<int> Command::Parse(int argument_count, const char* const* argumen
     return app_->exit(request);
   } catch (const CLI::ExtrasError&) {
     const bool lacks_command = !subcommands_.empty() && app_->get_subcommands().empty();
-    status = lacks_command
-                 ? Apply()
-                 : InvalidArgument("\"{}\" is not expected here", app_->remaining(true).at(0));
+    const std::string word = app_->remaining(true).at(0);
+    status = lacks_command ? Apply() : InvalidArgument("\"{}\" is not expected here", word);
+    status = InvalidArgument("{}{}", Message(status), Suggest(word));
   } catch (const CLI::ParseError& error) {
     status = InvalidArgument("{}", error.what());
   }

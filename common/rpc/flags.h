@@ -52,6 +52,9 @@ class Command {
   // A command that has subcommands needs one of them.
   Command& AddSubcommand(const std::string& name, const std::string& description);
 
+  // Command lines for the end of the help.
+  void SetExamples(const std::vector<std::string>& examples);
+
   // The heading under which the help lists the flags that follow.
   void BeginGroup(std::string heading) { group_ = std::move(heading); }
 
@@ -116,6 +119,8 @@ class Command {
   CLI::Option& Add(const Flag& flag, Setter set, const std::string& shown_default);
   // The flag's value in the environment, or nullptr if it has none or is overruled.
   const char* FindInEnvironment(const std::string& name) const;
+  // "; did you mean ...?" if a flag or a command is spelled almost like `word`.
+  std::string Suggest(std::string_view word) const;
   absl::Status CheckAlternatives() const;
   absl::Status Apply() const;
 

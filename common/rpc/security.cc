@@ -89,21 +89,26 @@ void AddSecurityFlags(Command& command, ClientSecurity& security) {
                   security.token_file);
 }
 
-absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> CredentialsOf(
-    const ServerSecurity& security) {
+absl::StatusOr<ServerKeys> ReadKeys(const ServerSecurity& security) {
   ASSIGN_OR_RETURN(const Identity identity,
                    ReadIdentity("", security.certificate_file, security.key_file));
-  if (identity.key.empty()) {
-    if (!security.client_ca_file.empty())
-      return InvalidArgument("--tls-client-ca needs --tls-cert");
-    return grpc::InsecureServerCredentials();
+  if (identity.key.empty() && !security.client_ca_file.empty()) {
+    return InvalidArgument("--tls-client-ca needs --tls-cert");
   }
-  grpc::SslServerCredentialsOptions options(
-      security.client_ca_file.empty() ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
-                                      : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-  ASSIGN_OR_RETURN(options.pem_root_certs,
+  ASSIGN_OR_RETURN(const std::string authorities,
                    ReadCertificates("--tls-client-ca", security.client_ca_file));
-  options.pem_key_cert_pairs.push_back({identity.key, identity.certificates});
+  return ServerKeys{identity.certificates, identity.key, authorities};
+}
+
+absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> CredentialsOf(
+    const ServerSecurity& security) {
+  ASSIGN_OR_RETURN(const ServerKeys keys, ReadKeys(security));
+  if (keys.key.empty()) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions options(
+      keys.client_authorities.empty() ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+                                      : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  options.pem_root_certs = keys.client_authorities;
+  options.pem_key_cert_pairs.push_back({keys.key, keys.certificates});
   return grpc::SslServerCredentials(options);
 }
 
@@ -138,11 +143,14 @@ absl::StatusOr<Tokens> Tokens::Read(const std::string& file) {
 }
 
 absl::Status Tokens::Check(const grpc::CallbackServerContext& context) const {
-  if (hashes_.empty()) return absl::OkStatus();
   const auto found = context.client_metadata().find("authorization");
-  const std::string header = found == context.client_metadata().end()
-                                 ? ""
-                                 : std::string(found->second.data(), found->second.size());
+  if (found == context.client_metadata().end()) return Check("");
+  return Check({found->second.data(), found->second.size()});
+}
+
+absl::Status Tokens::Check(std::string_view authorization) const {
+  if (hashes_.empty()) return absl::OkStatus();
+  const std::string header(authorization);
   if (!absl::StartsWithIgnoreCase(header, kScheme)) {
     return absl::UnauthenticatedError("a token is needed, as \"authorization: Bearer TOKEN\"");
   }

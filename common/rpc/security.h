@@ -40,6 +40,14 @@ void AddSecurityFlags(Command& command, ServerSecurity& security);
 // --tls, --tls-ca, --tls-cert, --tls-key and --token-file, each with the prefix.
 void AddSecurityFlags(Command& command, ClientSecurity& security);
 
+// The files' contents, checked. All are empty without TLS.
+struct ServerKeys {
+  std::string certificates;
+  std::string key;
+  std::string client_authorities;
+};
+absl::StatusOr<ServerKeys> ReadKeys(const ServerSecurity& security);
+
 absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> CredentialsOf(
     const ServerSecurity& security);
 absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> CredentialsOf(
@@ -56,6 +64,7 @@ class Tokens {
 
   // UNAUTHENTICATED unless the call carries one of them.
   absl::Status Check(const grpc::CallbackServerContext& context) const;
+  absl::Status Check(std::string_view authorization) const;
 
  private:
   std::string header_;

@@ -39,6 +39,25 @@ void KeepAwake(const std::stop_token& stop, const std::shared_ptr<grpc::Channel>
   }
 }
 
+// Listens nowhere if `address_text` is empty. `words` begin the line that logs the address.
+absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(
+    grpc::ServerBuilder& builder, const std::string& address_text,
+    const std::shared_ptr<grpc::ServerCredentials>& credentials, std::string_view words) {
+  // By default two servers could share a port, and each get half of the calls.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  Address address;
+  if (!address_text.empty()) {
+    ASSIGN_OR_RETURN(address, Address::Parse(address_text));
+    builder.AddListeningPort(address.ToString(), credentials, &address.port);
+  }
+  std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
+  if (server == nullptr) {
+    return Unavailable("cannot listen on {}: the port is in use, or not open to us", address_text);
+  }
+  if (!address_text.empty()) spdlog::info("{} {}", words, address.ToString());
+  return server;
+}
+
 }  // namespace
 
 void AddServerFlags(Command& command, ServerOptions& options) {
@@ -46,6 +65,8 @@ void AddServerFlags(Command& command, ServerOptions& options) {
                   options.listen_address);
   command.AddText({"--metrics", "HOST:PORT", "Where to serve Prometheus metrics"},
                   options.metrics_address);
+  command.AddText({"--health", "HOST:PORT", "Where to serve health checks alone, without TLS"},
+                  options.health_address);
   command.AddNumber({"--drain-seconds", "S", "How long running work may go on after SIGTERM"},
                     options.drain_seconds, 0.0, 86'400.0);
   command.AddNumber({"--max-request-bytes", "N", "The largest message that a client may send"},
@@ -72,8 +93,6 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
-  // By default two servers could share a port, and each get half of the calls.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kPingIntervalMilliseconds);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMilliseconds);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
@@ -86,20 +105,17 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
   }
   builder.SetMaxReceiveMessageSize(options.max_request_size_bytes);
   for (HostedService* service : server->services_) builder.RegisterService(&service->handlers());
-  Address address;
-  if (!options.listen_address.empty()) {
-    ASSIGN_OR_RETURN(address, At("--listen", Address::Parse(options.listen_address)));
-    builder.AddListeningPort(address.ToString(), credentials, &address.port);
-  }
-  server->server_ = builder.BuildAndStart();
-  if (server->server_ == nullptr) {
-    return Unavailable("--listen: cannot listen on {}: the port is in use, or not open to us",
-                       options.listen_address);
+  ASSIGN_OR_RETURN(server->server_, At("--listen", Listen(builder, options.listen_address,
+                                                          credentials, "listening on")));
+  if (!options.health_address.empty()) {
+    grpc::ServerBuilder plain;
+    ASSIGN_OR_RETURN(server->health_server_,
+                     At("--health", Listen(plain, options.health_address,
+                                           grpc::InsecureServerCredentials(), "health checks at")));
   }
   server->SetServing(false);
   server->waker_ = std::jthread(KeepAwake, server->InProcessChannel(),
                                 [self = server.get()] { self->ReportHealth(); });
-  if (!options.listen_address.empty()) spdlog::info("listening on {}", address.ToString());
   return server;
 }
 
@@ -110,6 +126,7 @@ Server::~Server() {
   if (server_ == nullptr) return;
   waker_ = {};
   const auto grace = options_.listen_address.empty() ? kFlushTime.zero() : kFlushTime;
+  if (health_server_ != nullptr) health_server_->Shutdown(std::chrono::system_clock::now());
   server_->Shutdown(std::chrono::system_clock::now() + grace);
 }
 
@@ -144,7 +161,10 @@ void Server::ReportHealth() {
     // gRPC tells its watchers of every call, even of one that changes nothing.
     if (const auto last = reported_.find(name); last != reported_.end() && last->second == status)
       return;
-    server_->GetHealthCheckService()->SetServingStatus(name, reported_[name] = status);
+    reported_[name] = status;
+    for (grpc::Server* server : {server_.get(), health_server_.get()}) {
+      if (server != nullptr) server->GetHealthCheckService()->SetServingStatus(name, status);
+    }
   };
   const bool is_live = std::ranges::all_of(services_, &HostedService::is_healthy);
   if (const auto last = reported_.find("liveness");

@@ -43,6 +43,7 @@ class HostedService {
   absl::Status Authenticate(const grpc::CallbackServerContext& context) const {
     return tokens_.Check(context);
   }
+  const Tokens& tokens() const { return tokens_; }
 
  private:
   friend class Server;
@@ -53,6 +54,7 @@ class HostedService {
 struct ServerOptions {
   std::string listen_address;   // Without one, only in-process channels reach the server.
   std::string metrics_address;  // Without one, metrics are not served.
+  std::string health_address;   // For probes that have no TLS.
   int max_request_size_bytes = 16 << 20;
   double drain_seconds = 30;
   std::optional<double> max_connection_seconds;
@@ -92,6 +94,7 @@ class Server {
   const std::vector<HostedService*> services_;
   Tokens tokens_;
   std::unique_ptr<grpc::Server> server_;
+  std::unique_ptr<grpc::Server> health_server_;  // May be null.
   std::unique_ptr<MetricsEndpoint> metrics_endpoint_;
   std::mutex health_mutex_;  // Guards the next two.
   bool is_serving_ = false;

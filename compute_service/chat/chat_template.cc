@@ -95,6 +95,8 @@ absl::StatusOr<ChatPrompt> ChatTemplate::Render(const Chat& chat) const {
   return ChatPrompt{.text = text->text(), .token_ids = std::move(token_ids)};
 }
 
+std::string_view ChatTemplate::tool_source() const { return tool_template_->source(); }
+
 absl::Status ShowSchema(std::string_view schema_text, json::array& messages) {
   ASSIGN_OR_RETURN(const json::value schema,
                    At("the schema", ParseJson(schema_text, kMaxSchemaDepth)));

@@ -56,6 +56,8 @@ class ChatTemplate {
 
   // A SHA-256, in hex, of the template's source.
   const std::string& hash() const { return hash_; }
+  // That of the template for chats with tools.
+  std::string_view tool_source() const;
 
  private:
   // Sources by name: "default", and perhaps "tool_use".

@@ -45,6 +45,8 @@ class ReplyFrame {
 enum class PromptForm {
   kRaw,   // Only a frame that the prompt has opened counts.
   kChat,  // The model may also open one.
+  // And its constraint is a ToolGrammar, which takes over from harmony at the channel's name.
+  kChatWithTools,
 };
 
 // Immutable and thread-safe.

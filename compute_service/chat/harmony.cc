@@ -17,6 +17,7 @@ constexpr std::string_view kRole = "<|start|>assistant";
 constexpr std::string_view kAnalysis = "<|start|>assistant<|channel|>analysis<|message|>";
 constexpr std::string_view kEndAndFinal = "<|end|><|start|>assistant<|channel|>final<|message|>";
 constexpr std::string_view kFinal = kEndAndFinal.substr(kEnd.size());
+constexpr std::string_view kAnyChannel = kFinal.substr(0, kRole.size() + kChannel.size());
 
 bool IsReasoning(std::string_view header) {
   const auto has = [&](std::string_view part) {
@@ -29,8 +30,7 @@ class Harmony final : public Framing {
  public:
   explicit Harmony(const Vocabulary& vocabulary)
       : vocabulary_(vocabulary),
-        speller_(vocabulary, std::string(kAnalysis) + std::string(kEndAndFinal)),
-        ending_(speller_.Spell(kEndAndFinal)) {
+        speller_(vocabulary, std::string(kAnalysis) + std::string(kEndAndFinal)) {
     const auto mask = std::make_shared<TokenMask>(MaskOfTextTokens(vocabulary));
     if (const std::optional<TokenId> end = speller_.Find(kEnd)) mask->Allow(*end);
     thinking_mask_ = mask;
@@ -42,7 +42,7 @@ class Harmony final : public Framing {
       return token && vocabulary_.kind(*token) == TokenKind::kSpecial;
     };
     return std::ranges::all_of(std::array{kStart, kChannel, kMessage, kEnd}, is_control) &&
-           !ending_.empty() && !speller_.Spell(kAnalysis).empty();
+           !speller_.Spell(kEndAndFinal).empty() && !speller_.Spell(kAnalysis).empty();
   }
 
   std::unique_ptr<ReplyFrame> Open(std::span<const TokenId> prompt, PromptForm form) const override;
@@ -52,13 +52,15 @@ class Harmony final : public Framing {
 
   const Vocabulary& vocabulary_;
   const Speller speller_;
-  const std::vector<TokenId> ending_;
   std::shared_ptr<const TokenMask> thinking_mask_;
 };
 
 class Harmony::Frame final : public ReplyFrame {
  public:
-  explicit Frame(const Harmony& harmony) : harmony_(harmony) {}
+  Frame(const Harmony& harmony, std::string_view answer_header)
+      : harmony_(harmony),
+        answer_header_(answer_header),
+        ending_(harmony.speller_.Spell(std::string(kEnd) + std::string(answer_header))) {}
 
   Piece Read(TokenId token) override {
     const std::string_view bytes = harmony_.vocabulary_.bytes(token);
@@ -84,15 +86,14 @@ class Harmony::Frame final : public ReplyFrame {
   bool is_thinking() const override { return place_ == Place::kThinking; }
 
   std::vector<TokenId> WayToAnswer() const override {
-    if (place_ == Place::kAnswer) return {};
-    if (is_thinking()) return harmony_.ending_;
-    for (const std::vector<TokenId>& way : {RestOf(kFinal), WayThroughAnalysis()}) {
+    if (place_ == Place::kAnswer || header_ == answer_header_) return {};
+    if (is_thinking()) return ending_;
+    for (const std::vector<TokenId>& way : {RestOf(answer_header_), WayThroughAnalysis()}) {
       if (!way.empty()) return way;
     }
     // A header of the prompt's own making is closed as it stands.
     std::vector<TokenId> way = harmony_.speller_.Spell(kMessage);
-    if (IsReasoning(header_))
-      way.insert(way.end(), harmony_.ending_.begin(), harmony_.ending_.end());
+    if (IsReasoning(header_)) way.insert(way.end(), ending_.begin(), ending_.end());
     return way;
   }
 
@@ -121,21 +122,23 @@ class Harmony::Frame final : public ReplyFrame {
   std::vector<TokenId> WayThroughAnalysis() const {
     std::vector<TokenId> way = RestOf(kAnalysis);
     if (way.empty() || has_thought_) return {};
-    way.insert(way.end(), harmony_.ending_.begin(), harmony_.ending_.end());
+    way.insert(way.end(), ending_.begin(), ending_.end());
     return way;
   }
 
   const Harmony& harmony_;
+  const std::string_view answer_header_;
+  const std::vector<TokenId> ending_;  // From the thinking to the answer.
   Place place_ = Place::kHeader;
   std::string header_;  // Of this message, with control tokens by their names.
   bool has_thought_ = false;
 };
 
-std::unique_ptr<ReplyFrame> Harmony::Open(std::span<const TokenId> prompt,
-                                          PromptForm /*form*/) const {
+std::unique_ptr<ReplyFrame> Harmony::Open(std::span<const TokenId> prompt, PromptForm form) const {
   const auto last_start = std::find(prompt.rbegin(), prompt.rend(), speller_.Find(kStart));
   if (last_start == prompt.rend()) return nullptr;
-  auto frame = std::make_unique<Frame>(*this);
+  auto frame =
+      std::make_unique<Frame>(*this, form == PromptForm::kChatWithTools ? kAnyChannel : kFinal);
   for (const TokenId token : prompt.last(last_start - prompt.rbegin() + 1)) {
     if (token < vocabulary_.token_count()) frame->Read(token);
   }

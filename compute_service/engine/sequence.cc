@@ -258,6 +258,8 @@ void Sequence::Commit(const Choice& choice, std::optional<std::string_view> byte
   if (bytes && !rules_.is_long_enough()) {
     text_.AppendWithoutStop(*std::exchange(bytes, ""));
   }
+  // The text before a control token of a grammar comes no later than it.
+  if (has_advanced_ && bytes && bytes->empty()) text_.AppendWithoutStop("");
   rules_.Count(choice.token);
   if (!bytes || (!bytes->empty() && text_.Append(*bytes))) {
     const bool was_forced = forced_count_ > 0 || reasoning_.was_cut_short();

@@ -1,5 +1,7 @@
 #include "compute_service/server/generator.h"
 
+#include <random>
+
 #include "common/rpc/grammar_wire.h"
 #include "compute_service/server/job.h"
 
@@ -14,6 +16,11 @@ int PlaceCount(const Plan& plan) { return plan.max_batch_count + plan.max_waitin
 
 }  // namespace
 
+std::string NewRequestId() {
+  std::random_device device;
+  return fmt::format("{:08x}{:08x}", device(), device());
+}
+
 Generator::Generator(ServedModel model, GrammarPeer grammar_peer, double grammar_timeout_seconds,
                      const Series& series)
     : series_(series),
@@ -27,7 +34,7 @@ Generator::Generator(ServedModel model, GrammarPeer grammar_peer, double grammar
 Generator::~Generator() { pool_.Stop(); }
 
 Generator::Cancel Generator::Generate(const v1::Generation& generation,
-                                      std::shared_ptr<Recipient> recipient) {
+                                      std::shared_ptr<Recipient> recipient, std::string id) {
   const auto admit = [&]() -> absl::StatusOr<Job::Tickets> {
     const int count = SampleCountOf(generation);
     const int max_count = std::min(kMaxSampleCount, PlaceCount(model_.engine().plan()));
@@ -44,7 +51,7 @@ Generator::Cancel Generator::Generate(const v1::Generation& generation,
     return tickets;
   };
   const auto job = std::make_shared<Job>(Job::Context{model_, grammar_client_, pool_, series_},
-                                         generation, std::move(recipient));
+                                         std::move(id), generation, std::move(recipient));
   if (absl::StatusOr<Job::Tickets> tickets = admit(); tickets.ok()) {
     job->Start(*std::move(tickets));
   } else {
@@ -59,7 +66,7 @@ void Generator::Tokenize(const v1::TokenizeRequest& request, const OnTokenized& 
   const auto tokenize = [this, &request]() -> absl::StatusOr<v1::TokenizeResponse> {
     RETURN_IF_ERROR(CheckFieldsAreKnown(request));
     ASSIGN_OR_RETURN(const std::vector<TokenId> tokens,
-                     model_.prompts().Encode(request.prompt(), request.shown_json_schema()));
+                     model_.prompts().Encode(request.prompt(), {request.shown_json_schema()}));
     v1::TokenizeResponse response;
     response.mutable_token_ids()->Add(tokens.begin(), tokens.end());
     response.set_fingerprint(model_.fingerprint());

@@ -19,12 +19,14 @@ inline int SampleCountOf(const v1::Generation& generation) {
   return generation.has_n() ? generation.n() : 1;
 }
 
+std::string NewRequestId();
+
 // Gets one request's output. The calls come one at a time, from any thread, and must not block.
 class Recipient {
  public:
   virtual ~Recipient() = default;
 
-  virtual void OnToken(int sample_index, const GeneratedToken& token) = 0;
+  virtual void OnOutput(int sample_index, const v1::Output& part) = 0;
   // Ends a sample.
   virtual void OnSummary(v1::Summary summary) = 0;
   // The last call, made exactly once: after every sample's summary, or with the first error.
@@ -44,7 +46,8 @@ class Generator {
   ~Generator();
 
   // A refusal also goes to the recipient, perhaps before this returns.
-  Cancel Generate(const v1::Generation& generation, std::shared_ptr<Recipient> recipient);
+  Cancel Generate(const v1::Generation& generation, std::shared_ptr<Recipient> recipient,
+                  std::string id = NewRequestId());
 
   // `request` must stay valid until `done` is called.
   void Tokenize(const v1::TokenizeRequest& request, const OnTokenized& done);

@@ -1,6 +1,5 @@
 #include "compute_service/server/job.h"
 
-#include <random>
 #include <utility>
 
 #include "common/rpc/grammar_wire.h"
@@ -21,6 +20,9 @@ class Job::Sample final : public Listener, public std::enable_shared_from_this<S
     summary.set_request_id(job_->id_);
     summary.set_seed(request.sampling.seed);
     summary.set_sample_index(request.sampling.sample_index);
+    if (job_->tools_)
+      reader_.emplace(job_->context_.model.prompts().call_syntax(),
+                      job_->tools_->has_answer_schema);
   }
 
   void OnToken(GeneratedToken token) override {
@@ -31,15 +33,21 @@ class Job::Sample final : public Listener, public std::enable_shared_from_this<S
       series.CountFirstToken(prompt_token_count_, SecondsSince(job_->arrival_time_));
     }
     last_token_time_ = Clock::now();
-    if (job_->generation_.receipt() || job_->generation_.choice_probabilities())
-      Append(token, output);
-    job_->Deliver(static_cast<int>(summary.sample_index()), token);
+    v1::Output part = OutputOf(token);
+    if (reader_) SetParts(reader_->Read(token.id, token.text), part);
+    Deliver(part);
   }
 
   void OnFinish(absl::StatusOr<Summary> result) override {
     if (!result.ok()) return job_->Fail(result.status());
     engine_summary = *std::move(result);
     AddSummary(engine_summary, summary);
+    if (job_->generation_.has_prompt_logprobs()) {
+      summary.mutable_prompt_token_ids()->Add(job_->prompt_.begin(), job_->prompt_.end());
+    }
+    v1::Output rest;
+    if (reader_) rest.set_text(reader_->TakeRest());
+    if (!rest.text().empty()) Deliver(rest);
     if (!job_->generation_.choice_probabilities()) return job_->Succeed(*this);
     job_->context_.pool.Post([self = shared_from_this()] { self->ScoreChoices(); });
   }
@@ -49,6 +57,12 @@ class Job::Sample final : public Listener, public std::enable_shared_from_this<S
   v1::Output output;  // Only if it is needed again.
 
  private:
+  void Deliver(const v1::Output& part) {
+    if (job_->generation_.receipt() || job_->generation_.choice_probabilities())
+      Append(part, output);
+    job_->Deliver(static_cast<int>(summary.sample_index()), part);
+  }
+
   void ScoreChoices() {
     const auto& texts = job_->generation_.constraint().choice().texts();
     ChoiceScoring scoring = {job_->prompt_,
@@ -70,12 +84,8 @@ class Job::Sample final : public Listener, public std::enable_shared_from_this<S
   const std::shared_ptr<Job> job_;
   const int prompt_token_count_;
   std::optional<Clock::time_point> last_token_time_;
+  std::optional<ToolReader> reader_;
 };
-
-std::string Job::NewRequestId() {
-  std::random_device device;
-  return fmt::format("{:08x}{:08x}", device(), device());
-}
 
 void Job::Start(Tickets tickets) {
   tickets_ = std::move(tickets);
@@ -94,31 +104,44 @@ absl::Status Job::Prepare() {
   }
   ASSIGN_OR_RETURN(Request request, context_.model.Translate(generation_));
   request.is_admitted = true;
-  if (generation_.choice_probabilities()) prompt_ = request.prompt;
+  if (generation_.choice_probabilities() || generation_.has_prompt_logprobs())
+    prompt_ = request.prompt;
+  ASSIGN_OR_RETURN(auto tools,
+                   ToolConstraint::Of(generation_, context_.model.prompts().call_syntax()));
+  if (tools) {
+    request.prompt_form = PromptForm::kChatWithTools;
+    const std::scoped_lock lock(mutex_);
+    tools_ = std::move(tools);
+  }
+  for (int i = 0; i < SampleCountOf(generation_); ++i, ++request.sampling.sample_index) {
+    const auto sample = std::make_shared<Sample>(shared_from_this(), request);
+    generation_.has_constraint() || tools_ ? Open(sample, request) : Submit(sample, request);
+  }
+  return absl::OkStatus();
+}
+
+void Job::Open(const std::shared_ptr<Sample>& sample, const Request& request) {
   const bool drafts = context_.model.engine().plan().drafts;
   const GrammarClient::Extras extras = {
       .sentence_sizes = !request.stop_strings.empty(),
-      .ending = request.may_force_end || (drafts && generation_.constraint().has_json_schema()),
+      .ending = request.may_force_end || (drafts && constraint().has_json_schema()),
       .forced_bytes = drafts};
-  for (int i = 0; i < SampleCountOf(generation_); ++i, ++request.sampling.sample_index) {
-    const auto sample = std::make_shared<Sample>(shared_from_this(), request);
-    if (!generation_.has_constraint()) {
-      Submit(sample, request);
-      continue;
+  const auto on_opened = [this, sample,
+                          request](absl::StatusOr<GrammarClient::OpenedSession> session) {
+    const auto explain = [&](std::string_view line) {
+      return tools_ ? tools_->source.Explain(line) : std::string(line);
+    };
+    if (!session.ok()) {
+      return Fail(Error(session.status().code(), "{}: {}", tools_ ? "tools" : "constraint",
+                        explain(Message(session.status()))));
     }
-    context_.grammar_client.Open(generation_.constraint(), extras, stop_.get_token(),
-                                 [self = shared_from_this(), sample,
-                                  request](absl::StatusOr<GrammarClient::OpenedSession> session) {
-                                   if (!session.ok())
-                                     return self->Fail(At("constraint", session.status()));
-                                   for (const std::string& keyword : session->left_out)
-                                     sample->summary.add_left_out(keyword);
-                                   Request own = request;
-                                   own.masks = std::move(session->masks);
-                                   self->Submit(sample, std::move(own));
-                                 });
-  }
-  return absl::OkStatus();
+    for (const std::string& keyword : session->left_out)
+      sample->summary.add_left_out(explain(keyword));
+    Request own = request;
+    own.masks = std::move(session->masks);
+    Submit(sample, std::move(own));
+  };
+  context_.grammar_client.Open(constraint(), extras, stop_.get_token(), on_opened);
 }
 
 void Job::Submit(const std::shared_ptr<Sample>& sample, Request request) {
@@ -129,9 +152,9 @@ void Job::Submit(const std::shared_ptr<Sample>& sample, Request request) {
   engine_ids_.push_back(*id);
 }
 
-void Job::Deliver(int sample_index, const GeneratedToken& token) {
+void Job::Deliver(int sample_index, const v1::Output& part) {
   const std::scoped_lock lock(mutex_);
-  if (recipient_ != nullptr) recipient_->OnToken(sample_index, token);
+  if (recipient_ != nullptr) recipient_->OnOutput(sample_index, part);
 }
 
 void Job::Succeed(Sample& sample) {
@@ -154,12 +177,12 @@ void Job::End(std::unique_lock<std::mutex> lock, const absl::Status& status) {
   const std::shared_ptr<Recipient> recipient = std::exchange(recipient_, nullptr);
   if (recipient == nullptr) return;
   tickets_.places = nullptr;
+  if (!status.ok()) Log(status, nullptr);
   lock.unlock();
   if (!status.ok()) {
     for (const RequestId id : engine_ids_) context_.model.engine().Cancel(id);
     stop_.request_stop();
     context_.series.CountFailure(status);
-    Log(status, nullptr);
   }
   recipient->OnFinish(status);
 }
@@ -169,7 +192,7 @@ void Job::Log(const absl::Status& status, const v1::Summary* summary) const {
   const auto rounded = [](double seconds) { return std::round(seconds * 1e4) / 1e4; };
   // An error's message may quote the prompt or the grammar, so only its code is given.
   json::object fields = {{"id", id_}, {"status", absl::StatusCodeToString(status.code())}};
-  if (generation_.has_constraint()) fields["grammar_hash"] = GrammarHash(generation_.constraint());
+  if (generation_.has_constraint() || tools_) fields["grammar_hash"] = GrammarHash(constraint());
   fields["seconds"] = rounded(SecondsSince(arrival_time_));
   if (summary != nullptr) {
     if (summary->sample_index() > 0) fields["sample_index"] = summary->sample_index();

@@ -7,6 +7,7 @@
 #include <stop_token>
 
 #include "compute_service/server/generator.h"
+#include "compute_service/server/tool_constraint.h"
 
 namespace lockstep::compute {
 
@@ -25,8 +26,12 @@ class Job : public std::enable_shared_from_this<Job> {
     Gate::Ticket places;  // Given back when it ends.
   };
 
-  Job(Context context, v1::Generation generation, std::shared_ptr<Recipient> recipient)
-      : context_(context), generation_(std::move(generation)), recipient_(std::move(recipient)) {}
+  Job(Context context, std::string id, v1::Generation generation,
+      std::shared_ptr<Recipient> recipient)
+      : context_(context),
+        id_(std::move(id)),
+        generation_(std::move(generation)),
+        recipient_(std::move(recipient)) {}
 
   void Start(Tickets tickets);
   // Ends it at once, and stops its work. The first end wins.
@@ -35,23 +40,27 @@ class Job : public std::enable_shared_from_this<Job> {
  private:
   class Sample;
 
-  static std::string NewRequestId();
   absl::Status Prepare();
+  const grammar::v1::Grammar& constraint() const {
+    return tools_ ? tools_->grammar : generation_.constraint();
+  }
+  void Open(const std::shared_ptr<Sample>& sample, const Request& request);
   void Submit(const std::shared_ptr<Sample>& sample, Request request);
-  void Deliver(int sample_index, const GeneratedToken& token);
+  void Deliver(int sample_index, const v1::Output& part);
   void Succeed(Sample& sample);
   // Needs the lock, and releases it.
   void End(std::unique_lock<std::mutex> lock, const absl::Status& status);
-  // One line, with no text of the client's.
+  // One line, with no text of the client's. Needs the lock.
   void Log(const absl::Status& status, const v1::Summary* summary) const;
 
   const Context context_;
+  const std::string id_;
   const v1::Generation generation_;
   const Clock::time_point arrival_time_ = Clock::now();
-  const std::string id_ = NewRequestId();
   Tickets tickets_;
   std::stop_source stop_;
-  std::vector<TokenId> prompt_;  // Kept only to score choices.
+  std::vector<TokenId> prompt_;          // Kept only to be scored, or to score choices.
+  std::optional<ToolConstraint> tools_;  // Set under the lock, before any sample starts.
 
   std::mutex mutex_;                      // Held while the recipient is called.
   std::shared_ptr<Recipient> recipient_;  // Null once it has ended.

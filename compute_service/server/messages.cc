@@ -26,11 +26,38 @@ void SetLogprobs(float logprob, std::span<const TokenLogprob> top, v1::StepLogpr
 
 }  // namespace
 
-void Append(const GeneratedToken& token, v1::Output& output) {
-  output.mutable_text()->append(token.text);
-  output.mutable_reasoning()->append(token.reasoning);
+v1::Output OutputOf(const GeneratedToken& token) {
+  v1::Output output;
+  output.set_text(token.text);
+  output.set_reasoning(token.reasoning);
   output.add_token_ids(token.id);
   if (token.logprob) SetLogprobs(*token.logprob, token.top_logprobs, *output.add_logprobs());
+  return output;
+}
+
+void SetParts(const ToolReader::Parts& parts, v1::Output& output) {
+  output.set_text(parts.text);
+  for (const ToolReader::CallPart& part : parts.calls) {
+    v1::ToolCall& call = *output.add_tool_calls();
+    call.set_index(part.index);
+    call.set_name(part.name);
+    call.set_arguments_json(part.arguments);
+  }
+}
+
+void Append(const v1::Output& part, v1::Output& whole) {
+  whole.mutable_text()->append(part.text());
+  whole.mutable_reasoning()->append(part.reasoning());
+  whole.mutable_token_ids()->MergeFrom(part.token_ids());
+  whole.mutable_logprobs()->MergeFrom(part.logprobs());
+  auto& calls = *whole.mutable_tool_calls();
+  for (const v1::ToolCall& call : part.tool_calls()) {
+    if (calls.empty() || calls.rbegin()->index() != call.index()) {
+      *calls.Add() = call;
+    } else {
+      calls.rbegin()->mutable_arguments_json()->append(call.arguments_json());
+    }
+  }
 }
 
 void AddSummary(const Summary& summary, v1::Summary& message) {

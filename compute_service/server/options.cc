@@ -8,9 +8,24 @@ void AddModelFlag(Command& command, ServiceOptions& options) {
       options.model);
 }
 
+void AddServingFlags(Command& command, ServiceOptions& options) {
+  command.AddText(
+      {"--served-model-name", "NAME", "What clients call the model; by default, as typed"},
+      options.served_name);
+  command.AddText({"--http", "HOST:PORT", "Where to serve the OpenAI-compatible API"},
+                  options.http_address);
+  command.AddNumber(
+      {"--http-timeout", "SECONDS", "The longest wait for a request, or for a reader"},
+      options.http_timeout_seconds, 0.001, 86'400.0);
+  command.AddNumber({"--max-http-connections", "N", "More are refused"},
+                    options.max_http_connection_count, 1);
+}
+
 void AddEngineFlags(Command& command, ServiceOptions& options) {
   constexpr int kMaxRequestCount = 1 << 20;
   EngineOptions& engine = options.engine;
+  command.AddText({"--chat-template", "FILE", "A Jinja template in place of the model's"},
+                  options.chat_template_file);
   command.AddText({"--device", "NAME", "auto, cpu or cuda; auto takes a GPU if one works"},
                   engine.device);
   command.AddNumber({"--gpu-memory-fraction", "F",

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "common/rpc/flags.h"
@@ -12,7 +13,13 @@ namespace lockstep::compute {
 inline constexpr char kDefaultAddress[] = "127.0.0.1:50051";
 
 struct ServiceOptions {
-  std::string model;  // A folder or a Hugging Face name. As typed, it is the served name.
+  std::string model;        // A folder or a Hugging Face name.
+  std::string served_name;  // Without one, `model` as typed.
+  std::string chat_template_file;
+  std::function<void()> on_fetched;  // Between the download and the loading. May be null.
+  std::string http_address;          // Without one, there is no HTTP API.
+  double http_timeout_seconds = 60;
+  int max_http_connection_count = 4096;
   EngineOptions engine;
   // The longest wait for the grammar service to open a session or to send a mask.
   double grammar_timeout_seconds = 10;
@@ -21,6 +28,9 @@ struct ServiceOptions {
 };
 
 void AddModelFlag(Command& command, ServiceOptions& options);
+
+// Those of a server alone.
+void AddServingFlags(Command& command, ServiceOptions& options);
 
 // All the rest.
 void AddEngineFlags(Command& command, ServiceOptions& options);

@@ -1,7 +1,10 @@
 #include "compute_service/server/prompt.h"
 
+#include "common/base/file.h"
 #include "common/rpc/gate.h"
 #include "common/rpc/grammar_wire.h"
+#include "compute_service/chat/jinja/limits.h"
+#include "compute_service/chat/tool_prompt.h"
 
 namespace lockstep::compute {
 namespace {
@@ -10,7 +13,8 @@ namespace {
 template <typename Container>
 absl::StatusOr<Container> ParseField(std::string_view name, const std::string& text) {
   if (text.empty()) return Container();
-  ASSIGN_OR_RETURN(json::value value, At(name, ParseJson(text)));
+  ASSIGN_OR_RETURN(json::value value,
+                   At(name, ParseJson(text, kDefaultMaxJsonDepth, HugeNumbers::kRefuse)));
   if constexpr (std::is_same_v<Container, json::array>) {
     if (value.is_array()) return std::move(value.get_array());
     return InvalidArgument("{}: expected a JSON array", name);
@@ -50,17 +54,39 @@ absl::StatusOr<Chat> ChatOf(const v1::Chat& message) {
 
 }  // namespace
 
-absl::StatusOr<PromptEncoder> PromptEncoder::Load(const std::filesystem::path& folder) {
+absl::StatusOr<ToolUse> ReadToolUse(const v1::Prompt& prompt) {
+  const v1::Chat& chat = prompt.chat();
+  if (!v1::ToolChoice_IsValid(chat.tool_choice())) {
+    return InvalidArgument("tool_choice: {} is unknown", static_cast<int>(chat.tool_choice()));
+  }
+  const ToolChoice choice = chat.tool_choice() == v1::TOOL_CHOICE_NONE       ? ToolChoice::kNone
+                            : chat.tool_choice() == v1::TOOL_CHOICE_REQUIRED ? ToolChoice::kRequired
+                                                                             : ToolChoice::kAuto;
+  ASSIGN_OR_RETURN(const auto tools, ParseField<json::array>("tools_json", chat.tools_json()));
+  ASSIGN_OR_RETURN(ToolUse use, ToolUse::Read(tools, choice, chat.tool_name()));
+  if (chat.no_parallel_tool_calls()) use.is_parallel = false;
+  return use;
+}
+
+absl::StatusOr<PromptEncoder> PromptEncoder::Load(const std::filesystem::path& folder,
+                                                  const std::string& template_file) {
   ASSIGN_OR_RETURN(const std::shared_ptr<const Tokenizer> tokenizer, Tokenizer::Load(folder));
-  return PromptEncoder(tokenizer, ChatTemplate::Load(folder, tokenizer));
+  if (template_file.empty()) return PromptEncoder(tokenizer, ChatTemplate::Load(folder, tokenizer));
+  ASSIGN_OR_RETURN(const std::string source,
+                   At("--chat-template", ReadTextFile(template_file, jinja::kMaxSourceSizeBytes)));
+  ASSIGN_OR_RETURN(ChatTemplate chat, At(template_file, ChatTemplate::Parse(source, tokenizer)));
+  return PromptEncoder(tokenizer, std::move(chat));
 }
 
 PromptEncoder::PromptEncoder(std::shared_ptr<const Tokenizer> tokenizer,
                              absl::StatusOr<ChatTemplate> chat)
-    : tokenizer_(std::move(tokenizer)), template_(std::move(chat)) {}
+    : tokenizer_(std::move(tokenizer)),
+      template_(std::move(chat)),
+      call_syntax_(CallSyntax::Of(*tokenizer_->vocabulary(),
+                                  template_.ok() ? template_->tool_source() : "")) {}
 
 absl::StatusOr<std::vector<TokenId>> PromptEncoder::Encode(const v1::Prompt& prompt,
-                                                           std::string_view shown_schema) const {
+                                                           AnswerSchema schema) const {
   RETURN_IF_ERROR(CheckFieldsAreKnown(prompt));
   switch (prompt.form_case()) {
     case v1::Prompt::kText:
@@ -68,18 +94,22 @@ absl::StatusOr<std::vector<TokenId>> PromptEncoder::Encode(const v1::Prompt& pro
     case v1::Prompt::kTokenIds:
       return std::vector<TokenId>(prompt.token_ids().ids().begin(), prompt.token_ids().ids().end());
     case v1::Prompt::kChat:
-      return EncodeChat(prompt.chat(), shown_schema);
+      return EncodeChat(prompt, schema);
     case v1::Prompt::FORM_NOT_SET:
       break;
   }
   return InvalidArgument("the prompt has none of text, token_ids and chat");
 }
 
-absl::StatusOr<std::vector<TokenId>> PromptEncoder::EncodeChat(
-    const v1::Chat& message, std::string_view shown_schema) const {
+absl::StatusOr<std::vector<TokenId>> PromptEncoder::EncodeChat(const v1::Prompt& prompt,
+                                                               AnswerSchema schema) const {
   if (!template_.ok()) return InvalidArgument("{}", Message(template_.status()));
-  ASSIGN_OR_RETURN(Chat chat, ChatOf(message));
-  if (!shown_schema.empty()) RETURN_IF_ERROR(ShowSchema(shown_schema, chat.messages));
+  ASSIGN_OR_RETURN(Chat chat, ChatOf(prompt.chat()));
+  ASSIGN_OR_RETURN(const ToolUse use, ReadToolUse(prompt));
+  ShowTools(call_syntax_, use, !schema.text.empty(), chat);
+  if (!schema.text.empty() && schema.is_shown && use.may_answer()) {
+    RETURN_IF_ERROR(ShowSchema(schema.text, chat.messages));
+  }
   absl::StatusOr<ChatPrompt> rendered = template_->Render(chat);
   RETURN_IF_ERROR(BlameRequest(rendered.status()));
   return std::move(rendered->token_ids);

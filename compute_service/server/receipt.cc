@@ -42,6 +42,13 @@ void AddChat(const v1::Chat& chat, json::object& request) {
     request["messages"] = std::move(messages);
   }
   if (!chat.tools_json().empty()) request["tools"] = Parsed(chat.tools_json());
+  if (chat.tool_choice() == v1::TOOL_CHOICE_NONE) request["tool_choice"] = "none";
+  if (chat.tool_choice() == v1::TOOL_CHOICE_REQUIRED) request["tool_choice"] = "required";
+  if (!chat.tool_name().empty()) {
+    request["tool_choice"] = {{"type", "function"}, {"function", {{"name", chat.tool_name()}}}};
+  }
+  if (chat.no_parallel_tool_calls()) request["parallel_tool_calls"] = false;
+  if (chat.lenient_tools()) request["lenient_tools"] = true;
   if (!chat.variables_json().empty()) request["variables"] = Parsed(chat.variables_json());
   if (!chat.date().empty()) request["date"] = chat.date();
 }
@@ -158,6 +165,12 @@ json::object MakeReceipt(const v1::Generation& generation, const v1::Output& out
   if (const int count = summary.usage().reasoning_token_count(); count > 0) {
     receipt["reasoning"] = output.reasoning();
     receipt["reasoning_token_count"] = count;
+  }
+  if (!output.tool_calls().empty()) {
+    json::array& calls = receipt["tool_calls"].emplace_array();
+    for (const v1::ToolCall& call : output.tool_calls()) {
+      calls.emplace_back(json::object{{"name", call.name()}, {"arguments", call.arguments_json()}});
+    }
   }
   receipt["token_ids"] = ListOf(output.token_ids());
   receipt["finish_reason"] = NameOf(summary.finish_reason());

@@ -79,13 +79,15 @@ absl::StatusOr<ModelLocation> FetchModel(const std::string& model) {
 
 absl::StatusOr<ServedModel> ServedModel::Load(const ServiceOptions& options) {
   ASSIGN_OR_RETURN(const ModelLocation location, FetchModel(options.model));
+  if (options.on_fetched) options.on_fetched();
   const std::filesystem::path& folder = location.folder;
-  ASSIGN_OR_RETURN(PromptEncoder prompts, PromptEncoder::Load(folder));
+  ASSIGN_OR_RETURN(PromptEncoder prompts, PromptEncoder::Load(folder, options.chat_template_file));
   ASSIGN_OR_RETURN(std::unique_ptr<Engine> engine,
                    Engine::Create(folder, prompts.tokenizer().vocabulary(), options.engine,
                                   prompts.verbatim_encoder()));
-  return ServedModel(ReplaceInvalidUtf8(options.model), location.commit, std::move(prompts),
-                     std::move(engine));
+  return ServedModel(
+      ReplaceInvalidUtf8(options.served_name.empty() ? options.model : options.served_name),
+      location.commit, std::move(prompts), std::move(engine));
 }
 
 ServedModel::ServedModel(std::string name, std::string revision, PromptEncoder prompts,
@@ -118,17 +120,16 @@ absl::StatusOr<Request> ServedModel::Translate(const v1::Generation& generation)
     request.max_reasoning_token_count = generation.max_reasoning_tokens();
   }
   if (generation.prompt().has_chat()) request.prompt_form = PromptForm::kChat;
-  std::string_view shown_schema;
-  if (generation.prompt().has_chat() && !generation.hide_schema()) {
-    shown_schema = generation.constraint().json_schema();
-  }
-  ASSIGN_OR_RETURN(request.prompt, prompts_.Encode(generation.prompt(), shown_schema));
+  const std::string& schema = generation.constraint().json_schema();
+  const bool is_shown =
+      generation.prompt().has_chat() && !generation.hide_schema() && !schema.empty();
+  ASSIGN_OR_RETURN(request.prompt, prompts_.Encode(generation.prompt(), {schema, is_shown}));
   absl::Status refusal = engine_->Check(request);
   if (refusal.ok()) return request;
-  if (shown_schema.empty() || !absl::IsInvalidArgument(refusal)) return refusal;
+  if (!is_shown || !absl::IsInvalidArgument(refusal)) return refusal;
 
   const int64_t shown_token_count = std::ssize(request.prompt);
-  ASSIGN_OR_RETURN(request.prompt, prompts_.Encode(generation.prompt(), ""));
+  ASSIGN_OR_RETURN(request.prompt, prompts_.Encode(generation.prompt(), {schema, false}));
   if (!engine_->Check(request).ok()) return refusal;
   return InvalidArgument(
       "{}. The schema shown to the model takes {} of the prompt's tokens; with --hide-schema "

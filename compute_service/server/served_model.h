@@ -29,6 +29,7 @@ class ServedModel {
   // What every summary states of the model.
   v1::Summary StartSummary() const;
 
+  const std::string& name() const { return name_; }
   const PromptEncoder& prompts() const { return prompts_; }
   Engine& engine() const { return *engine_; }
   const std::string& fingerprint() const { return fingerprint_; }

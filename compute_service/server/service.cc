@@ -9,6 +9,8 @@
 
 #include "common/rpc/grpc_status.h"
 #include "compute_service/server/generator.h"
+#include "compute_service/server/http/api.h"
+#include "compute_service/server/http/listener.h"
 #include "compute_service/server/messages.h"
 #include "lockstep/compute/v1/compute.grpc.pb.h"
 
@@ -48,10 +50,10 @@ class UnaryCall final : public GenerationCall<grpc::ServerUnaryReactor> {
   UnaryCall(const v1::Generation& generation, v1::GenerateResponse& response)
       : first_index_(generation.sample_index()), response_(response) {}
 
-  void OnToken(int sample_index, const GeneratedToken& token) override {
+  void OnOutput(int sample_index, const v1::Output& part) override {
     const int place = PlaceOf(sample_index);
-    Append(token, place < 0 ? *response_.mutable_output()
-                            : *response_.mutable_further_samples(place)->mutable_output());
+    Append(part, place < 0 ? *response_.mutable_output()
+                           : *response_.mutable_further_samples(place)->mutable_output());
   }
 
   void OnSummary(v1::Summary summary) override {
@@ -80,9 +82,9 @@ class UnaryCall final : public GenerationCall<grpc::ServerUnaryReactor> {
 class StreamCall final
     : public GenerationCall<grpc::ServerWriteReactor<v1::GenerateStreamResponse>> {
  public:
-  void OnToken(int sample_index, const GeneratedToken& token) override {
+  void OnOutput(int sample_index, const v1::Output& part) override {
     const std::scoped_lock lock(mutex_);
-    Append(token, *GatheredFor(sample_index).mutable_output());
+    Append(part, *GatheredFor(sample_index).mutable_output());
     Continue();
   }
 
@@ -142,7 +144,12 @@ class Handlers final : public Service, private v1::ComputeService::CallbackServi
           return generator == nullptr ? EngineCounters() : generator->model().engine().counters();
         }) {}
 
-  absl::Status Load(const ServiceOptions& options, GrammarPeer grammar_peer) override {
+  absl::Status Load(const ServerOptions& server_options, const ServiceOptions& options,
+                    GrammarPeer grammar_peer) override {
+    if (!options.http_address.empty()) {
+      ASSIGN_OR_RETURN(http_listener_,
+                       At("--http", http::Listener::Start(server_options, options, *http_api_)));
+    }
     spdlog::info("loading {}", options.model);
     ASSIGN_OR_RETURN(ServedModel model, ServedModel::Load(options));
     spdlog::info("fingerprint {}", model.fingerprint());
@@ -163,6 +170,7 @@ class Handlers final : public Service, private v1::ComputeService::CallbackServi
   }
 
   bool Drain(std::chrono::steady_clock::time_point deadline) override {
+    is_draining_ = true;
     return !generator_ || generator_->gate().Drain(deadline);
   }
 
@@ -171,6 +179,10 @@ class Handlers final : public Service, private v1::ComputeService::CallbackServi
 
   absl::StatusOr<Generator*> GeneratorFor(const Context& context) const {
     RETURN_IF_ERROR(Authenticate(context));
+    return LoadedGenerator();
+  }
+
+  absl::StatusOr<Generator*> LoadedGenerator() const {
     if (Generator* generator = loaded_) return generator;
     return Unavailable("the model is still loading");
   }
@@ -215,6 +227,12 @@ class Handlers final : public Service, private v1::ComputeService::CallbackServi
   std::atomic<Generator*> loaded_ = nullptr;  // How other threads see `generator_`.
   const Series series_;
   std::optional<Generator> generator_;
+  std::atomic<bool> is_draining_ = false;
+  const std::unique_ptr<http::Handler> http_api_ = http::CreateApi(
+      {.authenticate = [this](std::string_view header) { return tokens().Check(header); },
+       .generator = [this] { return LoadedGenerator(); },
+       .is_serving = [this] { return is_healthy() && !is_draining_; }});
+  std::unique_ptr<http::Listener> http_listener_;
 };
 
 }  // namespace

@@ -16,8 +16,10 @@ class Service : public HostedService {
   // Adds its series to `metrics`, which must outlive it.
   static std::unique_ptr<Service> Create(Metrics& metrics);
 
-  // Call it once. The grammar service is not needed until a request has a constraint.
-  virtual absl::Status Load(const ServiceOptions& options, GrammarPeer grammar_peer) = 0;
+  // Call it once, after the server has started. It first opens the HTTP API, if there is to be one.
+  // The grammar service is not needed until a request has a constraint.
+  virtual absl::Status Load(const ServerOptions& server_options, const ServiceOptions& options,
+                            GrammarPeer grammar_peer) = 0;
 };
 
 }  // namespace lockstep::compute

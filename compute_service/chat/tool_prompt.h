@@ -1,0 +1,14 @@
+// Shows a model its tools, and the calls and results so far, in the form that it is to call them.
+
+#pragma once
+
+#include "compute_service/chat/chat_template.h"
+#include "compute_service/chat/tools.h"
+
+namespace lockstep::compute {
+
+// Rewrites a chat whose tools and messages are as OpenAI's API has them for the model's template.
+// Where that has no form for calls that we enforce, they become text.
+void ShowTools(const CallSyntax& syntax, const ToolUse& use, bool has_answer_schema, Chat& chat);
+
+}  // namespace lockstep::compute

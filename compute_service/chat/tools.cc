@@ -1,0 +1,115 @@
+#include "compute_service/chat/tools.h"
+
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "common/base/json_access.h"
+#include "common/base/json_fields.h"
+#include "compute_service/chat/harmony.h"
+#include "compute_service/chat/speller.h"
+
+namespace lockstep::compute {
+namespace {
+
+constexpr size_t kMaxNameSizeBytes = 128;
+constexpr size_t kMaxToolCount = 1024;
+
+absl::StatusOr<Tool> ReadTool(const json::value& value) {
+  if (const json::value& type = Member(value, "type"); !type.is_null() && type != "function") {
+    return At("type", Expected("\"function\"", type));
+  }
+  const json::value& function = Member(value, "function");
+  if (!function.is_object()) return At("function", Expected("an object", function));
+  Tool tool = {.parameters = {{"properties", json::object()}, {"additionalProperties", false}}};
+  RETURN_IF_ERROR(ReadInto(function.get_object(), "name", tool.name));
+  RETURN_IF_ERROR(ReadInto(function.get_object(), "description", tool.description));
+  const auto is_plain = [](char c) {
+    return absl::ascii_isalnum(c) || c == '_' || c == '-' || c == '.';
+  };
+  if (tool.name.empty() || tool.name.size() > kMaxNameSizeBytes ||
+      !std::ranges::all_of(tool.name, is_plain)) {
+    return At("name",
+              Expected(fmt::format("1 to {} of a-z, A-Z, 0-9, _, - and .", kMaxNameSizeBytes),
+                       Member(function, "name")));
+  }
+  if (const json::value& parameters = Member(function, "parameters"); !parameters.is_null()) {
+    const json::value& type = Member(parameters, "type");
+    if (!parameters.is_object() || !(type.is_null() || type == "object")) {
+      return At("parameters", Expected("the schema of an object", parameters));
+    }
+    if (!parameters.get_object().empty()) tool.parameters = parameters.get_object();
+  }
+  tool.parameters["type"] = "object";
+  return tool;
+}
+
+}  // namespace
+
+CallSyntax CallSyntax::Of(const Vocabulary& vocabulary, std::string_view chat_template) {
+  const auto has = [&](std::string_view part) {
+    return chat_template.find(part) != std::string_view::npos;
+  };
+  CallSyntax syntax = {.opener = "{\"tool\":",
+                       .before_name = " \"",
+                       .after_name = "\", \"arguments\": ",
+                       .closer = "}",
+                       .separator = "\n",
+                       .before_answer = "{\"answer\": ",
+                       .after_answer = "}"};
+  std::vector<std::string_view> names;
+  if (has("<|channel|>") && CreateHarmonyFraming(vocabulary) != nullptr) {
+    syntax = {.style = CallStyle::kHarmony,
+              .opener = "commentary to=functions.",
+              .after_name = " <|constrain|>json<|message|>",
+              .separator = "<|end|><|start|>assistant<|channel|>"};
+    names = {"<|constrain|>", "<|message|>", "<|end|>", "<|start|>", "<|channel|>"};
+  } else if (has("<tool_call>") && !has("<function=") && !has("<arg_key>")) {
+    // Those two go with the same tags around arguments that are not JSON.
+    syntax = {.style = CallStyle::kTags,
+              .opener = "<tool_call>",
+              .before_name = "\n{\"name\": \"",
+              .after_name = syntax.after_name,
+              .closer = "}\n</tool_call>",
+              .separator = "\n"};
+    names = {"<tool_call>", "</tool_call>"};
+  }
+  for (const std::string_view name : names) {
+    const std::optional<TokenId> token = Speller(vocabulary, name).Find(name);
+    if (token && vocabulary.kind(*token) == TokenKind::kSpecial) {
+      syntax.control_tokens.emplace_back(name, *token);
+    }
+  }
+  return syntax;
+}
+
+absl::StatusOr<ToolUse> ToolUse::Read(const json::array& tools, ToolChoice choice,
+                                      std::string_view name) {
+  if (tools.size() > kMaxToolCount) {
+    return InvalidArgument("tools: there are {}; the limit is {}", tools.size(), kMaxToolCount);
+  }
+  ToolUse use = {.choice = choice};
+  std::set<std::string> names;
+  for (const json::value& value : tools) {
+    const std::string place = fmt::format("tools[{}]", use.tools.size());
+    ASSIGN_OR_RETURN(Tool tool, At(place, ReadTool(value)));
+    if (!names.insert(tool.name).second) {
+      return InvalidArgument("{}: an earlier tool is called \"{}\" too", place, tool.name);
+    }
+    if (tool.name == name) use.only_index = use.tools.size();
+    use.tools.push_back(std::move(tool));
+  }
+  if (!name.empty()) {
+    if (!use.only_index)
+      return InvalidArgument("tool_choice: no tool is called \"{}\"",
+                             Excerpt(name, kMaxNameSizeBytes));
+    if (choice == ToolChoice::kNone) return InvalidArgument("tool_choice: none names no tool");
+    use.choice = ToolChoice::kRequired;
+    use.is_parallel = false;
+  }
+  if (tools.empty() && choice == ToolChoice::kRequired) {
+    return InvalidArgument("tool_choice: a call is required, but there are no tools");
+  }
+  return use;
+}
+
+}  // namespace lockstep::compute

@@ -1,0 +1,63 @@
+// The tools that a chat offers, and the form in which its model calls them.
+
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/base/json.h"
+#include "common/tokens/vocabulary.h"
+
+namespace lockstep::compute {
+
+enum class CallStyle {
+  kHarmony,  // commentary to=functions.NAME <|constrain|>json<|message|>ARGUMENTS
+  kTags,     // <tool_call>\n{"name": "NAME", "arguments": ARGUMENTS}\n</tool_call>
+  kPlain,    // {"tool": "NAME", "arguments": ARGUMENTS}
+};
+
+// A model's way to write a call. Control tokens are given by their names.
+struct CallSyntax {
+  static CallSyntax Of(const Vocabulary& vocabulary, std::string_view chat_template);
+
+  CallStyle style = CallStyle::kPlain;
+  // A call is `opener`, `before_name`, the name, `after_name`, the arguments and `closer`. Free
+  // text cannot hold the opener.
+  std::string_view opener;
+  std::string_view before_name;
+  std::string_view after_name;
+  std::string_view closer;
+  std::string_view separator;  // Between calls.
+  // Around an answer under a schema, where that could else be taken for a call.
+  std::string_view before_answer;
+  std::string_view after_answer;
+  std::vector<std::pair<std::string_view, TokenId>> control_tokens;  // Those that these name.
+};
+
+inline constexpr std::string_view kHarmonyAnswer = "final<|message|>";
+inline constexpr std::string_view kHarmonyPreamble = "commentary<|message|>";
+
+struct Tool {
+  std::string name;
+  std::string description;
+  json::object parameters;  // A schema of objects.
+};
+
+enum class ToolChoice { kAuto, kNone, kRequired };
+
+struct ToolUse {
+  // `tools` is as OpenAI's API has them. If a name is given, exactly one call goes to that tool.
+  static absl::StatusOr<ToolUse> Read(const json::array& tools, ToolChoice choice,
+                                      std::string_view name);
+
+  bool may_answer() const { return choice != ToolChoice::kRequired; }
+
+  std::vector<Tool> tools;
+  ToolChoice choice = ToolChoice::kAuto;
+  std::optional<size_t> only_index;
+  bool is_parallel = true;
+};
+
+}  // namespace lockstep::compute

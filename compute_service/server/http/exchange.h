@@ -1,0 +1,47 @@
+// What passes between the HTTP transport and the API.
+
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace lockstep::compute::http {
+
+struct Request {
+  std::string method;
+  std::string path;  // Without its query.
+  std::string authorization;
+  std::string body;
+};
+
+// A whole response, or a piece of a stream of events.
+struct Part {
+  int status = 200;  // Read from the first part.
+  bool is_event_stream = false;
+  std::string bytes;
+  bool is_last = true;
+};
+
+// A response on its way. Destroying it stops its work.
+class Response {
+ public:
+  virtual ~Response() = default;
+
+  // All that has come since the last call, if anything has.
+  virtual std::optional<Part> Take() = 0;
+};
+
+// Thread-safe.
+class Handler {
+ public:
+  virtual ~Handler() = default;
+
+  // Sees a request before its body is read, and may refuse it. Must not block.
+  virtual std::optional<Part> Screen(const Request& request) = 0;
+  // The response calls `wake`, from any thread, when it has more to take, and never after its end.
+  virtual std::unique_ptr<Response> Handle(const Request& request, std::function<void()> wake) = 0;
+};
+
+}  // namespace lockstep::compute::http
