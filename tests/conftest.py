@@ -1,11 +1,23 @@
 """Fixtures that every Python test may use."""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+pytest_plugins = ["end_to_end.fixtures"]
+
 ROOT = Path(__file__).resolve().parent.parent
+
+
+def pytest_configure():
+    """Does what building the Python package does, so that it can be imported where it lies."""
+    target = ROOT / "clients/python/src/lockstep_client/protos.binpb"
+    command = [sys.executable, "-m", "grpc_tools.protoc", "-I.", "--include_imports"]
+    command += [f"--descriptor_set_out={target}", "lockstep/compute/v1/compute.proto"]
+    subprocess.run(command, cwd=ROOT / "proto", check=True)
 
 
 @pytest.fixture(scope="session")

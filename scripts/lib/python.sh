@@ -14,10 +14,12 @@ use_python_environment() {
     mkdir -p "$cache"
     if command -v micromamba >/dev/null; then
       # This PyTorch is for the CPU alone; pip's brings gigabytes of CUDA.
-      micromamba create -y -q -p "$folder" -c conda-forge python=3.12 pip pytorch-cpu >&2
+      micromamba create -y -q -p "$folder" -c conda-forge python=3.12 pip pytorch-cpu \
+        llama-cpp-python "llama.cpp=*=cpu*" grpcurl >&2
     else
       install_packages python3-venv
       /usr/bin/python3 -m venv "$folder"
+      "$folder/bin/python" -m pip install -q llama-cpp-python >&2
     fi
     "$folder/bin/python" -m pip install -q -r scripts/lib/requirements.txt >&2
     # Only for the published chat templates and the grammars in their wheels.

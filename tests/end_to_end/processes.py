@@ -10,6 +10,7 @@ import urllib.request
 from pathlib import Path
 
 import grpc
+import openai
 import pytest
 from end_to_end.api import TIMEOUT_SECONDS
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -38,6 +39,12 @@ def error_of(call):
 def is_idle(metrics):
     gauges = ["num_requests_running", "num_requests_waiting", "kv_cache_usage_perc"]
     return not any(metrics[name] for name in gauges)
+
+
+def openai_client(server, **options):
+    options = {"api_key": "none", "max_retries": 0, "timeout": TIMEOUT_SECONDS} | options
+    options.setdefault("http_client", openai.DefaultHttpxClient(trust_env=False))
+    return openai.OpenAI(base_url=server.url, **options)
 
 
 def refusing_socket():
@@ -80,6 +87,11 @@ class Server:
             self.kill()
             print(self._log.read_text())
             self._folder.cleanup()
+
+    @property
+    def url(self):
+        """Of the HTTP API."""
+        return self.wait_for_log(r"API at (\S+)")[1]
 
     def log(self):
         return self._log.read_text()

@@ -313,3 +313,31 @@ def test_a_bad_line_prints_its_error_and_the_rest_go_on(generate):
     assert not_an_object == {"id": None, "error": "line 16: expected a JSON object"}
     assert len(good["token_ids"]) == 1
     assert (result.returncode, "16 of 17 lines failed" in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("generate --max-token 3", "--max-tokens"),
+        ("generate --temprature=1", "--temperature"),
+        ("generate --schema a.json", "--json-schema"),
+        ("genrate", "generate"),
+        ("serve --zebra", None),
+    ],
+)
+def test_a_mistyped_word_gets_a_suggestion(lockstep, typed, meant):
+    result = lockstep(*typed.split())
+    assert result.returncode == 2
+    assert f"did you mean {meant}?" in result.stderr if meant else "did you" not in result.stderr
+
+
+@pytest.mark.parametrize("command", ["generate", "check", "serve", "convert", "verify"])
+def test_the_help_has_examples(lockstep, command):
+    assert f"lockstep {command} --" in lockstep(command, "--help").stdout.split("Examples:")[1]
+
+
+@pytest.mark.parametrize("flags", [[], ["--prompt", "-"]])
+def test_a_prompt_comes_from_standard_input(lockstep, compute_server, flags):
+    flags = ["generate", "--server", compute_server.address, "--json", "--max-tokens", 1, *flags]
+    line = lockstep(*flags, stdin="\ufeffTwo\nlines\r\n").stdout
+    assert json.loads(line)["request"]["prompt"] == "Two\nlines"

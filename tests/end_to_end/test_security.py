@@ -1,11 +1,14 @@
 """TLS, mutual TLS and bearer tokens, for clients and between the services."""
 
-import subprocess
+import ssl
 
 import grpc
+import openai
 import pytest
 from end_to_end.api import ComputeClient, grammar, grammar_grpc, raw
-from end_to_end.processes import Server, error_of
+from end_to_end.processes import Server, error_of, openai_client
+from lockstep_client import AuthenticationError, Client, Tls
+from support.certificates import write_certificates
 
 Code = grpc.StatusCode
 YES = ["--raw", "--prompt", "a", "--choice", "yes"]
@@ -15,16 +18,8 @@ YES = ["--raw", "--prompt", "a", "--choice", "yes"]
 def files(tmp_path_factory):
     """Two authorities, each with a certificate that it signed, and token files."""
     folder = tmp_path_factory.mktemp("with spaces ")
-
-    def make(name, *flags):
-        command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "group:P-256", "-nodes"]
-        command += ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.pem"]
-        subprocess.run([*command, *flags], cwd=folder, check=True, capture_output=True)
-
     for name in ["ours", "theirs"]:
-        make(f"{name}-ca")
-        signer = ["-CA", f"{name}-ca.pem", "-CAkey", f"{name}-ca.key"]
-        make(name, *signer, "-addext", "subjectAltName=IP:127.0.0.1")
+        write_certificates(folder, name)
     (folder / "tokens").write_text("first-secret\n\nsecond-secret\n", "utf-8-sig", newline="\r\n")
     (folder / "second").write_text("second-secret")
     (folder / "wrong").write_text("wrong-secret\n")
@@ -80,6 +75,29 @@ def test_any_grpc_client_gets_in_over_tls_with_a_token(files, build, byte_model)
         with grpc.secure_channel(server.address, both, [("grpc.enable_http_proxy", 0)]) as channel:
             reply = ComputeClient(channel).generate(raw("a", constraint={"regex": "yes"}))
         assert reply.output.text == "yes"
+
+
+def test_http_and_the_python_client_take_mutual_tls_and_tokens(files, build, byte_model):
+    flags = ["--model", byte_model, "--http", 0, *guarded(files)]
+    with Server(build / "bin/lockstep", "serve", *flags) as server:
+        context = ssl.create_default_context(cafile=files / "ours-ca.pem")
+
+        def list_models():
+            transport = openai.DefaultHttpxClient(verify=context, trust_env=False)
+            return openai_client(
+                server, api_key="first-secret", http_client=transport
+            ).models.list()
+
+        with pytest.raises(openai.APIConnectionError):
+            list_models()
+        context.load_cert_chain(files / "ours.pem", files / "ours.key")
+        assert len(list_models().data) == 1
+
+        tls = Tls(files / "ours-ca.pem", files / "ours.pem", files / "ours.key")
+        with Client(server.address, tls=tls, token="first-secret\n") as client:
+            assert client.generate("a", raw=True, regex="yes").text == "yes"
+        with Client(server.address, tls=tls) as client, pytest.raises(AuthenticationError):
+            list(client.bulk(["a"]))
 
 
 def test_every_call_needs_the_token_but_health(files, build, byte_model):

@@ -59,6 +59,14 @@ def compute_server(start_compute, grammar_server):
 
 
 @pytest.fixture(scope="session")
+def served(build, smol):
+    """`lockstep serve`, with gRPC and HTTP."""
+    flags = ["--model", smol, "--served-model-name", "org/smol", "--http", 0]
+    with Server(build / "bin/lockstep", "serve", *flags, "--max-model-len", 2048) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
 def client(compute_server):
     return ComputeClient(compute_server.channel)
 

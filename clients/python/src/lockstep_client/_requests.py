@@ -1,0 +1,205 @@
+"""Requests as Python's callers write them, and as the protos have them."""
+
+import functools
+import json
+import secrets
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import pydantic
+from typing_extensions import Required, TypedDict
+
+from lockstep_client import _wire
+from lockstep_client._errors import InvalidRequestError
+
+# A user's message, a chat as OpenAI's API has it, or token ids.
+Prompt = str | Sequence[Mapping[str, Any]] | Sequence[int]
+
+
+class Spelling(TypedDict, total=False):
+    """A JSON Schema's options."""
+
+    any_key_order: bool
+    lenient: bool
+    max_whitespace_bytes: int
+    max_digit_count: int
+
+
+class Constraint(Spelling, total=False):
+    """At most one of the first five."""
+
+    schema: Any  # A type that Pydantic knows, or a JSON Schema as a dict or as text.
+    regex: str
+    choice: Sequence[str]
+    lark: str
+    gbnf: str
+    start: str
+
+
+class Settings(Spelling, total=False):
+    """compute.proto says what each one means."""
+
+    system: str
+    raw: bool
+    tools: Sequence[Mapping[str, Any]]
+    tool_choice: Literal["auto", "none", "required"] | Mapping[str, Any]
+    parallel_tool_calls: bool
+    lenient_tools: bool
+    variables: Mapping[str, Any]
+    date: str
+    hide_schema: bool
+    no_forced_end: bool
+    max_tokens: int
+    min_tokens: int
+    max_reasoning_tokens: int
+    temperature: float
+    top_k: int
+    top_p: float
+    min_p: float
+    seed: int
+    sample_index: int
+    stop: str | Sequence[str]
+    stop_token_ids: Sequence[int]
+    logit_bias: Mapping[int, float]
+    presence_penalty: float
+    frequency_penalty: float
+    repetition_penalty: float
+    logprobs: int
+    prompt_logprobs: int
+    choice_probabilities: bool
+    cache_salt: str
+
+
+class Options(Constraint, Settings, total=False):
+    pass
+
+
+class Request(Options, total=False):
+    """An item of a bulk job."""
+
+    prompt: Required[Prompt]
+
+
+_KINDS = ("schema", "regex", "choice", "lark", "gbnf")
+_OF_CHATS = (
+    "system",
+    "tools",
+    "tool_choice",
+    "parallel_tool_calls",
+    "lenient_tools",
+    "variables",
+    "date",
+)
+_SEED_BIT_COUNT = 53  # As many as any JSON reader keeps.
+
+
+def adapter_of(kind: Any) -> pydantic.TypeAdapter[Any]:
+    return pydantic.TypeAdapter(kind)
+
+
+@functools.lru_cache(maxsize=256)
+def _schema_of_class(kind: type) -> str:
+    return _json(adapter_of(kind).json_schema())
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+
+
+def _schema_text(schema: Any) -> str:
+    if isinstance(schema, str):
+        return schema
+    if isinstance(schema, Mapping | bool):
+        return _json(schema)
+    if isinstance(schema, type):
+        return _schema_of_class(schema)
+    return _json(adapter_of(schema).json_schema())
+
+
+def given_options(options: Mapping[str, Any], known: Any) -> dict[str, Any]:
+    """Less those that are None. `known` is the TypedDict that names them."""
+    for name in options.keys() - known.__annotations__.keys():
+        raise InvalidRequestError(f"there is no option {name!r}")
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def take_grammar(options: dict[str, Any]) -> dict[str, Any]:
+    """Takes a constraint's options out, and returns the fields of its message."""
+    grammar = {k: options.pop(k) for k in Constraint.__annotations__ if k in options}
+    kinds = [kind for kind in _KINDS if kind in grammar]
+    if grammar and len(kinds) != 1:
+        raise InvalidRequestError(f"{', '.join(grammar)}: give exactly one of {', '.join(_KINDS)}")
+    if "schema" in grammar:
+        grammar["json_schema"] = _schema_text(grammar.pop("schema"))
+    if isinstance(grammar.get("choice"), str):
+        raise InvalidRequestError("choice: expected a list of texts, but found one text")
+    if "choice" in grammar:
+        grammar["choice"] = {"texts": list(grammar["choice"])}
+    if "start" in grammar:
+        grammar["start_rule"] = grammar.pop("start")
+    return grammar
+
+
+def _message(turn: Mapping[str, Any]) -> dict[str, Any]:
+    extra = {name: value for name, value in turn.items() if value is not None}
+    role, content = extra.pop("role", ""), extra.pop("content", "")
+    if not isinstance(content, str):
+        if not all(isinstance(part, Mapping) and "text" in part for part in content):
+            raise InvalidRequestError("a message's content is a text, or a list of parts with text")
+        content = "".join(part["text"] for part in content)
+    return {"role": role, "content": content, "extra_json": _json(extra) if extra else ""}
+
+
+def _chat(turns: Sequence[Mapping[str, Any]], options: dict[str, Any]) -> dict[str, Any]:
+    if "system" in options:
+        turns = [{"role": "system", "content": options["system"]}, *turns]
+    chat: dict[str, Any] = {"messages": [_message(turn) for turn in turns]}
+    chat |= {f"{k}_json": _json(options[k]) for k in ("tools", "variables") if k in options}
+    chat |= {name: options[name] for name in ("date", "lenient_tools") if name in options}
+    chat["no_parallel_tool_calls"] = not options.get("parallel_tool_calls", True)
+    match options.get("tool_choice", "auto"):
+        case "auto" | "none" | "required" as choice:
+            chat["tool_choice"] = f"TOOL_CHOICE_{choice.upper()}"
+        case {"function": {"name": name}}:
+            chat["tool_name"] = name
+        case other:
+            raise InvalidRequestError(
+                f"tool_choice: {other!r} is not auto, none, required or a function"
+            )
+    return chat
+
+
+def _take_prompt(prompt: Any, options: dict[str, Any]) -> dict[str, Any]:
+    of_chat = {name: options.pop(name) for name in _OF_CHATS if name in options}
+    is_raw = options.pop("raw", False)
+    turns = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
+    is_chat = all(isinstance(turn, Mapping) for turn in turns)
+    if is_chat and not is_raw:
+        return {"chat": _chat(turns, of_chat)}
+    if of_chat or (is_chat and not isinstance(prompt, str)):
+        what = ", ".join(of_chat) or "messages"
+        raise InvalidRequestError(f"{what}: a raw prompt does not go through the chat template")
+    return {"text": prompt} if is_chat else {"token_ids": {"ids": turns}}
+
+
+def build_call(method: str, prompt: Any, options: Mapping[str, Any], n: int | None = None) -> Any:
+    """The request of Generate or GenerateStream. It always asks for a receipt."""
+    fields = given_options(options, Options)
+    try:
+        if grammar := take_grammar(fields):
+            fields["constraint"] = grammar
+        fields["prompt"] = _take_prompt(prompt, fields)
+        if isinstance(fields.get("stop"), str):
+            fields["stop"] = [fields["stop"]]
+        generation = fields | {"receipt": True, "n": n}
+        return _wire.request_type(_wire.COMPUTE, method)(generation=generation)
+    except InvalidRequestError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise InvalidRequestError(f"the request cannot be sent: {error}") from error
+
+
+def draw_seed(call: Any) -> None:
+    """So that a retry gives the same answer."""
+    if call.generation.temperature > 0 and not call.generation.HasField("seed"):
+        call.generation.seed = secrets.randbits(_SEED_BIT_COUNT)

@@ -1,0 +1,114 @@
+"""A bulk job's output file, from which an interrupted job resumes.
+
+It has a line for each of the first requests, in their order: a receipt, or an error.
+"""
+
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+from lockstep_client import _errors
+from lockstep_client._errors import InvalidRequestError, LockstepError
+from lockstep_client._replies import Reply
+from lockstep_client._wire import File
+
+Result = Reply | LockstepError
+
+_START = b'{"id":'
+
+
+class ResultFile:
+    def __init__(self, path: File) -> None:
+        self._path = Path(path).resolve()
+        self._file = self._path.open("a+b")
+        self._file.seek(0)
+        *self._lines, torn = self._file.read().split(b"\n")
+        try:
+            self._hashes = [
+                self._fields(index)["request_hash"] for index in range(len(self._lines))
+            ]
+            if not _START.startswith(torn[: len(_START)]) or _is_foreign(torn):
+                raise self._refusal(len(self._lines))
+        except InvalidRequestError:
+            self._file.close()
+            raise
+        while self._lines and self._fields(-1).get("can_retry"):
+            self._lines.pop()
+        self._kept_size_bytes: int | None = sum(len(line) + 1 for line in self._lines)
+        self._is_stale = False  # Some lines have been done again, in memory alone.
+
+    def _refusal(self, index: int) -> InvalidRequestError:
+        return InvalidRequestError(
+            f"{self._path}: line {index + 1} is not a result of these requests; "
+            "name another file, or remove this one"
+        )
+
+    def _fields(self, index: int) -> dict[str, Any]:
+        try:
+            fields = json.loads(self._lines[index])
+        except ValueError:
+            fields = None
+        if not isinstance(fields, dict) or "request_hash" not in fields:
+            raise self._refusal(index)
+        return fields
+
+    def find(self, index: int, request_hash: str) -> Result | None:
+        """None if it is to do. So is one that failed since the server was full or away."""
+        if index < len(self._hashes) and self._hashes[index] != request_hash:
+            raise self._refusal(index)
+        if index >= len(self._lines) or (fields := self._fields(index)).get("can_retry"):
+            return None
+        if "error" not in fields:
+            return Reply.from_receipt(self._lines[index].decode())
+        error: LockstepError = getattr(_errors, fields["error_type"], LockstepError)(
+            fields["error"]
+        )
+        return error
+
+    def write(self, index: int, request_hash: str, result: Result) -> None:
+        """Takes the results that were to do, in order."""
+        fields: dict[str, Any] = {"id": index, "request_hash": request_hash}
+        if isinstance(result, Reply):
+            fields |= json.loads(result.receipt)
+        else:
+            fields |= {"error": str(result), "error_type": type(result).__name__}
+            fields |= {"can_retry": result.can_retry}
+        line = json.dumps(fields, separators=(",", ":")).encode()
+        if index < len(self._lines):
+            self._lines[index] = line
+            self._is_stale = True
+            return
+        self._settle()
+        if self._kept_size_bytes is not None:
+            self._file.truncate(self._kept_size_bytes)
+            self._kept_size_bytes = None
+        self._file.write(line + b"\n")
+        self._file.flush()
+
+    def _settle(self) -> None:
+        if not self._is_stale:
+            return
+        partial = self._path.with_name(f"{self._path.name}.partial")
+        with partial.open("wb") as file:
+            file.writelines(line + b"\n" for line in self._lines)
+            file.flush()
+            os.fsync(file.fileno())
+        shutil.copymode(self._path, partial)
+        self._file.close()
+        partial.replace(self._path)
+        self._file = self._path.open("a+b")
+        self._is_stale, self._kept_size_bytes = False, None
+
+    def close(self) -> None:
+        self._settle()
+        self._file.close()
+
+
+def _is_foreign(line: bytes) -> bool:
+    """Whether it is whole JSON that we did not write."""
+    try:
+        return "request_hash" not in json.loads(line)
+    except ValueError:
+        return False

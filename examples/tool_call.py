@@ -1,0 +1,50 @@
+"""A tool call and its result, through OpenAI's SDK. Usage: tool_call.py [BASE_URL]"""
+
+import json
+import sys
+
+from openai import OpenAI
+from openai.types.chat import ChatCompletionFunctionToolParam, ChatCompletionMessageParam
+
+DEGREES = {"Oslo": 4, "Lima": 19, "Cairo": 31}
+WEATHER: ChatCompletionFunctionToolParam = {
+    "type": "function",
+    "function": {
+        "name": "get_temperature",
+        "description": "The temperature in a city, in degrees Celsius.",
+        "parameters": {
+            "type": "object",
+            "properties": {"city": {"enum": list(DEGREES)}},
+            "required": ["city"],
+            "additionalProperties": False,
+        },
+    },
+}
+
+client = OpenAI(
+    base_url=sys.argv[1] if sys.argv[1:] else "http://127.0.0.1:8000/v1", api_key="none"
+)
+model = client.models.list().data[0].id
+messages: list[ChatCompletionMessageParam] = [{"role": "user", "content": "How warm is Lima?"}]
+
+# A small model seldom calls a tool of its own accord.
+reply = client.chat.completions.create(
+    model=model,
+    messages=messages,
+    tools=[WEATHER],
+    tool_choice="required",
+    parallel_tool_calls=False,
+)
+turn = reply.choices[0].message.model_dump()
+messages.append({"role": "assistant", "tool_calls": turn["tool_calls"]})
+for call in turn["tool_calls"]:
+    city = json.loads(call["function"]["arguments"])["city"]
+    print(f"{call['function']['name']}({city}) = {DEGREES[city]}")
+    messages.append(
+        {"role": "tool", "tool_call_id": call["id"], "content": f"{DEGREES[city]} degrees"}
+    )
+
+reply = client.chat.completions.create(
+    model=model, messages=messages, tools=[WEATHER], tool_choice="none", max_tokens=60
+)
+print(reply.choices[0].message.content)

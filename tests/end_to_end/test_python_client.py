@@ -1,0 +1,198 @@
+"""The Python package: its calls, its installation, and the examples."""
+
+import asyncio
+import os
+import pickle
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+from typing import Literal
+
+import pydantic
+import pytest
+from end_to_end.api import TIMEOUT_SECONDS, ComputeClient, chat, compute
+from end_to_end.processes import address_of, is_idle, refusing_socket, wait_until
+from lockstep_client import (
+    AsyncClient,
+    Client,
+    DeadlineError,
+    ForcedEndError,
+    IncompleteError,
+    InvalidRequestError,
+    Options,
+    UnavailableError,
+)
+
+ROOT = Path(__file__).resolve().parents[2]
+TEXT = "Grace Hopper is 72 years old."
+ENDLESS = {"regex": "(a ){4000}", "no_forced_end": True}
+
+
+class Person(pydantic.BaseModel):
+    name: str = pydantic.Field(max_length=20)
+    age: Literal[18, 36, 72]
+
+
+@pytest.fixture(scope="module")
+def python(served):
+    with Client(served.address) as client:
+        yield client
+
+
+def test_a_model_comes_back_as_an_instance_and_a_forced_ending_raises_with_its_value(python):
+    assert "Grace" in python.parse(Person, TEXT).name
+    assert set(python.parse(list[Literal[1, 2]], TEXT, logit_bias={77: 100})) <= {1, 2}
+    with pytest.raises(ForcedEndError) as caught:
+        python.parse(Person, TEXT, max_tokens=11)
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (type(error.value), error.reply.finish_reason) == (Person, "forced_end")
+    with pytest.raises(IncompleteError, match="ran out of tokens"):
+        python.parse(Person, TEXT, max_tokens=3, no_forced_end=True)
+
+
+def test_streams_samples_and_asyncio_agree_with_plain_grpc(python, served):
+    options = {"regex": "[A-Z][a-z]{2,9}", "temperature": 1, "seed": 4, "logprobs": 1}
+    same = chat(TEXT, constraint={"regex": options["regex"]}, temperature=1, seed=4, logprobs=1)
+    expected = ComputeClient(served.channel).generate(same)
+
+    async def run_async():
+        async with AsyncClient(served.address) as client:
+            stream = client.stream(TEXT, **options)
+            assert "".join([delta.text async for delta in stream]) == expected.output.text
+            assert (await client.info()) == python.info()
+            assert isinstance(await client.parse(Person, TEXT), Person)
+            return [stream.reply, await client.generate(TEXT, **options)]
+
+    stream = python.stream([{"role": "user", "content": TEXT}], **options)
+    assert "".join(delta.text for delta in stream) == expected.output.text
+    first, second = python.samples(TEXT, 2, **options)
+    for reply in [stream.reply, first, *asyncio.run(run_async())]:
+        assert reply.digest == expected.summary.digest
+        assert reply.logprobs == [step.logprob for step in expected.output.logprobs]
+    assert python.generate(TEXT, sample_index=1, **options).digest == second.digest
+
+
+def test_every_field_of_a_generation_is_an_option():
+    handled = {"prompt", "constraint", "receipt", "n", "expected_token_ids"}
+    assert (
+        set(compute.Generation.DESCRIPTOR.fields_by_name) - set(Options.__annotations__) == handled
+    )
+
+
+def test_leaving_a_stream_or_a_timeout_frees_the_server(python, served):
+    for _ in python.stream("a", **ENDLESS):
+        break
+    with Client(served.address, timeout_seconds=0.2) as hasty, pytest.raises(DeadlineError):
+        hasty.generate("a", **ENDLESS)
+    wait_until(lambda: is_idle(served.metrics()))
+    assert served.metrics()['request_failure_total{code="CANCELLED"}'] >= 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"regex": "a", "choice": ["a"]}, "exactly one of"),
+        ({"choice": "yes"}, "a list of texts"),
+        ({"max_token": 3}, "no option 'max_token'"),
+        ({"max_tokens": "3"}, "cannot be sent"),
+        ({"raw": True, "system": "a"}, "system: a raw prompt"),
+        ({"lark": "start: b"}, '"b" is not defined'),
+    ],
+)
+def test_a_bad_request_names_its_fault(python, options, message):
+    with pytest.raises(InvalidRequestError, match=message):
+        python.generate("a", **options)
+
+
+def test_a_missing_server_is_named():
+    with refusing_socket() as held, pytest.raises(UnavailableError, match=address_of(held)):
+        Client(address_of(held)).generate("a")
+
+
+def run(*command, **options):
+    result = subprocess.run(
+        command, capture_output=True, text=True, timeout=3 * TIMEOUT_SECONDS, **options
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_it_installs_into_an_empty_environment_and_runs_the_readmes_example(
+    source, served, tmp_path
+):
+    # A repository of the files as they are now, committed or not.
+    repository = tmp_path / "repository"
+    for folder in ["proto", "clients/python"]:
+        shutil.copytree(
+            ROOT / folder,
+            repository / folder,
+            ignore=shutil.ignore_patterns("*.binpb", "__pycache__"),
+        )
+    shutil.copy(ROOT / ".gitignore", repository)
+    for step in [
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=Test", "-c", "user.email=test@example.com", "commit", "-m", "All"],
+    ]:
+        run("git", *step, cwd=repository)
+    package = f"git+{repository.as_uri()}#subdirectory=clients/python"
+    if source == "wheel":
+        run(
+            sys.executable,
+            "-m",
+            "pip",
+            "wheel",
+            "--no-deps",
+            "-w",
+            tmp_path,
+            repository / "clients/python",
+        )
+        [package] = tmp_path.glob("*.whl")
+        assert "lockstep_client/py.typed" in zipfile.ZipFile(package).namelist()
+    run(sys.executable, "-m", "venv", tmp_path / "empty")
+    run(tmp_path / "empty/bin/pip", "install", package)
+    shutil.rmtree(repository)
+    example = re.search("```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    printed = run(
+        tmp_path / "empty/bin/python",
+        "-I",
+        "-c",
+        example.replace("127.0.0.1:50051", served.address),
+        cwd=tmp_path,
+    )
+    assert re.fullmatch(r"name='Ada.*' born=\d+\n", printed)
+
+
+EXAMPLES = {
+    "extract/extract.py": r'\{"customer":".*","quantity":\d+,"delivery":"(post|pickup)"\}\n',
+    "classify.py": r"((positive|negative) [01]\.\d\d .*\n){3}",
+    "sql.py": r"SELECT .* FROM (books|shops).*;\n\[.*\]\n",
+    "tool_call.py": r"get_temperature\((Oslo|Lima|Cairo)\) = \d+\n(?s:.+)",
+    "grpcurl.sh": r'(?s).*"text": "\d{4}".*FINISH_REASON_STOP.*',
+    "go/run.sh": r'(?s)\s*\{.*"animal".*"legs".*\}\s*',
+}
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example_runs(name, served):
+    if name == "grpcurl.sh" and not shutil.which("grpcurl"):
+        pytest.skip("needs grpcurl, which scripts/test installs where there is micromamba")
+    interpreter = [sys.executable] if name.endswith(".py") else []
+    variables = os.environ | {"PYTHONPATH": str(ROOT / "clients/python/src"), "no_proxy": "*"}
+    address = served.url if name == "tool_call.py" else served.address
+    assert re.fullmatch(
+        EXAMPLES[name], run(*interpreter, ROOT / "examples" / name, address, env=variables)
+    )
+
+
+def test_no_example_is_left_out():
+    found = {
+        path.relative_to(ROOT / "examples").as_posix()
+        for kind in ("py", "sh")
+        for path in (ROOT / "examples").rglob(f"*.{kind}")
+    }
+    assert found == set(EXAMPLES)
