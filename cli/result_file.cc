@@ -66,12 +66,14 @@ absl::Status ResultFile::ReadResults(std::string_view text,
     const json::value line = ParseJson(text.substr(start, end - start)).value_or(nullptr);
     start = end + 1;
     if (!request) request = next_request();
-    if (!request || StringOf(Member(line, "request_hash")) != request->hash) return refuse();
+    const std::string_view hash = StringOf(Member(line, "request_hash"));
     const bool has_failed = !Member(line, "error").is_null();
+    if (!request || hash.empty() || (hash != request->hash && !has_failed)) return refuse();
     if (!has_failed && --request->sample_count > 0) continue;
-    results_.push_back({start, !has_failed                         ? State::kDone
-                               : Member(line, "can_retry") == true ? State::kToDo
-                                                                   : State::kFailed});
+    const bool may_succeed = hash != request->hash || Member(line, "can_retry") == true;
+    results_.push_back({start, !has_failed   ? State::kDone
+                               : may_succeed ? State::kToDo
+                                             : State::kFailed});
     request.reset();
   }
   // What is left was torn as it was written, unless it is some other file's one line.

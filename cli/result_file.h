@@ -30,7 +30,8 @@ class ResultFile {
       const std::filesystem::path& path,
       const std::function<std::optional<Request>()>& next_request);
 
-  // One that failed since the server was full or away is to do again.
+  // One that failed since the server was full or away is to do again, as is one that failed and
+  // has been changed.
   State StateOf(int64_t index) const {
     return index < std::ssize(results_) ? results_[index].state : State::kToDo;
   }

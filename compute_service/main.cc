@@ -12,13 +12,15 @@ absl::Status Serve(const ServerOptions& server_options, const ServiceOptions& se
                    const std::string& grammar_target, const ClientSecurity& grammar_security) {
   // That leaves most of the timeout for moving to another replica.
   const ChannelOptions options = {grammar_security, 0.3 * service_options.grammar_timeout_seconds};
-  ASSIGN_OR_RETURN(const auto channel, At("--grammar-service", Connect(grammar_target, options)));
+  const auto connect = [&] { return Connect(grammar_target, options); };
+  ASSIGN_OR_RETURN(const auto channel, At("--grammar-service", connect()));
   Metrics metrics;
   const std::unique_ptr<Service> service = Service::Create(metrics);
   ASSIGN_OR_RETURN(const auto server, Server::Start(server_options, {service.get()}, metrics));
-  RETURN_IF_ERROR(
-      service->Load(server_options, service_options,
-                    {.channel = channel, .name = "the grammar service at " + grammar_target}));
+  RETURN_IF_ERROR(service->Load(server_options, service_options,
+                                {.channel = channel,
+                                 .name = "the grammar service at " + grammar_target,
+                                 .reconnect = connect}));
   server->Serve();
   return absl::OkStatus();
 }

@@ -69,6 +69,8 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> Connect(const std::string& target
   // The defaults leave a restarted service unused for up to two minutes.
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+  // This is also how long an address that drops packets is tried.
+  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 3000);
   arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
   arguments.SetLoadBalancingPolicyName("round_robin");
   // A proxy set for the web, as downloads may need, is no way to a service next door.

@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <boost/asio/io_context.hpp>
@@ -40,12 +41,19 @@ int Conclude(const absl::Status& status) {
   }
 }
 
+void EndOnStopSignal() {
+  if (getpid() != 1) return;
+  for (const int number : {SIGTERM, SIGINT}) std::signal(number, [](int own) { _exit(128 + own); });
+}
+
 void WaitForStopSignal(const std::function<void()>& on_armed) {
   boost::asio::io_context context;
   boost::asio::signal_set signals(context, SIGTERM, SIGINT);
   signals.async_wait([](const boost::system::error_code&, int) {});
   on_armed();
   context.run();
+  signals.clear();
+  EndOnStopSignal();
 }
 
 }  // namespace lockstep

@@ -24,6 +24,9 @@ void FitHeapsToAddressLimit();
 // Logs an error, and returns the exit status for it.
 int Conclude(const absl::Status& status);
 
+// Lets SIGTERM and SIGINT end a container's first process too, which ignores them by default.
+void EndOnStopSignal();
+
 // Calls `on_armed` once SIGTERM and SIGINT are caught, then waits for one. From then on they end
 // the process again.
 void WaitForStopSignal(const std::function<void()>& on_armed);

@@ -82,6 +82,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
                                                       std::vector<HostedService*> services,
                                                       const Metrics& metrics) {
   std::unique_ptr<Server> server(new Server(options, std::move(services)));
+  if (!options.listen_address.empty()) EndOnStopSignal();
   ASSIGN_OR_RETURN(const auto credentials, CredentialsOf(options.security));
   ASSIGN_OR_RETURN(server->tokens_, At("--token-file", Tokens::Read(options.security.token_file)));
   for (HostedService* service : server->services_) service->tokens_ = server->tokens_;

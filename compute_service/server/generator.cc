@@ -33,11 +33,13 @@ Generator::Generator(ServedModel model, GrammarPeer grammar_peer, double grammar
 
 Generator::~Generator() { pool_.Stop(); }
 
+int Generator::place_count() const { return PlaceCount(model_.engine().plan()); }
+
 Generator::Cancel Generator::Generate(const v1::Generation& generation,
                                       std::shared_ptr<Recipient> recipient, std::string id) {
   const auto admit = [&]() -> absl::StatusOr<Job::Tickets> {
     const int count = SampleCountOf(generation);
-    const int max_count = std::min(kMaxSampleCount, PlaceCount(model_.engine().plan()));
+    const int max_count = std::min(kMaxSampleCount, place_count());
     if (count < 1 || count > max_count) {
       return InvalidArgument("n is {}, but must be from 1 to {}", count, max_count);
     }

@@ -53,6 +53,8 @@ class Generator {
   void Tokenize(const v1::TokenizeRequest& request, const OnTokenized& done);
 
   const ServedModel& model() const { return model_; }
+  // The samples that may run or wait.
+  int place_count() const;
   Gate& gate() { return calls_; }
 
  private:

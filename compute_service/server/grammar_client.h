@@ -26,6 +26,8 @@ struct GrammarPeer {
   std::shared_ptr<grpc::Channel> channel;
   std::string name = "the grammar service";  // For errors.
   bool is_in_process = false;
+  // Makes another channel, which looks the target's name up again. Null if there is no use in that.
+  std::function<absl::StatusOr<std::shared_ptr<grpc::Channel>>()> reconnect;
 };
 
 class GrammarLinks;

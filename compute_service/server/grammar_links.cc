@@ -7,6 +7,7 @@ namespace {
 
 constexpr size_t kRemoteLinkCount = 4;
 constexpr std::chrono::seconds kMaxLinkAge(60);
+constexpr std::chrono::seconds kMinChannelAge(1);
 
 }  // namespace
 
@@ -39,12 +40,19 @@ std::shared_ptr<GrammarLink> GrammarLinks::Next() {
   if (links_.empty()) return nullptr;
   std::shared_ptr<GrammarLink>& link = links_[turn_++ % links_.size()];
   if (link == nullptr || !link->TakesSessions()) {
-    auto stream = GrammarStream::Start(peer_.channel, peer_.name, vocabulary_->token_count());
+    if (link != nullptr) RenewChannel();
+    auto stream = GrammarStream::Start(channel_, peer_.name, vocabulary_->token_count());
     std::erase_if(streams_, [](const auto& weak) { return weak.expired(); });
     streams_.push_back(stream);
     link = std::make_shared<GrammarLink>(std::move(stream), vocabulary_);
   }
   return link;
+}
+
+void GrammarLinks::RenewChannel() {
+  if (!peer_.reconnect || Clock::now() - channel_time_ < kMinChannelAge) return;
+  channel_ = peer_.reconnect().value_or(channel_);
+  channel_time_ = Clock::now();
 }
 
 void GrammarLinks::Close() {

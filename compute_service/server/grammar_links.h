@@ -60,6 +60,10 @@ class GrammarLinks {
   void Close();
 
  private:
+  // gRPC looks a name up again only when a connection ends, and so would find neither a replica
+  // that was added nor the successor of one that drains. Needs the lock.
+  void RenewChannel();
+
   const GrammarPeer peer_;
   const std::shared_ptr<const Vocabulary> vocabulary_;
   std::atomic<uint64_t> last_session_id_ = 0;
@@ -67,6 +71,8 @@ class GrammarLinks {
   std::mutex mutex_;
   std::vector<std::shared_ptr<GrammarLink>> links_;  // Empty once closed.
   size_t turn_ = 0;
+  std::shared_ptr<grpc::Channel> channel_ = peer_.channel;
+  Clock::time_point channel_time_ = Clock::now();
   std::vector<std::weak_ptr<GrammarStream>> streams_;  // Those of retired links too.
 };
 

@@ -29,6 +29,10 @@ absl::Status ReadMessage(const json::value& value, v1::Message& message) {
   } else if (Find(object, "tool_calls") == nullptr) {
     return InvalidArgument("the content is missing");
   }
+  if (const json::value* calls = Find(object, "tool_calls");
+      calls != nullptr && !calls->is_array()) {
+    return At("tool_calls", Expected("a list", *calls));
+  }
   json::object extra;
   for (const auto& member : object) {
     if (member.key() != "role" && member.key() != "content" && !member.value().is_null())

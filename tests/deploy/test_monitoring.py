@@ -126,9 +126,11 @@ def test_grafanas_models_keep_every_field_of_a_dashboard(name):
 
 SUCCESS = 'lockstep_request_success_total{finished_reason="stop"}'
 FIRST_TOKEN = "lockstep_time_to_first_token_seconds_bucket"
+PRESENT = {"lockstep_engine_steps_total{}": (1, 1), "lockstep_grammar_open_sessions{}": (0, 0)}
 # Each series' growth a minute when all is well, and when the alert should fire.
 CASES = {
     "LockstepDown": {"up{}": ("1+0", "0+0")},
+    "LockstepHasNoReplica": {"lockstep_grammar_open_sessions{}": (0, "_")},
     "LockstepRequestsFail": {
         SUCCESS: (100, 100),
         'lockstep_request_failure_total{code="UNAVAILABLE"}': (1, 20),
@@ -170,7 +172,7 @@ def test_each_alert_fires_when_it_should_and_only_then(source, tmp_path):
     for (alert, series), fires in itertools.product(CASES.items(), [False, True]):
         own = '{namespace="apps", job="demo-lockstep-compute-headless", '
         inputs = []
-        for name, growth in series.items():
+        for name, growth in (PRESENT | series).items():
             values = growth[fires] if isinstance(growth[fires], str) else f"0+{growth[fires]}"
             inputs.append(
                 {"series": name.replace("{", own).replace(", }", "}"), "values": f"{values}x40"}

@@ -153,6 +153,9 @@ def test_an_interrupted_batch_resumes_from_its_file(server, build, lockstep, tmp
     other = lockstep(*command, "--top-k", 3)
     assert (other.returncode, "line 1 is not a result of this batch" in other.stderr) == (2, True)
     assert out.read_text() == done
+    write_batch(tmp_path / "in", [lines[0], line_of(1), *lines[2:]])
+    assert lockstep(*command).returncode == 0
+    assert out.read_text().splitlines()[2:] == done.splitlines()[2:]
 
 
 @pytest.mark.parametrize(
@@ -189,12 +192,16 @@ def test_a_python_job_resumes_and_does_again_what_failed_for_want_of_a_server(se
     with Client(server.address) as client:
         with contextlib.closing(client.bulk(requests, concurrency=2, output=out)) as job:
             first = [next(job) for _ in range(10)]
+            with pytest.raises(InvalidRequestError, match="another job"):
+                next(client.bulk(requests, output=out))
         with out.open("a") as file:
             file.write('{"id":10,"requ')
         results = list(client.bulk(requests, output=out))
         assert [each.digest for each in results[5:10]] == [each.digest for each in first[5:]]
         assert [type(each) for each in results[3:5]] == [InvalidRequestError] * 2
         assert list(map(number_of, results[5:])) == list(range(5, 40))
+        requests[3] = request_of(3)
+        assert number_of(list(client.bulk(requests, output=out))[3]) == 3
         done = out.read_text()
         with pytest.raises(InvalidRequestError, match="line 1 is not a result"):
             list(client.bulk(requests[::-1], output=out))

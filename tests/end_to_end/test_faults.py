@@ -11,6 +11,7 @@ import grpc
 import pytest
 from end_to_end.api import PERSON, TIMEOUT_SECONDS, ComputeClient, compute, endless, raw
 from end_to_end.processes import error_of, is_idle, wait_until
+from support.local_dns import LocalDns
 
 Code = grpc.StatusCode
 CONSTRAINTS = [None, {"json_schema": json.dumps(PERSON)}, {"regex": "([a-z]{1,6}, )+end"}]
@@ -81,6 +82,29 @@ def test_sessions_spread_over_the_replicas(start_grammar, start_tiny):
         for index in range(8):
             ComputeClient(server.channel).generate(short(1 + 3 * index))
         assert all(each.metrics()["grammar_mask_seconds_count"] > 0 for each in (first, second))
+
+
+def test_a_replica_that_drains_is_followed_by_its_successor_under_the_same_name(
+    start_grammar, start_tiny, alone
+):
+    with LocalDns("127.0.0.1") as dns, start_grammar("--drain-seconds", TIMEOUT_SECONDS) as old:
+        port = old.address.split(":")[1]
+        target = f"dns://127.0.0.1:{dns.server_address[1]}/grammar.test.:{port}"
+        with start_tiny(target) as server, start_grammar(listen=f"127.0.0.2:{port}") as new:
+            client = ComputeClient(server.channel)
+            held = client.stream(raw("a", constraint={"regex": "[a-z]{100000}"}))
+            next(held)
+            dns.answer = "127.0.0.2"
+            old.process.terminate()
+            wait_until(lambda: not old.is_serving())
+            assert client.generate(short(1)).summary.digest == alone[short][1]
+            assert (
+                new.metrics()["grammar_cache_misses_total"]
+                == old.metrics()["grammar_open_sessions"]
+                == 1
+            )
+            held.cancel()
+            assert old.process.wait(TIMEOUT_SECONDS) == 0
 
 
 def test_both_services_restart_in_turn_under_load(start_grammar, start_tiny, alone):

@@ -70,7 +70,9 @@ def test_a_stream_joins_to_the_whole_reply(ask):
         own = [chunk.choices[0] for chunk in chunks if chunk.choices[0].index == choice.index]
         assert own[0].delta.role == "assistant"
         assert "".join(each.delta.content or "" for each in own) == choice.message.content
-        assert [step for each in own for step in each.logprobs.content] == choice.logprobs.content
+        assert [
+            step for each in own[1:] for step in each.logprobs.content
+        ] == choice.logprobs.content
         assert [each.finish_reason for each in own] == [None] * (len(own) - 1) + [
             choice.finish_reason
         ]
@@ -79,6 +81,26 @@ def test_a_stream_joins_to_the_whole_reply(ask):
         assert spelled.decode(errors="replace") == choice.message.content
         assert {len(step.top_logprobs) for step in choice.logprobs.content} == {2}
     assert whole.choices[0].digest != whole.choices[1].digest
+
+
+def test_the_sdks_helper_joins_choices_that_begin_in_any_order(sdk):
+    fields = {"model": MODEL, "messages": [{"role": "user", "content": QUESTION}], "n": 8}
+    fields |= {"temperature": 2, "seed": 1, "logprobs": True}
+    with sdk.chat.completions.stream(
+        **fields, extra_body={"structured_outputs": {"regex": "[a-z]{5}"}}
+    ) as stream:
+        chunks = [event.chunk.choices[0] for event in stream if event.type == "chunk"]
+        choices = stream.get_final_completion().choices
+    assert [(each.index, each.logprobs) for each in chunks[:8]] == [(i, None) for i in range(8)]
+    for choice in choices:
+        assert "".join(step.token for step in choice.logprobs.content) == choice.message.content
+
+
+def test_prompts_that_could_never_be_served_together_are_a_bad_request(sdk):
+    large = {"extra_body": {"structured_outputs": {"regex": "a" * 200_000}}}
+    for fields, message in [({"n": 16}, "at most 1056 can run"), (large, "send fewer at once")]:
+        with pytest.raises(openai.BadRequestError, match=message):
+            sdk.completions.create(model=MODEL, prompt=["a"] * 128, **fields)
 
 
 def test_parse_gives_an_instance_and_a_forced_ending_is_length(sdk):
@@ -177,6 +199,12 @@ IMAGE = [{"type": "image_url", "image_url": {"url": "data:,"}}]
         ({"top_logprobs": 2}, "top_logprobs", "needs logprobs"),
         ({"reasoning_effort": "vast"}, "reasoning_effort", "low, medium or high"),
         ({"response_format": {"type": "xml"}}, "response_format", "json_schema"),
+        (
+            {"response_format": {"type": "json_object", "schema": {}}},
+            "response_format",
+            "schema is not",
+        ),
+        ({"max_tokens": 1, "max_completion_tokens": 2}, "max_completion_tokens", "differs"),
         ({"temperature": -1}, None, "temperature is -1"),
         ({"max_tokens": 5000, "stream": True}, None, "the context holds 2048"),
         ({"extra_body": {"structured_outputs": {"regex": "("}}, "stream": True}, None, "column"),

@@ -1,8 +1,10 @@
 """Health, reflection, metrics, drains, and services that fail."""
 
 import json
+import os
 import signal
 import socket
+import subprocess
 
 import grpc
 import pytest
@@ -221,3 +223,18 @@ def test_a_request_logs_one_line_without_its_text(grammar_server, start_tiny, fl
     assert (done["finish_reason"], int(done["generated_tokens"])) == ("stop", 8)
     assert done["grammar_hash"] != failed["grammar_hash"]
     assert float(done["seconds"]) >= float(done["decode_seconds"])
+
+
+def test_a_containers_first_process_ends_on_a_signal_while_it_loads(build, tmp_path):
+    alone = ["unshare", "--map-root-user", "--pid", "--kill-child"]
+    if subprocess.run([*alone, "true"]).returncode != 0:
+        pytest.skip("needs process namespaces")
+    with socket.create_server(("127.0.0.1", 0)) as silent_hub:
+        hub = {"HF_ENDPOINT": f"http://{address_of(silent_hub)}", "HF_HUB_CACHE": str(tmp_path)}
+        command = [*alone, build / "bin/lockstep", "serve", "--model", "some/model"]
+        with Server(
+            *command, wait_for="loading", HF_HUB_OFFLINE="0", no_proxy="*", **hub
+        ) as server:
+            child = subprocess.check_output(["pgrep", "--parent", str(server.process.pid)])
+            os.kill(int(child), signal.SIGTERM)
+            assert server.process.wait(TIMEOUT_SECONDS) == 128 + signal.SIGTERM

@@ -127,6 +127,13 @@ def test_transformers_writes_valid_json_in_a_sampled_batch_and_with_beams(
     assert reasons == {"stop", "forced_end"}
 
 
+def test_a_small_budget_leaves_the_choice_to_the_model(grammar_server):
+    with GrammarClient(SMALL, grammar_server.address) as client:
+        processor = TransformersProcessor(client, 4, choice=["a", "b"])
+        scores = processor(torch.tensor([[5]]), torch.zeros(1, len(TOKENS)))
+    assert [TOKENS[token] for token in scores[0].isfinite().nonzero()] == [b"a", b"b"]
+
+
 # In a process of its own, since it and PyTorch each bring their own OpenMP.
 LLAMA_CPP = """
 import json, sys

@@ -99,6 +99,7 @@ def test_leaving_a_stream_or_a_timeout_frees_the_server(python, served):
         ({"max_token": 3}, "no option 'max_token'"),
         ({"max_tokens": "3"}, "cannot be sent"),
         ({"raw": True, "system": "a"}, "system: a raw prompt"),
+        ({"schema": Client}, "cannot be sent"),
         ({"lark": "start: b"}, '"b" is not defined'),
     ],
 )

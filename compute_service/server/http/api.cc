@@ -114,6 +114,16 @@ class Api final : public Handler {
         named.ok()
             ? Order::Read(request.path == kChatPath ? Route::kChat : Route::kCompletion, fields)
             : named;
+    if (order.ok()) {
+      const auto prompt_count = std::ssize(order->generations);
+      if (const int64_t count = prompt_count * SampleCountOf(order->generations[0]);
+          prompt_count > 1 && count > generator.place_count()) {
+        order = InvalidArgument(
+            "prompt: with n, that makes {} outputs, but at most {} can run or wait (see "
+            "--max-queue)",
+            count, generator.place_count());
+      }
+    }
     if (order.ok()) return StartCompletion(generator, *std::move(order), std::move(wake));
     const std::string_view message = Message(order.status());
     const std::string_view field = message.substr(0, message.find_first_of(":["));

@@ -1,6 +1,7 @@
 #include "compute_service/server/http/choices.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "common/base/utf8.h"
 
@@ -117,7 +118,7 @@ void ChoiceWriter::AddSummary(const v1::Summary& summary, json::object& choice) 
   };
   add_list("left_out", summary.left_out());
   add_list("choice_probabilities", summary.choice_probabilities());
-  if (!order_.echoes && !summary.prompt_logprobs().empty()) {
+  if (!(order_.echoes && generation_.has_logprobs()) && !summary.prompt_logprobs().empty()) {
     json::array& logprobs = choice["prompt_logprobs"].emplace_array();
     for (const v1::StepLogprobs& step : summary.prompt_logprobs())
       logprobs.emplace_back(Finite(step.logprob()));
@@ -134,10 +135,10 @@ json::object ChoiceWriter::Write(const v1::Output& output, const v1::Summary* su
     choice["text"] = (order_.echoes && !has_begun_ ? Echo() : "") + output.text();
     if (!output.reasoning().empty()) choice["reasoning"] = output.reasoning();
   }
-  has_begun_ = true;
-  choice["logprobs"] = !generation_.has_logprobs() ? json::value()
-                       : is_chat                   ? ChatLogprobs(output)
-                                                   : CompletionLogprobs(output, summary);
+  const bool is_opening = !std::exchange(has_begun_, true) && order_.is_streamed;
+  choice["logprobs"] = !generation_.has_logprobs() || is_opening ? json::value()
+                       : is_chat ? ChatLogprobs(output)
+                                 : CompletionLogprobs(output, summary);
   choice["finish_reason"] = nullptr;
   if (summary != nullptr) AddSummary(*summary, choice);
   return choice;

@@ -92,11 +92,17 @@ class Completion final : public Response {
       return Part{.bytes = Envelope(std::move(choices), Usage())};
     }
     Part part = {.is_event_stream = true, .is_last = is_last};
-    for (const auto& [index, sample] : samples) {
+    const auto add = [&](int index, const v1::Sample& sample) {
       json::array choices;
       choices.emplace_back(Write(index, sample));
       part.bytes += Event(Envelope(std::move(choices), nullptr));
+    };
+    // OpenAI's SDK needs the choices to open in their order, and without logprobs.
+    for (size_t index = writers_.size(); index < order_.generations.size() * sample_count_;
+         ++index) {
+      add(static_cast<int>(index), {});
     }
+    for (const auto& [index, sample] : samples) add(index, sample);
     if (!status.ok()) {
       part.bytes += Event(ErrorPart(status).bytes);
     } else if (is_last) {

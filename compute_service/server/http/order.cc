@@ -11,6 +11,7 @@ namespace lockstep::compute::http {
 namespace {
 
 constexpr size_t kMaxPromptCount = 128;
+constexpr size_t kMaxCopiedSizeBytes = 16 << 20;  // Each prompt gets a copy of the other fields.
 constexpr int kDefaultCompletionTokenCount = 16;  // OpenAI's.
 
 constexpr auto kCommonFields = std::to_array<std::string_view>(
@@ -44,7 +45,21 @@ absl::Status CheckNames(Route route, const json::object& request) {
   return absl::OkStatus();
 }
 
+absl::Status CheckMembers(const json::value& value, std::initializer_list<std::string_view> names) {
+  for (const auto& member : MembersOf(value)) {
+    if (!member.value().is_null() &&
+        std::ranges::count(names, std::string_view(member.key())) == 0) {
+      return InvalidArgument("{} is not supported", Excerpt(member.key(), 100));
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status ReadResponseFormat(const json::value& format, v1::Generation& out) {
+  RETURN_IF_ERROR(CheckMembers(
+      format, {"type", Member(format, "type") == "json_schema" ? "json_schema" : "type"}));
+  RETURN_IF_ERROR(At("json_schema", CheckMembers(Member(format, "json_schema"),
+                                                 {"schema", "name", "description", "strict"})));
   const json::value& type = Member(format, "type");
   if (type == "json_object") {
     out.mutable_constraint()->set_json_schema(R"({"type":"object"})");
@@ -141,6 +156,11 @@ absl::Status RespellChat(json::object& request) {
   if (top_count.value_or(0) != 0 && !wants_logprobs)
     return InvalidArgument("top_logprobs: it needs logprobs to be true");
   request["logprobs"] = wants_logprobs ? json::value(top_count.value_or(0)) : json::value();
+  const json::value* older = Find(request, "max_tokens");
+  if (const json::value* newer = Find(request, "max_completion_tokens");
+      older && newer && *older != *newer) {
+    return InvalidArgument("max_completion_tokens: it differs from max_tokens; give one of them");
+  }
   return Read<int>(request, "max_completion_tokens", [&](int n) { request["max_tokens"] = n; });
 }
 
@@ -177,6 +197,11 @@ absl::Status ReadPrompts(const json::value& given, const v1::Generation& common,
       items.empty() || items[0].is_number() ? std::span(&given, 1) : items;
   if (prompts.size() > kMaxPromptCount)
     return InvalidArgument("there are {}; the limit is {}", prompts.size(), kMaxPromptCount);
+  if ((prompts.size() - 1) * common.ByteSizeLong() > kMaxCopiedSizeBytes) {
+    return InvalidArgument(
+        "{} prompts with {} bytes of constraint and settings pass {} bytes; send fewer at once",
+        prompts.size(), common.ByteSizeLong(), kMaxCopiedSizeBytes);
+  }
   for (const json::value& prompt : prompts) {
     v1::Prompt& out = *order.generations.emplace_back(common).mutable_prompt();
     if (prompt.is_array()) {
@@ -198,7 +223,7 @@ absl::Status ReadCompletion(const json::object& request, v1::Generation common, 
     return InvalidArgument("echo: with logprobs it cannot be streamed");
   if (order.echoes &&
       (common.has_logprobs() || (common.has_max_tokens() && common.max_tokens() == 0))) {
-    common.set_prompt_logprobs(common.logprobs());
+    common.set_prompt_logprobs(std::max(common.logprobs(), common.prompt_logprobs()));
   }
   const json::value* prompt = Find(request, "prompt");
   if (prompt == nullptr) return InvalidArgument("prompt: this field is required");

@@ -5,6 +5,8 @@ model:
     size: 30Gi
 compute:
   device: cuda
+  # The model's whole context would need a larger GPU.
+  extraArgs: [--max-model-len=32768]
   resources:
     requests: {cpu: 2, memory: 4Gi}
     limits: {cpu: 4, memory: 16Gi}

@@ -40,13 +40,14 @@ compute:
   replicas: 1
   resources:
     # It starts a thread for each CPU of the limit, and sizes its KV cache by the memory's.
+    # Before autoscaling by CPU, ask for as many CPUs as the limit: a busy pod uses them all.
     requests: {cpu: 1, memory: 2Gi}
     limits: {cpu: 2, memory: 4Gi}
   # More flags, such as ["--max-batch", "64"].
   extraArgs: []
   extraEnv: []
   tls:
-    # A Secret with tls.crt, tls.key and ca.crt. The certificate names the Service's full host.
+    # A Secret with tls.crt, tls.key and ca.crt. The certificate names its Services' full hosts.
     secretName: ""
     # Turns on mutual TLS: a Secret of the same form, with which `helm test` connects.
     clientSecretName: ""
@@ -87,7 +88,7 @@ grammar:
   extraArgs: []
   extraEnv: []
   tls:
-    # A Secret with tls.crt, tls.key and ca.crt. The certificate names the Service's full host.
+    # A Secret with tls.crt, tls.key and ca.crt. The certificate names its Services' full hosts.
     secretName: ""
     # Turns on mutual TLS: a Secret of the same form, with which the compute service connects.
     clientSecretName: ""

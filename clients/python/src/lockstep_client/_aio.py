@@ -22,7 +22,7 @@ class AsyncStream(StreamBase):
         self._peer, self._call = peer, call
 
     async def __aiter__(self) -> AsyncIterator[Delta]:
-        parts = self._peer.stream(self._call)
+        parts = self._start(self._peer, self._call)
         try:
             async for part in parts:
                 yield self._take(part)
@@ -114,7 +114,8 @@ class AsyncClient:
             while (item := next(items, None)) or held:
                 if item:
                     held.append((item, asyncio.create_task(self._run(job, item, places))))
-                if not item or len(held) >= job.max_held_count:
+                    await asyncio.sleep(0)  # The calls go on while the input is read.
+                if not item or len(held) >= job.max_held_count or held[0][1].done():
                     first, task = held.popleft()
                     yield job.record(first, await task)
         finally:

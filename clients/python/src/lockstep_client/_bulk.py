@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lockstep_client._errors import AuthenticationError, InvalidRequestError, LockstepError
-from lockstep_client._requests import build_call, draw_seed
+from lockstep_client._requests import Options, build_call, draw_seed, given_options
 from lockstep_client._results import Result, ResultFile
 from lockstep_client._wire import File
 
@@ -41,6 +41,7 @@ class Job:
     def items(self, requests: Iterable[Any], defaults: Mapping[str, Any]) -> Iterator[Item]:
         if isinstance(requests, str | Mapping):
             raise InvalidRequestError("expected several requests, but found one")
+        given_options(defaults, Options)
         for index, request in enumerate(requests):
             own = dict(request) if isinstance(request, Mapping) else {"prompt": request}
             call, result = None, None

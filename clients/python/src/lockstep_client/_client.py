@@ -34,7 +34,7 @@ class Stream(StreamBase):
         self._peer, self._call = peer, call
 
     def __iter__(self) -> Iterator[Delta]:
-        parts = self._peer.stream(self._call)
+        parts = self._start(self._peer, self._call)
         try:
             with _translated(self._peer):
                 yield from map(self._take, parts)

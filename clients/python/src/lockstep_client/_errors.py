@@ -21,7 +21,7 @@ class AuthenticationError(LockstepError):
 
 
 class DeadlineError(LockstepError, TimeoutError):
-    """The client's timeout has passed."""
+    """The client's timeout has passed. A bulk job tries again only when it is resumed."""
 
 
 class OverloadedError(LockstepError):

@@ -8,6 +8,7 @@ import pydantic
 
 from lockstep_client._errors import ForcedEndError, IncompleteError
 from lockstep_client._requests import adapter_of
+from lockstep_client._wire import Peer
 
 T = TypeVar("T")
 
@@ -130,6 +131,7 @@ class StreamBase:
     """What streams of both kinds keep."""
 
     _reply: Reply | None = None
+    _has_started = False
 
     @property
     def reply(self) -> Reply:
@@ -137,6 +139,12 @@ class StreamBase:
         if self._reply is None:
             raise RuntimeError("the stream has not been read to its end")
         return self._reply
+
+    def _start(self, peer: Peer, call: Any) -> Any:
+        if self._has_started:
+            raise RuntimeError("a stream can be read only once")
+        self._has_started = True
+        return peer.stream(call)
 
     def _take(self, part: Any) -> Delta:
         if part.HasField("summary"):

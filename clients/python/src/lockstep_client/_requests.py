@@ -170,6 +170,8 @@ def _chat(turns: Sequence[Mapping[str, Any]], options: dict[str, Any]) -> dict[s
 
 
 def _take_prompt(prompt: Any, options: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(prompt, bytes | bytearray) or prompt is None:
+        raise InvalidRequestError("the prompt must be a text, a list of messages or token ids")
     of_chat = {name: options.pop(name) for name in _OF_CHATS if name in options}
     is_raw = options.pop("raw", False)
     turns = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
@@ -191,11 +193,13 @@ def build_call(method: str, prompt: Any, options: Mapping[str, Any], n: int | No
         fields["prompt"] = _take_prompt(prompt, fields)
         if isinstance(fields.get("stop"), str):
             fields["stop"] = [fields["stop"]]
+        if "logit_bias" in fields:
+            fields["logit_bias"] = {int(k): v for k, v in fields["logit_bias"].items()}
         generation = fields | {"receipt": True, "n": n}
         return _wire.request_type(_wire.COMPUTE, method)(generation=generation)
     except InvalidRequestError:
         raise
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, pydantic.PydanticUserError) as error:
         raise InvalidRequestError(f"the request cannot be sent: {error}") from error
 
 

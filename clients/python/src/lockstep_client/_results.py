@@ -6,11 +6,12 @@ It has a line for each of the first requests, in their order: a receipt, or an e
 import json
 import os
 import shutil
+import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from lockstep_client import _errors
-from lockstep_client._errors import InvalidRequestError, LockstepError
+from lockstep_client._errors import DeadlineError, InvalidRequestError, LockstepError
 from lockstep_client._replies import Reply
 from lockstep_client._wire import File
 
@@ -22,13 +23,12 @@ _START = b'{"id":'
 class ResultFile:
     def __init__(self, path: File) -> None:
         self._path = Path(path).resolve()
-        self._file = self._path.open("a+b")
+        self._file = _open_locked(self._path)
         self._file.seek(0)
         *self._lines, torn = self._file.read().split(b"\n")
         try:
-            self._hashes = [
-                self._fields(index)["request_hash"] for index in range(len(self._lines))
-            ]
+            for index in range(len(self._lines)):
+                self._fields(index)
             if not _START.startswith(torn[: len(_START)]) or _is_foreign(torn):
                 raise self._refusal(len(self._lines))
         except InvalidRequestError:
@@ -55,13 +55,17 @@ class ResultFile:
         return fields
 
     def find(self, index: int, request_hash: str) -> Result | None:
-        """None if it is to do. So is one that failed since the server was full or away."""
-        if index < len(self._hashes) and self._hashes[index] != request_hash:
-            raise self._refusal(index)
-        if index >= len(self._lines) or (fields := self._fields(index)).get("can_retry"):
+        """None if it is to do. So is one that failed, and may pass now or has been changed."""
+        if index >= len(self._lines):
             return None
+        fields = self._fields(index)
+        is_same = fields["request_hash"] == request_hash
         if "error" not in fields:
+            if not is_same:
+                raise self._refusal(index)
             return Reply.from_receipt(self._lines[index].decode())
+        if not is_same or fields.get("can_retry"):
+            return None
         error: LockstepError = getattr(_errors, fields["error_type"], LockstepError)(
             fields["error"]
         )
@@ -74,7 +78,7 @@ class ResultFile:
             fields |= json.loads(result.receipt)
         else:
             fields |= {"error": str(result), "error_type": type(result).__name__}
-            fields |= {"can_retry": result.can_retry}
+            fields |= {"can_retry": result.can_retry or isinstance(result, DeadlineError)}
         line = json.dumps(fields, separators=(",", ":")).encode()
         if index < len(self._lines):
             self._lines[index] = line
@@ -98,12 +102,25 @@ class ResultFile:
         shutil.copymode(self._path, partial)
         self._file.close()
         partial.replace(self._path)
-        self._file = self._path.open("a+b")
+        self._file = _open_locked(self._path)
         self._is_stale, self._kept_size_bytes = False, None
 
     def close(self) -> None:
         self._settle()
         self._file.close()
+
+
+def _open_locked(path: Path) -> BinaryIO:
+    file = path.open("a+b")
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            file.close()
+            raise InvalidRequestError(f"{path}: another job is writing it") from None
+    return file
 
 
 def _is_foreign(line: bytes) -> bool:

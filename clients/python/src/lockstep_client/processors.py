@@ -12,8 +12,8 @@ from lockstep_client.matcher import GrammarClient, State
 
 FinishReason = Literal["stop", "length", "forced_end"]
 
-# A processor cannot take a token back, so it forces the ending this many tokens early: the next
-# token may lengthen it.
+# A processor cannot take a token back, so it forces the ending this many tokens early, or a
+# quarter of the budget: the next token may lengthen it.
 _RESERVED_TOKEN_COUNT = 12
 
 
@@ -77,7 +77,8 @@ class _Processor:
         if self._budget is None or state.ending is None:
             return None
         # A sentence whose next token might not be one is ended too.
-        if len(output) + len(state.ending) + 1 + _RESERVED_TOKEN_COUNT < self._budget:
+        reserved_count = min(_RESERVED_TOKEN_COUNT, self._budget // 4)
+        if len(output) + len(state.ending) + 1 + reserved_count < self._budget:
             return None
         self._forced.append((len(output), [*output, *state.ending, self._end_ids[0]]))
         return self._forced[-1][1][len(output)]

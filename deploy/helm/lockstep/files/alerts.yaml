@@ -10,6 +10,16 @@ groups:
           summary: A replica does not answer Prometheus.
           description: >-
             Read its log and its pod's events. If it ran out of memory, raise the limit.
+      - alert: LockstepHasNoReplica
+        expr: >-
+          absent(lockstep_engine_steps_total{job=~".*lockstep.*"})
+          or absent(lockstep_grammar_open_sessions{job=~".*lockstep.*"})
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: One of the two services has no replica that reports.
+          description: >-
+            Look for pending pods. They most often wait for a free GPU, a volume or an image.
       - alert: LockstepRequestsFail
         expr: >-
           sum by (namespace, job) (rate(lockstep_request_failure_total{job=~".*lockstep.*", code=~"INTERNAL|UNAVAILABLE"}[5m]))

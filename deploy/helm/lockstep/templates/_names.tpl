@@ -3,6 +3,7 @@
 {{- define "lockstep.name" -}}
 {{- $release := (first .).Release.Name | replace "." "-" -}}
 {{- $base := ternary $release (printf "%s-lockstep" $release) (contains "lockstep" $release) -}}
+{{- if regexMatch "^[0-9]" $base }}{{ $base = printf "lockstep-%s" $release }}{{ end -}}
 {{- if gt (len $base) 44 -}}
 {{- $base = printf "%s-%s-lockstep" ($base | trunc 28 | trimSuffix "-") ($release | sha256sum | trunc 6) -}}
 {{- end -}}

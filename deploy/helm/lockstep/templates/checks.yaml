@@ -4,7 +4,7 @@
 {{- $cache := .Values.model.cache }}
 {{- $most := ternary $compute.autoscaling.maxReplicas $compute.replicas $compute.autoscaling.enabled }}
 {{- if and (include "lockstep.hasClaim" .) (eq $cache.accessMode "ReadWriteOnce") (gt (int $most) 1) }}
-{{- fail "several compute replicas cannot share a ReadWriteOnce cache: set model.cache.accessMode=ReadWriteMany, or model.cache.persistent=false" }}
+{{- fail "several compute replicas cannot share a ReadWriteOnce cache: set model.cache.accessMode=ReadWriteMany (for an existing claim too), or model.cache.persistent=false" }}
 {{- end }}
 {{- if and .Values.model.path (not .Values.model.volume) }}
 {{- fail "model.path needs model.volume" }}
@@ -23,7 +23,7 @@
 {{- if and (eq $compute.device "cuda") $compute.autoscaling.enabled (not $compute.autoscaling.targetWaitingRequests) }}
 {{- fail "a GPU's load does not show in the CPU's: set compute.autoscaling.targetWaitingRequests" }}
 {{- end }}
-{{- if and (eq $compute.device "cpu") (hasKey (default dict $compute.resources.limits) $compute.gpuResourceName) }}
+{{- if and (eq $compute.device "cpu") (hasKey (dig "limits" dict (default dict $compute.resources)) $compute.gpuResourceName) }}
 {{- fail "compute.resources asks for a GPU that the pod would not use: set compute.device=cuda" }}
 {{- end }}
 {{- range $name, $ingress := .Values.ingress }}

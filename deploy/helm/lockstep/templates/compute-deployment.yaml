@@ -4,7 +4,7 @@
 {{- $hasGpu := eq $own.device "cuda" }}
 {{- $hasClaim := include "lockstep.hasClaim" . }}
 {{- $secrets := merge (include "lockstep.serverSecrets" $own | fromYaml) (include "lockstep.clientSecrets" .Values.grammar | fromYaml) }}
-{{- $resources := deepCopy $own.resources }}
+{{- $resources := deepCopy (default dict $own.resources) }}
 {{- if $hasGpu }}
 {{- $resources = merge $resources (dict "limits" (dict $own.gpuResourceName 1)) }}
 {{- end }}

@@ -11,6 +11,8 @@ spec:
   {{- if not $own.autoscaling.enabled }}
   replicas: {{ $own.replicas }}
   {{- end }}
+  # The old pod stays until cached DNS answers name the new one.
+  minReadySeconds: 35
   strategy:
     type: RollingUpdate
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}

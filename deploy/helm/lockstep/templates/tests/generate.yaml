@@ -12,6 +12,8 @@ metadata:
 spec:
   {{- include "lockstep.pod" . | nindent 2 }}
   restartPolicy: Never
+  nodeSelector: {{ toJson .Values.grammar.nodeSelector }}
+  tolerations: {{ concat .Values.grammar.tolerations .Values.compute.tolerations | toJson }}
   containers:
     - name: generate
       {{- /* Every image has the command line, and this is the smallest. */}}
