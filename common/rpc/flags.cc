@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "common/rpc/logs.h"
 #include "common/rpc/program.h"
 
 namespace lockstep {
@@ -99,10 +100,10 @@ std::string Command::Suggest(std::string_view word) const {
         word.size() > 4 && word.starts_with("--") && name.find(word.substr(2)) != std::string::npos;
     return std::min(2 * EditDistance(word, name), is_part ? size_t{3} : SIZE_MAX);
   };
-  const std::string nearest = std::ranges::min(names, {}, distance);
-  return distance(nearest) <= std::min<size_t>(4, word.size() - 1)
-             ? fmt::format("; did you mean {}?", nearest)
-             : "";
+  const size_t least = distance(std::ranges::min(names, {}, distance));
+  if (least > std::min<size_t>(4, word.size() - 1)) return "";
+  std::erase_if(names, [&](const std::string& name) { return distance(name) > least; });
+  return fmt::format("; did you mean {}?", fmt::join(names, " or "));
 }
 
 CLI::Option& Command::Add(const Flag& flag, Setter set, const std::string& shown_default) {
@@ -170,6 +171,7 @@ std::optional<int> Command::Parse(int argument_count, const char* const* argumen
     status = InvalidArgument("{}", error.what());
   }
   if (status.ok()) return std::nullopt;
+  SetUpLogs(LogStyle::kCommand);
   return Conclude(InvalidArgument("{} (see --help)", Message(status)));
 }
 

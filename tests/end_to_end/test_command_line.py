@@ -115,7 +115,8 @@ def test_the_environment_sets_flags_and_what_is_typed_wins(generate):
     [
         ("", "name a command"),
         ("train a b", "name a command: generate, check, serve"),
-        ("serve --model m --http a", '"--http" is not expected'),
+        ("generate --model m --http 0", '"--http" is not expected'),
+        ("serve --model m --listen 127.0.0.1:0 --http a", '--http: "a" is not HOST:PORT'),
         ("generate --server ipv4:nonsense --prompt a", "is not a gRPC target"),
         ("generate --model m --lark - --batch -", "standard input cannot be both"),
         ("generate --prompt a", "--model or --server is required"),
@@ -320,7 +321,7 @@ def test_a_bad_line_prints_its_error_and_the_rest_go_on(generate):
     [
         ("generate --max-token 3", "--max-tokens"),
         ("generate --temprature=1", "--temperature"),
-        ("generate --schema a.json", "--json-schema"),
+        ("generate --schema a.json", "--hide-schema or --json-schema"),
         ("genrate", "generate"),
         ("serve --zebra", None),
     ],
