@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "cli/batch_file.h"
 #include "cli/constraint_flags.h"
@@ -55,6 +56,30 @@ absl::Status ReadFields(Receipt& receipt) {
   return absl::OkStatus();
 }
 
+size_t MemberCount(const json::value& value) {
+  size_t count = 0;
+  if (const json::object* object = value.if_object()) {
+    for (const auto& member : *object) count += 1 + MemberCount(member.value());
+  } else if (const json::array* array = value.if_array()) {
+    for (const json::value& item : *array) count += MemberCount(item);
+  }
+  return count;
+}
+
+// Parsers differ on which value of a repeated key counts, so a reader could trust the unchecked
+// one.
+absl::Status CheckKeysAreUnique(std::string_view text, const json::value& parsed) {
+  size_t colon_count = 0;
+  bool is_in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '"') is_in_string = !is_in_string;
+    if (text[i] == ':' && !is_in_string) ++colon_count;
+    if (text[i] == '\\') ++i;
+  }
+  if (colon_count == MemberCount(parsed)) return absl::OkStatus();
+  return InvalidArgument("an object repeats a key, which no receipt does");
+}
+
 absl::Status Add(std::string place, const json::value& value, std::vector<Receipt>& receipts) {
   if (!value.is_object()) return At(place, Expected("a receipt", value));
   Receipt receipt = {.place = std::move(place), .fields = value.get_object()};
@@ -69,11 +94,17 @@ absl::Status Add(std::string place, const json::value& value, std::vector<Receip
 
 absl::StatusOr<std::vector<Receipt>> ParseReceipts(std::string_view text) {
   std::vector<Receipt> receipts;
-  if (const absl::StatusOr<json::value> whole = ParseJson(text); !whole.ok()) {
+  const absl::StatusOr<json::value> whole = ParseJson(text);
+  if (whole.ok()) RETURN_IF_ERROR(CheckKeysAreUnique(text, *whole));
+  if (!whole.ok()) {
+    std::string first(LineReader(text).Next().value_or(""));
+    absl::StripAsciiWhitespace(&first);
+    if (first == "{" || first == "[") return whole.status();  // It is indented.
     LineReader reader(text);
     while (const std::optional<std::string_view> line = reader.Next()) {
       const std::string place = fmt::format("line {}", reader.line_number());
       ASSIGN_OR_RETURN(const json::object fields, At(place, ParseBatchLine(*line)));
+      RETURN_IF_ERROR(At(place, CheckKeysAreUnique(*line, fields)));
       RETURN_IF_ERROR(Add(place, fields, receipts));
     }
   } else if (whole->is_array()) {

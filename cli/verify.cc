@@ -59,6 +59,17 @@ Verdict WrongModel(const Receipt& receipt, const v1::GetModelInfoResponse& info)
                       info.fingerprint())};
 }
 
+// A model may be served under any name, so only its fingerprint is checked.
+std::string NoteOnName(const Receipt& receipt, const v1::GetModelInfoResponse& info) {
+  const auto differs = [&](std::string_view name, std::string_view ours) {
+    const json::value* theirs = Find(receipt.fields, name);
+    return theirs != nullptr && (!theirs->is_string() || StringOf(*theirs) != ours);
+  };
+  if (!differs("model", info.name()) && !differs("revision", info.revision())) return "";
+  return fmt::format("; by \"{}\", which the receipt calls {}, revision {}", info.name(),
+                     Shown(receipt.fields, "model"), Shown(receipt.fields, "revision"));
+}
+
 // Stops once a token differs, and then has no summary.
 absl::StatusOr<v1::GenerateStreamResponse> Replay(Stub& service, const v1::Generation& generation) {
   v1::GenerateStreamRequest call;
@@ -132,9 +143,9 @@ absl::StatusOr<Verdict> Judge(Stub& service, const Receipt& receipt) {
   }
   if (differences.empty()) {
     return Verdict{"verified",
-                   fmt::format("{} tokens, {}, digest {}", replay->output().token_ids_size(),
+                   fmt::format("{} tokens, {}, digest {}{}", replay->output().token_ids_size(),
                                compute::NameOf(replay->summary().finish_reason()),
-                               replay->summary().digest())};
+                               replay->summary().digest(), NoteOnName(receipt, info))};
   }
   if (!IsExact(receipt.precision)) {
     differences += fmt::format("\n  {} is not an exact mode, so a true receipt may differ too",

@@ -63,6 +63,15 @@ def test_a_receipt_of_version_1_verifies_for_good(verify):
     assert (result.returncode, result.stdout.count(": verified: ")) == (0, 5), result.stdout
 
 
+def test_a_name_that_was_not_checked_is_pointed_out(receipts, verify, smol):
+    true = receipts["plain"] | {"model": str(smol)}
+    result = verify(as_lines([true, true | {"model": "big"}, true | {"revision": "beef"}]))
+    same, renamed, revised = result.stdout.splitlines()
+    assert (result.returncode, "calls" in same) == (0, False)
+    assert f'by "{smol}", which the receipt calls "big"' in renamed
+    assert 'revision "beef"' in revised
+
+
 def test_each_change_is_found_and_named(receipts, verify):
     true, forced = receipts["plain"], receipts["forced"]
     ids = true["token_ids"]
@@ -137,6 +146,9 @@ def test_every_field_of_a_generation_reaches_its_receipt(client, verify):
         ('{"prompt": "Hi"}', 'line 1: this is no receipt: it lacks "receipt_version"'),
         ('{"receipt_version": 2}', "version 2, but this Lockstep reads only 1"),
         ('\n{"text": ', "line 2: "),
+        ('{\n  "seed": 1,\n  "text": ?', "line 3, column"),
+        ('{"text": "\\":", "text": "b"}', "repeats a key"),
+        ('{"error": "a:"}\n{"request": {"a": 1, "a": 1}}', "line 2: an object repeats a key"),
     ],
 )
 def test_what_is_no_receipt_is_bad_input(verify, text, message):
