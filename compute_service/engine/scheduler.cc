@@ -5,6 +5,9 @@
 namespace lockstep::compute {
 namespace {
 
+// Far longer than a mask takes, so that a slow one seldom costs its sequence the KV cache.
+constexpr double kOverdueSeconds = 0.25;
+
 int LeftCount(const Sequence& sequence) {
   return sequence.runnable_count() - sequence.cached_count;
 }
@@ -43,32 +46,50 @@ bool Scheduler::Provide(Sequence& sequence) {
   return true;
 }
 
+void Scheduler::Preempt(int index) {
+  const auto place = sequences_.begin() + index;
+  paging_.Release((*place)->tables);
+  (*place)->cached_count = 0;
+  std::rotate(place, place + 1, sequences_.begin() + running_count_--);
+  ++counters_.preemption_total;
+}
+
+bool Scheduler::PreemptOverdue() {
+  for (int i = running_count_ - 1; i >= 0; --i) {
+    if (sequences_[i]->blocked_seconds() < kOverdueSeconds) continue;
+    Preempt(i);
+    return true;
+  }
+  return false;
+}
+
 void Scheduler::GrowOrPreempt() {
   for (int i = 0; i < running_count_;) {
     if (sequences_[i]->blocked() || Provide(*sequences_[i])) {
       ++i;
       continue;
     }
-    Sequence& youngest = *sequences_[--running_count_];
-    paging_.Release(youngest.tables);
-    youngest.cached_count = 0;
-    CountCacheFull(youngest);
-    ++counters_.preemption_total;
+    CountCacheFull(*sequences_[running_count_ - 1]);
+    Preempt(running_count_ - 1);
   }
 }
 
 // A sequence starts only with pages for its whole prompt, so that a prefill is seldom lost.
 void Scheduler::Admit() {
-  while (running_count_ < std::min<int64_t>(plan_.max_batch_count, std::ssize(sequences_))) {
-    Sequence& sequence = *sequences_[running_count_];
+  for (int i = running_count_; i < std::ssize(sequences_); ++i) {
+    Sequence& sequence = *sequences_[i];
+    if (sequence.blocked()) continue;
+    if (running_count_ == plan_.max_batch_count && !PreemptOverdue()) return;
     Publish(sequence);
-    if (!Provide(sequence)) {
+    while (!Provide(sequence)) {
       paging_.Release(sequence.tables);
       sequence.cached_count = 0;
-      return CountCacheFull(sequence);
+      if (!PreemptOverdue()) return CountCacheFull(sequence);
+      Publish(sequence);
     }
     sequence.lacks_pages = false;
-    ++running_count_;
+    const auto place = sequences_.begin() + i;
+    std::rotate(sequences_.begin() + running_count_++, place, place + 1);
   }
 }
 

@@ -5,7 +5,8 @@
 // What is left of the chunk goes to drafts, as far as they are likely to pay.
 //
 // When the pages run out, the youngest sequence gives up its own and is computed again later. The
-// oldest always goes on, since one context fits in the cache.
+// oldest always goes on, since one context fits in the cache. One whose mask is long overdue makes
+// way likewise for one that could run, so that a lost grammar service holds up no other request.
 
 #pragma once
 
@@ -41,7 +42,7 @@ class Scheduler {
   // Takes out the sequences that have finished, and frees their pages.
   std::vector<std::unique_ptr<Sequence>> TakeFinished();
 
-  // Running ones first, each kind from the oldest.
+  // Running ones first, in the order of their admission, and then the queue.
   const std::deque<std::unique_ptr<Sequence>>& sequences() const { return sequences_; }
   int running_count() const { return running_count_; }
   int waiting_count() const { return static_cast<int>(sequences_.size()) - running_count_; }
@@ -51,6 +52,9 @@ class Scheduler {
   void Publish(Sequence& sequence);
   // Takes what the prefix cache has, and pages for all its other tokens.
   bool Provide(Sequence& sequence);
+  // Moves a running sequence to the head of the queue, without its pages.
+  void Preempt(int index);
+  bool PreemptOverdue();
   void GrowOrPreempt();
   void Admit();
   // Whether an older sequence in the pass is about to compute this one's next page.

@@ -73,14 +73,16 @@ void Sequence::RunDraft(int count) {
 
 void Sequence::AwaitMask(std::chrono::microseconds timeout) {
   PollMask(timeout);
-  blocked_ = awaits_state_ && !finished();
+  if (!awaits_state_ || finished()) return blocked_time_.reset();
+  if (!blocked()) blocked_time_ = Clock::now();
 }
 
 void Sequence::PollMask(std::chrono::microseconds timeout) {
   if (!awaits_state_ || finished()) return;
   const std::optional<absl::StatusOr<MaskState>> state = masks_->Await(timeout);
   if (!state) return;
-  awaits_state_ = blocked_ = false;
+  awaits_state_ = false;
+  blocked_time_.reset();
   absl::Status status = state->ok() ? Receive(**state) : state->status();
   if (!status.ok()) Fail(std::move(status));
 }
@@ -242,7 +244,7 @@ void Sequence::Accept(const Choice& choice) {
   has_advanced_ = true;
   masks_->Advance(choice.token);
   if (drafter_) drafter_->Advance(TextOf(choice.token));
-  blocked_ = generated_count() == max_token_count_;
+  if (generated_count() == max_token_count_) blocked_time_ = Clock::now();
 }
 
 std::string_view Sequence::TextOf(TokenId token) const {

@@ -74,7 +74,8 @@ class Sequence {
   void Start();
 
   // Whether a pass would be wasted on it until its mask has come.
-  bool blocked() const { return blocked_; }
+  bool blocked() const { return blocked_time_.has_value(); }
+  double blocked_seconds() const { return blocked() ? SecondsSince(*blocked_time_) : 0; }
 
   // Waits for the mask that was asked for, which commits the tentative token and may finish the
   // sequence, or drops it and lowers `cached_count` so that the token before it runs again. If the
@@ -172,7 +173,7 @@ class Sequence {
   std::shared_ptr<const TokenMask> mask_;  // For the token after the last committed one.
   bool awaits_state_;
   std::optional<Choice> tentative_;
-  bool blocked_ = false;
+  std::optional<Clock::time_point> blocked_time_;
 
   const bool may_force_end_;
   std::optional<KeptEnding> ending_;  // From the first state on, if the ending may be forced.

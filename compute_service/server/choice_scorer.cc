@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <mutex>
 #include <numeric>
 
@@ -53,7 +54,8 @@ class Scorer : public std::enable_shared_from_this<Scorer> {
     std::unique_lock lock(mutex_);
     if (scoring_.stop.stop_requested())
       status_.Update(absl::CancelledError("the request was cancelled"));
-    for (; status_.ok() && running_count_ < kMaxRunningCount && next_ < texts_.size(); ++next_) {
+    for (; status_.ok() && running_ids_.size() < kMaxRunningCount && next_ < texts_.size();
+         ++next_) {
       Request request = {.prompt = scoring_.lead,
                          .max_token_count = 0,
                          .scoring = PromptScoring{static_cast<int>(scoring_.lead.size())},
@@ -61,24 +63,30 @@ class Scorer : public std::enable_shared_from_this<Scorer> {
                          .is_admitted = true};
       const std::vector<TokenId>& tokens = texts_[next_].tokens;
       request.prompt.insert(request.prompt.end(), tokens.begin(), tokens.end());
-      status_ = engine_.Submit(std::move(request), std::make_shared<One>(shared_from_this(), next_))
-                    .status();
-      if (status_.ok()) ++running_count_;
+      const absl::StatusOr<RequestId> id =
+          engine_.Submit(std::move(request), std::make_shared<One>(shared_from_this(), next_));
+      status_ = id.status();
+      if (id.ok()) running_ids_[next_] = *id;
     }
-    if (running_count_ > 0 || !done_) return;
+    if (!running_ids_.empty() || !done_) return;
     const Done done = std::exchange(done_, nullptr);
     lock.unlock();
     status_.ok() ? done(Probabilities(texts_)) : done(status_);
   }
 
  private:
+  void Cancel() {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [index, id] : running_ids_) engine_.Cancel(id);
+  }
+
   struct One final : Listener {
     One(std::shared_ptr<Scorer> own, size_t own_index) : scorer(std::move(own)), index(own_index) {}
 
     void OnToken(GeneratedToken) override {}
     void OnFinish(absl::StatusOr<Summary> summary) override {
       std::unique_lock lock(scorer->mutex_);
-      --scorer->running_count_;
+      scorer->running_ids_.erase(index);
       scorer->status_.Update(summary.status());
       if (summary.ok()) {
         for (const ScoredToken& token : summary->prompt_scores)
@@ -98,8 +106,10 @@ class Scorer : public std::enable_shared_from_this<Scorer> {
   std::vector<Text> texts_;
   Done done_;
   size_t next_ = 0;
-  size_t running_count_ = 0;
+  std::map<size_t, RequestId> running_ids_;  // By the text's index.
   absl::Status status_;
+  // Last, so that it is destroyed before what it uses.
+  const std::stop_callback<std::function<void()>> on_stop_{scoring_.stop, [this] { Cancel(); }};
 };
 
 }  // namespace

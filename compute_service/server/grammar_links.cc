@@ -1,5 +1,7 @@
 #include "compute_service/server/grammar_links.h"
 
+#include <spdlog/spdlog.h>
+
 #include <utility>
 
 namespace lockstep::compute {
@@ -8,6 +10,7 @@ namespace {
 constexpr size_t kRemoteLinkCount = 4;
 constexpr std::chrono::seconds kMaxLinkAge(60);
 constexpr std::chrono::seconds kMinChannelAge(1);
+constexpr std::chrono::seconds kWarningInterval(10);
 
 }  // namespace
 
@@ -47,6 +50,28 @@ std::shared_ptr<GrammarLink> GrammarLinks::Next() {
     link = std::make_shared<GrammarLink>(std::move(stream), vocabulary_);
   }
   return link;
+}
+
+std::shared_ptr<GrammarLink> GrammarLinks::Liveliest() {
+  std::unique_lock lock(mutex_);
+  std::shared_ptr<GrammarLink> best;
+  Clock::time_point best_time;
+  for (const std::shared_ptr<GrammarLink>& link : links_) {
+    if (link == nullptr || !link->TakesSessions() || link->stream().heard_time() <= best_time)
+      continue;
+    best = link;
+    best_time = link->stream().heard_time();
+  }
+  lock.unlock();
+  return best != nullptr ? best : Next();
+}
+
+void GrammarLinks::Warn(const absl::Status& error) {
+  std::unique_lock lock(mutex_);
+  if (Clock::now() < next_warning_time_) return;
+  next_warning_time_ = Clock::now() + kWarningInterval;
+  lock.unlock();
+  spdlog::warn("{}", Message(error));
 }
 
 void GrammarLinks::RenewChannel() {

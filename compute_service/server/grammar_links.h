@@ -54,6 +54,10 @@ class GrammarLinks {
 
   // The next in turn, started anew if need be. Null once closed.
   std::shared_ptr<GrammarLink> Next();
+  // Of those that take sessions, the one that was heard last; if none was, as Next.
+  std::shared_ptr<GrammarLink> Liveliest();
+  // Tells the operator why a session was given up, but not too often.
+  void Warn(const absl::Status& error);
   uint64_t NewSessionId() { return ++last_session_id_; }
 
   // Breaks every stream, and waits until all their operations have been answered.
@@ -71,6 +75,7 @@ class GrammarLinks {
   std::mutex mutex_;
   std::vector<std::shared_ptr<GrammarLink>> links_;  // Empty once closed.
   size_t turn_ = 0;
+  Clock::time_point next_warning_time_;
   std::shared_ptr<grpc::Channel> channel_ = peer_.channel;
   Clock::time_point channel_time_ = Clock::now();
   std::vector<std::weak_ptr<GrammarStream>> streams_;  // Those of retired links too.

@@ -10,6 +10,9 @@ namespace v1 = grammar::v1;
 // A busy replica may drop a vocabulary between taking it and the next open.
 constexpr int kMaxOpenCount = 4;
 constexpr std::chrono::milliseconds kRetryDelay(50);
+// Shares of the timeout: until a slow open's replica is probed, and for its answer.
+constexpr double kProbeDelayShare = 0.05;
+constexpr double kProbePatienceShare = 0.25;
 
 absl::StatusOr<MaskState> StateOf(const GrammarStream::State& state, bool has_ending) {
   if (state.mask == nullptr) return absl::InternalError("the grammar service sent no mask");
@@ -32,7 +35,7 @@ void GrammarSession::Open(const std::stop_token& stop, OnOpened on_opened) {
     if (self == nullptr) return;
     Lock lock(self->mutex_);
     if (!self->on_opened_) return;
-    const absl::Status reason = is_cancelled ? absl::CancelledError() : self->TimeoutError();
+    const absl::Status reason = is_cancelled ? absl::CancelledError() : self->TimeOut();
     self->Settle(std::move(lock), reason);
   };
   Lock lock(mutex_);
@@ -70,11 +73,12 @@ void GrammarSession::Send(Lock lock, v1::Operation operation, Step step) {
 
 void GrammarSession::SendOpen(Lock lock) {
   if (id_ == 0) {
-    link_ = links_->Next();
+    link_ = std::exchange(has_met_silence_, false) ? links_->Liveliest() : links_->Next();
     if (link_ == nullptr) return Settle(std::move(lock), Unavailable("the service is stopping"));
     id_ = links_->NewSessionId();
     is_grammar_missing_ = false;
     open_count_ = 0;
+    IfStillWaiting(kProbeDelayShare, &GrammarSession::Probe);
   }
   v1::Operation operation;
   operation.mutable_open()->set_vocabulary_hash(link_->vocabulary_hash());
@@ -84,6 +88,25 @@ void GrammarSession::SendOpen(Lock lock) {
     operation.mutable_open()->set_grammar_hash(GrammarHash(spec_.grammar));
   }
   Send(std::move(lock), std::move(operation), &GrammarSession::OnOpen);
+}
+
+void GrammarSession::IfStillWaiting(double share, std::function<void(GrammarSession&, Lock)> step) {
+  timers_.PostAfter(DurationOf(share * spec_.timeout_seconds),
+                    [weak = weak_from_this(), id = id_, step = std::move(step)] {
+                      const auto self = weak.lock();
+                      if (self == nullptr) return;
+                      if (Lock own(self->mutex_); self->id_ == id && !self->state_)
+                        step(*self, std::move(own));
+                    });
+}
+
+void GrammarSession::Probe(Lock lock) {
+  IfStillWaiting(kProbePatienceShare, [start = Clock::now()](GrammarSession& self, Lock own) {
+    if (self.link_->stream().heard_time() < start) self.MoveFromSilence(std::move(own));
+  });
+  const std::shared_ptr<GrammarLink> link = link_;
+  lock.unlock();
+  link->stream().Abandon(links_->NewSessionId());
 }
 
 void GrammarSession::OnOpen(Lock lock, const Reply& reply) {
@@ -122,7 +145,9 @@ void GrammarSession::OnState(Lock lock, const Reply& reply) {
 void GrammarSession::OnError(Lock lock, const absl::Status& error) {
   if (absl::IsUnauthenticated(error)) {
     // The fault is the operator's, and not the client's.
-    return Settle(std::move(lock), Unavailable("{} (see --grammar-token-file)", Message(error)));
+    const absl::Status fault = Unavailable("{} (see --grammar-token-file)", Message(error));
+    links_->Warn(fault);
+    return Settle(std::move(lock), fault);
   }
   // A request that has begun waits for room, where a new one is refused.
   const bool may_pass =
@@ -138,6 +163,11 @@ void GrammarSession::Move(Lock lock, Clock::duration delay) {
   timers_.PostAfter(delay, [self = shared_from_this()] {
     if (Lock own(self->mutex_); !self->state_) self->SendOpen(std::move(own));
   });
+}
+
+void GrammarSession::MoveFromSilence(Lock lock) {
+  has_moved_ = has_met_silence_ = true;
+  Move(std::move(lock), {});
 }
 
 void GrammarSession::Leave(Lock lock) {
@@ -160,10 +190,13 @@ void GrammarSession::Settle(Lock lock, absl::StatusOr<MaskState> state) {
   status.ok() ? on_opened(left_out) : on_opened(status);
 }
 
-absl::Status GrammarSession::TimeoutError() const {
-  return Unavailable("{} did not answer within {} s (see --grammar-timeout){}{}", spec_.peer_name,
-                     spec_.timeout_seconds, last_error_.ok() ? "" : "; last, ",
-                     Message(last_error_));
+absl::Status GrammarSession::TimeOut() {
+  if (link_ != nullptr) link_->Retire();
+  absl::Status error =
+      Unavailable("{} did not answer within {} s (see --grammar-timeout){}{}", spec_.peer_name,
+                  spec_.timeout_seconds, last_error_.ok() ? "" : "; last, ", Message(last_error_));
+  links_->Warn(error);
+  return error;
 }
 
 // Should an operation without a reply fail, so does the next advance, which names its position.
@@ -233,13 +266,12 @@ std::optional<absl::StatusOr<MaskState>> GrammarSession::Await(std::chrono::micr
   if (state_) return state_;
   const double seconds = SecondsSince(asked_time_);
   if (seconds >= spec_.timeout_seconds) {
-    const absl::Status error = TimeoutError();
+    const absl::Status error = TimeOut();
     Settle(std::move(lock), error);
     return At("constraint", error);
   }
   // Pings find a frozen replica sooner. This is for one that answers them, and nothing else.
-  if (seconds >= spec_.timeout_seconds / 2 && !std::exchange(has_moved_, true))
-    Move(std::move(lock), {});
+  if (seconds >= spec_.timeout_seconds / 2 && !has_moved_) MoveFromSilence(std::move(lock));
   return std::nullopt;
 }
 

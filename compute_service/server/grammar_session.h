@@ -49,15 +49,22 @@ class GrammarSession : public std::enable_shared_from_this<GrammarSession> {
   // A reply reaches `step` unless the session has left that replica meanwhile.
   void Send(Lock lock, grammar::v1::Operation operation, Step step);
   void SendOpen(Lock lock);
+  // Runs `step` after a share of the timeout, if the session then waits on the same replica.
+  void IfStillWaiting(double share, std::function<void(GrammarSession&, Lock)> step);
+  // An open is silent for as long as its compile takes. So this asks what a sound replica answers
+  // at once, and leaves one that does not.
+  void Probe(Lock lock);
   void OnOpen(Lock lock, const Reply& reply);
   void OnState(Lock lock, const Reply& reply);
   void OnError(Lock lock, const absl::Status& error);
   // Leaves the replica, and opens the session on the next after `delay`.
   void Move(Lock lock, Clock::duration delay);
+  void MoveFromSilence(Lock lock);
   void Leave(Lock lock);
   // Ends the wait for a state.
   void Settle(Lock lock, absl::StatusOr<MaskState> state);
-  absl::Status TimeoutError() const;
+  // Retires the link, and returns the error.
+  absl::Status TimeOut();
 
   const Spec spec_;
   const std::shared_ptr<GrammarLinks> links_;
@@ -71,7 +78,8 @@ class GrammarSession : public std::enable_shared_from_this<GrammarSession> {
   std::vector<TokenId> tokens_;
   std::optional<absl::StatusOr<MaskState>> state_;  // Nothing while one is awaited.
   Clock::time_point asked_time_;
-  bool has_moved_ = false;  // During this wait.
+  bool has_moved_ = false;        // During this wait.
+  bool has_met_silence_ = false;  // And is yet to choose another replica.
   absl::Status last_error_;
 
   // On this replica.

@@ -82,6 +82,7 @@ void GrammarStream::OnWriteDone(bool ok) {
 
 void GrammarStream::OnReadDone(bool ok) {
   if (ok) {
+    heard_time_ = Clock::now();
     for (const v1::Result& result : response_.results()) protocol_error_.Update(Dispatch(result));
     masks_.Retire(response_);
     if (protocol_error_.ok()) return StartRead(&response_);

@@ -5,6 +5,7 @@
 
 #include <grpcpp/channel.h>
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <functional>
@@ -13,6 +14,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "common/base/clock.h"
 #include "common/base/status.h"
 #include "common/rpc/grammar_wire.h"
 #include "lockstep/grammar/v1/grammar.grpc.pb.h"
@@ -41,10 +43,13 @@ class GrammarStream final : private grpc::ClientBidiReactor<grammar::v1::RunSess
   // and without a lock: on one of gRPC's threads, or at once if the stream has ended.
   void Send(grammar::v1::Operation operation, OnReply on_reply);
 
-  // Closes a session at any time, even while it opens or after it has closed.
+  // Closes a session at any time, even while it opens or after it has closed. For an id that no
+  // session has, the service answers at once.
   void Abandon(uint64_t session_id);
 
   bool IsBroken() const;
+  // When its last message came, or else the clock's epoch.
+  Clock::time_point heard_time() const { return heard_time_; }
 
   // Breaks the stream.
   void Cancel() { context_.TryCancel(); }
@@ -66,6 +71,7 @@ class GrammarStream final : private grpc::ClientBidiReactor<grammar::v1::RunSess
   const std::string peer_;
   std::shared_ptr<GrammarStream> self_;  // Until gRPC is done with the reactor.
   grpc::ClientContext context_;
+  std::atomic<Clock::time_point> heard_time_ = Clock::time_point();
 
   // For the reads alone.
   grammar::v1::RunSessionsResponse response_;

@@ -17,6 +17,9 @@ void AddServingFlags(Command& command, ServiceOptions& options) {
   command.AddNumber(
       {"--http-timeout", "SECONDS", "The longest wait for a request, or for a reader"},
       options.http_timeout_seconds, 0.001, 86'400.0);
+  command.AddNumber(
+      {"--unread-timeout", "SECONDS", "How long a finished gRPC reply waits for its reader"},
+      options.unread_timeout_seconds, 0.001, 86'400.0);
   command.AddNumber({"--max-http-connections", "N", "More are refused"},
                     options.max_http_connection_count, 1);
 }

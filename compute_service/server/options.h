@@ -19,6 +19,7 @@ struct ServiceOptions {
   std::function<void()> on_fetched;  // Between the download and the loading. May be null.
   std::string http_address;          // Without one, there is no HTTP API.
   double http_timeout_seconds = 60;
+  double unread_timeout_seconds = 300;
   int max_http_connection_count = 4096;
   EngineOptions engine;
   // The longest wait for the grammar service to open a session or to send a mask.

@@ -77,8 +77,8 @@ Series::Series(Metrics& metrics, const std::function<EngineCounters()>& read_eng
                             {{"setting", std::string(NameOf(setting))}});
   }
   using enum absl::StatusCode;
-  for (const absl::StatusCode code :
-       {kCancelled, kInvalidArgument, kResourceExhausted, kUnavailable, kInternal}) {
+  for (const absl::StatusCode code : {kCancelled, kInvalidArgument, kResourceExhausted,
+                                      kUnavailable, kUnauthenticated, kInternal}) {
     failures_[code] = &metrics.AddCounter("request_failure_total", "Requests that gave an error.",
                                           {{"code", absl::StatusCodeToString(code)}});
   }

@@ -11,6 +11,7 @@ import grpc
 import pytest
 from end_to_end.api import PERSON, TIMEOUT_SECONDS, ComputeClient, compute, endless, raw
 from end_to_end.processes import error_of, is_idle, wait_until
+from end_to_end.silent_replica import SilentReplica
 from support.local_dns import LocalDns
 
 Code = grpc.StatusCode
@@ -71,6 +72,55 @@ def test_streams_go_on_when_their_replica_fails(start_grammar, start_tiny, alone
             assert_all_is_given_back(server, hit)
         else:
             assert hit.process.wait(TIMEOUT_SECONDS) == (0 if fault == signal.SIGTERM else -fault)
+
+
+def test_a_replica_that_answers_only_pings_costs_no_request(grammar_server, start_tiny, alone):
+    with (
+        SilentReplica(grammar_server.channel) as hung,
+        start_tiny(
+            f"ipv4:{grammar_server.address},{hung.address}", "--grammar-timeout", 8
+        ) as server,
+    ):
+        client = ComputeClient(server.channel)
+        while hung.stream_count == 0:
+            with ThreadPoolExecutor(4) as pool:
+                replies = pool.map(client.generate, map(short, [1, 2, 4, 5]))
+            assert [reply.summary.digest for reply in replies] == [
+                alone[short][i] for i in [1, 2, 4, 5]
+            ]
+
+
+def test_streams_leave_a_replica_that_falls_silent(start_grammar, start_tiny, alone):
+    with (
+        start_grammar() as grammar,
+        SilentReplica(grammar.channel, result_count=50) as hung,
+        start_tiny(f"ipv4:{grammar.address},{hung.address}", "--grammar-timeout", 10) as server,
+    ):
+        while hung.stream_count == 0:
+            streams = [ComputeClient(server.channel).stream(long(index)) for index in range(4)]
+            assert [list(stream)[-1].summary.digest for stream in streams] == alone[long]
+        assert server.metrics()["session_rebuilds_total"] > 0
+
+
+def test_with_no_replica_left_a_full_batch_holds_up_no_free_request(
+    start_grammar, start_tiny, alone
+):
+    limits = ["--max-batch", 1, "--grammar-timeout", 2 * TIMEOUT_SECONDS]
+    with start_grammar() as grammar, start_tiny(grammar.address, *limits) as server:
+        client = ComputeClient(server.channel)
+        streams = [client.stream(long(index)) for index in range(2)]
+        wait_until(
+            lambda: (
+                server.metrics()["num_requests_waiting"]
+                == server.metrics()["num_requests_running"]
+                == 1
+            )
+        )
+        grammar.kill()
+        assert client.generate(short(0)).summary.digest == alone[short][0]
+        with start_grammar(listen=grammar.address) as successor:
+            assert [list(stream)[-1].summary.digest for stream in streams] == alone[long][:2]
+            assert_all_is_given_back(server, successor)
 
 
 def test_sessions_spread_over_the_replicas(start_grammar, start_tiny):
@@ -206,12 +256,36 @@ def test_overload_is_refused_before_any_work_and_a_cancel_makes_room(start_gramm
         assert client.generate(short(1)).output.text
 
 
+def narrow_channel(server):
+    """With a small window, which a reply overfills many times."""
+    options = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1024)]
+    options += [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+    return grpc.insecure_channel(server.address, options)
+
+
+def test_a_reply_that_stays_unread_is_given_up(grammar_server, start_tiny):
+    flags = ["--unread-timeout", 0.1, "--drain-seconds", 2 * TIMEOUT_SECONDS]
+    with start_tiny(grammar_server.address, *flags) as server, narrow_channel(server) as channel:
+        stalled = ComputeClient(channel).stream(endless(max_tokens=1500, logprobs=20))
+        next(stalled)
+        server.stop()  # A drain waits for every call that is held.
+        assert error_of(lambda: list(stalled)).code() in [Code.CANCELLED, Code.UNAVAILABLE]
+
+
+def test_a_cancel_stops_the_scoring_of_choices(grammar_server, start_tiny):
+    with start_tiny(grammar_server.address, "--no-prefix-cache", "--prefill-chunk", 1) as server:
+        choice = {"texts": ["a"] + [letter * 4000 for letter in "bcde"]}
+        request = raw("a", constraint={"choice": choice}, choice_probabilities=True, max_tokens=2)
+        stream = ComputeClient(server.channel).stream(request)
+        wait_until(lambda: server.metrics()["num_requests_running"] == 4)
+        stream.cancel()
+        assert_all_is_given_back(server)
+        assert server.metrics()["engine_steps_total"] < 3 * 4000
+
+
 def test_a_reader_that_stalls_holds_up_only_itself(grammar_server, start_tiny, alone):
     with start_tiny(grammar_server.address, "--max-batch", 1) as server:
-        # A small window, which the reply overfills many times.
-        options = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1024)]
-        options += [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
-        with grpc.insecure_channel(server.address, options) as channel:
+        with narrow_channel(server) as channel:
             stalled = ComputeClient(channel).stream(endless(max_tokens=3000, logprobs=20))
             parts = [next(stalled)]
             assert (

@@ -131,9 +131,13 @@ def test_a_closed_connection_cancels_its_request(server):
 
 def test_a_reader_that_stalls_is_dropped(server):
     before = server.metrics()[CANCELLED]
-    with connect(
-        server, post(json.dumps(ENDLESS | {"stream": True, "logprobs": 64, "n": 8}).encode())
-    ):
+    address = urllib.parse.urlsplit(server.url)
+    with socket.socket() as stalled:
+        # These keep the kernel's buffers small at both ends.
+        stalled.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+        stalled.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 536)
+        stalled.connect((address.hostname, address.port))
+        stalled.sendall(post(json.dumps(ENDLESS | {"stream": True, "logprobs": 64}).encode()))
         assert_it_serves(server)
         wait_until(lambda: server.metrics()[CANCELLED] == before + 1)
 

@@ -1,5 +1,6 @@
 """TLS, mutual TLS and bearer tokens, for clients and between the services."""
 
+import json
 import ssl
 
 import grpc
@@ -115,6 +116,15 @@ def test_every_call_needs_the_token_but_health(files, build, byte_model):
         ]
         assert {error_of(call).code() for call in calls} == {Code.UNAUTHENTICATED}
         assert server.is_serving()
+        assert server.metrics()['request_failure_total{code="UNAUTHENTICATED"}'] == 4
+        server.wait_for_log("status=UNAUTHENTICATED")
+
+
+def test_a_failed_handshake_is_logged_as_json(files, start_grammar):
+    with start_grammar(*identity(files, "ours"), "--log-json") as replica:
+        error_of(replica.is_serving)
+        replica.wait_for_log("Handshake failed")
+        assert all(json.loads(line)["level"] for line in replica.log().splitlines())
 
 
 def test_a_wrong_token_between_the_services_names_its_flag(files, start_grammar, start_tiny):
@@ -126,6 +136,7 @@ def test_a_wrong_token_between_the_services_names_its_flag(files, start_grammar,
         error = error_of(lambda: ComputeClient(server.channel).generate(request))
         assert error.code() == Code.UNAVAILABLE
         assert "--grammar-token-file" in error.details()
+        server.wait_for_log("warning: .*--grammar-token-file")
 
 
 @pytest.mark.parametrize(

@@ -73,11 +73,30 @@ TEST(Engine, ALateMaskHoldsUpNobodyAndItsRequestCanBeCancelled) {
   EXPECT_EQ(engine->counters().used_kv_block_count, 0);
 }
 
+TEST(Engine, RequestsWhoseMasksAreOverdueGiveUpTheirPlacesAndPages) {
+  for (const EngineOptions& options :
+       {EngineOptions{.max_batch_count = 1}, EngineOptions{.kv_token_count = 64}}) {
+    const std::unique_ptr<Engine> engine = StartEngine(options);
+    const auto held_back = std::make_shared<std::atomic<bool>>(true);
+    const auto first = Submit(*engine, RequestUnder({.held_back = held_back}, 20));
+    const auto second = Submit(*engine, RequestUnder({.held_back = held_back}, 20));
+    ASSERT_OK(Submit(*engine, {.prompt = PromptOf(40), .max_token_count = 2})->Wait());
+    EXPECT_GT(engine->counters().preemption_total, 0);
+    *held_back = false;
+    const auto prompt = Submit(*engine, RequestUnder({}, 20));
+    for (const auto& reply : {prompt, first, second}) {
+      ASSERT_OK(reply->Wait());
+      EXPECT_EQ(reply->Wait()->digest, prompt->Wait()->digest);
+    }
+    EXPECT_EQ(engine->counters().used_kv_block_count, 0);
+  }
+}
+
 TEST(Engine, AFullQueueRefusesAndStoppingEndsEveryRequest) {
   std::unique_ptr<Engine> engine = StartEngine({.max_batch_count = 1, .max_waiting_count = 1});
   const auto held_back = std::make_shared<std::atomic<bool>>(true);
   const auto running = Submit(*engine, RequestUnder({.held_back = held_back}));
-  const auto waiting = Submit(*engine, RequestUnder({}));
+  const auto waiting = Submit(*engine, RequestUnder({.held_back = held_back}));
   EXPECT_TRUE(absl::IsResourceExhausted(
       engine->Submit(RequestUnder({}), std::make_shared<Reply>()).status()));
   engine = nullptr;
@@ -91,7 +110,6 @@ TEST(Engine, ARequestWaitsForAFullCacheAndIsCountedOnce) {
   const auto holder = Submit(*engine, RequestUnder({.held_back = held_back}, 20));
   const auto waiter = Submit(*engine, {.prompt = PromptOf(40), .max_token_count = 2});
   while (engine->counters().kv_cache_full_total == 0) std::this_thread::yield();
-  EXPECT_EQ(engine->counters().waiting_count, 1);
   *held_back = false;
   ASSERT_OK(waiter->Wait());
   EXPECT_EQ(engine->counters().kv_cache_full_total, 1);
