@@ -321,7 +321,7 @@ def test_a_bad_line_prints_its_error_and_the_rest_go_on(generate):
     [
         ("generate --max-token 3", "--max-tokens"),
         ("generate --temprature=1", "--temperature"),
-        ("generate --schema a.json", "--hide-schema or --json-schema"),
+        ("generate --schema a.json", "--hide-schema or --json-schema or --max-schema-alternatives"),
         ("genrate", "generate"),
         ("serve --zebra", None),
     ],
