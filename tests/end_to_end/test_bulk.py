@@ -232,3 +232,26 @@ def test_a_terminal_shows_progress_and_a_pipe_does_not(build, byte_model, lockst
     os.close(screen)
     os.close(terminal)
     assert b"Loading the model" in shown
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_an_input_that_raises_loses_no_result(server, tmp_path, is_async):
+    output, replies = tmp_path / "out.jsonl", []
+
+    def requests():
+        yield from map(request_of, range(5))
+        raise OSError("the disk is gone")
+
+    def in_threads():
+        with Client(server.address) as client:
+            replies.extend(client.bulk(requests(), output=output))
+
+    async def in_asyncio():
+        async with AsyncClient(server.address) as client:
+            async for reply in client.bulk(requests(), output=output):
+                replies.append(reply)
+
+    with pytest.raises(OSError, match="the disk is gone"):
+        asyncio.run(in_asyncio()) if is_async else in_threads()
+    assert list(map(number_of, replies)) == list(range(5))
+    assert len(output.read_text().splitlines()) == 5

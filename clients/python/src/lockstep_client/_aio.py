@@ -118,6 +118,7 @@ class AsyncClient:
                 if not item or len(held) >= job.max_held_count or held[0][1].done():
                     first, task = held.popleft()
                     yield job.record(first, await task)
+            job.raise_input_error()
         finally:
             job.close()
             for _, task in held:

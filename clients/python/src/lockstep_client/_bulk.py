@@ -36,13 +36,14 @@ class Job:
         self.max_held_count = _HELD_ITEMS_PER_CALL * concurrency
         self._retry_seconds = retry_seconds
         self._trouble_time: float | None = None  # The first failure since the last success.
+        self._input_error: Exception | None = None
         self._file = None if output is None else ResultFile(output)
 
     def items(self, requests: Iterable[Any], defaults: Mapping[str, Any]) -> Iterator[Item]:
         if isinstance(requests, str | Mapping):
             raise InvalidRequestError("expected several requests, but found one")
         given_options(defaults, Options)
-        for index, request in enumerate(requests):
+        for index, request in enumerate(self._read(requests)):
             own = dict(request) if isinstance(request, Mapping) else {"prompt": request}
             call, result = None, None
             try:
@@ -54,6 +55,19 @@ class Job:
             request_hash = hashlib.sha256(identity).hexdigest()[:16]
             stored = self._file.find(index, request_hash) if self._file else None
             yield Item(index, request_hash, call, stored or result, stored is not None)
+
+    def _read(self, requests: Iterable[Any]) -> Iterator[Any]:
+        try:
+            # `yield from` would close the caller's generator along with the job.
+            for request in requests:  # noqa: UP028
+                yield request
+        except Exception as error:
+            self._input_error = error
+
+    def raise_input_error(self) -> None:
+        """An input that fails ends the job only once the items before it have their results."""
+        if self._input_error is not None:
+            raise self._input_error
 
     def note_success(self) -> None:
         self._trouble_time = None

@@ -108,6 +108,7 @@ class Client:
                     yield job.record(first, future.result())
             for first, future in held:
                 yield job.record(first, future.result())
+            job.raise_input_error()
         finally:
             workers.stop()
             job.close()
