@@ -171,9 +171,9 @@ class Sequence {
   bool has_advanced_ = false;  // The answer has begun.
   std::vector<std::shared_ptr<const TokenMask>> foreseen_masks_;
   std::shared_ptr<const TokenMask> mask_;  // For the token after the last committed one.
-  bool awaits_state_;
-  std::optional<Choice> tentative_;
   std::optional<Clock::time_point> blocked_time_;
+  std::optional<Choice> tentative_;
+  bool awaits_state_;
 
   const bool may_force_end_;
   std::optional<KeptEnding> ending_;  // From the first state on, if the ending may be forced.
