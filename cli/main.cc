@@ -103,7 +103,7 @@ class ServeCommand {
 };
 
 int Main(int argument_count, const char* const* arguments) {
-  FitHeapsToAddressLimit();
+  SetUpProcess();
   Command program("lockstep",
                   "Structured output from language models: valid, and the same each time.");
   Command& generate_flags =

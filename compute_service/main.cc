@@ -26,7 +26,7 @@ absl::Status Serve(const ServerOptions& server_options, const ServiceOptions& se
 }
 
 int Main(int argument_count, const char* const* arguments) {
-  FitHeapsToAddressLimit();
+  SetUpProcess();
   ServerOptions server_options = {.listen_address = kDefaultAddress};
   ServiceOptions service_options;
   std::string grammar_target;

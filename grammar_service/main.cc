@@ -16,7 +16,7 @@ absl::Status Serve(const ServerOptions& server_options, const ServiceOptions& se
 }
 
 int Main(int argument_count, const char* const* arguments) {
-  FitHeapsToAddressLimit();
+  SetUpProcess();
   ServerOptions server_options = {.listen_address = "127.0.0.1:50052"};
   ServiceOptions service_options;
   Command command("lockstep-grammar", "Serves masks of the tokens that a grammar allows next.");

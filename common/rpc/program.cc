@@ -1,6 +1,7 @@
 #include "common/rpc/program.h"
 
 #include <malloc.h>
+#include <openssl/crypto.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -12,9 +13,10 @@
 #include <cstdio>
 
 namespace lockstep {
+namespace {
 
-std::string_view Version() { return LOCKSTEP_VERSION; }
-
+// glibc reserves 64 MiB of addresses for each of many heaps, which alone can use up `ulimit -v`.
+// Under such a limit, this has the threads share fewer heaps.
 void FitHeapsToAddressLimit() {
 #ifdef M_ARENA_MAX
   constexpr rlim_t kAddressBytesPerHeap = rlim_t{1} << 30;
@@ -25,6 +27,17 @@ void FitHeapsToAddressLimit() {
     mallopt(M_ARENA_MAX, static_cast<int>(count));
   }
 #endif
+}
+
+}  // namespace
+
+std::string_view Version() { return LOCKSTEP_VERSION; }
+
+void SetUpProcess() {
+  FitHeapsToAddressLimit();
+  // gRPC's threads may end while the program exits. Each then frees its part of OpenSSL's state,
+  // which OpenSSL's own exit handler would free a second time.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
 }
 
 int Conclude(const absl::Status& status) {

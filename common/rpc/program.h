@@ -17,9 +17,8 @@ inline constexpr int kExitBadInput = 2;
 
 std::string_view Version();
 
-// glibc reserves 64 MiB of addresses for each of many heaps, which alone can use up `ulimit -v`.
-// Under such a limit, this has the threads share fewer heaps. Call it before any thread starts.
-void FitHeapsToAddressLimit();
+// Sets up the allocator and OpenSSL. Call it first of all.
+void SetUpProcess();
 
 // Logs an error, and returns the exit status for it.
 int Conclude(const absl::Status& status);
