@@ -110,6 +110,7 @@ TEST(Engine, ARequestWaitsForAFullCacheAndIsCountedOnce) {
   const auto holder = Submit(*engine, RequestUnder({.held_back = held_back}, 20));
   const auto waiter = Submit(*engine, {.prompt = PromptOf(40), .max_token_count = 2});
   while (engine->counters().kv_cache_full_total == 0) std::this_thread::yield();
+  EXPECT_EQ(engine->counters().waiting_count, 1);
   *held_back = false;
   ASSERT_OK(waiter->Wait());
   EXPECT_EQ(engine->counters().kv_cache_full_total, 1);
