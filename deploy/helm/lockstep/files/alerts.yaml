@@ -61,7 +61,8 @@ groups:
         annotations:
           summary: Requests keep being preempted and computed again.
           description: >-
-            Give the pod more memory, or use --kv-type bf16, or lower --max-batch.
+            Give the pod more memory, or use --kv-type bf16, or lower --max-batch. If the KV cache is
+            not full, masks are overdue: look at the grammar service.
       - alert: LockstepForcedEndings
         expr: >-
           sum by (namespace, job) (rate(lockstep_request_success_total{job=~".*lockstep.*", finished_reason="forced_end"}[15m]))
