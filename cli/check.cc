@@ -45,6 +45,7 @@ std::string Describe(grammar::ConstraintKind kind, const grammar::CompileReport&
                              report.conflicts.size(), report.conflict_count),
                  report.conflicts) +
          Section("relaxed, so that any cut into terminals counts", report.relaxed) +
+         Section("allowed here, though Lark's own lexer differs", report.lexer_differences) +
          Section("left out, and so not enforced", report.left_out) +
          Section("ignored as annotations", report.ignored);
 }

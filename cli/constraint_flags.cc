@@ -23,6 +23,9 @@ void ConstraintFlags::AddTo(Command& target) {
                    options.any_key_order);
   target.AddSwitch({"--lenient", "", "Leave out schema keywords that cannot be enforced"},
                    options.lenient);
+  target.AddSwitch(
+      {"--literal-schema", "", "Read a schema by the standard alone: objects are open"},
+      options.literal_schema);
 }
 
 absl::StatusOr<std::optional<grammar::ConstraintSource>> ConstraintFlags::Read(
@@ -40,6 +43,7 @@ absl::StatusOr<std::optional<grammar::ConstraintSource>> ConstraintFlags::Read(
   if (json_schema_file) source.options = options;
   if (lark_file && (command->IsTyped("--any-key-order") || command->IsTyped("--lenient")))
     source.options = options;
+  source.options.literal_schema = options.literal_schema;
   if (regex) {
     source.kind = kRegex;
     source.text = *regex;

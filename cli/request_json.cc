@@ -114,12 +114,14 @@ absl::StatusOr<grammar::ConstraintSource> ReadConstraint(const json::object& req
   }
   grammar::ConstraintSource source = {.kind = *kind};
   if (*kind == ConstraintKind::kJsonSchema) source.options = options;
+  source.options.literal_schema = options.literal_schema;
   const json::value* text = Find(request, "grammar");
   if (text == nullptr) return InvalidArgument("the grammar is missing");
   RETURN_IF_ERROR(At("grammar", ReadGrammar(*text, source)));
   RETURN_IF_ERROR(ReadInto(request, "start", source.start_rule));
   RETURN_IF_ERROR(ReadInto(request, "any_key_order", source.options.any_key_order));
   RETURN_IF_ERROR(ReadInto(request, "lenient", source.options.lenient));
+  RETURN_IF_ERROR(ReadInto(request, "literal_schema", source.options.literal_schema));
   return source;
 }
 

@@ -12,7 +12,7 @@ namespace lockstep {
 // Sets `kind`, `grammar` and `start`.
 void AddConstraint(const grammar::ConstraintSource& source, json::object& request);
 
-// Reads them back, with `any_key_order` and `lenient`. A JSON Schema's options start at `options`.
+// Reads them back, with a JSON Schema's switches. Its options start at `options`.
 absl::StatusOr<grammar::ConstraintSource> ReadConstraint(const json::object& request,
                                                          const grammar::CompileOptions& options);
 

@@ -20,6 +20,10 @@ absl::Status CheckSource(const ConstraintSource& source, const Limits& limits) {
         "the constraint has {} bytes, more than the limit of {} (max_source_bytes)", size_bytes,
         limits.max_source_bytes);
   }
+  if (source.reading_version < 1 || source.reading_version > kReadingVersion) {
+    return InvalidArgument("reading_version is {}, but this Lockstep knows only 1 to {}",
+                           source.reading_version, kReadingVersion);
+  }
   const auto misplaced = [&](std::string_view what) {
     return InvalidArgument("a constraint of the kind {} takes no {}", NameOf(source.kind), what);
   };
@@ -32,7 +36,7 @@ absl::Status CheckSource(const ConstraintSource& source, const Limits& limits) {
   const bool embeds_schema =
       source.kind == ConstraintKind::kLark && source.text.find("%json") != std::string::npos;
   if (source.kind != ConstraintKind::kJsonSchema && !embeds_schema &&
-      source.options != CompileOptions()) {
+      source.options != CompileOptions{.literal_schema = source.options.literal_schema}) {
     return misplaced("options for JSON Schema, such as any key order or lenient");
   }
   for (size_t i = 0; i < source.choices.size(); ++i) {

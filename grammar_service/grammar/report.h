@@ -19,6 +19,8 @@ struct CompileReport {
   std::vector<std::string> relaxed;    // Where any cut into terminals counts, not Lark's alone.
   std::vector<std::string> left_out;   // Keywords that the lenient option does not enforce.
   std::vector<std::string> ignored;    // Unknown formats and keywords, which are only annotations.
+  // Where a text is allowed that Lark's own lexer would cut differently.
+  std::vector<std::string> lexer_differences;
 };
 
 }  // namespace lockstep::grammar

@@ -29,8 +29,9 @@ std::string ContentHash(const ConstraintSource& source) {
   hasher.AddField(NameOf(source.kind));
   hasher.AddField(source.text);
   hasher.AddField(source.start_rule);
-  hasher.AddField(fmt::format("{} {} {} {}", options.any_key_order, options.lenient,
-                              options.max_whitespace_bytes, options.max_digit_count));
+  hasher.AddField(fmt::format("{} {} {} {} {} {}", options.any_key_order, options.lenient,
+                              options.max_whitespace_bytes, options.max_digit_count,
+                              options.literal_schema, source.reading_version));
   for (const std::string& choice : source.choices) hasher.AddField(choice);
   return hasher.Hex();
 }

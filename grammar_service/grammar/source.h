@@ -15,7 +15,8 @@ enum class ConstraintKind { kJsonSchema, kLark, kGbnf, kRegex, kChoice };
 std::optional<ConstraintKind> ConstraintKindNamed(std::string_view name);
 std::string_view NameOf(ConstraintKind kind);
 
-// How values of a JSON Schema are spelled. The other kinds refuse any but the defaults.
+// How a JSON Schema is read, and its values spelled. The other kinds ignore `literal_schema`, and
+// refuse any other that is not at its default.
 struct CompileOptions {
   // Keys may come in any order, not only in the schema's.
   bool any_key_order = false;
@@ -25,9 +26,16 @@ struct CompileOptions {
   int max_whitespace_bytes = 32;
   // The longest run of digits in a number, unless the schema spells out a longer one.
   int max_digit_count = 32;
+  // A schema is read and spelled by the standard alone, and not as its author meant it.
+  bool literal_schema = false;
 
   bool operator==(const CompileOptions&) const = default;
 };
+
+// The version of the rules by which a constraint's text is read. It rises whenever a constraint
+// comes to allow other texts or to have other endings, and a receipt states it. In version 1, Lark
+// text is cut by the first terminal that matches.
+inline constexpr int kReadingVersion = 2;
 
 struct ConstraintSource {
   ConstraintKind kind = ConstraintKind::kJsonSchema;
@@ -35,6 +43,7 @@ struct ConstraintSource {
   std::vector<std::string> choices;  // kChoice alone.
   std::string start_rule;            // kLark alone. Empty stands for "start".
   CompileOptions options;
+  int reading_version = kReadingVersion;  // Only a receipt's replay asks for an older one.
 
   bool operator==(const ConstraintSource&) const = default;
 };

@@ -121,6 +121,8 @@ absl::StatusOr<ConstraintSource> FromProto(const v1::Grammar& message) {
   CompileOptions& options = source.options;
   options.any_key_order = message.any_key_order();
   options.lenient = message.lenient();
+  options.literal_schema = message.literal_schema();
+  if (message.has_reading_version()) source.reading_version = message.reading_version();
   if (message.has_max_whitespace_bytes()) {
     options.max_whitespace_bytes = message.max_whitespace_bytes();
   }
@@ -152,6 +154,10 @@ v1::Grammar ToProto(const ConstraintSource& source) {
   const CompileOptions defaults;
   message.set_any_key_order(options.any_key_order);
   message.set_lenient(options.lenient);
+  message.set_literal_schema(options.literal_schema);
+  if (source.reading_version != kReadingVersion) {
+    message.set_reading_version(source.reading_version);
+  }
   if (options.max_whitespace_bytes != defaults.max_whitespace_bytes) {
     message.set_max_whitespace_bytes(options.max_whitespace_bytes);
   }
@@ -180,11 +186,13 @@ v1::CompileReport ToProto(const CompileReport& report, const std::string& gramma
   message.set_parser_state_count(report.parser_state_count);
   message.set_conflict_count(report.conflict_count);
   // A line may quote bytes of the grammar, and a proto's string that is not UTF-8 is unreadable.
-  for (const auto& [lines, field] : {std::pair(&report.enforced, message.mutable_enforced()),
-                                     std::pair(&report.conflicts, message.mutable_conflicts()),
-                                     std::pair(&report.relaxed, message.mutable_relaxed()),
-                                     std::pair(&report.left_out, message.mutable_left_out()),
-                                     std::pair(&report.ignored, message.mutable_ignored())}) {
+  for (const auto& [lines, field] :
+       {std::pair(&report.enforced, message.mutable_enforced()),
+        std::pair(&report.conflicts, message.mutable_conflicts()),
+        std::pair(&report.relaxed, message.mutable_relaxed()),
+        std::pair(&report.left_out, message.mutable_left_out()),
+        std::pair(&report.ignored, message.mutable_ignored()),
+        std::pair(&report.lexer_differences, message.mutable_lexer_differences())}) {
     for (const std::string& line : *lines) field->Add(ReplaceInvalidUtf8(line));
   }
   return message;
