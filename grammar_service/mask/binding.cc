@@ -93,6 +93,13 @@ bool Binding::IsWorn() const {
   return std::cmp_greater(automaton_size_bytes_.load(), grammar_->limits().max_lexer_bytes / 2);
 }
 
+bool Binding::is_one_schema() const {
+  const Grammar& grammar = grammar_->grammar();
+  if (grammar.rules.size() != 1 || grammar.rules[0].right.size() != 1) return false;
+  const Symbol only = grammar.rules[0].right[0];
+  return IsTerminal(only) && grammar.terminals[only].kind == Terminal::Kind::kSchema;
+}
+
 Position Binding::Settle(Readings readings, std::string tail) {
   int32_t needed_size = 0;
   for (const Reading& reading : readings) needed_size = std::max(needed_size, reading.size_bytes);
@@ -137,6 +144,33 @@ absl::StatusOr<std::shared_ptr<const TokenMask>> Binding::Mask(const Position& p
   return turn.Finish(memo_.Intern(std::move(mask)));
 }
 
+// The tokens that start with a space are those below one node of the trie, and the walk below it
+// starts at the empty text. The other tokens are allowed as always.
+absl::StatusOr<std::shared_ptr<const TokenMask>> Binding::StrippedFirstMask() {
+  ASSIGN_OR_RETURN(const std::shared_ptr<const TokenMask> unstripped, Mask(first_));
+  const Turn turn(*this);
+  const Fingerprint key = Fingerprint::Of(std::as_bytes(std::span("the stripped first mask")));
+  if (auto known = memo_.FindInterned(key)) return known;
+
+  MaskParts parts;
+  if (const std::optional<TokenTrie::NodeId> space = shared_.trie.Child(TokenTrie::kRoot, ' ')) {
+    parts = builder_.BuildBelow(*space, recognizer_->Open(first_.readings));
+    parts.tokens.push_back(shared_.trie[*space].token);
+  } else {
+    // Without a token for the space alone, the trie holds no token that has a space.
+    parts.tokens = parts.doubtful = shared_.trie.spaced_tokens();
+  }
+  TokenMask mask = *unstripped;
+  for (const TokenId token : shared_.trie.spaced_tokens()) mask.Forbid(token);
+  AllowAll(parts.Join(mask.token_count()), mask);
+  for (const TokenId token : parts.doubtful) {
+    if (!CanRead(first_, shared_.vocabulary.bytes(token).substr(1))) mask.Forbid(token);
+  }
+  RETURN_IF_ERROR(recognizer_->budget().status());
+  shared_.trie.CopyToDuplicates(mask);
+  return memo_.Intern(key, [&] { return std::move(mask); });
+}
+
 // It has no mask once the budget is spent.
 MaskMemo::Entry Binding::MaskOf(const Reading& reading) {
   const Reading key = shared_.cache == nullptr
@@ -165,17 +199,20 @@ MaskMemo::Entry Binding::MaskOf(const Reading& reading) {
   return entry;
 }
 
+bool Binding::CanRead(const Position& position, std::string_view bytes) {
+  Readings readings = position.readings;
+  std::string tail = position.tail;
+  recognizer_->BeginTrial();
+  const bool can_read = recognizer_->Read(bytes, readings, tail) == bytes.size();
+  recognizer_->EndTrial();
+  return can_read;
+}
+
 std::shared_ptr<const TokenMask> Binding::Verify(const Position& position,
                                                  const MaskMemo::Entry& entry) {
   std::optional<TokenMask> mask;
   for (const TokenId token : entry.doubtful) {
-    const std::string_view bytes = shared_.vocabulary.bytes(token);
-    Readings readings = position.readings;
-    std::string tail = position.tail;
-    recognizer_->BeginTrial();
-    const bool is_allowed = recognizer_->Read(bytes, readings, tail) == bytes.size();
-    recognizer_->EndTrial();
-    if (is_allowed) continue;
+    if (CanRead(position, shared_.vocabulary.bytes(token))) continue;
     if (!mask) mask = *entry.mask;
     mask->Forbid(token);
   }
@@ -190,7 +227,23 @@ absl::StatusOr<std::string> Binding::ForcedBytes(const Position& position) {
       FindForcedBytes(*recognizer_, position.readings, position.tail, kMaxForcedSizeBytes));
 }
 
-absl::StatusOr<std::vector<TokenId>> Binding::Ending(const Position& position) {
+void Binding::Spell(std::string_view text, LeadingSpace leading_space,
+                    std::vector<TokenId>& tokens) const {
+  const TokenTrie& trie = shared_.trie;
+  if (leading_space == LeadingSpace::kKept || !tokens.empty() || text.empty() ||
+      !trie.alphabet().Has(' ')) {
+    return trie.Spell(text, tokens);
+  }
+  // A model starts with the space that is stripped, so it is left out only if that saves a token.
+  trie.Spell(" " + std::string(text), tokens);
+  if (text.starts_with(' ')) return;
+  std::vector<TokenId> bare;
+  trie.Spell(text, bare);
+  if (bare.size() < tokens.size()) tokens = std::move(bare);
+}
+
+absl::StatusOr<std::vector<TokenId>> Binding::Ending(const Position& position,
+                                                     LeadingSpace leading_space) {
   const Turn turn(*this);
   if (!ender_) ender_.emplace(*recognizer_);
   const auto [text, specials] = ender_->Find(position.readings, position.tail);
@@ -198,13 +251,25 @@ absl::StatusOr<std::vector<TokenId>> Binding::Ending(const Position& position) {
   std::vector<TokenId> tokens;
   size_t spelled_size = 0;
   for (const auto& [size_bytes, terminal] : specials) {
-    shared_.trie.Spell(std::string_view(text).substr(spelled_size, size_bytes - spelled_size),
-                       tokens);
+    Spell(std::string_view(text).substr(spelled_size, size_bytes - spelled_size), leading_space,
+          tokens);
     tokens.push_back(std::ranges::find(special_tokens_, terminal, &SpecialToken::terminal)->token);
     spelled_size = size_bytes;
   }
-  shared_.trie.Spell(std::string_view(text).substr(spelled_size), tokens);
+  Spell(std::string_view(text).substr(spelled_size), leading_space, tokens);
   return tokens;
+}
+
+// Each byte that the recognizer takes is a token, so no mask is needed.
+absl::StatusOr<bool> Binding::IsFinal(const Position& position, LeadingSpace leading_space) {
+  if (leading_space == LeadingSpace::kStripped && shared_.trie.alphabet().Has(' ')) return false;
+  const Turn turn(*this);
+  const Openings openings = recognizer_->Open(position.readings, position.tail);
+  const auto can_stand = [&](const SpecialToken& special) {
+    return !recognizer_->StepSpecial(openings, special.terminal).empty();
+  };
+  return turn.Finish(!HasNextByte(*recognizer_, openings) &&
+                     std::ranges::none_of(special_tokens_, can_stand));
 }
 
 absl::StatusOr<std::vector<std::string>> Binding::DescribeNext(const Position& position) {

@@ -28,6 +28,12 @@ struct Position {
   bool is_complete = false;
 };
 
+// What becomes of a space with which the first token starts.
+enum class LeadingSpace : bool {
+  kKept,
+  kStripped,  // That one space is no part of the text, as with SentencePiece's decoder.
+};
+
 inline constexpr size_t kMaxForcedSizeBytes = 1024;
 
 class Binding {
@@ -53,8 +59,12 @@ class Binding {
   absl::StatusOr<Advanced> AdvanceBytes(const Position& position, std::string_view bytes);
   absl::StatusOr<Position> AdvanceSpecial(const Position& position, TokenId token);
   absl::StatusOr<std::shared_ptr<const TokenMask>> Mask(const Position& position);
+  // The mask at first(), if the token's leading space is stripped.
+  absl::StatusOr<std::shared_ptr<const TokenMask>> StrippedFirstMask();
   absl::StatusOr<std::string> ForcedBytes(const Position& position);
-  absl::StatusOr<std::vector<TokenId>> Ending(const Position& position);
+  absl::StatusOr<std::vector<TokenId>> Ending(const Position& position, LeadingSpace leading_space);
+  // Whether no token but an end token is allowed.
+  absl::StatusOr<bool> IsFinal(const Position& position, LeadingSpace leading_space);
   absl::StatusOr<std::vector<std::string>> DescribeNext(const Position& position);
 
   const std::shared_ptr<const CompiledGrammar>& grammar() const { return grammar_; }
@@ -65,6 +75,11 @@ class Binding {
   size_t size_bytes() const { return automaton_size_bytes_ + memo_size_bytes_; }
   // Whether the automaton has grown so much that new matchers should get a new one.
   bool IsWorn() const;
+  // Whether each sentence is one value of one JSON Schema.
+  bool is_one_schema() const;
+  // If so, whether nothing may follow the value, once a matcher has found that out.
+  std::optional<bool> is_value_final() const { return is_value_final_; }
+  void set_is_value_final(bool is_final) { is_value_final_ = is_final; }
 
  private:
   class Turn;
@@ -78,6 +93,10 @@ class Binding {
 
   absl::Status FindSpecialTokens();
   Position Settle(Readings readings, std::string tail);
+  // Whether the bytes can follow the text.
+  bool CanRead(const Position& position, std::string_view bytes);
+  // Appends tokens for a piece of an ending.
+  void Spell(std::string_view text, LeadingSpace leading_space, std::vector<TokenId>& tokens) const;
   MaskMemo::Entry MaskOf(const Reading& reading);
   // Takes out of the mask the doubtful tokens that cannot follow the text.
   std::shared_ptr<const TokenMask> Verify(const Position& position, const MaskMemo::Entry& entry);
@@ -89,6 +108,7 @@ class Binding {
   std::atomic<size_t> automaton_size_bytes_ = 0;
   std::atomic<size_t> memo_size_bytes_ = 0;
   std::atomic<size_t> last_use_time_ = 0;
+  std::atomic<std::optional<bool>> is_value_final_;
 
   std::mutex mutex_;  // Guards the rest.
   const std::unique_ptr<Recognizer> recognizer_;

@@ -24,6 +24,10 @@ ByteSet NextBytes(Recognizer& recognizer, const Openings& openings, int max_coun
 
 }  // namespace
 
+bool HasNextByte(Recognizer& recognizer, const Openings& openings) {
+  return NextBytes(recognizer, openings, 1).Count() > 0;
+}
+
 std::string FindForcedBytes(Recognizer& recognizer, Readings readings, std::string tail,
                             size_t max_size_bytes) {
   const size_t old_size = tail.size();

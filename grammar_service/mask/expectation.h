@@ -13,6 +13,9 @@ namespace lockstep::grammar {
 // In backticks, with escapes for control characters and for bytes that are not UTF-8.
 std::string QuoteBytes(std::string_view bytes);
 
+// Whether any byte can stand next.
+bool HasNextByte(Recognizer& recognizer, const Openings& openings);
+
 // The bytes with which every sentence goes on, up to a limit.
 std::string FindForcedBytes(Recognizer& recognizer, Readings readings, std::string tail,
                             size_t max_size_bytes);

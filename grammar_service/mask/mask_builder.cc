@@ -25,6 +25,13 @@ MaskParts MaskBuilder::Build(const Openings& openings) {
   return parts;
 }
 
+MaskParts MaskBuilder::BuildBelow(TokenTrie::NodeId node, Openings openings) {
+  MaskParts parts;
+  walk_.AllowBelow(walk_.From(std::move(openings)), node, parts);
+  parts.lowest_height = walk_.Finish();
+  return parts;
+}
+
 // The candidates do not compete, so each is looked up alone, where other grammars share it.
 void MaskBuilder::AllowAnyMatch(const Reading& reading, Openings& narrow, MaskParts& parts) {
   const TermPool& terms = recognizer_.automaton().terms;

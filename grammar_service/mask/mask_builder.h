@@ -27,6 +27,8 @@ class MaskBuilder {
 
   // Of tokens with equal bytes, only the one in the trie is allowed.
   MaskParts Build(const Openings& openings);
+  // The same for the tokens below `node`, whose bytes up to there are not read. It walks the trie.
+  MaskParts BuildBelow(TokenTrie::NodeId node, Openings openings);
 
  private:
   void AllowAnyMatch(const Reading& reading, Openings& narrow, MaskParts& parts);

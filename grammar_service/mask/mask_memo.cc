@@ -30,13 +30,18 @@ const MaskMemo::Entry* MaskMemo::Find(const Reading& reading) const {
   }
 }
 
+std::shared_ptr<const TokenMask> MaskMemo::FindInterned(const Fingerprint& parts) const {
+  const auto known = by_content_.find(parts);
+  return known == by_content_.end() ? nullptr : known->second;
+}
+
 std::shared_ptr<const TokenMask> MaskMemo::Intern(TokenMask mask) {
   return Intern(Fingerprint::Of(std::as_bytes(mask.words())), [&] { return std::move(mask); });
 }
 
 std::shared_ptr<const TokenMask> MaskMemo::Intern(const Fingerprint& parts,
                                                   absl::FunctionRef<TokenMask()> make) {
-  if (const auto known = by_content_.find(parts); known != by_content_.end()) return known->second;
+  if (auto known = FindInterned(parts)) return known;
   auto shared = std::make_shared<const TokenMask>(make());
   if (Reserve(2 * kEntrySizeBytes + shared->words().size_bytes())) by_content_[parts] = shared;
   return shared;

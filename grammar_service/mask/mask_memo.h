@@ -27,6 +27,8 @@ class MaskMemo {
 
   // Null if absent. It lasts until the next change.
   const Entry* Find(const Reading& reading) const;
+  // What Intern has kept for these parts, or null.
+  std::shared_ptr<const TokenMask> FindInterned(const Fingerprint& parts) const;
   // Returns the one object for such a mask.
   std::shared_ptr<const TokenMask> Intern(TokenMask mask);
   // The same for the parts of a mask. make() is called only if they are new.

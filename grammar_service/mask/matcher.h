@@ -12,6 +12,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,13 +29,18 @@ class Matcher {
  public:
   // At the empty text. Fails if the vocabulary can spell no sentence of the grammar.
   static absl::StatusOr<Matcher> Create(std::shared_ptr<const CompiledGrammar> grammar,
-                                        std::shared_ptr<const VocabularyIndex> index);
+                                        std::shared_ptr<const VocabularyIndex> index,
+                                        LeadingSpace leading_space = LeadingSpace::kKept);
+
+  // The bytes that the token would add to the text. `token` must be in the vocabulary.
+  std::string_view TextOf(TokenId token) const;
 
   // Takes the token and returns true if the mask allows it. An id outside the vocabulary is an
   // InvalidArgument error.
   absl::StatusOr<bool> Advance(TokenId token);
 
-  // Returns how many of the bytes can follow the text, and takes them only if all can.
+  // Returns how many of the bytes can follow the text, and takes them only if all can. They are
+  // bytes of the text, so no space is stripped from them, nor from a token after them.
   absl::StatusOr<size_t> AdvanceBytes(std::string_view bytes);
 
   // Whether the text is a sentence. It may still be able to go on.
@@ -51,16 +57,20 @@ class Matcher {
   // A short run of tokens that makes the text a sentence, without the end token. It depends on the
   // grammar, the vocabulary and the text alone.
   absl::StatusOr<std::vector<TokenId>> Ending() const;
+  // Whether nothing but an end token is allowed after `ending`, which Ending must have returned.
+  absl::StatusOr<bool> IsFinalAfter(std::span<const TokenId> ending) const;
 
   // What could stand next, for people: "`,` or `}`".
   absl::StatusOr<std::string> DescribeExpected() const;
 
  private:
-  Matcher(std::shared_ptr<const VocabularyIndex> index, std::shared_ptr<Binding> binding);
+  Matcher(std::shared_ptr<const VocabularyIndex> index, std::shared_ptr<Binding> binding,
+          LeadingSpace leading_space);
 
   std::shared_ptr<const VocabularyIndex> index_;  // Outlives the binding.
   std::shared_ptr<Binding> binding_;
   Position position_;
+  LeadingSpace leading_space_;  // For the next token. Only the first can have one stripped.
 };
 
 }  // namespace lockstep::grammar

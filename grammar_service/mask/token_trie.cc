@@ -11,6 +11,7 @@ TokenTrie::TokenTrie(const Vocabulary& vocabulary) {
     const std::string_view bytes = vocabulary.bytes(token);
     tokens.emplace_back(bytes, token);
     if (bytes.size() == 1) alphabet_.Add(bytes[0]);
+    if (bytes.starts_with(' ')) spaced_tokens_.push_back(token);
   }
   std::erase_if(tokens, [&](const Entry& token) {
     return !std::ranges::all_of(token.first, [&](char byte) { return alphabet_.Has(byte); });
@@ -83,6 +84,13 @@ void TokenTrie::Build(std::span<const Entry> sorted) {
   }
 }
 
+std::optional<TokenTrie::NodeId> TokenTrie::Child(NodeId node, uint8_t byte) const {
+  const auto bytes = std::span(bytes_).subspan(nodes_[node].first_child, nodes_[node].child_count);
+  const auto child = std::ranges::lower_bound(bytes, byte);
+  if (child == bytes.end() || *child != byte) return std::nullopt;
+  return nodes_[node].first_child + static_cast<NodeId>(child - bytes.begin());
+}
+
 void TokenTrie::CopyToDuplicates(TokenMask& mask) const {
   for (const auto& [original, duplicate] : duplicates_) {
     mask.Allows(original) ? mask.Allow(duplicate) : mask.Forbid(duplicate);
@@ -100,11 +108,9 @@ void TokenTrie::Spell(std::string_view text, std::vector<TokenId>& tokens) const
     ways[start] = {SIZE_MAX, kNoToken, text.size()};
     NodeId node = kRoot;
     for (size_t at = start; at < text.size(); ++at) {
-      const auto bytes =
-          std::span(bytes_).subspan(nodes_[node].first_child, nodes_[node].child_count);
-      const auto child = std::ranges::lower_bound(bytes, static_cast<uint8_t>(text[at]));
-      if (child == bytes.end() || *child != static_cast<uint8_t>(text[at])) break;
-      node = nodes_[node].first_child + static_cast<NodeId>(child - bytes.begin());
+      const std::optional<NodeId> child = Child(node, text[at]);
+      if (!child) break;
+      node = *child;
       if (nodes_[node].token != kNoToken && ways[at + 1].token_count < ways[start].token_count) {
         ways[start] = {ways[at + 1].token_count + 1, nodes_[node].token, at + 1};
       }

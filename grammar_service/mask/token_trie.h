@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -37,6 +38,7 @@ class TokenTrie {
 
   const Node& operator[](NodeId node) const { return nodes_[node]; }
   uint8_t byte(NodeId node) const { return bytes_[node]; }
+  std::optional<NodeId> Child(NodeId node, uint8_t byte) const;
   // False only if no longer token through the node has that byte after it.
   bool MayHaveBelow(NodeId node, uint8_t byte) const {
     return byte != '"' || has_quote_below_[node] != 0;
@@ -49,6 +51,8 @@ class TokenTrie {
   // The bytes that are tokens by themselves. Texts made of them can be written wherever a token
   // has stopped. A token with any other byte is not in the trie, and is never allowed.
   const ByteSet& alphabet() const { return alphabet_; }
+  // Every text token that starts with a space, whether or not it is in the trie.
+  const std::vector<TokenId>& spaced_tokens() const { return spaced_tokens_; }
 
   // Gives each token the bit of the lowest id that has the same bytes.
   void CopyToDuplicates(TokenMask& mask) const;
@@ -72,6 +76,7 @@ class TokenTrie {
   std::vector<uint8_t> has_quote_below_;  // [node]
   std::vector<Range> ranges_;             // [node] Among the sorted tokens.
   std::vector<TokenId> sorted_tokens_;
+  std::vector<TokenId> spaced_tokens_;
   std::vector<std::pair<TokenId, TokenId>> duplicates_;  // The one in the trie, and another.
   ByteSet alphabet_;
   int max_depth_ = 0;

@@ -23,7 +23,8 @@ struct Operation {
     std::string vocabulary_hash;
     std::string grammar_hash;
     std::optional<ConstraintSource> source;  // If the client sent it.
-    std::stop_token stop;                    // Set by the table: ends the wait for a compile.
+    LeadingSpace leading_space = LeadingSpace::kKept;
+    std::stop_token stop;  // Set by the table: ends the wait for a compile.
   };
   struct Advance {
     int position;

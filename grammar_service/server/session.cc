@@ -6,13 +6,13 @@ namespace lockstep::grammar {
 
 absl::StatusOr<Session> Session::Open(std::shared_ptr<const CompiledGrammar> grammar,
                                       std::shared_ptr<const VocabularyIndex> index,
-                                      int max_token_count) {
-  ASSIGN_OR_RETURN(Matcher matcher, Matcher::Create(std::move(grammar), index));
-  return Session(std::move(index), std::move(matcher), max_token_count);
+                                      int max_token_count, LeadingSpace leading_space) {
+  ASSIGN_OR_RETURN(Matcher matcher,
+                   Matcher::Create(std::move(grammar), std::move(index), leading_space));
+  return Session(std::move(matcher), max_token_count);
 }
 
-Session::Session(std::shared_ptr<const VocabularyIndex> index, Matcher matcher, int max_token_count)
-    : index_(std::move(index)), max_token_count_(max_token_count) {
+Session::Session(Matcher matcher, int max_token_count) : max_token_count_(max_token_count) {
   steps_.push_back({.matcher = std::move(matcher)});
 }
 
@@ -68,11 +68,8 @@ absl::StatusOr<bool> Session::Take(TokenId token) {
   Step step = steps_.back();
   ASSIGN_OR_RETURN(const bool is_allowed, step.matcher.Advance(token));
   if (!is_allowed) return false;
-  const Vocabulary& vocabulary = index_->vocabulary();
   step.token = token;
-  if (vocabulary.kind(token) == TokenKind::kText) {
-    step.text_size_bytes += std::ssize(vocabulary.bytes(token));
-  }
+  step.text_size_bytes += std::ssize(steps_.back().matcher.TextOf(token));
   steps_.push_back(std::move(step));
   return true;
 }
@@ -96,21 +93,31 @@ absl::StatusOr<SessionState> Session::DescribeAt(int at, StateParts parts) const
   if (parts.forced_bytes && !state.is_sentence) {
     ASSIGN_OR_RETURN(state.forced_bytes, matcher.ForcedBytes());
   }
-  if (parts.ending && !state.is_sentence) {
+  if (parts.ending) {
     // The step itself is sound, and a client that keeps an earlier ending can take it back.
-    absl::StatusOr<std::vector<TokenId>> ending = matcher.Ending();
-    if (!absl::IsResourceExhausted(ending.status())) RETURN_IF_ERROR(ending.status());
-    state.is_ending_unknown = !ending.ok() || std::ssize(*ending) > max_token_count_ - at;
-    if (!state.is_ending_unknown) state.ending = *std::move(ending);
+    const absl::Status status = DescribeEnding(state);
+    if (!absl::IsResourceExhausted(status)) RETURN_IF_ERROR(status);
+    state.is_ending_unknown = !status.ok();
   }
   return state;
+}
+
+absl::Status Session::DescribeEnding(SessionState& state) const {
+  const Matcher& matcher = steps_[state.position].matcher;
+  ASSIGN_OR_RETURN(std::vector<TokenId> ending, matcher.Ending());
+  if (std::ssize(ending) > max_token_count_ - state.position) {
+    return ResourceExhausted("the ending has {} tokens, too many for the session", ending.size());
+  }
+  ASSIGN_OR_RETURN(state.is_ending_final, matcher.IsFinalAfter(ending));
+  state.ending = std::move(ending);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<int64_t>> Session::SentenceSizesWithinToken(int at) const {
   std::vector<int64_t> sizes;
   if (at == 0) return sizes;
   Step walk = steps_[at - 1];
-  std::string_view bytes = index_->vocabulary().bytes(steps_[at].token);
+  std::string_view bytes = walk.matcher.TextOf(steps_[at].token);
   for (; ++walk.text_size_bytes < steps_[at].text_size_bytes; bytes.remove_prefix(1)) {
     // The whole token was allowed, so each of its bytes is.
     RETURN_IF_ERROR(walk.matcher.AdvanceBytes(bytes.substr(0, 1)).status());

@@ -32,13 +32,14 @@ struct SessionState {
   std::string forced_bytes;
   std::vector<TokenId> ending;
   bool is_ending_unknown = false;  // It is past a limit.
+  bool is_ending_final = false;    // Nothing but an end token is allowed after it.
 };
 
 class Session {
  public:
   static absl::StatusOr<Session> Open(std::shared_ptr<const CompiledGrammar> grammar,
                                       std::shared_ptr<const VocabularyIndex> index,
-                                      int max_token_count);
+                                      int max_token_count, LeadingSpace leading_space);
 
   absl::StatusOr<SessionState> Describe(StateParts parts) const {
     return DescribeAt(position(), parts);
@@ -62,7 +63,7 @@ class Session {
     int64_t text_size_bytes = 0;
   };
 
-  Session(std::shared_ptr<const VocabularyIndex> index, Matcher matcher, int max_token_count);
+  Session(Matcher matcher, int max_token_count);
 
   int position() const { return static_cast<int>(steps_.size()) - 1; }
   absl::Status CheckPosition(int expected_position) const;
@@ -70,9 +71,10 @@ class Session {
   absl::StatusOr<bool> Take(TokenId token);
   void Truncate(int target_position);
   absl::StatusOr<SessionState> DescribeAt(int at, StateParts parts) const;
+  // Changes the state only if it succeeds.
+  absl::Status DescribeEnding(SessionState& state) const;
   absl::StatusOr<std::vector<int64_t>> SentenceSizesWithinToken(int at) const;
 
-  std::shared_ptr<const VocabularyIndex> index_;
   int max_token_count_;
   std::vector<Step> steps_;  // [position]
 };

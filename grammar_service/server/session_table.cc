@@ -181,12 +181,14 @@ void SessionTable::BeginOpen(Operation operation, Slot& slot) {
   // It holds the table weakly, so that a slow compile keeps no ended stream's sessions alive.
   const auto end_open = [weak = weak_from_this(), &slot, index, hash = open.grammar_hash,
                          id = operation.id, session_id = operation.session_id,
+                         leading_space = open.leading_space,
                          want = operation.want](const Store::GrammarResult& grammar) {
     const auto self = weak.lock();
     if (self == nullptr) return;
     const auto start = [&]() -> absl::StatusOr<Result::Opened> {
       const int max_token_count = self->host_.options.max_session_token_count;
-      ASSIGN_OR_RETURN(Session session, Session::Open(*grammar, index, max_token_count));
+      ASSIGN_OR_RETURN(Session session,
+                       Session::Open(*grammar, index, max_token_count, leading_space));
       ASSIGN_OR_RETURN(SessionState state, session.Describe(want));
       slot.session = std::move(session);
       return Result::Opened{.grammar_hash = hash, .grammar = *grammar, .state = std::move(state)};

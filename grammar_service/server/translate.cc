@@ -19,6 +19,7 @@ void Fill(const std::vector<Item>& items, Repeated* field) {
 absl::StatusOr<Operation::Kind> OpenOf(const v1::Open& message) {
   Operation::Open open = {.vocabulary_hash = message.vocabulary_hash(),
                           .grammar_hash = message.grammar_hash()};
+  if (message.strips_leading_space()) open.leading_space = LeadingSpace::kStripped;
   if (message.has_grammar()) {
     ASSIGN_OR_RETURN(open.source, FromProto(message.grammar()));
     open.grammar_hash = GrammarHash(message.grammar());
@@ -87,6 +88,7 @@ struct OutcomeWriter {
     written.set_forced_bytes(state.forced_bytes);
     Fill(state.ending, written.mutable_ending_token_ids());
     written.set_is_ending_unknown(state.is_ending_unknown);
+    written.set_is_ending_final(state.is_ending_final);
   }
 
   v1::Result& message;

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "grammar_service/frontend/compile.h"
 #include "grammar_service/mask/matcher.h"
@@ -25,6 +26,24 @@ inline std::string Times(int count, std::string_view text) {
   std::string repeated;
   for (int i = 0; i < count; ++i) repeated += text;
   return repeated;
+}
+
+// Tokens in angle brackets are special, and those in two of them end the output.
+inline std::shared_ptr<const Vocabulary> VocabularyOf(const std::vector<std::string>& texts) {
+  std::vector<Vocabulary::Token> tokens;
+  for (const std::string& text : texts) {
+    const bool is_control = text.size() > 2 && text.starts_with('<');
+    tokens.push_back({text, text.starts_with("<<") ? TokenKind::kEnd
+                            : is_control           ? TokenKind::kSpecial
+                                                   : TokenKind::kText});
+  }
+  return *Vocabulary::Create(tokens);
+}
+
+inline std::vector<TokenId> Allowed(const Matcher& matcher) {
+  std::vector<TokenId> tokens;
+  matcher.Mask().value()->ForEachAllowed([&](TokenId token) { tokens.push_back(token); });
+  return tokens;
 }
 
 inline absl::StatusOr<Matcher> MatcherOf(

@@ -13,24 +13,6 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
-// Tokens in angle brackets are special, and those in two of them end the output.
-std::shared_ptr<const Vocabulary> VocabularyOf(const std::vector<std::string>& texts) {
-  std::vector<Vocabulary::Token> tokens;
-  for (const std::string& text : texts) {
-    const bool is_control = text.size() > 2 && text.starts_with('<');
-    tokens.push_back({text, text.starts_with("<<") ? TokenKind::kEnd
-                            : is_control           ? TokenKind::kSpecial
-                                                   : TokenKind::kText});
-  }
-  return *Vocabulary::Create(tokens);
-}
-
-std::vector<TokenId> Allowed(const Matcher& matcher) {
-  std::vector<TokenId> tokens;
-  matcher.Mask().value()->ForEachAllowed([&](TokenId token) { tokens.push_back(token); });
-  return tokens;
-}
-
 TEST(MatcherTest, ATokenMayStopInsideATerminal) {
   ASSERT_OK_AND_ASSIGN(const Matcher matcher,
                        MatcherOf(Lark("start: \"{\" /\"a*\"/ \"}\""),

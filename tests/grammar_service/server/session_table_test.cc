@@ -194,9 +194,10 @@ class Client {
 
   template <typename Outcome>
   Outcome Call(uint64_t session_id, Operation::Kind kind) {
-    table_->Submit({.session_id = session_id,
-                    .want = {.mask = true, .forced_bytes = true, .ending = true},
-                    .kind = std::move(kind)});
+    table_->Submit(
+        {.session_id = session_id,
+         .want = {.mask = true, .sentence_sizes = true, .forced_bytes = true, .ending = true},
+         .kind = std::move(kind)});
     std::vector<Result> results;
     std::unique_lock lock(inbox_->mutex);
     inbox_->changed.wait(lock, [&] { return !(results = table_->TakeResults()).empty(); });
@@ -252,6 +253,38 @@ TEST(SessionHostTest, AGrammarIsFoundWhileASessionHoldsItHoweverSmallTheCache) {
   const auto first = client.Call<Result::Opened>(1, Operation::Open{vocabulary, "a", Regex("a")});
   const auto second = client.Call<Result::Opened>(2, Operation::Open{vocabulary, "a"});
   EXPECT_EQ(first.state.mask, second.state.mask);
+}
+
+TEST(SessionHostTest, AStrippedSpaceIsNoPartOfTheTextInAnyOperation) {
+  using testing::ElementsAre;
+  Metrics metrics;
+  SessionHost host({}, metrics);
+  Client client(host);
+  const Operation::PutVocabulary tokens = {
+      {{" "}, {"a"}, {" aa"}, {" aaa"}, {"<end>", TokenKind::kEnd}}};
+  const std::string vocabulary = client.Call<Result::StoredVocabulary>(0, tokens).hash;
+  const Operation::Open open = {vocabulary, "a{1,3}", Regex("a{1,3}"), LeadingSpace::kStripped};
+  const SessionState first = client.Call<Result::Opened>(1, open).state;
+  EXPECT_EQ(first.mask->AllowedCount(), 4);
+  EXPECT_EQ(first.forced_bytes, "a");
+  EXPECT_FALSE(first.is_ending_final);
+
+  const auto draft = client.Call<Result::CheckedDraft>(1, Operation::CheckDraft{0, {2, 1, 1}});
+  ASSERT_EQ(draft.states.size(), 2);
+  EXPECT_THAT(draft.states[0].sentence_sizes_bytes, ElementsAre(1, 2));
+  EXPECT_FALSE(draft.states[0].is_ending_final);
+  EXPECT_THAT(draft.states[1].sentence_sizes_bytes, ElementsAre(3));
+  EXPECT_TRUE(draft.states[1].is_ending_final);
+
+  const auto spaced = client.Call<SessionState>(1, Operation::Advance{0, {0}});
+  EXPECT_TRUE(spaced.mask->AllowedCount() == 1 && spaced.mask->Allows(1));
+  EXPECT_EQ(client.Call<SessionState>(1, Operation::Fork{2}).mask, spaced.mask);
+  EXPECT_EQ(client.Call<SessionState>(2, Operation::RollBack{0}).mask, first.mask);
+  EXPECT_THAT(client.Call<SessionState>(2, Operation::Advance{0, {3}}).sentence_sizes_bytes,
+              ElementsAre(1, 2, 3));
+
+  const auto kept = client.Call<Result::Opened>(3, Operation::Open{vocabulary, "a{1,3}"});
+  EXPECT_EQ(*kept.state.mask, *spaced.mask);
 }
 
 TEST(LruCacheTest, DropsWhatWasUsedLongestAgo) {
