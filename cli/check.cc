@@ -12,7 +12,7 @@
 #include "common/base/utf8.h"
 #include "common/rpc/program.h"
 #include "grammar_service/frontend/compile.h"
-#include "grammar_service/mask/expectation.h"
+#include "grammar_service/grammar/quoting.h"
 #include "grammar_service/mask/matcher.h"
 
 namespace lockstep {

@@ -86,7 +86,7 @@ absl::Status Translate(const ConstraintSource& source, const Limits& limits, Bud
     case ConstraintKind::kLark:
       return TranslateLark(file,
                            source.start_rule.empty() ? std::string("start") : source.start_rule,
-                           source.options, limits, budget, translation);
+                           source.options, source.reading_version, limits, budget, translation);
     case ConstraintKind::kRegex:
       return TranslateRegex(source.text, limits, budget, translation);
     case ConstraintKind::kChoice:

@@ -141,8 +141,8 @@ class RuleTranslator {
 }  // namespace
 
 absl::Status TranslateLark(std::string_view text, std::string_view start_rule,
-                           const CompileOptions& options, const Limits& limits, Budget& budget,
-                           Translation& translation) {
+                           const CompileOptions& options, int reading_version, const Limits& limits,
+                           Budget& budget, Translation& translation) {
   ASSIGN_OR_RETURN(const LarkFile file, ParseLark(text, limits.max_nesting_depth, budget));
   const LarkDefinition* start = file.Find(start_rule);
   if (start == nullptr || IsLarkTerminalName(start_rule) || !start->parameters.empty()) {
@@ -153,6 +153,7 @@ absl::Status TranslateLark(std::string_view text, std::string_view start_rule,
   RETURN_IF_ERROR(terminals.ComposeNamed());
   RETURN_IF_ERROR(RuleTranslator(file, terminals, translation.grammar, budget).Run(*start));
   RETURN_IF_ERROR(terminals.Finish());
+  if (reading_version > 1) translation.grammar.longest_match_bytes = terminals.ContestedBytes();
   return translation.grammar.indentation ? CheckIndentation(file, budget, translation)
                                          : absl::OkStatus();
 }

@@ -14,7 +14,7 @@ namespace lockstep::grammar {
 
 // `text` must be UTF-8. The options are for embedded schemas.
 absl::Status TranslateLark(std::string_view text, std::string_view start_rule,
-                           const CompileOptions& options, const Limits& limits, Budget& budget,
-                           Translation& translation);
+                           const CompileOptions& options, int reading_version, const Limits& limits,
+                           Budget& budget, Translation& translation);
 
 }  // namespace lockstep::grammar

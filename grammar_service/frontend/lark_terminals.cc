@@ -5,6 +5,7 @@
 #include <tuple>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "grammar_service/schema/json_schema.h"
 
 namespace lockstep::grammar {
@@ -41,6 +42,19 @@ std::string NameOfString(std::string text) {
   if (std::isdigit(first) != 0 || !std::ranges::all_of(text, is_word)) return "";
   for (char& byte : text) byte = static_cast<char>(std::toupper(static_cast<unsigned char>(byte)));
   return text;
+}
+
+// Whether its characters outside ASCII are at most those that are other cases of i, s and k.
+bool IsAsciiButForCase(const Regex& regex) {
+  const CharSet known =
+      CharSet(0, 0x7F) | CharSet(0x130, 0x131) | CharSet(0x17F, 0x17F) | CharSet(0x212A, 0x212A);
+  return (regex.characters & ~known).empty() && std::ranges::all_of(regex.parts, IsAsciiButForCase);
+}
+
+bool IsMeantAsAscii(const LarkPattern& pattern, const Regex& regex) {
+  const std::string text = pattern.ToRegex();
+  return text.find("(?i") != std::string::npos && std::ranges::all_of(text, absl::ascii_isascii) &&
+         IsAsciiButForCase(regex);
 }
 
 void Append(const LarkPattern& part, LarkPattern& whole) {
@@ -210,7 +224,10 @@ absl::Status LarkTerminals::Lower(Entry& entry) {
   ASSIGN_OR_RETURN(const TermId term,
                    lowering_.Lower(regex, LocatorOf(entry.pattern, entry.offset_bytes)));
   entry.max_width = width.max;
-  entry.symbol = translation_.grammar.AddTerminal({.name = entry.shown, .term = term});
+  entry.symbol =
+      translation_.grammar.AddTerminal({.name = entry.shown,
+                                        .term = term,
+                                        .is_meant_as_ascii = IsMeantAsAscii(entry.pattern, regex)});
   return absl::OkStatus();
 }
 
@@ -288,12 +305,39 @@ absl::Status LarkTerminals::Finish() {
     order.emplace(std::tuple(-entry.priority, -entry.max_width, -entry.pattern.Length()), &entry);
   }
   std::vector<const Entry*> by_rank;
+  int tier = 0;
   for (const auto& [key, entry] : order) {
+    if (!by_rank.empty() && by_rank.back()->priority != entry->priority) ++tier;
+    terminals[entry->symbol].tier = tier;
     terminals[entry->symbol].rank = by_rank.size();
     by_rank.push_back(entry);
   }
+  FindLines(by_rank);
   FindKeywords(by_rank);
   return budget_.status();
+}
+
+ByteSet LarkTerminals::ContestedBytes() const {
+  ByteSet bytes;
+  std::set<std::string_view> strings;
+  for (const auto& [name, entry] : by_name_) {
+    if (entry.symbol == kEndOfText) continue;
+    const LarkPattern& pattern = entry.pattern;
+    if (pattern.is_string && pattern.flags.empty() && strings.insert(pattern.value).second)
+      continue;
+    bytes |= translation_.terms[translation_.grammar.terminals[entry.symbol].term].first;
+  }
+  return bytes;
+}
+
+void LarkTerminals::FindLines(std::vector<const Entry*> entries) {
+  std::ranges::sort(entries, {}, &Entry::offset_bytes);
+  int line = 1;
+  size_t at = 0;
+  for (const Entry* entry : entries) {
+    for (; at < entry->offset_bytes; ++at) line += file_.text[at] == '\n' ? 1 : 0;
+    translation_.grammar.terminals[entry->symbol].line = line;
+  }
 }
 
 void LarkTerminals::FindKeywords(const std::vector<const Entry*>& by_rank) {

@@ -32,6 +32,9 @@ class LarkTerminals {
   // Marks the ignored terminals, gives all their rank and their keywords, and sets the
   // grammar's Indentation if it declares _INDENT and _DEDENT and uses one.
   absl::Status Finish();
+  // The bytes with which a hidden match could start. Different plain strings are tried longest
+  // first, so they cannot hide each other.
+  ByteSet ContestedBytes() const;
 
  private:
   struct Entry {
@@ -55,6 +58,7 @@ class LarkTerminals {
   absl::StatusOr<Symbol> AddSchema(const LarkExpression& use);
   bool IsDeclared(std::string_view name) const;
   absl::Status FindIndentation();
+  void FindLines(std::vector<const Entry*> entries);
   void FindKeywords(const std::vector<const Entry*>& by_rank);
 
   const LarkFile& file_;

@@ -40,6 +40,10 @@ struct Terminal {
 
   // For Cut::kFirstMatch alone.
   int rank = 0;  // Lower ranks are tried first.
+  int tier = 0;  // Equal for equal priorities. A match hides all those of a greater tier.
+  // Only ignoring case lets it match more than ASCII, as `ſ` for `s`. Nobody means such a text.
+  bool is_meant_as_ascii = false;
+  int line = 0;  // Where the grammar defines it.
   // A string that this pattern matches whole. Where both are candidates, a match of the pattern
   // with the string's text counts as the string.
   struct Keyword {
@@ -83,6 +87,9 @@ struct Grammar {
 
   Cut cut = Cut::kAny;
   std::optional<Indentation> indentation;  // For Cut::kFirstMatch alone.
+  // For Cut::kFirstMatch alone. If it is set, the longest matches count as well as the first. They
+  // can differ from it only in lexemes that start with one of these bytes.
+  std::optional<ByteSet> longest_match_bytes;
   std::vector<Terminal> terminals = {{.kind = Terminal::Kind::kEndOfText, .name = "the end"}};
   std::vector<std::string> nonterminals;
   std::vector<Rule> rules;

@@ -1,6 +1,7 @@
 #include "grammar_service/lexer/lexer.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 namespace lockstep::grammar {
@@ -8,6 +9,8 @@ namespace {
 
 constexpr int32_t kTabWidth = 8;
 constexpr int32_t kMaxColumn = 1 << 29;
+
+bool HasTier(const Lexer::Candidate& candidate) { return candidate.tier != Lexer::kNoTier; }
 
 }  // namespace
 
@@ -26,8 +29,8 @@ LexerState Lexer::Intern(State state) {
   Fingerprinter fingerprinter;
   fingerprinter.Add(state.mode, state.guard, state.candidates.size(), state.ends.size(),
                     state.column);
-  for (const auto& [label, term, condition] : state.candidates) {
-    fingerprinter.Add(label, term, condition);
+  for (const auto& [label, term, condition, tier] : state.candidates) {
+    fingerprinter.Add(label, term, condition, tier);
   }
   for (const auto& [label, guard] : state.ends) fingerprinter.Add(label, guard);
   for (const auto& [from, to, term] : state.renames) fingerprinter.Add(from, to, term);
@@ -51,7 +54,7 @@ LexerState Lexer::Start(Mode mode, std::span<const Candidate> candidates,
   if (mode == Mode::kAnyMatch) {
     AddAnyMatches(candidates, state);
   } else {
-    AddFirstMatches(candidates, kNoByte, state);
+    AddPreferredMatches(candidates, kNoByte, state);
   }
   state.ends.clear();
   return Intern(std::move(state));
@@ -126,6 +129,14 @@ void Lexer::AddAnyMatches(std::span<const Candidate> candidates, State& state) {
   }
 }
 
+void Lexer::AddPreferredMatches(std::span<const Candidate> candidates, int previous_byte,
+                                State& state) {
+  const auto by_length = std::ranges::find_if(candidates, HasTier);
+  AddFirstMatches({candidates.begin(), by_length}, previous_byte, state);
+  if (by_length != candidates.end())
+    AddHiddenMatches({by_length, candidates.end()}, previous_byte, state);
+}
+
 void Lexer::AddFirstMatches(std::span<const Candidate> candidates, int previous_byte,
                             State& state) {
   Deriver::Visited visited;
@@ -146,19 +157,86 @@ void Lexer::AddFirstMatches(std::span<const Candidate> candidates, int previous_
   }
 }
 
+TermId Lexer::Unmatched(std::span<const Candidate> candidates) {
+  TermIds matched;
+  for (const Candidate& candidate : candidates) {
+    matched.push_back(terms_.And({candidate.condition, terms_.StartingWith(candidate.term)}));
+  }
+  return terms_.Not(terms_.Union(matched));
+}
+
 // The candidates that `state` holds so far are those that are preferred to this end.
 void Lexer::AddFirstMatchEnd(Label label, TermId condition, State& state) {
-  TermIds preferred;
-  for (const Candidate& other : state.candidates) {
-    preferred.push_back(terms_.And({other.condition, terms_.StartingWith(other.term)}));
-  }
-  const TermId guard = terms_.And({state.guard, condition, terms_.Not(terms_.Union(preferred))});
+  const TermId guard = terms_.And({state.guard, condition, Unmatched(state.candidates)});
   if (deriver_.IsEmpty(guard)) return;
   const auto rename = std::ranges::find_if(state.renames, [&](const Rename& candidate) {
     return candidate.from == label && terms_[candidate.term].nullable;
   });
   state.ends.push_back({rename == state.renames.end() ? label : rename->to,
                         state.mode == Mode::kLoose ? kAnyText : guard});
+}
+
+void Lexer::AddHiddenMatches(std::span<const Candidate> candidates, int previous_byte,
+                             State& state) {
+  const auto first_ends = state.ends;
+  state.ends.clear();
+  const size_t first_count = state.candidates.size();
+  TermId unmatched = kAnyText;  // The texts for which no end of a lower tier is a match.
+  Deriver::Visited visited;
+  absl::InlinedVector<LexemeEnd, 2> matches;  // Those of one tier, with their conditions.
+  for (size_t i = 0; i < candidates.size() && unmatched != kNoText; ++i) {
+    const auto& [label, term, condition, tier] = candidates[i];
+    if (i > 0 && candidates[i - 1].label != label) visited.clear();
+    Deriver::Branches branches;
+    deriver_.Unfold({term, terms_.And({condition, unmatched})}, previous_byte, visited, branches,
+                    Deriver::Laziness::kByCondition);
+    for (const Deriver::Branch& branch : branches) {
+      if (branch.term == kEmptyText) {
+        matches.push_back({label, branch.condition});
+      } else {
+        state.candidates.push_back({label, branch.term, branch.condition, tier});
+      }
+    }
+    if (matches.empty() || (i + 1 < candidates.size() && candidates[i + 1].tier == tier)) continue;
+    const TermId no_longer = Unmatched(std::span(state.candidates).subspan(first_count));
+    for (const LexemeEnd& match : matches) {
+      AddHiddenEnd({match.label, terms_.And({state.guard, match.guard, no_longer})}, first_ends,
+                   state);
+      unmatched = terms_.And({unmatched, terms_.Not(match.guard)});
+    }
+    matches.clear();
+  }
+  if (state.candidates.size() == first_count) state.candidates.clear();
+}
+
+bool Lexer::MayHideMatch(std::span<const Candidate> rests, std::span<const Rename> renames) const {
+  if (!HasTier(rests.back())) return false;
+  if (rests.size() != 2 || HasTier(rests[0])) return true;
+  const auto key = [](const Candidate& one) {
+    return std::tie(one.label, one.term, one.condition);
+  };
+  const auto is_keyword = [](const Rename& rename) { return rename.to != kNoLabel; };
+  return key(rests[0]) != key(rests[1]) || std::ranges::any_of(renames, is_keyword) ||
+         !deriver_.IsFirstMatchLongest(rests[0].term);
+}
+
+// A match with a keyword's text counts as the keyword here too.
+void Lexer::AddHiddenEnd(LexemeEnd end, std::span<const LexemeEnd> first_ends, State& state) {
+  absl::InlinedVector<Label, 1> labels;
+  for (const Rename& rename : state.renames) {
+    if (rename.from == end.label && terms_[rename.term].nullable) labels.push_back(rename.to);
+  }
+  if (std::ranges::count(labels, kNoLabel) > 0) return;
+  if (labels.empty()) labels.push_back(end.label);
+  for (const Label label : labels) {
+    const LexemeEnd own = {label, state.mode == Mode::kLoose ? kAnyText : end.guard};
+    if (std::ranges::count(first_ends, own) + std::ranges::count(state.ends, own) > 0) continue;
+    TermIds hidden = {end.guard};
+    for (const LexemeEnd& first : first_ends) {
+      if (first.label == label) hidden.push_back(terms_.Not(first.guard));
+    }
+    if (!deriver_.IsEmpty(terms_.And(hidden))) state.ends.push_back(own);
+  }
 }
 
 LexerState Lexer::Compute(LexerState state, uint8_t byte) {
@@ -172,18 +250,20 @@ LexerState Lexer::Compute(LexerState state, uint8_t byte) {
     if (rename.term != kNoText) to.renames.push_back(rename);
   }
   absl::InlinedVector<Candidate, 8> rests;
-  for (const auto& [label, term, condition] : from.candidates) {
+  for (const auto& [label, term, condition, tier] : from.candidates) {
     if (!terms_[term].first.Has(byte)) continue;
     if (from.mode == Mode::kAnyMatch) {
       rests.push_back({label, deriver_.Derive(term, byte), condition});
     } else {
-      rests.push_back({label, deriver_.TakeByte(term, byte), deriver_.Derive(condition, byte)});
+      rests.push_back(
+          {label, deriver_.TakeByte(term, byte), deriver_.Derive(condition, byte), tier});
     }
   }
   if (from.mode == Mode::kAnyMatch) {
     AddAnyMatches(rests, to);
   } else {
-    AddFirstMatches(rests, byte, to);
+    if (HasTier(from.candidates.back()) && !MayHideMatch(rests, to.renames)) return kDeadState;
+    AddPreferredMatches(rests, byte, to);
     if (newline_) CountColumn(from.column, byte, to);
   }
   return Intern(std::move(to));
@@ -248,8 +328,8 @@ Fingerprint Lexer::Structure(LexerState state) const {
   };
   Fingerprinter fingerprinter;
   fingerprinter.Add(whole.mode, terms_[whole.guard].fingerprint, whole.candidates.size());
-  for (const auto& [label, term, condition] : whole.candidates) {
-    fingerprinter.Add(number(label), terms_[term].fingerprint, terms_[condition].fingerprint);
+  for (const auto& [label, term, condition, tier] : whole.candidates) {
+    fingerprinter.Add(number(label), terms_[term].fingerprint, terms_[condition].fingerprint, tier);
     if (label == newline_) fingerprinter.Add(whole.column);
   }
   for (const auto& [from, to, term] : whole.renames) {

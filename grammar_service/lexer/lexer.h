@@ -4,11 +4,16 @@
 // stepping it is the way in which the lexeme goes on; the caller keeps both alive. The lexer never
 // rewinds. Where the first match counts, an end carries a guard instead: the texts that may follow
 // without a preferred match turning up. The next lexeme starts under that guard, and dies with it.
+//
+// A lexeme can also look for hidden matches: the longest matches that are not the first, such as
+// `<=` under /<|<=/. It then holds each candidate twice, once for either rule, and keeps only the
+// ends that the first match does not give. Outcomes can so tell when nothing is hidden any more.
 
 #pragma once
 
 #include <cstdint>
 #include <deque>
+#include <limits>
 #include <optional>
 #include <span>
 #include <vector>
@@ -25,6 +30,8 @@ using Label = int32_t;
 
 // A newline that ends in column c > 0 is labelled kColumnLabel + c: see Lexer::CountColumns.
 inline constexpr Label kColumnLabel = 1 << 30;
+
+inline constexpr Label kNoLabel = std::numeric_limits<Label>::min();
 
 using LexerState = int32_t;
 inline constexpr LexerState kDeadState = 0;
@@ -49,14 +56,19 @@ class Lexer {
     kLoose,       // What would be the first match if the text stopped there. It leaves no guard.
   };
 
+  static constexpr int32_t kNoTier = -1;
+
   struct Candidate {
     Label label;
     TermId term;  // Settled.
     // Under kAnyMatch the guard of its ends; otherwise what its lookaheads still ask of the text.
     TermId condition = kAnyText;
+    // Set if it competes by length, and not by order. A match in a lower tier wins at any length.
+    int32_t tier = kNoTier;
   };
 
   // A lexeme labelled `from` is labelled `to` if all of it matches `term`. The first one wins.
+  // Where hidden matches are looked for, `to` may be kNoLabel, which leaves the match hidden.
   struct Rename {
     Label from;
     Label to;
@@ -77,7 +89,8 @@ class Lexer {
   // Negative unless the state is in a newline, after a line feed and blanks.
   int32_t column(LexerState state) const { return states_[state].column; }
 
-  // The state before the first byte. The candidates come in order of preference.
+  // The state before the first byte. The candidates come in order of preference. To look for
+  // hidden matches, list them a second time after that, by rising tier. Not under kAnyMatch.
   LexerState Start(Mode mode, std::span<const Candidate> candidates,
                    std::span<const Rename> renames = {});
   // A start state that dies with `guard`. Under kAnyMatch the guard must be all text or none.
@@ -140,8 +153,16 @@ class Lexer {
   LexerState WithoutColumn(LexerState state);
   void CountColumn(int32_t old_column, uint8_t byte, State& state) const;
   void AddAnyMatches(std::span<const Candidate> candidates, State& state);
+  void AddPreferredMatches(std::span<const Candidate> candidates, int previous_byte, State& state);
   void AddFirstMatches(std::span<const Candidate> candidates, int previous_byte, State& state);
   void AddFirstMatchEnd(Label label, TermId condition, State& state);
+  // The state holds the ends of the first match, and is left with the hidden ones in their place.
+  void AddHiddenMatches(std::span<const Candidate> candidates, int previous_byte, State& state);
+  // False only if no match can be hidden from here on. `rests` have just taken a byte.
+  bool MayHideMatch(std::span<const Candidate> rests, std::span<const Rename> renames) const;
+  void AddHiddenEnd(LexemeEnd end, std::span<const LexemeEnd> first_ends, State& state);
+  // The texts with which none of the candidates comes to a match.
+  TermId Unmatched(std::span<const Candidate> candidates);
 
   TermPool& terms_;
   Deriver& deriver_;

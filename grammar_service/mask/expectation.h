@@ -3,15 +3,11 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "grammar_service/parser/recognizer.h"
 
 namespace lockstep::grammar {
-
-// In backticks, with escapes for control characters and for bytes that are not UTF-8.
-std::string QuoteBytes(std::string_view bytes);
 
 // Whether any byte can stand next.
 bool HasNextByte(Recognizer& recognizer, const Openings& openings);

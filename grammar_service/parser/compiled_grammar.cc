@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "grammar_service/parser/findings.h"
+#include "grammar_service/parser/hidden_matches.h"
 
 namespace lockstep::grammar {
 namespace {
@@ -53,6 +54,11 @@ absl::StatusOr<std::shared_ptr<const CompiledGrammar>> CompiledGrammar::Create(
   report.rule_count = grammar.rules.size();
   report.parser_state_count = table.state_count();
   ReportConflicts(grammar, table, budget, report);
+  if (grammar.longest_match_bytes) {
+    HiddenMatches hidden = FindHiddenMatches(grammar, table, automaton);
+    grammar.longest_match_bytes = hidden.first_bytes;
+    report.lexer_differences = std::move(hidden.descriptions);
+  }
   if (grammar.cut == Cut::kFirstMatch) ReportRelaxedCuts(grammar, table, automaton, report);
   RETURN_IF_ERROR(budget.status());
 

@@ -27,7 +27,7 @@ const std::vector<Routes::Route>& Routes::From(Scanners::Start start) {
 std::vector<Routes::Route> Routes::OfAnyMatches(LexerState state) {
   TermPool& terms = automaton_.terms;
   std::vector<Route> routes;
-  for (const auto& [label, term, guard] : automaton_.lexer.candidates(state)) {
+  for (const auto& [label, term, guard, tier] : automaton_.lexer.candidates(state)) {
     TermId best = term;
     std::string text;
     int64_t least_length = kUnbounded;

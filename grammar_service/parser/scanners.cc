@@ -33,6 +33,46 @@ ScannerId Scanners::Add(Scanner scanner) {
   return scanners_.size() - 1;
 }
 
+ScannerId Scanners::Add(Scanner scanner, Lexer::Mode mode, std::span<const Rivals> groups,
+                        const ByteSet& bytes) {
+  for (const Rivals& rivals : groups)
+    scanner.starts.push_back(automaton_.lexer.Start(mode, rivals.candidates, rivals.renames));
+  const ScannerId without_hidden = Add(scanner);
+  if (!grammar_.longest_match_bytes) return without_hidden;
+  for (const Rivals& rivals : groups) {
+    const LexerState start = StartHidden(mode, rivals, bytes);
+    if (automaton_.outcomes.Of(start) != Outcomes::kNone) scanner.starts.push_back(start);
+  }
+  if (scanner.starts.size() == groups.size()) return without_hidden;
+  scanner.without_hidden = without_hidden;
+  return Add(std::move(scanner));
+}
+
+LexerState Scanners::StartHidden(Lexer::Mode mode, const Rivals& rivals, const ByteSet& bytes) {
+  TermPool& terms = automaton_.terms;
+  const TermId condition = terms.StartingWith(terms.Bytes(bytes));
+  std::vector<Lexer::Candidate> candidates;
+  std::vector<Lexer::Candidate> by_length;
+  std::vector<Lexer::Rename> renames = rivals.renames;
+  for (size_t i = 0; i < rivals.candidates.size(); ++i) {
+    const Lexer::Candidate& rival = rivals.candidates[i];
+    if ((terms[rival.term].first & bytes).empty()) continue;
+    candidates.push_back(rival);
+    by_length.push_back({rival.label, rival.term, condition, rivals.tiers[i]});
+    if (rival.label != kIgnoredLabel && grammar_.terminals[rival.label].is_meant_as_ascii) {
+      const TermId ascii = terms.Repeat(terms.Bytes(ByteSet::Range(0, 0x7F)), 0, kUnbounded);
+      renames.push_back({rival.label, kNoLabel, terms.Not(ascii)});
+    }
+  }
+  std::ranges::stable_sort(by_length, {}, &Lexer::Candidate::tier);
+  candidates.insert(candidates.end(), by_length.begin(), by_length.end());
+  return automaton_.lexer.Start(mode, candidates, renames);
+}
+
+LexerState Scanners::HiddenStartOf(ScannerId scanner) const {
+  return scanners_[scanner].without_hidden ? scanners_[scanner].starts.back() : kDeadState;
+}
+
 // A dedent stays, since it stands for the end of the text.
 std::vector<Symbol> Scanners::TerminalsOf(ParserState state, Newlines newlines) const {
   std::vector<Symbol> row = table_[state].row;
@@ -48,17 +88,26 @@ ScannerId Scanners::Of(ParserState state, Newlines newlines) {
   if (known != kNoScanner) return known;
   const std::vector<Symbol> row = TerminalsOf(state, newlines);
   ScannerId& scanner = by_row_[{row, newlines}];
-  if (scanner == kNoScanner) scanner = Add({row, {StartOf(row, newlines)}, newlines});
+  if (scanner == kNoScanner) {
+    const auto mode = grammar_.cut == Cut::kAny ? Lexer::Mode::kAnyMatch : Lexer::Mode::kFirstMatch;
+    const Rivals rivals = RivalsOf(row, newlines);
+    scanner = Add({.terminals = row, .newlines = newlines}, mode, {&rivals, 1},
+                  grammar_.longest_match_bytes.value_or(ByteSet()));
+  }
   return known = scanner;
 }
 
-Lexer::Candidate Scanners::CandidateFor(Symbol terminal, bool is_ignored) const {
+void Scanners::AddRival(Symbol terminal, bool is_ignored, Rivals& rivals) const {
   const Terminal& definition = grammar_.terminals[terminal];
-  return {is_ignored ? kIgnoredLabel : terminal, automaton_.Own(definition.term),
-          definition.is_last ? kEmptyText : kAnyText};
+  rivals.candidates.push_back({is_ignored ? kIgnoredLabel : terminal,
+                               automaton_.Own(definition.term),
+                               definition.is_last ? kEmptyText : kAnyText});
+  // The newline goes before its equals, or ignored whitespace could skip the end of a block.
+  const bool is_newline = grammar_.indentation && grammar_.indentation->newline == terminal;
+  rivals.tiers.push_back(2 * definition.tier + (is_newline ? 0 : 1));
 }
 
-LexerState Scanners::StartOf(const std::vector<Symbol>& row, Newlines newlines) {
+Scanners::Rivals Scanners::RivalsOf(const std::vector<Symbol>& row, Newlines newlines) {
   std::vector<Symbol> present;
   std::ranges::set_union(row, ignored_, std::back_inserter(present));
   std::erase_if(present, [&](Symbol terminal) { return !IsText(terminal); });
@@ -66,7 +115,7 @@ LexerState Scanners::StartOf(const std::vector<Symbol>& row, Newlines newlines) 
   if (newline != kEndOfText && !std::ranges::binary_search(present, newline))
     present.insert(std::ranges::lower_bound(present, newline), newline);
 
-  std::vector<Lexer::Rename> renames;
+  Rivals rivals;
   absl::flat_hash_set<Symbol> embedded;
   for (const Symbol pattern : present) {
     const Terminal& definition = grammar_.terminals[pattern];
@@ -75,34 +124,31 @@ LexerState Scanners::StartOf(const std::vector<Symbol>& row, Newlines newlines) 
       if (!std::ranges::binary_search(present, keyword)) continue;
       if (is_embedded) embedded.insert(keyword);
       if (definition.is_ignored) continue;
-      renames.push_back({pattern, keyword, automaton_.Own(grammar_.terminals[keyword].term)});
+      rivals.renames.push_back(
+          {pattern, keyword, automaton_.Own(grammar_.terminals[keyword].term)});
     }
   }
   std::ranges::sort(present, {},
                     [&](Symbol one) { return std::pair(grammar_.terminals[one].rank, one); });
-  std::vector<Lexer::Candidate> candidates;
   for (const Symbol terminal : present) {
     if (embedded.contains(terminal)) continue;
     const bool is_ignored = grammar_.terminals[terminal].is_ignored ||
                             (terminal == newline && newlines == Newlines::kIgnored);
-    candidates.push_back(CandidateFor(terminal, is_ignored));
+    AddRival(terminal, is_ignored, rivals);
   }
-  const auto mode = grammar_.cut == Cut::kAny ? Lexer::Mode::kAnyMatch : Lexer::Mode::kFirstMatch;
-  return automaton_.lexer.Start(mode, candidates, renames);
+  return rivals;
 }
 
 ScannerId Scanners::AloneFor(Symbol terminal, Newlines newlines, Lexer::Mode mode) {
   ScannerId& id = alone_[{terminal, newlines, mode}];
   if (id != kNoScanner) return id;
-  Scanner scanner = {.terminals = {terminal}, .newlines = newlines};
-  const auto add = [&](const Lexer::Candidate& candidate) {
-    scanner.starts.push_back(automaton_.lexer.Start(mode, {&candidate, 1}));
-  };
-  add(CandidateFor(terminal, /*is_ignored=*/false));
-  for (const Symbol ignored : ignored_) add(CandidateFor(ignored, /*is_ignored=*/true));
+  std::vector<Rivals> groups;
+  AddRival(terminal, /*is_ignored=*/false, groups.emplace_back());
+  for (const Symbol ignored : ignored_)
+    AddRival(ignored, /*is_ignored=*/true, groups.emplace_back());
   if (newlines == Newlines::kIgnored)
-    add(CandidateFor(grammar_.indentation->newline, /*is_ignored=*/true));
-  return id = Add(std::move(scanner));
+    AddRival(grammar_.indentation->newline, /*is_ignored=*/true, groups.emplace_back());
+  return id = Add({.terminals = {terminal}, .newlines = newlines}, mode, groups, ByteSet::All());
 }
 
 const Scanners::Boundary& Scanners::AfterIgnored(ScannerId scanner, TermId guard) {
@@ -125,7 +171,7 @@ const Scanners::Boundary& Scanners::AfterTerminal(ScannerId scanner, TermId guar
   const auto known = after_terminal_.find({scanner, guard});
   if (known != after_terminal_.end()) return known->second;
   Boundary boundary = AfterIgnored(scanner, guard);
-  std::ranges::set_difference(scanners_[scanner].terminals, Writable(scanner, guard),
+  std::ranges::set_difference(scanners_[scanner].terminals, WritableByFirstMatch(scanner, guard),
                               std::back_inserter(boundary.relaxed));
   for (const Symbol terminal : boundary.relaxed) {
     if (!IsText(terminal)) {
@@ -135,7 +181,7 @@ const Scanners::Boundary& Scanners::AfterTerminal(ScannerId scanner, TermId guar
     // A lexeme that heeds the guard is much cheaper for masks.
     const Newlines newlines = scanners_[scanner].newlines;
     ScannerId alone = AloneFor(terminal, newlines, Lexer::Mode::kFirstMatch);
-    const bool heeds_guard = !Writable(alone, guard).empty();
+    const bool heeds_guard = !WritableByFirstMatch(alone, guard).empty();
     if (!heeds_guard) alone = AloneFor(terminal, newlines, Lexer::Mode::kLoose);
     for (const Start& start : AfterIgnored(alone, heeds_guard ? guard : kAnyText).starts)
       boundary.starts.push_back({alone, start.state, terminal});

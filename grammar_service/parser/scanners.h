@@ -5,12 +5,17 @@
 // the row that no text can be lexed as, even after ignored text, would make a dead end. There the
 // cut is relaxed: the terminal is also lexed on its own, free of its rivals, and if that is not
 // enough, of the guard. So any terminal that the parser can shift can be written.
+//
+// Where the longest matches count too, a second lexeme starts beside the first, and ends only with
+// the matches that the first hides. It has no say in which cuts are relaxed, so it only adds texts.
 
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <deque>
+#include <optional>
+#include <span>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -51,6 +56,10 @@ class Scanners {
   Scanners(const Grammar& grammar, const LalrTable& table, Automaton& automaton);
 
   ScannerId Of(ParserState state, Newlines newlines = Newlines::kCount);
+  // The lexeme that finds the scanner's hidden matches, or kDeadState if there are none.
+  LexerState HiddenStartOf(ScannerId scanner) const;
+  // The lexeme that finds its first match, for a scanner that Of has given.
+  LexerState FirstStartOf(ScannerId scanner) const { return scanners_[scanner].starts[0]; }
 
   // References last as long as this object.
   const Boundary& AfterTerminal(ScannerId scanner, TermId guard);
@@ -63,15 +72,29 @@ class Scanners {
     std::vector<Symbol> terminals;
     std::vector<LexerState> starts;
     Newlines newlines = Newlines::kCount;
+    std::optional<ScannerId> without_hidden;  // Set if some starts look for hidden matches.
+  };
+  // What competes for one lexeme.
+  struct Rivals {
+    std::vector<Lexer::Candidate> candidates;  // By rank.
+    std::vector<int32_t> tiers;                // [candidate]
+    std::vector<Lexer::Rename> renames;
   };
   template <typename Value>
   using ByScannerAndGuard = absl::node_hash_map<std::pair<ScannerId, TermId>, Value>;
 
   ScannerId Add(Scanner scanner);
-  LexerState StartOf(const std::vector<Symbol>& row, Newlines newlines);
+  // Adds a scanner with a start for each group, and for the hidden matches that start with `bytes`.
+  ScannerId Add(Scanner scanner, Lexer::Mode mode, std::span<const Rivals> groups,
+                const ByteSet& bytes);
+  LexerState StartHidden(Lexer::Mode mode, const Rivals& rivals, const ByteSet& bytes);
+  Rivals RivalsOf(const std::vector<Symbol>& row, Newlines newlines);
   ScannerId AloneFor(Symbol terminal, Newlines newlines, Lexer::Mode mode);
   std::vector<Symbol> TerminalsOf(ParserState state, Newlines newlines) const;
-  Lexer::Candidate CandidateFor(Symbol terminal, bool is_ignored) const;
+  void AddRival(Symbol terminal, bool is_ignored, Rivals& rivals) const;
+  const std::vector<Symbol>& WritableByFirstMatch(ScannerId scanner, TermId guard) {
+    return Writable(scanners_[scanner].without_hidden.value_or(scanner), guard);
+  }
   bool IsText(Symbol terminal) const {
     return grammar_.terminals[terminal].kind == Terminal::Kind::kText;
   }

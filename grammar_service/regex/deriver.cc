@@ -9,6 +9,8 @@ namespace {
 constexpr int kMaxDepth = 1000;
 // Past this, the pool's classes are the quicker answer.
 constexpr int kMaxAlikeVisitCount = 300;
+// Past this, a term is not worth a proof that only saves time.
+constexpr int kMaxShortcutVisitCount = 64;
 
 // Whether a term's derivative is taken in one piece, there being no order inside it to keep.
 bool IsAtom(const Term& term) {
@@ -27,7 +29,8 @@ std::pair<TermId, TermId> Deriver::SplitHead(TermId term) {
   return {term, rest};
 }
 
-void Deriver::Unfold(Branch start, int previous_byte, Visited& visited, Branches& branches) {
+void Deriver::Unfold(Branch start, int previous_byte, Visited& visited, Branches& branches,
+                     Laziness laziness) {
   for (Branches pending = {start}; !pending.empty() && budget_.Spend(3);) {
     const auto [term, condition] = pending.back();
     pending.pop_back();
@@ -48,7 +51,13 @@ void Deriver::Unfold(Branch start, int previous_byte, Visited& visited, Branches
                         head.max_count - (head.max_count == kUnbounded ? 0 : 1), head.greed);
       Branch second = {head.min_count == 0 ? rest : kNoText, condition};
       Branch first = {terms_.Concat(head.parts[0], terms_.Concat(later, rest)), condition};
-      if (head.greed == Greed::kLazy) std::swap(first, second);
+      if (head.greed == Greed::kLazy) {
+        if (laziness == Laziness::kByCondition && head.min_count == 0) {
+          const TermId stops = Settle(terms_.StartingWith(rest), previous_byte);
+          first.condition = terms_.And({condition, terms_.Not(stops)});
+        }
+        std::swap(first, second);
+      }
       pending.insert(pending.end(), {second, first});
     } else if (head.kind == TermKind::kAhead) {
       TermId following = Settle(head.parts[0], previous_byte);
@@ -63,6 +72,22 @@ void Deriver::Unfold(Branch start, int previous_byte, Visited& visited, Branches
       }
     }
   }
+}
+
+bool Deriver::IsFirstMatchLongest(TermId term) const {
+  absl::InlinedVector<TermId, 8> pending = {term};
+  for (int visit_count = 0; !pending.empty(); ++visit_count) {
+    if (visit_count == kMaxShortcutVisitCount) return false;
+    const Term& part = terms_[pending.back()];
+    pending.pop_back();
+    if (part.kind == TermKind::kConcat) {
+      pending.insert(pending.end(), part.parts.begin(), part.parts.end());
+      continue;
+    }
+    const bool repeats = part.kind == TermKind::kRepeat && part.greed == Greed::kGreedy;
+    if (!IsAtom(repeats ? terms_[part.parts[0]] : part)) return false;
+  }
+  return true;
 }
 
 TermId Deriver::TakeByte(TermId branch_term, uint8_t byte) {

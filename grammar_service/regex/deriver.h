@@ -28,6 +28,11 @@ class Deriver {
   };
   using Branches = absl::InlinedVector<Branch, 8>;
   using Visited = absl::flat_hash_set<std::pair<TermId, TermId>>;
+  // What keeps a lazy repeat from going on where the rest of the term matches.
+  enum class Laziness : bool {
+    kByOrder,      // The branch that goes on comes after the one that stops.
+    kByCondition,  // It has a condition too, so the order of the branches can be ignored.
+  };
 
   Deriver(TermPool& terms, Budget& budget) : terms_(terms), budget_(budget) {}
 
@@ -42,9 +47,13 @@ class Deriver {
 
   // Appends the branches of `start` in the order in which a backtracking matcher would try them,
   // less those that were `visited` before. The term need not be settled.
-  void Unfold(Branch start, int previous_byte, Visited& visited, Branches& branches);
+  void Unfold(Branch start, int previous_byte, Visited& visited, Branches& branches,
+              Laziness laziness = Laziness::kByOrder);
   // What is left of a branch's term after `byte`, not yet settled.
   TermId TakeByte(TermId branch_term, uint8_t byte);
+  // For a terminal's term: true only if its first match is always the longest. That holds for a run
+  // of characters and their greedy repeats, since the first could follow a match that overtook it.
+  bool IsFirstMatchLongest(TermId term) const;
   // The first part of a term that is no concatenation, and what follows it.
   std::pair<TermId, TermId> SplitHead(TermId term);
 

@@ -1,7 +1,7 @@
 """Lark grammars accept what Lark's LALR parser accepts.
 
-Where the report lists a conflict or a relaxed cut they may accept more, but only sentences of the
-rules under some cut.
+Where the report lists a conflict, a relaxed cut or a difference from Lark's lexer they may accept
+more, but only sentences of the rules under some cut. The first reading has no such differences.
 """
 
 import json
@@ -186,8 +186,11 @@ def test_features_are_read_as_lark_reads_them(engine, grammar, characters):
     expected = {text for text in texts if lalr_accepts(parser, text)}
     assert expected
     for saved in (grammar, "\ufeff" + grammar.replace("\n", "\r\n")):
-        assert engine.compile("lark", saved) == {"conflict_count": 0, "relaxed_count": 0}
+        report = engine.compile("lark", saved, reading_version=1)
+        assert report == {"conflict_count": 0, "relaxed_count": 0}
         assert engine.sentences(texts) == expected
+    differs = "lexer_differences" in engine.compile("lark", grammar)
+    assert engine.sentences(texts) >= expected if differs else engine.sentences(texts) == expected
 
 
 def test_common_terminals_match_and_rank_as_larks(engine):
@@ -205,8 +208,11 @@ def test_common_terminals_match_and_rank_as_larks(engine):
     for first, second in [*rivals, ("DECIMAL", "SIGNED_INT"), ("LETTER", "HEXDIGIT")]:
         grammar = f'start: {first} "<"? | {second} ">"?\n%import common ({first}, {second})'
         parser = lark.Lark(grammar, parser="lalr")
-        engine.compile("lark", grammar)
-        assert engine.sentences(texts) == {t for t in texts if lalr_accepts(parser, t)}, grammar
+        expected = {text for text in texts if lalr_accepts(parser, text)}
+        if "lexer_differences" in engine.compile("lark", grammar):
+            assert engine.sentences(texts) >= expected, grammar
+            engine.compile("lark", grammar, reading_version=1)
+        assert engine.sentences(texts) == expected, grammar
 
 
 @pytest.mark.parametrize(("low", "high"), [(0, 50), (50, 50), (3, 64), (77, 200), (127, 128)])

@@ -99,7 +99,7 @@ def use_words(engine, words):
     ids=lambda value: value[:13],
 )
 def test_a_program_and_its_misprints_are_judged_as_lark_judges_them(engine, name, program):
-    engine.compile("lark", grammar_of(name))
+    assert "lexer_differences" not in engine.compile("lark", grammar_of(name))
     parser = lalr_of(grammar_of(name))
     assert accepts(parser, program)
     rng = random.Random(1)

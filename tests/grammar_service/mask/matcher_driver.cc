@@ -90,15 +90,24 @@ class Driver {
 
   absl::StatusOr<json::value> SetGrammar(const json::object& request) {
     const json::value* any_key_order = Find(request, "any_key_order");
-    ASSIGN_OR_RETURN(const auto compiled,
-                     Compile({.kind = *ConstraintKindNamed(request.at("kind").as_string()),
-                              .text = std::string(request.at("grammar").as_string()),
-                              .options = {.any_key_order = any_key_order != nullptr &&
-                                                           any_key_order->as_bool()}}));
+    const json::value* version = Find(request, "reading_version");
+    ASSIGN_OR_RETURN(
+        const auto compiled,
+        Compile(
+            {.kind = *ConstraintKindNamed(request.at("kind").as_string()),
+             .text = std::string(request.at("grammar").as_string()),
+             .options = {.any_key_order = any_key_order != nullptr && any_key_order->as_bool()},
+             .reading_version = version == nullptr ? kReadingVersion : version->to_number<int>()}));
     ASSIGN_OR_RETURN(cached_, Matcher::Create(compiled, cached_index_));
     ASSIGN_OR_RETURN(uncached_, Matcher::Create(compiled, uncached_index_));
-    return json::object{{"conflict_count", compiled->report().conflict_count},
-                        {"relaxed_count", compiled->report().relaxed.size()}};
+    json::object report = {{"conflict_count", compiled->report().conflict_count},
+                           {"relaxed_count", compiled->report().relaxed.size()}};
+    for (const std::string& line : compiled->report().lexer_differences)
+      report.emplace("lexer_differences", json::array())
+          .first->value()
+          .as_array()
+          .emplace_back(line);
+    return report;
   }
 
   absl::StatusOr<json::value> Masks(const std::string& text) {
