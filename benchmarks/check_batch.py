@@ -51,10 +51,13 @@ class Checked:
 
 
 def check(build: Path, rows: list[Row], vocabulary: Path | None) -> list[Checked]:
-    """In one new process. Without a vocabulary, each byte is a token."""
+    """In one new process. Without a vocabulary, each byte is a token.
+
+    The test sets are labelled by the standard, so a row is read literally unless it says otherwise.
+    """
     with tempfile.TemporaryDirectory() as folder:
         batch, results, timings = (Path(folder) / name for name in ("batch", "results", "timings"))
-        write_rows(batch, rows)
+        write_rows(batch, [{"literal_schema": True} | row for row in rows])
         command = [str(build / "bin" / "lockstep"), "check", f"--batch={batch}"]
         command += [f"--timings={timings}", *([f"--vocabulary={vocabulary}"] if vocabulary else [])]
         with results.open("w") as output:

@@ -56,7 +56,7 @@ def measure(build: Path, vocabulary: Vocabulary, rows: list[Row]) -> StreamRun:
 
         texts = []
         for row in rows:
-            opening = base | {"grammar": {"json_schema": row["grammar"]}}
+            opening = base | {"grammar": {"json_schema": row["grammar"], "literal_schema": True}}
             for text in row.get("accept") or [""]:
                 if timing := _time_text(stream, opening, vocabulary.encode(text)):
                     texts.append(timing)

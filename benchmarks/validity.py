@@ -39,6 +39,8 @@ def generate(options: argparse.Namespace, requests: list[Row]) -> list[Row]:
 def request_of(row: Row, max_tokens: int) -> Row:
     is_hidden = len(row["grammar"].encode()) > MAX_SHOWN_SCHEMA_BYTES
     request = {key: row[key] for key in ("id", "kind", "grammar")}
+    # The judge knows only the standard, and a tight budget needs the forced ending.
+    request |= {"literal_schema": True, "forced_end": True}
     return request | {"prompt": PROMPT, "hide_schema": is_hidden, "max_tokens": max_tokens}
 
 

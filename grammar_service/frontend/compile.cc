@@ -68,8 +68,8 @@ absl::Status TranslateRegex(std::string_view pattern, const Limits& limits, Budg
 
 absl::Status TranslateSchema(std::string_view text, const CompileOptions& options,
                              const Limits& limits, Budget& budget, Translation& translation) {
-  ASSIGN_OR_RETURN(const Symbol value,
-                   AddJsonSchema(text, options, Padding::kAllowed, limits, budget, translation));
+  ASSIGN_OR_RETURN(const Symbol value, AddJsonSchema(text, options, {.padding = Padding::kAllowed},
+                                                     limits, budget, translation));
   Grammar& grammar = translation.grammar;
   grammar.start = grammar.AddNonterminal("start");
   grammar.rules.push_back({grammar.start, {value}});

@@ -322,8 +322,23 @@ class Parser {
     return value;
   }
 
+  absl::Status ParseSchemaOptions(LarkExpression& schema) {
+    do {
+      ASSIGN_OR_RETURN(const std::string name, ParseName("`arguments` or `lenient`"));
+      if (name != "arguments" && name != "lenient") {
+        return file_.Refuse(
+            at_ - name.size(),
+            fmt::format(R"("{}" is not an option of %json; "arguments" and "lenient" are)", name));
+      }
+      (name == "arguments" ? schema.is_arguments : schema.lenient) = true;
+    } while (Take(","));
+    return Expect("]");
+  }
+
   // It only finds the object's end. The schema's reader judges what is inside.
   absl::StatusOr<LarkExpression> ParseSchema() {
+    LarkExpression schema = {.kind = Kind::kSchema};
+    if (Take("[")) RETURN_IF_ERROR(ParseSchemaOptions(schema));
     SkipLines();
     if (!NextIsOneOf("{")) return Expected("a JSON Schema in braces");
     const size_t start = at_;
@@ -335,9 +350,9 @@ class Parser {
       const char byte = text_[at_++];
       if (byte == '{') ++depth;
       if (byte == '}' && --depth == 0) {
-        return LarkExpression{.kind = Kind::kSchema,
-                              .offset_bytes = start,
-                              .text = std::string(text_.substr(start, at_ - start))};
+        schema.offset_bytes = start;
+        schema.text = text_.substr(start, at_ - start);
+        return schema;
       }
     }
     return file_.Refuse(start, "this `{` is never closed");

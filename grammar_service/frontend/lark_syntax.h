@@ -40,6 +40,9 @@ struct LarkExpression {
   // How many levels it adds to Lark's own tree, from whose deepest level anonymous terminals are
   // numbered.
   int level_count = 1;
+  // The options in brackets after `%json`.
+  bool is_arguments = false;
+  bool lenient = false;
 };
 
 struct LarkDefinition {

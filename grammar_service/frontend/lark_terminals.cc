@@ -192,7 +192,9 @@ void LarkTerminals::NameAnonymous(const LarkExpression& rule_body) {
 
 absl::StatusOr<Symbol> LarkTerminals::SymbolOf(const LarkExpression& use) {
   if (use.kind == Kind::kSpecialToken || use.kind == Kind::kSchema || IsDeclared(use.text)) {
-    const auto [entry, is_new] = unlexed_.try_emplace(use.text);
+    // A schema with options is read and reported for its own place, even if another has its text.
+    const auto [entry, is_new] = unlexed_.try_emplace(
+        use.is_arguments || use.lenient ? std::to_string(use.offset_bytes) : use.text);
     if (!is_new) return entry->second;
     if (use.kind == Kind::kSchema) {
       ASSIGN_OR_RETURN(entry->second, AddSchema(use));
@@ -242,7 +244,8 @@ bool LarkTerminals::IsDeclared(std::string_view name) const {
 
 absl::StatusOr<Symbol> LarkTerminals::AddSchema(const LarkExpression& use) {
   const auto add = [&](std::string_view text) {
-    return AddJsonSchema(text, options_, Padding::kNone, limits_, budget_, translation_);
+    return AddJsonSchema(text, options_, {.is_arguments = use.is_arguments, .lenient = use.lenient},
+                         limits_, budget_, translation_);
   };
   if (!budget_.Spend(use.offset_bytes / 16)) return budget_.status();
   const std::string place = fmt::format("%json at {}", file_.PlaceOf(use.offset_bytes));

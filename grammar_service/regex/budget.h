@@ -39,6 +39,7 @@ class Budget {
   // False once the budget is spent.
   bool Spend(int64_t step_count = 1) { return (steps_left_ -= step_count) >= next_poll_ || Poll(); }
   bool spent() const { return steps_left_ < 0; }
+  int64_t steps_left() const { return steps_left_; }
 
   void Allocate(int64_t size_bytes) {
     size_bytes_ += size_bytes;

@@ -35,7 +35,7 @@ bool IsSmall(const Subschema& schema) {
 
 // `heights` holds 0 for a subschema not met yet, and -1 for one that is being checked.
 absl::Status CheckLinksOf(SubschemaId id, int64_t depth, int64_t max_depth, Subschemas& subschemas,
-                          std::vector<int64_t>& heights) {
+                          std::vector<int64_t>& heights, std::string& culprit) {
   const Subschema& schema = subschemas[id];
   if (heights[id] < 0) {
     return InvalidArgument("{}: the schema refers to itself with no array or object between",
@@ -50,7 +50,12 @@ absl::Status CheckLinksOf(SubschemaId id, int64_t depth, int64_t max_depth, Subs
   int64_t height = 1;
   for (const Link& link : schema.links) {
     for (const SubschemaId branch : link.branches) {
-      RETURN_IF_ERROR(CheckLinksOf(branch, depth + 1, max_depth, subschemas, heights));
+      absl::Status status =
+          CheckLinksOf(branch, depth + 1, max_depth, subschemas, heights, culprit);
+      if (!status.ok()) {
+        if (culprit == "#") culprit = link.pointer.empty() ? schema.pointer : link.pointer;
+        return status;
+      }
       height = std::max(height, heights[branch] + 1);
     }
   }
@@ -60,10 +65,10 @@ absl::Status CheckLinksOf(SubschemaId id, int64_t depth, int64_t max_depth, Subs
 
 }  // namespace
 
-absl::Status CheckLinks(Subschemas& subschemas, int64_t max_depth) {
+absl::Status CheckLinks(Subschemas& subschemas, int64_t max_depth, std::string& culprit) {
   std::vector<int64_t> heights(subschemas.size());
   for (SubschemaId id = 0; std::cmp_less(id, heights.size()); ++id) {
-    RETURN_IF_ERROR(CheckLinksOf(id, 0, max_depth, subschemas, heights));
+    RETURN_IF_ERROR(CheckLinksOf(id, 0, max_depth, subschemas, heights, culprit));
   }
   return absl::OkStatus();
 }

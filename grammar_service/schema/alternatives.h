@@ -24,8 +24,9 @@ struct Alternative {
   Conjunction parts;
 };
 
-// Refuses links that go round in a circle, or that nest too deep.
-absl::Status CheckLinks(Subschemas& subschemas, int64_t max_depth);
+// Refuses links that go round in a circle, or that nest too deep. `culprit` then gets the pointer
+// of the keyword that makes the last link.
+absl::Status CheckLinks(Subschemas& subschemas, int64_t max_depth, std::string& culprit);
 
 class Expander {
  public:
@@ -40,6 +41,8 @@ class Expander {
 
   // The parts that the roots lead to by links that are no negations, depth first.
   Conjunction Reached(const Conjunction& roots, const Conjunction& parts);
+  // Whether listed values, or those of a required property, tell all the branches apart.
+  bool IsTagged(const Link& link, Types types);
 
  private:
   struct Choice {
@@ -65,8 +68,6 @@ class Expander {
   bool Search(Draft start, Aim aim, absl::FunctionRef<bool(Draft&)> found);
   bool LeadsToUnevaluated(SubschemaId id);
   void Branch(Draft draft, Aim aim, std::vector<Draft>& pending);
-  // Whether listed values, or those of a required property, tell all the branches apart.
-  bool IsTagged(const Link& link, Types types);
   // Turns the next denial that could fail into a choice.
   void Deny(Draft& draft, Aim aim);
   bool MayHold(const Draft& draft, Aim aim);

@@ -63,7 +63,7 @@ absl::StatusOr<SchemaDocument> SchemaDocument::Parse(std::string_view text, int 
     return root.status();
   }
   document.root_ = *std::move(root);
-  RETURN_IF_ERROR(document.ReadDraft());
+  document.ReadDraft();
   return document;
 }
 
@@ -86,13 +86,17 @@ std::string SchemaDocument::IndexNumbers(std::string_view text) {
   return indexed.append(text.substr(copied));
 }
 
-absl::Status SchemaDocument::ReadDraft() {
+void SchemaDocument::ReadDraft() {
+  const json::string* name = StringIn(root_, "$schema");
+  const std::optional<Draft> draft = name == nullptr ? std::nullopt : DraftAt(*name);
+  names_draft_ = draft.has_value();
+  draft_ = draft.value_or(Draft::k2020);
+}
+
+absl::Status SchemaDocument::CheckDraft() const {
   const json::string* name = StringIn(root_, "$schema");
   if (name == nullptr) return absl::OkStatus();
   const std::string_view address = *name;
-  const std::optional<Draft> draft = DraftAt(address);
-  names_draft_ = draft.has_value();
-  draft_ = draft.value_or(Draft::k2020);
   if (!names_draft_ && address.find("json-schema.org/draft-0") != std::string_view::npos &&
       address.find("/draft-05/") == std::string_view::npos) {
     return InvalidArgument("#/$schema: \"{}\" is not supported; drafts 4 to 2020-12 are", address);

@@ -40,6 +40,8 @@ class SchemaDocument {
   // The latest, unless `$schema` names another.
   Draft draft() const { return draft_; }
   bool names_draft() const { return names_draft_; }
+  // Refuses a draft that is too old. The document is then read as if it named none.
+  absl::Status CheckDraft() const;
 
   Place Root() const { return {this, &root_, "#", &root_}; }
   // A schema's id with its fragment, if it has one that counts.
@@ -52,7 +54,7 @@ class SchemaDocument {
   SchemaDocument() = default;
 
   std::string IndexNumbers(std::string_view text);
-  absl::Status ReadDraft();
+  void ReadDraft();
 
   json::value root_;
   std::vector<Decimal> numbers_;

@@ -3,14 +3,28 @@
 #include <string>
 
 #include "grammar_service/regex/machine.h"
+#include "grammar_service/schema/keywords.h"
 
 namespace lockstep::grammar {
 namespace {
+
+// Which texts of a format: all, or those that the default reading writes. It writes `T` and `Z` in
+// upper case, and bounds each run of digits so that a model cannot loop in it.
+enum class Texts { kAll, kWritten };
+
+// A fraction of a second then reaches nanoseconds.
+constexpr int64_t kMaxRunDigitCount = 9;
+
+std::string Digits(Texts texts) {
+  return texts == Texts::kAll ? R"(\d+)" : fmt::format(R"(\d{{1,{}}})", kMaxRunDigitCount);
+}
 
 // RFC 3339 has a 60th second only in the last minute of a day in UTC, so the offset follows from
 // the hour and the minute. A state is the count of bytes read, times 10,000, plus their digits.
 class LeapSeconds : public Machine {
  public:
+  explicit LeapSeconds(Texts texts) : texts_(texts) {}
+
   TermId TermOf(int64_t size_bytes, int64_t digits, TermPool& terms) {
     const std::string_view next = size_bytes == 0                  ? "012"
                                   : size_bytes == 2                ? ":"
@@ -20,13 +34,14 @@ class LeapSeconds : public Machine {
     const int64_t state = size_bytes * kScale + digits;
     const std::string read = fmt::format("{:0{}}", digits, size_bytes - size_bytes / 3);
     const bool may_be_utc = size_bytes == 0 || std::string_view("2359").starts_with(read);
-    return terms.OfMachine({.kind = TermKind::kMachine,
-                            .min_length = static_cast<int32_t>((may_be_utc ? 9 : 14) - size_bytes),
-                            .max_rest_length = 14,
-                            .machine = this,
-                            .machine_state = state,
-                            .first = ByteSet::Of(next),
-                            .fingerprint = Fingerprinter().Add(':', state).Finish()});
+    return terms.OfMachine(
+        {.kind = TermKind::kMachine,
+         .min_length = static_cast<int32_t>((may_be_utc ? 9 : 14) - size_bytes),
+         .max_rest_length = 14,
+         .machine = this,
+         .machine_state = state,
+         .first = ByteSet::Of(next),
+         .fingerprint = Fingerprinter().Add(texts_ == Texts::kAll ? ':' : ';', state).Finish()});
   }
 
   TermId Derive(int64_t state, uint8_t byte, TermPool& terms) override {
@@ -37,11 +52,13 @@ class LeapSeconds : public Machine {
     const auto offset = [&](char sign, int64_t size) {
       return terms.Literal(fmt::format("{}{:02}:{:02}", sign, size / 60, size % 60));
     };
+    const bool is_all = texts_ == Texts::kAll;
     const TermId zone =
         terms.Union({offset('+', (minute + 1) % kDay), offset('-', kDay - 1 - minute),
-                     minute == kDay - 1 ? terms.Bytes(ByteSet::Of("Zz")) : kNoText});
-    const TermId fraction = terms.Concat(
-        terms.Literal("."), terms.Repeat(terms.Bytes(ByteSet::Of(kDigits)), 1, kUnbounded));
+                     minute == kDay - 1 ? terms.Bytes(ByteSet::Of(is_all ? "Zz" : "Z")) : kNoText});
+    const TermId fraction =
+        terms.Concat(terms.Literal("."), terms.Repeat(terms.Bytes(ByteSet::Of(kDigits)), 1,
+                                                      is_all ? kUnbounded : kMaxRunDigitCount));
     return terms.Sequence({terms.Literal(":60"), terms.Optional(fraction), zone});
   }
 
@@ -52,15 +69,23 @@ class LeapSeconds : public Machine {
  private:
   static constexpr int64_t kScale = 10'000;
   static constexpr std::string_view kDigits = "0123456789";
+
+  Texts texts_;
 };
 
-TermId Times(Patterns& patterns) {
-  static LeapSeconds leap_seconds;  // It has no state of its own.
+TermId Times(Texts texts, FormatReading reading, Patterns& patterns) {
+  // They have no state of their own.
+  static LeapSeconds all_leap_seconds(Texts::kAll);
+  static LeapSeconds written_leap_seconds(Texts::kWritten);
+  LeapSeconds& leap_seconds = texts == Texts::kAll ? all_leap_seconds : written_leap_seconds;
   TermPool& terms = patterns.terms();
   leap_seconds.SplitClasses(terms);
-  return terms.Union({patterns.Whole(fmt::format(R"({0}:[0-5]\d(\.\d+)?([Zz]|[+-]{0}))",
-                                                 R"(([01]\d|2[0-3]):[0-5]\d)")),
-                      leap_seconds.TermOf(0, 0, terms)});
+  const std::string pattern =
+      fmt::format(fmt::runtime(reading == FormatReading::kBesidePattern
+                                   ? R"({0}(:[0-5]\d(\.{1})?)?({2}|[+-]{0})?)"
+                                   : R"({0}:[0-5]\d(\.{1})?({2}|[+-]{0}))"),
+                  R"(([01]\d|2[0-3]):[0-5]\d)", Digits(texts), texts == Texts::kAll ? "[Zz]" : "Z");
+  return terms.Union({patterns.Whole(pattern), leap_seconds.TermOf(0, 0, terms)});
 }
 
 // Year 0 is left out, since few date libraries have it.
@@ -71,9 +96,16 @@ constexpr std::string_view kDate =
 constexpr std::string_view kPointer = "(/([^/~]|~[01])*)*";
 constexpr std::string_view kEscape = "%[0-9A-Fa-f]{2}";
 
-std::string Duration() {
-  const std::string time = R"(T(\d+H(\d+M(\d+S)?)?|\d+M(\d+S)?|\d+S))";
-  return fmt::format(R"(P((\d+Y(\d+M(\d+D)?)?|\d+M(\d+D)?|\d+D)({0})?|{0}|\d+W))", time);
+std::string Duration(Texts texts) {
+  const std::string time = fmt::format("T({0}H({0}M({0}S)?)?|{0}M({0}S)?|{0}S)", Digits(texts));
+  return fmt::format("P(({1}Y({1}M({1}D)?)?|{1}M({1}D)?|{1}D)({0})?|{0}|{1}W)", time,
+                     Digits(texts));
+}
+
+std::string RelativePointer(Texts texts) {
+  const std::string more =
+      texts == Texts::kAll ? "*" : fmt::format("{{0,{}}}", kMaxRunDigitCount - 1);
+  return fmt::format(R"((0|[1-9]\d{})(#|{}))", more, kPointer);
 }
 
 std::string Ipv4() {
@@ -141,10 +173,9 @@ std::string UriTemplate() {
                      WideCharacters(), kPrivateCharacters, kEscape, variable);
 }
 
-// Empty for a format that is no single pattern.
+// Empty for a format that is not one fixed pattern.
 std::string PatternOf(std::string_view name) {
   if (name == "date") return std::string(kDate);
-  if (name == "duration") return Duration();
   if (name == "email") return Email();
   if (name == "ipv4") return Ipv4();
   if (name == "ipv6") return Ipv6();
@@ -153,26 +184,43 @@ std::string PatternOf(std::string_view name) {
     return Uri(name);
   if (name == "uri-template") return UriTemplate();
   if (name == "json-pointer") return std::string(kPointer);
-  if (name == "relative-json-pointer") return fmt::format(R"((0|[1-9]\d*)(#|{}))", kPointer);
   return "";
 }
 
-}  // namespace
+// Nothing for a format of which all texts are written.
+std::optional<TermId> WithRunsOfDigits(std::string_view name, Texts texts, FormatReading reading,
+                                       Patterns& patterns) {
+  if (name == "duration") return patterns.Whole(Duration(texts));
+  if (name == "relative-json-pointer") return patterns.Whole(RelativePointer(texts));
+  if (name == "time") return Times(texts, reading, patterns);
+  if (name != "date-time") return std::nullopt;
+  return patterns.terms().Sequence({patterns.Whole(kDate),
+                                    patterns.Whole(texts == Texts::kAll ? "[Tt]" : "T"),
+                                    Times(texts, reading, patterns)});
+}
 
-Format FormatNamed(std::string_view name, Patterns& patterns) {
+Format AllTextsOf(std::string_view name, FormatReading reading, Patterns& patterns) {
   if (const std::string pattern = PatternOf(name); !pattern.empty())
     return {.content = patterns.Whole(pattern)};
-  if (name == "time") return {.content = Times(patterns)};
-  if (name == "date-time") {
-    return {.content = patterns.terms().Sequence(
-                {patterns.Whole(kDate), patterns.Whole("[Tt]"), Times(patterns)})};
-  }
+  if (const std::optional<TermId> term = WithRunsOfDigits(name, Texts::kAll, reading, patterns))
+    return {.content = *term};
   if (name == "hostname") {
     return {.content = patterns.Whole(fmt::format(R"({0}(\.{0})*)", "(?![Xx][Nn]--)" + Label())),
             .max_length = 253};
   }
   const bool is_standard = name == "regex" || name == "idn-hostname" || name == "idn-email";
   return {.support = is_standard ? Format::Support::kUnenforceable : Format::Support::kUnknown};
+}
+
+}  // namespace
+
+Format FormatNamed(std::string_view name, FormatReading reading, Patterns& patterns) {
+  Format format = AllTextsOf(name, reading, patterns);
+  if (reading == FormatReading::kStandard) return format;
+  format.written_content = WithRunsOfDigits(name, Texts::kWritten, reading, patterns);
+  format.is_unescaped =
+      IsOneOf(name, {"date", "time", "date-time", "duration", "uuid", "ipv4", "ipv6", "hostname"});
+  return format;
 }
 
 }  // namespace lockstep::grammar

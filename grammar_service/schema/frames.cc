@@ -31,7 +31,7 @@ class SchemaRules : public FrameRules {
         viability_(form, lexemes_, automaton, Viability::Measure::kExistence,
                    lexemes_.spells_everything() ? &existence : nullptr),
         frames_(automaton.budget),
-        offers_(form, options.max_whitespace_bytes, automaton, lexemes_, viability_, frames_) {}
+        offers_(form, options, automaton, lexemes_, viability_, frames_) {}
 
   FrameId First() override {
     if (!viability_.HasValue(kRootValue)) return kNoFrame;
@@ -94,6 +94,7 @@ class SchemaRules : public FrameRules {
           candidates.empty() ? automaton_.lexer.ends(lexeme)[0].label : candidates[0].label;
       if (offers_.TerminalOf(frame, label) != kComma)
         return memory.lacks_digest && memory.rivals != kNoItems;
+      if (GuessesSpareKeys(frame)) return true;
       if (!memory.lacks_member) return false;
       id = frames_.Intern(AfterComma(frame));
       return IsGuess(id, Lexemes(id));
@@ -129,6 +130,14 @@ class SchemaRules : public FrameRules {
   bool HasOtherKeys(const Progress& progress) const {
     return offers_.IsObject(progress) &&
            form_.shapes[progress.shape].members.size() > form_.shapes[progress.shape].named_count;
+  }
+
+  // Whether keys are offered only because the members' text is not known.
+  bool GuessesSpareKeys(const Frame& frame) const {
+    return frame.memory.lacks_digest && frame.memory.rivals != kNoItems &&
+           std::ranges::any_of(frame.live, [&](const Progress& progress) {
+             return progress.must_differ && form_.shapes[progress.shape].has_spare_keys;
+           });
   }
 
   Frame After(const Frame& frame, JsonTerminal terminal, std::span<const LexemeEnd> ends,
@@ -192,7 +201,9 @@ class SchemaRules : public FrameRules {
   Frame AfterComma(const Frame& frame) {
     if (!offers_.IsObject(frame.live[0]))
       return {Phase::kValue, offers_.AwaitingValue(frame), frame.memory};
-    return {Phase::kKey, frame.live, frame.memory};
+    Frame next = {Phase::kKey, frame.live, frame.memory};
+    next.memory.is_guess |= GuessesSpareKeys(frame);
+    return next;
   }
 
   static void Forget(Memory& memory) {

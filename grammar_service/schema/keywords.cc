@@ -97,6 +97,10 @@ unsigned DraftsOf(std::string_view name) {
 
 std::span<const Keyword> Keywords() { return kKeywords; }
 
+bool IsOneOf(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::find(names, name) != names.end();
+}
+
 bool IsKnownKeyword(std::string_view name) { return DraftsOf(name) != 0; }
 
 bool Asserts(std::string_view name) {
@@ -110,6 +114,20 @@ bool Asserts(std::string_view name) {
 
 bool HasKeyword(const SchemaDocument& document, std::string_view name) {
   return !document.names_draft() || (DraftsOf(name) >> static_cast<int>(document.draft()) & 1) != 0;
+}
+
+bool IsMisplacedNull(std::string_view name, const json::value& value) {
+  return value.is_null() && name != "const" && name != "default";
+}
+
+bool GivesStructure(std::string_view name) {
+  return IsOneOf(name, {"type", "properties", "required", "items", "$ref"});
+}
+
+bool CanNameKeys(std::string_view name) {
+  return IsOneOf(name,
+                 {"$ref", "$recursiveRef", "$dynamicRef", "allOf", "anyOf", "oneOf", "if", "then",
+                  "else", "properties", "dependencies", "dependentRequired", "dependentSchemas"});
 }
 
 }  // namespace lockstep::grammar

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <initializer_list>
 #include <span>
 #include <string_view>
 
@@ -20,11 +21,20 @@ struct Keyword {
 // A name comes once for each of its forms.
 std::span<const Keyword> Keywords();
 
+bool IsOneOf(std::string_view name, std::initializer_list<std::string_view> names);
+
 // Whether any draft defines the keyword.
 bool IsKnownKeyword(std::string_view name);
 // Whether a known keyword can make a value invalid.
 bool Asserts(std::string_view name);
 // Whether the document's draft does. One that names no draft has the keywords of all.
 bool HasKeyword(const SchemaDocument& document, std::string_view name);
+
+// Whether the value is a null that the keyword cannot take, which some clients write for "none".
+bool IsMisplacedNull(std::string_view name, const json::value& value);
+// Whether the keyword says how values nest, and little about which they are.
+bool GivesStructure(std::string_view name);
+// Whether the keyword can give an object keys.
+bool CanNameKeys(std::string_view name);
 
 }  // namespace lockstep::grammar

@@ -59,10 +59,11 @@ const std::vector<TermId>& Lexemes::Scalars(ValueId value, TermId seen) {
   const Value& whole = form_.values[value];
   std::vector<TermId> terms;
   if (!whole.listed.empty()) terms.push_back(Listed(whole, seen));
-  for (const auto& [content, excluded, length] : whole.strings) {
+  for (const auto& [content, excluded, length, is_unescaped] : whole.strings) {
     const TermId all_excluded =
         content_terms_.Union({own_content_(excluded), contents_.deriver.Derive(seen, '"')});
-    terms.push_back(strings_.Strings(own_content_(content), all_excluded, length));
+    terms.push_back(strings_.Strings(own_content_(content), all_excluded, length,
+                                     is_unescaped ? Escapes::kNone : Escapes::kAny));
   }
   for (const auto& [types, excluded, range] : whole.numbers) {
     const TermId all_excluded = content_terms_.Union({own_content_(excluded), seen});

@@ -126,6 +126,10 @@ class Failures {
 
   void OfLink(const Link& link) {
     const std::vector<SubschemaId>& branches = link.branches;
+    if (link.adds_null) {
+      failures_.push_back(Not(branches[0]));
+      return;
+    }
     if (link.kind == kAny || link.kind == kOne) Add({.links = {{kNone, branches, pointer_}}});
     for (auto branch = branches.begin(); branch != branches.end() && !subschemas_.stopped();
          ++branch) {

@@ -32,6 +32,7 @@ struct Value {
     TermId content;
     TermId excluded;
     Bounds length;
+    bool is_unescaped = false;  // All its characters are ASCII, and are written as they are.
   };
   struct Numbers {
     Types types;
@@ -57,6 +58,7 @@ struct Shape {
     std::string name;          // For a named key.
     TermId keys = kAnyText;    // For a class of other keys.
     bool is_required = false;  // For a named key.
+    bool is_in_turn = false;   // A required key that waits for those before it that are so too.
     bool is_infinite = false;  // For a class of other keys. It may be so without this.
   };
 
@@ -64,6 +66,8 @@ struct Shape {
 
   bool is_object = false;
   bool has_unique_items = false;
+  // Its other keys are only for an item of `uniqueItems` that would equal an earlier one.
+  bool has_spare_keys = false;
   Bounds count;
   // The named keys or the first items; then the classes of other keys, or the one of other items.
   std::vector<Member> members;

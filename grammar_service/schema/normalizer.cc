@@ -18,10 +18,10 @@ void Normalizer::Run(SubschemaId root) {
     for (auto& [types, parts] : expander_.Expand(conjunction, kAllTypes)) {
       if (subschemas_.stopped()) break;
       for (const Types type : {kArrayType, kObjectType}) {
-        if ((types & type) != 0) value.shapes.push_back(ShapeOf(type, parts));
+        if ((types & type) != 0) value.shapes.push_back(ShapeOf(type, conjunction, parts));
       }
       std::erase(parts, kNoSubschema);
-      AddScalars(types, parts, subschemas_, contents_, value);
+      AddScalars(types, parts, subschemas_, contents_, value, narrowing_);
     }
     std::ranges::sort(value.shapes);
     value.shapes.erase(std::unique(value.shapes.begin(), value.shapes.end()), value.shapes.end());
@@ -41,19 +41,25 @@ ValueId Normalizer::ValueOf(Conjunction conjunction) {
   Simplify(conjunction, subschemas_);
   contents_.budget().Spend(10 + conjunction.size());
   const auto [entry, is_new] = value_ids_.try_emplace(conjunction, value_ids_.size());
-  if (is_new) unbuilt_.push_back(std::move(conjunction));
+  if (!is_new) return entry->second;
+  first_parts_.push_back(conjunction.empty() ? Subschemas::kFalse : conjunction[0]);
+  unbuilt_.push_back(std::move(conjunction));
   return entry->second;
 }
 
-ShapeId Normalizer::ShapeOf(Types type, const Conjunction& parts) {
-  const Container container = Gather(type, parts);
+ShapeId Normalizer::ShapeOf(Types type, const Conjunction& roots, const Conjunction& parts) {
+  Container container = Gather(type, parts);
+  if (type == kObjectType && !options_.literal_schema)
+    container.plan = planner_.Plan(roots, parts, narrowing_ == Narrowing::kAsMeant);
   Conjunction key = container.leftovers.empty() ? container.parts : parts;
   key.push_back(static_cast<SubschemaId>(container.ordering_parts.size()));
-  const auto [entry, is_new] = shape_ids_.try_emplace({type, std::move(key)}, shape_ids_.size());
+  const auto [entry, is_new] = shape_ids_.try_emplace(
+      {type, std::move(key), container.plan ? container.plan->Identity() : std::vector<int32_t>()},
+      shape_ids_.size());
   const ShapeId id = entry->second;
   if (!is_new) return id;
 
-  Shape shape = type == kArrayType ? BuildArray(container) : BuildObject(container);
+  Shape shape = type == kArrayType ? BuildArray(container) : BuildObject(id, container);
   for (const Tally* tally : container.tallies) shape.tallies.push_back(tally->count);
   for (const SubschemaId part_id : container.parts) {
     const Subschema& part = subschemas_[part_id];
@@ -162,7 +168,7 @@ Shape Normalizer::BuildArray(const Container& container) {
 
 template <typename Matches>
 Shape::Member Normalizer::PropertyOf(const std::string_view* name, Matches matches,
-                                     const Container& container) {
+                                     const Container& container, SubschemaId lent) {
   contents_.budget().Spend(2 * container.parts.size());
   Conjunction value;
   for (const SubschemaId id : container.parts) {
@@ -179,6 +185,7 @@ Shape::Member Normalizer::PropertyOf(const std::string_view* name, Matches match
       AddProperty(subschemas_[id], name, matches, evaluating);
     if (evaluating.empty()) value.push_back(leftover.value);
   }
+  if (lent != kNoSubschema) value.push_back(lent);
   uint32_t tallies = 0;
   for (size_t i = 0; i < container.tallies.size(); ++i) {
     if (matches(KeysOf(*container.tallies[i]))) tallies |= 1U << i;
@@ -186,17 +193,70 @@ Shape::Member Normalizer::PropertyOf(const std::string_view* name, Matches match
   return MemberOf(value, tallies, container);
 }
 
-Shape Normalizer::BuildObject(const Container& container) {
+Shape::Member Normalizer::NamedMember(std::string_view name, const Container& container,
+                                      SubschemaId lent) {
+  const auto matches = [&](TermId keys) { return contents_.deriver.Matches(keys, name); };
+  Shape::Member member =
+      subschemas_.stopped() ? Shape::Member() : PropertyOf(&name, matches, container, lent);
+  member.name = name;
+  return member;
+}
+
+// A key that only a later choice makes required is still optional to the model that writes it, so
+// it may come anywhere.
+void Normalizer::OrderRequiredKeys(const KeyPlan& plan, const KeyIndices& indices, Shape& shape) {
+  std::vector<int32_t> naming_scopes(std::exchange(shape.ordered_count, 0), -1);
+  if (naming_scopes.empty()) return;
+  for (size_t i = 0; i < plan.parts.size(); ++i) {
+    for (const std::string_view name : subschemas_[plan.parts[i]].names) {
+      const size_t member = indices.at(name);
+      if (member < naming_scopes.size() && naming_scopes[member] < 0)
+        naming_scopes[member] = plan.scopes[i];
+    }
+  }
+  for (size_t i = 0; i < plan.parts.size(); ++i) {
+    const Subschema& part = subschemas_[plan.parts[i]];
+    for (const std::string_view name : part.required) {
+      const size_t member = indices.at(name);
+      if (!part.is_condition && member < naming_scopes.size() &&
+          (plan.scopes[i] == 0 || plan.scopes[i] == naming_scopes[member]))
+        shape.members[member].is_in_turn = true;
+    }
+  }
+}
+
+void Normalizer::PrepareClosing(ShapeId id, const Container& container, KeyIndices& indices,
+                                Shape& shape) {
+  std::vector<bool> is_declared(indices.size());
+  for (const SubschemaId part : container.plan->parts) {
+    for (const auto* names : {&subschemas_[part].names, &subschemas_[part].required}) {
+      for (const std::string_view name : *names) is_declared[indices.at(name)] = true;
+    }
+  }
+  for (const int32_t loan : container.plan->loans) {
+    contents_.budget().Spend(planner_.KeysOf(loan).size());
+    for (const auto& [name, value, is_tested] : planner_.KeysOf(loan)) {
+      const size_t member = indices.try_emplace(name, indices.size()).first->second;
+      shape.members.resize(indices.size());
+      is_declared.resize(indices.size());
+      if (is_declared[member]) continue;
+      // A negation that requires the key asks for a value which the lending branch does not allow.
+      const bool is_required = shape.members[member].is_required;
+      if (!is_required) shape.members[member] = NamedMember(name, container, value);
+      is_declared[member] = !is_required || is_tested;
+    }
+  }
+  const int32_t group =
+      group_ids_.try_emplace(container.plan->parts, group_ids_.size()).first->second;
+  closable_shapes_.push_back({id, group, std::move(is_declared)});
+}
+
+Shape Normalizer::BuildObject(ShapeId shape_id, const Container& container) {
   Shape shape = {.is_object = true};
-  absl::flat_hash_map<std::string_view, size_t> indices;
+  KeyIndices indices;
   const auto member_named = [&](std::string_view name) -> Shape::Member& {
     const auto [entry, is_new] = indices.try_emplace(name, indices.size());
-    if (is_new) {
-      const auto matches = [&](TermId keys) { return contents_.deriver.Matches(keys, name); };
-      shape.members.push_back(subschemas_.stopped() ? Shape::Member()
-                                                    : PropertyOf(&name, matches, container));
-      shape.members.back().name = name;
-    }
+    if (is_new) shape.members.push_back(NamedMember(name, container));
     return shape.members[entry->second];
   };
   for (const SubschemaId id : container.ordering_parts) {
@@ -208,12 +268,15 @@ Shape Normalizer::BuildObject(const Container& container) {
     const Subschema& part = subschemas_[id];
     for (const std::string_view name : part.names) member_named(name);
     for (const std::string_view name : part.required) member_named(name).is_required = true;
-    if (part.property_names != kNoSubschema) allowed.push_back(StringsOf(part.property_names));
+    if (part.property_names != kNoSubschema)
+      allowed.push_back(StringsOf(part.property_names, narrowing_));
     if (part.other_properties != Subschemas::kFalse) continue;
     TermIds patterns;
     for (const auto& [keys, value] : part.pattern_properties) patterns.push_back(keys);
     allowed.push_back(contents_.terms.Union(patterns));
   }
+  if (container.plan) OrderRequiredKeys(*container.plan, indices, shape);
+  if (container.plan && container.plan->closes) PrepareClosing(shape_id, container, indices, shape);
   shape.named_count = indices.size();
 
   for (const KeyClass& others : SplitKeys(contents_.terms.And(allowed), container)) {
@@ -274,25 +337,26 @@ TermId Normalizer::KeysOf(const Tally& tally) {
                                      : contents_.terms.And({tally.keys, StringsOf(tally.names)});
 }
 
-TermId Normalizer::StringsOf(SubschemaId id) {
-  if (const auto known = strings_.find(id); known != strings_.end()) return known->second;
+TermId Normalizer::StringsOf(SubschemaId id, Narrowing narrowing) {
+  if (const auto known = strings_.find({id, narrowing}); known != strings_.end())
+    return known->second;
   Value value;
   for (auto& [types, parts] : expander_.Expand({id}, kStringType)) {
     std::erase(parts, kNoSubschema);
-    AddScalars(types, parts, subschemas_, contents_, value);
+    AddScalars(types, parts, subschemas_, contents_, value, narrowing);
   }
   TermPool& terms = contents_.terms;
   std::vector<std::string> texts;
   texts.reserve(value.listed.size());
   for (const Value::Listed& listed : value.listed) texts.push_back(listed.identity.substr(1));
   TermIds ways = {terms.Literals(std::move(texts))};
-  for (const auto& [content, excluded, length] : value.strings) {
+  for (const auto& [content, excluded, length, is_unescaped] : value.strings) {
     const TermId counted = length == Bounds()
                                ? kAnyText
                                : terms.Repeat((~CharSet()).ToTerm(terms), length.min, length.max);
     ways.push_back(terms.And({content, terms.Not(excluded), counted}));
   }
-  return strings_[id] = terms.Union(ways);
+  return strings_[{id, narrowing}] = terms.Union(ways);
 }
 
 }  // namespace lockstep::grammar

@@ -3,7 +3,9 @@
 #pragma once
 
 #include <deque>
+#include <optional>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -11,6 +13,8 @@
 #include "grammar_service/grammar/limits.h"
 #include "grammar_service/grammar/source.h"
 #include "grammar_service/schema/alternatives.h"
+#include "grammar_service/schema/closing.h"
+#include "grammar_service/schema/key_plans.h"
 #include "grammar_service/schema/normal_form.h"
 
 namespace lockstep::grammar {
@@ -22,17 +26,27 @@ class Normalizer {
  public:
   // `contents` works on the form's terms.
   Normalizer(Subschemas& subschemas, Contents& contents, const CompileOptions& options,
-             const Limits& limits, NormalForm& form)
+             Narrowing narrowing, const Limits& limits, NormalForm& form)
       : subschemas_(subschemas),
         contents_(contents),
         options_(options),
+        narrowing_(narrowing),
         form_(form),
-        expander_(subschemas, contents, limits.max_schema_alternatives) {}
+        expander_(subschemas, contents, limits.max_schema_alternatives),
+        planner_(subschemas, expander_, contents.budget()) {}
 
   // The form means nothing if the subschemas have stopped.
   void Run(SubschemaId root);
 
   const UniqueShapes& unique_shapes() const { return unique_shapes_; }
+  // The objects that the default reading closes. They are still open in the form.
+  const std::vector<ClosableShape>& closable_shapes() const { return closable_shapes_; }
+  // That of its first subschema. Empty if the document has none for it.
+  const std::string& PointerOfValue(ValueId value) const {
+    return subschemas_[std::cmp_less(value, first_parts_.size()) ? first_parts_[value]
+                                                                 : Subschemas::kFalse]
+        .pointer;
+  }
   // The pointer of the value that was built last.
   const std::string& last_pointer() const { return last_pointer_; }
 
@@ -50,6 +64,7 @@ class Normalizer {
     Conjunction ordering_parts;
     std::vector<Leftover> leftovers;
     std::vector<const Tally*> tallies;
+    std::optional<KeyPlan> plan;  // For an object under the default reading.
   };
   // Keys that the same patterns match.
   struct KeyClass {
@@ -57,31 +72,45 @@ class Normalizer {
     std::vector<TermId> patterns;
   };
 
+  using KeyIndices = absl::flat_hash_map<std::string_view, size_t>;
+
   ValueId ValueOf(Conjunction conjunction);
-  ShapeId ShapeOf(Types type, const Conjunction& parts);
+  // `parts` are those of an alternative of `roots`.
+  ShapeId ShapeOf(Types type, const Conjunction& roots, const Conjunction& parts);
   Container Gather(Types type, const Conjunction& parts);
   // `tallies` has a bit for each tally that selects the member.
   Shape::Member MemberOf(const Conjunction& value, uint32_t tallies, const Container& container);
   Shape BuildArray(const Container& container);
-  Shape BuildObject(const Container& container);
+  Shape BuildObject(ShapeId shape_id, const Container& container);
+  // `lent` is a subschema that the value must meet too.
+  Shape::Member NamedMember(std::string_view name, const Container& container,
+                            SubschemaId lent = kNoSubschema);
+  void OrderRequiredKeys(const KeyPlan& plan, const KeyIndices& indices, Shape& shape);
+  // Adds the keys that other branches lend, and notes the shape for closing.
+  void PrepareClosing(ShapeId id, const Container& container, KeyIndices& indices, Shape& shape);
   template <typename Matches>
   Shape::Member PropertyOf(const std::string_view* name, Matches matches,
-                           const Container& container);
+                           const Container& container, SubschemaId lent = kNoSubschema);
   std::vector<KeyClass> SplitKeys(TermId keys, const Container& container);
   // The strings that meet a subschema, as one term.
-  TermId StringsOf(SubschemaId id);
+  TermId StringsOf(SubschemaId id, Narrowing narrowing = Narrowing::kNone);
   TermId KeysOf(const Tally& tally);
 
   Subschemas& subschemas_;
   Contents& contents_;
   const CompileOptions& options_;
+  Narrowing narrowing_;
   NormalForm& form_;
   Expander expander_;
+  KeyPlanner planner_;
   absl::flat_hash_map<Conjunction, ValueId> value_ids_;
-  absl::flat_hash_map<std::pair<Types, Conjunction>, ShapeId> shape_ids_;
-  absl::flat_hash_map<SubschemaId, TermId> strings_;
-  std::deque<Conjunction> unbuilt_;  // The values that have an id, and are not in `form_` yet.
+  absl::flat_hash_map<std::tuple<Types, Conjunction, std::vector<int32_t>>, ShapeId> shape_ids_;
+  absl::flat_hash_map<std::pair<SubschemaId, Narrowing>, TermId> strings_;
+  absl::flat_hash_map<Conjunction, int32_t> group_ids_;
+  std::vector<SubschemaId> first_parts_;  // By value.
+  std::deque<Conjunction> unbuilt_;       // The values that have an id, and are not in `form_` yet.
   UniqueShapes unique_shapes_;
+  std::vector<ClosableShape> closable_shapes_;
   std::string last_pointer_ = "#";
 };
 

@@ -13,17 +13,18 @@ Cost SurchargeOf(ShapeId shape, const Surcharges& surcharges) {
 
 }  // namespace
 
-Offers::Offers(const NormalForm& form, int max_whitespace_bytes, Automaton& automaton,
+Offers::Offers(const NormalForm& form, const CompileOptions& options, Automaton& automaton,
                Lexemes& lexemes, Viability& viability, FrameStore& frames)
     : form_(form),
+      ends_in_key_order_(!options.literal_schema),
       automaton_(automaton),
       lexemes_(lexemes),
       viability_(viability),
       frames_(frames) {
   TermPool& terms = automaton.terms;
   const TermId blank = terms.Bytes(ByteSet::Of(" \t\n\r"));
-  const TermId gap = terms.Repeat(blank, 0, max_whitespace_bytes);
-  marks_ = {{{terms.Repeat(blank, 1, max_whitespace_bytes), kSpace},
+  const TermId gap = terms.Repeat(blank, 0, options.max_whitespace_bytes);
+  marks_ = {{{terms.Repeat(blank, 1, options.max_whitespace_bytes), kSpace},
              {terms.Concat(terms.Literal("{"), gap), kOpenBrace},
              {terms.Concat(gap, terms.Literal("}")), kCloseBrace},
              {terms.Concat(terms.Literal("["), gap), kOpenBracket},
@@ -39,13 +40,27 @@ JsonTerminal Offers::TerminalOf(const Frame& frame, Label label) const {
   for (const auto& [term, terminal] : marks_) {
     if (term == label) return terminal;
   }
-  const bool wants_key =
-      frame.phase == Phase::kKey || (frame.phase == Phase::kFirstMember && IsObject(frame.live[0]));
-  return wants_key ? kKey : kScalar;
+  return WantsKey(frame) ? kKey : kScalar;
+}
+
+bool Offers::WantsKey(const Frame& frame) const {
+  return frame.phase == Phase::kKey ||
+         (frame.phase == Phase::kFirstMember && IsObject(frame.live[0]));
+}
+
+bool Offers::MayEqualRival(const Frame& frame, const Progress& progress) {
+  const Memory& memory = frame.memory;
+  if (!progress.must_differ) return false;
+  if (memory.is_guess) return true;
+  return memory.lacks_digest ? memory.rivals != kNoItems
+                             : frames_.Has(memory.rivals, memory.digest);
 }
 
 std::vector<Step> Offers::NextSteps(const Frame& frame, const Progress& progress) {
   std::vector<Step> steps = viability_.NextSteps(progress);
+  const Shape& shape = form_.shapes[progress.shape];
+  if (shape.has_spare_keys && !MayEqualRival(frame, progress))
+    std::erase_if(steps, [&](const Step& step) { return !shape.IsNamed(step.member); });
   const TermId seen = frame.memory.seen;
   if (seen == kNoText) return steps;
   std::erase_if(steps, [&](const Step& step) {
@@ -92,8 +107,12 @@ void Offers::ForEach(const Frame& frame, const Progress& progress, Viability* co
                                  : marks_[is_object ? 7 : 8].first,
           0);
   }
-  for (const Step& step : NextSteps(frame, progress)) {
-    const Cost rest = costs == nullptr ? 0 : costs->Rest(viability_.After(progress, step));
+  const std::vector<Step> steps = NextSteps(frame, progress);
+  const std::vector<Cost> rests =
+      costs == nullptr ? std::vector<Cost>() : costs->RestsAfter(progress, steps);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const Step& step = steps[i];
+    const Cost rest = costs == nullptr ? 0 : rests[i];
     if (phase == Phase::kComma) {
       visit(Mark(kComma), costs == nullptr ? 0 : Sum(costs->CostOf(progress.shape, step), rest));
       if (costs == nullptr) break;
@@ -155,6 +174,7 @@ std::string Offers::Hurry(const Frame& frame, const Surcharges& surcharges, Lexe
   absl::flat_hash_map<Label, TermId> rests;
   for (const Lexer::Candidate& candidate : automaton_.lexer.candidates(lexeme))
     rests[candidate.label] = candidate.term;
+  const bool keeps_first = ends_in_key_order_ && WantsKey(frame);
   std::optional<std::pair<Cost, std::string_view>> best;
   for (const Progress& progress : frame.live) {
     const Cost surcharge = SurchargeOf(progress.shape, surcharges);
@@ -163,7 +183,7 @@ std::string Offers::Hurry(const Frame& frame, const Surcharges& surcharges, Lexe
       if (rest == rests.end()) return;
       const std::string_view text = lexemes_.Shortest(rest->second);
       const std::pair way(Sum(Sum(std::ssize(text), after), surcharge), text);
-      if (!best || way < *best) best = way;
+      if (!best || (keeps_first ? way.first < best->first : way < *best)) best = way;
     });
   }
   return best ? std::string(best->second) : "";

@@ -23,8 +23,8 @@ using Surcharges = std::vector<std::pair<ShapeId, Cost>>;
 class Offers {
  public:
   // All must outlive this object.
-  Offers(const NormalForm& form, int max_whitespace_bytes, Automaton& automaton, Lexemes& lexemes,
-         Viability& viability, FrameStore& frames);
+  Offers(const NormalForm& form, const CompileOptions& options, Automaton& automaton,
+         Lexemes& lexemes, Viability& viability, FrameStore& frames);
 
   // In no order, and perhaps twice.
   std::vector<TermId> List(const Frame& frame);
@@ -55,12 +55,16 @@ class Offers {
   using Visit = absl::FunctionRef<void(TermId, Cost)>;
 
   TermId Mark(JsonTerminal terminal) const { return marks_[terminal - kSpace].first; }
+  bool WantsKey(const Frame& frame) const;
+  // Whether the members so far may be those of an earlier item, from which they must differ.
+  bool MayEqualRival(const Frame& frame, const Progress& progress);
   // Null once the budget is spent.
   Viability* Sizes();
   void ForEach(const Frame& frame, const Progress& progress, Viability* costs, Visit visit);
   void ForEachOfValue(const Frame& frame, const Progress& progress, Viability* costs, Visit visit);
 
   const NormalForm& form_;
+  bool ends_in_key_order_;  // Among equally short keys, an ending takes the schema's first.
   Automaton& automaton_;
   Lexemes& lexemes_;
   Viability& viability_;

@@ -9,6 +9,9 @@
 namespace lockstep::grammar {
 namespace {
 
+// A listed integer with more zeros than this keeps its exponent, which no one would write out.
+constexpr int64_t kMaxPlainZeroCount = 32;
+
 struct ScalarKeywords {
   TermId content = kAnyText;
   Bounds length;
@@ -37,11 +40,43 @@ Types Allowed(std::string_view identity, const Decimal& number, const ScalarKeyw
   return fails ? 0 : types;
 }
 
+// Takes the `.0` from integers. A listed number is one if the parts ask for an integer, or if they
+// name no type of number and it was written as one.
+Types AsMeant(Types allowed, const Decimal& number, Types types, const Conjunction& parts,
+              Subschemas& subschemas) {
+  if (allowed != (kIntegerType | kWholeType)) return allowed;
+  const auto names_type = [&](SubschemaId id) {
+    return subschemas[id].listed == nullptr && subschemas[id].types != kAllTypes;
+  };
+  const bool is_integer =
+      (types & kFractionType) == 0
+          ? number.was_written_as_integer || number.exponent <= kMaxPlainZeroCount
+          : number.was_written_as_integer && std::ranges::none_of(parts, names_type);
+  return is_integer ? kIntegerType : allowed;
+}
+
+// A format keeps all its texts if a pattern or a length leaves none of those that are written.
+void NarrowStrings(const Conjunction& parts, Subschemas& subschemas, Contents& contents,
+                   Value::Strings& strings) {
+  TermIds written;
+  bool differs = false;
+  for (const SubschemaId id : parts) {
+    const Subschema& part = subschemas[id];
+    strings.is_unescaped |= part.is_unescaped;
+    differs |= part.written_content.has_value();
+    written.push_back(part.written_content.value_or(part.content));
+  }
+  if (!differs) return;
+  const TermId content = contents.terms.And(written);
+  if (contents.HasText(content, strings.length)) strings.content = content;
+}
+
 }  // namespace
 
 void AddScalars(Types types, const Conjunction& parts, Subschemas& subschemas, Contents& contents,
-                Value& value) {
+                Value& value, Narrowing narrowing) {
   if ((types & kScalarTypes) == 0) return;
+  const bool narrows = narrowing == Narrowing::kAsMeant;
   ScalarKeywords keywords;
   for (const SubschemaId id : parts) {
     const Subschema& part = subschemas[id];
@@ -61,7 +96,8 @@ void AddScalars(Types types, const Conjunction& parts, Subschemas& subschemas, C
                                  identity.size() / 8 +
                                  WorkOf(keywords.numbers, number.digits.size())))
       return;
-    const Types allowed = Allowed(identity, number, keywords, contents) & types;
+    Types allowed = Allowed(identity, number, keywords, contents) & types;
+    if (narrows) allowed = AsMeant(allowed, number, types, parts, subschemas);
     if (allowed != 0) value.listed.push_back({identity, allowed, number});
   }
   if (!keywords.listed.empty()) return;
@@ -78,7 +114,9 @@ void AddScalars(Types types, const Conjunction& parts, Subschemas& subschemas, C
   };
   if ((types & kStringType) != 0 && contents.HasText(keywords.content, keywords.length)) {
     value.strings.push_back({keywords.content, unlisted(kStringType), keywords.length});
+    if (narrows) NarrowStrings(parts, subschemas, contents, value.strings.back());
   }
+  if (narrows && (types & kNumberTypes) == (kIntegerType | kWholeType)) types = kIntegerType;
   if ((types & kNumberTypes) != 0 && keywords.numbers.HasRoom()) {
     value.numbers.push_back(
         {types & kNumberTypes, unlisted(kNumberTypes), std::move(keywords.numbers)});

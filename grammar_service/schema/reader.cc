@@ -1,12 +1,11 @@
 #include "grammar_service/schema/reader.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include "grammar_service/schema/assertions.h"
 #include "grammar_service/schema/formats.h"
-#include "grammar_service/schema/keywords.h"
+#include "grammar_service/schema/intent.h"
 
 namespace lockstep::grammar {
 namespace {
@@ -19,60 +18,56 @@ class Reader : private ReaderContext {
       : ReaderContext(context), document_(document) {}
 
   absl::StatusOr<SubschemaId> ReadAll() {
+    if (const absl::Status draft = document_.CheckDraft(); !draft.ok()) {
+      if (!options.forgives()) return draft;
+      ledger.Drop(document_.Root().Inside("$schema", document_.Root().value->at("$schema")), draft);
+    }
     const SubschemaId root = IdOf(document_.Root());
     for (; !unread_.empty() && !subschemas.stopped(); unread_.pop_front()) {
       place_ = &unread_.front().first;
       schema_ = &subschemas[unread_.front().second];
-      RETURN_IF_ERROR(Read());
+      RETURN_IF_ERROR(options.forgives() ? ReadWhatIsSound() : Read());
+      ReadNullable();
     }
-    ReportEnforced();
     return root;
   }
 
  private:
-  void ReportEnforced() {
-    std::erase_if(used_, [&](const auto& keyword) { return unenforced_.contains(keyword.second); });
-    std::ranges::sort(used_);
-    used_.erase(std::unique(used_.begin(), used_.end()), used_.end());
-    for (size_t first = 0, end = 0; first < used_.size(); first = end) {
-      while (end < used_.size() && used_[end].first == used_[first].first) ++end;
-      report.enforced.push_back(fmt::format("{}: {} place{}", used_[first].first, end - first,
-                                            end - first == 1 ? "" : "s"));
-    }
-  }
+  enum class Role { kSame, kCondition };
 
-  // The schema at `place` is read later.
-  SubschemaId IdOf(Place place) {
+  // The schema at `place` is read later. The default reading takes it by the standard where it
+  // stands in a condition, so it may be read twice.
+  SubschemaId IdOf(Place place, Role role = Role::kSame) {
     if (*place.value == false) return Subschemas::kFalse;
-    const auto [entry, is_new] = ids_.try_emplace(place.value);
+    const bool is_condition = !options.literal_schema &&
+                              (role == Role::kCondition || (schema_ != nullptr && !ReadsIntent()));
+    const auto [entry, is_new] = ids_.try_emplace({place.value, is_condition});
     if (is_new && !subschemas.stopped()) {
       entry->second = subschemas.Add({.pointer = place.pointer,
                                       .orders_keys = place.document == &document_,
-                                      .evaluates = true});
+                                      .evaluates = true,
+                                      .is_condition = is_condition});
       unread_.emplace_back(std::move(place), entry->second);
     }
     return entry->second;
   }
 
-  int64_t RefusalCount(const Place& keyword) const {
-    return std::ranges::count(refused, keyword.pointer, &Refusal::pointer);
+  // Whether the schema that is being read is taken as its author meant it.
+  bool ReadsIntent() const { return !options.literal_schema && !schema_->is_condition; }
+  bool IsToolRoot() const {
+    return options.is_arguments && place_->value == document_.Root().value;
   }
 
   // A keyword of the schema that is being read.
   std::optional<Place> Keyword(std::string_view name) {
-    const json::value* value = place_->value->get_object().if_contains(name);
-    if (value == nullptr || !Reads(name)) return std::nullopt;
-    Place keyword = place_->Inside(name, *value);
-    const int64_t refusal_count = RefusalCount(keyword);
-    schema_->is_widened |= refusal_count > 0;
-    if (refusal_count > (name == "oneOf" ? 1 : 0)) return std::nullopt;
-    if (refusal_count == 0) used_.emplace_back(name, value);
+    std::optional<Place> keyword = ledger.Find(*place_, name, *schema_);
+    if (keyword) last_keyword_ = name;
     return keyword;
   }
 
-  SubschemaId SchemaAt(std::string_view name) {
+  SubschemaId SchemaAt(std::string_view name, Role role = Role::kSame) {
     std::optional<Place> keyword = Keyword(name);
-    return keyword ? IdOf(*std::move(keyword)) : kNoSubschema;
+    return keyword ? IdOf(*std::move(keyword), role) : kNoSubschema;
   }
 
   absl::StatusOr<std::vector<SubschemaId>> SchemasIn(const Place& list) {
@@ -99,28 +94,50 @@ class Reader : private ReaderContext {
   }
 
   absl::Status LeaveOut(const Place& keyword, std::string_view why) {
-    if (!lenient) return ErrorOf({keyword.pointer, std::string(why)});
-    report.left_out.push_back(fmt::format("{}: {}", keyword.pointer, why));
-    unenforced_.insert(keyword.value);
+    return ledger.LeaveOut(keyword, why, *schema_);
+  }
+
+  // Reads the schema again without each keyword that fails.
+  absl::Status ReadWhatIsSound() {
+    const Subschema blank = *schema_;
+    while (ledger.RefusalCount(*place_) == 0) {
+      last_keyword_ = {};
+      absl::Status status = Read();
+      const Place last = last_keyword_.empty()
+                             ? *place_
+                             : place_->Inside(last_keyword_, place_->value->at(last_keyword_));
+      if (subschemas.stopped() && !absl::IsInvalidArgument(status))
+        culprit = status.ok() ? place_->pointer : last.pointer;
+      if (status.ok() || subschemas.stopped() || !ledger.Drop(last, status)) return status;
+      *schema_ = blank;
+    }
     schema_->is_widened = true;
+    schema_->keeps_open = true;
     return absl::OkStatus();
   }
 
   absl::Status Read() {
     if (*place_->value == true) return absl::OkStatus();
     if (!place_->value->is_object()) return place_->Expected("a schema: an object, true or false");
+    schema_->keeps_open = ReadsIntent() && SpeaksOfOtherKeys(place_->value->get_object());
     for (const std::string_view name : {"$ref", "$recursiveRef", "$dynamicRef"}) {
       const std::optional<Place> reference = Keyword(name);
       if (reference) RETURN_IF_ERROR(ReadReference(name, *reference));
       if (reference && place_->document->draft() <= Draft::k7) {
-        NoteIgnoredKeywords(/*is_reference=*/true);
+        ReadBesideReference();
         return absl::OkStatus();
       }
     }
     if (const std::optional<Place> type = Keyword("type")) {
       ASSIGN_OR_RETURN(schema_->types, ReadTypes(*type));
     }
-    NoteIgnoredKeywords(/*is_reference=*/false);
+    ledger.NoteIgnored(*place_, schema_->types, /*is_reference=*/false);
+    // Draft 3 marked a required property in its own schema, whatever its type.
+    const json::value* flag = ledger.Peek(*place_, "required");
+    if (options.forgives() && flag != nullptr && flag->is_bool()) {
+      if (const std::optional<Place> required = Keyword("required"))
+        return ReadNames(*required).status();
+    }
     RETURN_IF_ERROR(ReadBranches());
     RETURN_IF_ERROR(ReadValues());
     if ((schema_->types & kNumberTypes) != 0) RETURN_IF_ERROR(ReadNumbers());
@@ -143,36 +160,32 @@ class Reader : private ReaderContext {
     if (name != "$ref" && references.IsContested(*target, text)) {
       return LeaveOut(reference, "a dynamic reference with several anchors is not supported");
     }
-    schema_->links.push_back({kAll, {IdOf(*std::move(target))}});
+    schema_->links.push_back({kAll, {IdOf(*std::move(target))}, reference.pointer});
     return absl::OkStatus();
   }
 
-  void NoteIgnoredKeywords(bool is_reference) {
-    for (const auto& member : place_->value->get_object()) {
-      const std::string_view name = member.key();
-      std::string_view why;
-      if (!IsKnownKeyword(name)) {
-        why = "not a keyword of JSON Schema";
-      } else if (name == "$ref" || !Asserts(name)) {
-        continue;
-      } else if (is_reference) {
-        why = "this draft ignores what stands beside \"$ref\"";
-      } else if (!Reads(name)) {
-        why = "not a keyword of this draft";
-      } else if (name == "format" && (schema_->types & kStringType) == 0) {
-        why = "a format applies only to strings";
-      }
-      if (why.empty() || !ignored_.emplace(name, why).second) continue;
-      report.ignored.push_back(
-          fmt::format("{}: {}", place_->Inside(name, member.value()).pointer, why));
-    }
+  // Up to draft 7 it is ignored, but a tool's arguments stay an object.
+  void ReadBesideReference() {
+    ledger.NoteIgnored(*place_, schema_->types, /*is_reference=*/true);
+    const json::value* type = ledger.Peek(*place_, "type");
+    if (IsToolRoot() && (ReadsIntent() || options.forgives()) && type != nullptr &&
+        *type == "object")
+      schema_->types = kObjectType;
+    if (ReadsIntent()) NameKeysBesideReference(place_->value->get_object(), *schema_);
   }
 
-  // The older form of a tuple is read in 2020-12 too.
-  bool Reads(std::string_view name) const {
-    if (HasKeyword(*place_->document, name)) return true;
-    const json::value* items = place_->value->get_object().if_contains("items");
-    return name == "additionalItems" && items != nullptr && items->is_array();
+  // Makes the schema a choice between all that was read of it and null.
+  void ReadNullable() {
+    if (!ReadsIntent() || !place_->value->is_object() || IsToolRoot()) return;
+    const json::value* flag = ledger.Peek(*place_, "nullable");
+    if (flag == nullptr || *flag != true) return;
+    const std::optional<Place> keyword = Keyword("nullable");
+    if (!keyword) return;
+    const SubschemaId rest = subschemas.Add(std::exchange(*schema_, {.pointer = place_->pointer}));
+    schema_->links = {{.kind = kAny,
+                       .branches = {rest, subschemas.Add({.types = kNullType})},
+                       .pointer = keyword->pointer,
+                       .adds_null = true}};
   }
 
   absl::Status ReadBranches() {
@@ -180,18 +193,22 @@ class Reader : private ReaderContext {
       const std::optional<Place> list = Keyword(name);
       if (!list) continue;
       ASSIGN_OR_RETURN(std::vector<SubschemaId> branches, SchemasIn(*list));
-      if (RefusalCount(*list) > 0) kind = kAny;
+      if (ledger.RefusalCount(*list) > 0) kind = kAny;
       schema_->links.push_back({kind, std::move(branches), list->pointer, /*may_overlap=*/true});
     }
     if (const std::optional<Place> condition = Keyword("if")) {
-      const SubschemaId holds = IdOf(*condition);
+      const SubschemaId holds = IdOf(*condition, Role::kCondition);
+      const SubschemaId then = SchemaAt("then");
+      const SubschemaId otherwise = SchemaAt("else");
+      // One outcome alone refines some values, and does not describe them.
+      const bool is_partial = then == kNoSubschema || otherwise == kNoSubschema;
       const auto both = [&](SubschemaId first, SubschemaId second) {
         Link link = {kAll, {first, second}};
         std::erase(link.branches, kNoSubschema);
-        return subschemas.Add({.pointer = condition->pointer, .links = {std::move(link)}});
+        return subschemas.Add({.pointer = condition->pointer,
+                               .is_condition = is_partial,
+                               .links = {std::move(link)}});
       };
-      const SubschemaId then = SchemaAt("then");
-      const SubschemaId otherwise = SchemaAt("else");
       // Alone it asserts nothing, but it still evaluates members.
       const bool is_alone = then == kNoSubschema && otherwise == kNoSubschema;
       const SubschemaId fails = is_alone ? kNoSubschema : subschemas.Not(holds, condition->pointer);
@@ -199,7 +216,7 @@ class Reader : private ReaderContext {
           {kAny, {both(holds, then), both(fails, otherwise)}, condition->pointer});
     }
     if (const std::optional<Place> denied = Keyword("not")) {
-      schema_->links.push_back({kNone, {IdOf(*denied)}, denied->pointer});
+      schema_->links.push_back({kNone, {IdOf(*denied, Role::kCondition)}, denied->pointer});
     }
     return absl::OkStatus();
   }
@@ -276,15 +293,20 @@ class Reader : private ReaderContext {
     const std::optional<Place> keyword = Keyword("format");
     if (!keyword || !keyword->value->is_string()) return absl::OkStatus();
     const std::string_view name = keyword->value->get_string();
-    const Format format = FormatNamed(name, patterns);
+    const FormatReading reading = !ReadsIntent() ? FormatReading::kStandard
+                                  : HasPattern(place_->value->get_object())
+                                      ? FormatReading::kBesidePattern
+                                      : FormatReading::kAlone;
+    const Format format = FormatNamed(name, reading, patterns);
     if (format.support == Format::Support::kUnenforceable) {
       return LeaveOut(*keyword, fmt::format("the format \"{}\" is not supported", name));
     }
     if (format.support == Format::Support::kUnknown) {
-      unenforced_.insert(keyword->value);
-      report.ignored.push_back(
-          fmt::format("{}: \"{}\" is not a known format", keyword->pointer, name));
+      ledger.Ignore(*keyword, fmt::format("\"{}\" is not a known format", name));
     }
+    if (format.written_content)
+      schema_->written_content = patterns.terms().And({schema_->content, *format.written_content});
+    schema_->is_unescaped = format.is_unescaped;
     schema_->content = patterns.terms().And({schema_->content, format.content});
     schema_->length.Narrow({.max = format.max_length});
     return absl::OkStatus();
@@ -293,7 +315,13 @@ class Reader : private ReaderContext {
   absl::Status ReadArray() {
     RETURN_IF_ERROR(ReadBounds("minItems", "maxItems", schema_->item_count));
     std::optional<Place> others = Keyword("items");
+    const bool was_widened = std::exchange(schema_->is_widened, false);
     std::optional<Place> prefix = Keyword("prefixItems");
+    if (schema_->is_widened && others) {
+      RETURN_IF_ERROR(LeaveOut(*others, "it depends on \"prefixItems\""));
+      others.reset();
+    }
+    schema_->is_widened |= was_widened;
     if (!prefix && others && others->value->is_array()) {
       prefix = std::exchange(others, Keyword("additionalItems"));
     }
@@ -309,7 +337,7 @@ class Reader : private ReaderContext {
     const std::optional<Place> contained = Keyword("contains");
     if (!contained) return absl::OkStatus();
     Tally& tally = schema_->item_tallies.emplace_back(
-        Tally{.value = IdOf(*contained),
+        Tally{.value = IdOf(*contained, Role::kCondition),
               .evaluates = place_->document->draft() == Draft::k2020,
               .pointer = contained->pointer});
     return ReadBounds("minContains", "maxContains", tally.count);
@@ -317,14 +345,18 @@ class Reader : private ReaderContext {
 
   absl::Status ReadObject() {
     RETURN_IF_ERROR(ReadBounds("minProperties", "maxProperties", schema_->property_count));
-    RETURN_IF_ERROR(ForEachIn("properties", [&](std::string_view name, Place value) {
-      schema_->AddProperty(name, IdOf(std::move(value)));
-      return absl::OkStatus();
-    }));
     if (const std::optional<Place> required = Keyword("required")) {
       ASSIGN_OR_RETURN(schema_->required, ReadNames(*required));
     }
     const bool was_widened = std::exchange(schema_->is_widened, false);
+    RETURN_IF_ERROR(ForEachIn("properties", [&](std::string_view name, Place value) {
+      schema_->AddProperty(name, IdOf(std::move(value)));
+      return absl::OkStatus();
+    }));
+    const bool lacks_properties = schema_->is_widened;
+    schema_->closes = ReadsIntent() && place_->document == &document_ &&
+                      (!schema_->names.empty() ||
+                       (IsToolRoot() && ledger.Peek(*place_, "properties") != nullptr));
     RETURN_IF_ERROR(ForEachIn(
         "patternProperties", [&](std::string_view pattern, const Place& value) -> absl::Status {
           ASSIGN_OR_RETURN(const std::optional<TermId> keys, ReadPattern(pattern, value));
@@ -334,7 +366,9 @@ class Reader : private ReaderContext {
     if (!schema_->is_widened) {
       schema_->other_properties = SchemaAt("additionalProperties");
     } else if (const std::optional<Place> others = Keyword("additionalProperties")) {
-      RETURN_IF_ERROR(LeaveOut(*others, "it depends on \"patternProperties\""));
+      RETURN_IF_ERROR(
+          LeaveOut(*others, fmt::format("it depends on \"{}\"",
+                                        lacks_properties ? "properties" : "patternProperties")));
     }
     schema_->is_widened |= was_widened;
     schema_->unevaluated_properties = SchemaAt("unevaluatedProperties");
@@ -350,7 +384,7 @@ class Reader : private ReaderContext {
   absl::Status ReadDependency(std::string_view key, const Place& need, const std::string& pointer) {
     Subschema absent = {.pointer = need.pointer};
     absent.AddProperty(key, Subschemas::kFalse);
-    Subschema present = {.pointer = need.pointer, .types = kObjectType};
+    Subschema present = {.pointer = need.pointer, .types = kObjectType, .is_condition = true};
     if (need.value->is_array()) {
       ASSIGN_OR_RETURN(present.required, ReadNames(need));
     } else {
@@ -365,11 +399,9 @@ class Reader : private ReaderContext {
   const SchemaDocument& document_;
   const Place* place_ = nullptr;  // With `schema_`, what is being read.
   Subschema* schema_ = nullptr;
-  // Keywords with their reasons. The report lists each at its first place.
-  std::set<std::pair<std::string_view, std::string_view>> ignored_;
-  std::vector<std::pair<std::string_view, const json::value*>> used_;  // Keywords, with repeats.
-  std::set<const json::value*> unenforced_;
-  absl::flat_hash_map<const json::value*, SubschemaId> ids_;
+  std::string_view last_keyword_;
+  // By the schema's JSON, and whether it stands in a condition.
+  absl::flat_hash_map<std::pair<const json::value*, bool>, SubschemaId> ids_;
   std::deque<std::pair<Place, SubschemaId>> unread_;
 };
 
@@ -378,10 +410,6 @@ class Reader : private ReaderContext {
 absl::StatusOr<SubschemaId> ReadSubschemas(const SchemaDocument& document,
                                            const ReaderContext& context) {
   return Reader(document, context).ReadAll();
-}
-
-absl::Status ErrorOf(const Refusal& refusal) {
-  return InvalidArgument("{}: {}; the lenient option leaves it out", refusal.pointer, refusal.why);
 }
 
 }  // namespace lockstep::grammar

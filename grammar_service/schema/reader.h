@@ -3,10 +3,10 @@
 
 #pragma once
 
-#include <span>
+#include <string>
 
 #include "common/base/status.h"
-#include "grammar_service/grammar/report.h"
+#include "grammar_service/schema/ledger.h"
 #include "grammar_service/schema/patterns.h"
 #include "grammar_service/schema/references.h"
 #include "grammar_service/schema/subschema.h"
@@ -17,17 +17,13 @@ struct ReaderContext {
   References& references;
   Patterns& patterns;
   Subschemas& subschemas;
-  CompileReport& report;
-  bool lenient;
-  // Keywords to leave out. A `oneOf` that is named once acts as `anyOf`.
-  std::span<const Refusal> refused;
+  KeywordLedger& ledger;
+  const ReaderOptions& options;
+  std::string& culprit;  // Gets the pointer of the place at which the budget ran out.
 };
 
 // Returns the root's id.
 absl::StatusOr<SubschemaId> ReadSubschemas(const SchemaDocument& document,
                                            const ReaderContext& context);
-
-// The error for a keyword that is refused, where the lenient option is off.
-absl::Status ErrorOf(const Refusal& refusal);
 
 }  // namespace lockstep::grammar

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "grammar_service/schema/keywords.h"
 #include "grammar_service/schema/metaschemas.h"
 
 namespace lockstep::grammar {
@@ -43,18 +44,6 @@ const json::value* Child(const json::value& parent, std::string_view key) {
   return parent.is_array() && is_index ? parent.get_array().if_contains(index) : nullptr;
 }
 
-absl::StatusOr<Place> Follow(Place place, std::string_view pointer) {
-  for (size_t at = 0; at < pointer.size();) {
-    const size_t end = std::min(pointer.find('/', at + 1), pointer.size());
-    const std::string key = DecodePointerToken(pointer.substr(at + 1, end - at - 1));
-    const json::value* child = Child(*place.value, key);
-    if (child == nullptr) return NotFound("{} has no \"{}\"", place.pointer, key);
-    place = place.Inside(key, *child);
-    at = end;
-  }
-  return place;
-}
-
 std::string_view WithoutFragment(std::string_view uri) { return uri.substr(0, uri.find('#')); }
 
 std::string_view FragmentOf(std::string_view uri) {
@@ -77,11 +66,19 @@ std::string Absolute(std::string_view base, std::string_view relative) {
   return fmt::format("{}{}", base.substr(0, path_start), path.lexically_normal().native());
 }
 
-bool IsOneOf(std::string_view keyword, std::initializer_list<std::string_view> keywords) {
-  return std::ranges::find(keywords, keyword) != keywords.end();
-}
-
 }  // namespace
+
+absl::StatusOr<Place> Follow(Place place, std::string_view pointer) {
+  for (size_t at = 0; at < pointer.size();) {
+    const size_t end = std::min(pointer.find('/', at + 1), pointer.size());
+    const std::string key = DecodePointerToken(pointer.substr(at + 1, end - at - 1));
+    const json::value* child = Child(*place.value, key);
+    if (child == nullptr) return NotFound("{} has no \"{}\"", place.pointer, key);
+    place = place.Inside(key, *child);
+    at = end;
+  }
+  return place;
+}
 
 void References::Index() {
   if (addresses_.empty()) IndexSchema(document_.Root(), "");

@@ -13,6 +13,9 @@
 
 namespace lockstep::grammar {
 
+// The place that a JSON pointer, without its `#`, names from `place`.
+absl::StatusOr<Place> Follow(Place place, std::string_view pointer);
+
 class References {
  public:
   // The document and the budget must outlive this object, and this object the places it gives.

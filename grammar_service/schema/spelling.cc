@@ -12,6 +12,8 @@ namespace {
 constexpr int64_t kMaxExactInteger = int64_t{1} << 53;
 // A number with a larger exponent is not written out in full, unless the schema does that.
 constexpr int64_t kMaxPlainExponent = 400;
+// No double needs more.
+constexpr int kMaxExponentDigitCount = 3;
 
 bool MustEscape(char32_t code_point) {
   return code_point < ' ' || code_point == '"' || code_point == '\\';
@@ -42,8 +44,12 @@ TermId Spelling::Numbers(Types types) {
   TermIds parts = {terms_.Optional(OneOf("-")), terms_.Union({OneOf("0"), positive})};
   if ((types & kFractionType) != 0) {
     parts.push_back(terms_.Optional(terms_.Concat(OneOf("."), digits)));
+    const TermId exponent =
+        options_.literal_schema
+            ? digits
+            : terms_.Repeat(digit, 1, std::min(options_.max_digit_count, kMaxExponentDigitCount));
     parts.push_back(
-        terms_.Optional(terms_.Sequence({OneOf("eE"), terms_.Optional(OneOf("+-")), digits})));
+        terms_.Optional(terms_.Sequence({OneOf("eE"), terms_.Optional(OneOf("+-")), exponent})));
   } else if ((types & kWholeType) != 0) {
     parts.push_back(terms_.Optional(Fraction("")));
   }

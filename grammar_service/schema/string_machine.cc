@@ -90,8 +90,12 @@ void StringMachine::SplitClasses(TermPool& terms) {
   }
 }
 
-TermId StringMachine::Strings(TermId content, TermId excluded, const Bounds& length) {
-  return terms_.alphabet().Has('"') ? TermOf({content, excluded, length}) : kNoText;
+TermId StringMachine::Strings(TermId content, TermId excluded, const Bounds& length,
+                              Escapes escapes) {
+  // A vocabulary that lacks a character may still spell its escape.
+  const ByteSet printable = ByteSet::Range(' ', '~');
+  if ((printable & terms_.alphabet()) != printable) escapes = Escapes::kAny;
+  return terms_.alphabet().Has('"') ? TermOf({content, excluded, length, escapes}) : kNoText;
 }
 
 TermId StringMachine::Language(const State& state) {
@@ -125,7 +129,7 @@ ByteSet StringMachine::NextBytes(const State& state) const {
   }();
   const bool goes_on = state.length.max > 0 && bytes != ByteSet();
   bytes &= goes_on ? kStarts : ByteSet();
-  if (goes_on) bytes.Add('\\');
+  if (goes_on && state.escapes == Escapes::kAny) bytes.Add('\\');
   bytes.Add('"');
   return bytes;
 }
@@ -180,8 +184,9 @@ TermId StringMachine::TermOf(const State& state) {
   const Term& content = contents_.terms[state.content];
   const Fingerprint fingerprint =
       Fingerprinter()
-          .Add('"', content.fingerprint, contents_.terms[state.excluded].fingerprint,
-               state.length.min, state.length.max, state.phase, state.count, state.value)
+          .Add(state.escapes == Escapes::kAny ? '"' : '\'', content.fingerprint,
+               contents_.terms[state.excluded].fingerprint, state.length.min, state.length.max,
+               state.phase, state.count, state.value)
           .Finish();
   if (const auto known = known_.find(fingerprint); known != known_.end()) return known->second;
   SplitClasses(terms_);
@@ -204,6 +209,7 @@ StringMachine::State StringMachine::After(State state, std::string_view decoded)
   return {.content = contents_.deriver.Derive(state.content, decoded),
           .excluded = contents_.deriver.Derive(state.excluded, decoded),
           .length = state.length,
+          .escapes = state.escapes,
           .phase = Phase::kCharacter};
 }
 

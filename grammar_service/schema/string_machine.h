@@ -17,6 +17,8 @@ namespace lockstep::grammar {
 // What a valid JSON string holds.
 std::string Unquote(std::string_view text);
 
+enum class Escapes : bool { kAny, kNone };
+
 class StringMachine : public Machine {
  public:
   // The bytes of the characters that can be written, plainly or escaped, with an alphabet.
@@ -26,7 +28,9 @@ class StringMachine : public Machine {
   StringMachine(Contents& contents, TermPool& terms, Budget& budget);
 
   // The strings that hold a text of `content` that is none of the finitely many `excluded`.
-  TermId Strings(TermId content, TermId excluded, const Bounds& length);
+  // Escapes::kNone is for a content whose characters are all ASCII that needs no escape.
+  TermId Strings(TermId content, TermId excluded, const Bounds& length,
+                 Escapes escapes = Escapes::kAny);
   // False unless `term` is this machine's, and its texts surely stand for two strings or more.
   bool IsPlural(TermId term);
 
@@ -44,6 +48,7 @@ class StringMachine : public Machine {
     TermId content;
     TermId excluded;
     Bounds length;  // Of what follows the character that has begun, if one has.
+    Escapes escapes = Escapes::kAny;
     Phase phase = Phase::kOpening;
     uint8_t count = 0;   // kTail: the bytes left. kEscape: the bytes read after the backslash.
     uint32_t value = 0;  // kTail: the lead byte, if it limits the next. kEscape: the hex digits.

@@ -41,6 +41,8 @@ struct Link {
   std::vector<SubschemaId> branches;
   std::string pointer;       // The keyword that a refusal names. kAll needs none.
   bool may_overlap = false;  // kAny: several branches that evaluate members may hold at once.
+  // kAny: the second branch is the null of `nullable`, which a negation does not know.
+  bool adds_null = false;
 };
 
 // Counts the members of an array or an object that it selects and that meet `value`.
@@ -72,7 +74,7 @@ struct Subschema {
     return property_count != Bounds() || !names.empty() || !required.empty() ||
            !pattern_properties.empty() || other_properties != kNoSubschema ||
            unevaluated_properties != kNoSubschema || property_names != kNoSubschema ||
-           !property_tallies.empty();
+           !property_tallies.empty() || closes || keeps_open;
   }
   bool Constrains(Types kinds) const {
     return ((kinds & kScalarTypes) != 0 && ConstrainsScalars()) ||
@@ -88,6 +90,13 @@ struct Subschema {
   bool orders_keys = false;
   bool evaluates = false;   // What it applies to counts for the `unevaluated` keywords.
   bool is_widened = false;  // The lenient option left a keyword out.
+
+  // For the default reading alone.
+  bool closes = false;        // It lists an object's properties.
+  bool keeps_open = false;    // It says something about other keys, or may name some unseen.
+  bool is_condition = false;  // It tests a value, as `if` and `not` do, and does not describe it.
+  bool is_unescaped = false;  // Its format has only ASCII characters that need no escape.
+  std::optional<TermId> written_content;  // The part of `content` that is written.
 
   std::shared_ptr<const Scalars> listed;    // A scalar is one of these,
   std::shared_ptr<const Scalars> unlisted;  // and none of these.

@@ -1,6 +1,7 @@
 #include "grammar_service/schema/viability.h"
 
 #include <algorithm>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -72,6 +73,7 @@ void Viability::FindCosts() {
   std::vector<absl::InlinedVector<ShapeId, 2>> users(form_.values.size());
   std::set<ShapeId> stale;
   for (ValueId id = 0; std::cmp_less(id, form_.values.size()); ++id) {
+    if (!automaton_.budget.spent()) last_value_ = id;
     costs_.values.push_back(ScalarCost(id));
     for (const ShapeId shape : form_.values[id].shapes) holders[shape].push_back(id);
   }
@@ -85,6 +87,7 @@ void Viability::FindCosts() {
   while (!stale.empty() && automaton_.budget.Spend(5)) {
     const ShapeId shape = stale.extract(std::prev(stale.end())).value();
     if (measure_ == Measure::kExistence && HasShape(shape)) continue;
+    if (!holders[shape].empty()) last_value_ = holders[shape][0];
     Cost cost = ShapeCost(shape);
     if (cost >= costs_.shapes[shape]) continue;
     if (measure_ == Measure::kExistence) cost = 0;
@@ -249,6 +252,37 @@ Cost Viability::RestOfOthers(ShapeId shape, Reached reached) {
   return best;
 }
 
+std::vector<Cost> Viability::RestsAfter(const Progress& progress, std::span<const Step> steps) {
+  const Shape& shape = form_.shapes[progress.shape];
+  // Where a key skips no other and no tally counts it, only its cost tells it from other keys. The
+  // total with a required key is that of all that are left, whichever comes first.
+  const bool has_like_keys = shape.is_object && shape.ordered_count == 0 && shape.tallies.empty();
+  std::optional<Cost> total_with_required;
+  std::map<Cost, Cost> after_optional;
+  std::vector<Cost> rests;
+  rests.reserve(steps.size());
+  for (const Step& step : steps) {
+    const auto find = [&] {
+      const Progress next = After(progress, step);
+      return IsOverdrawn(shape, next.counts) ? kNever : Rest(next);
+    };
+    if (!has_like_keys || !shape.IsNamed(step.member) || steps.size() == 1) {
+      rests.push_back(find());
+      continue;
+    }
+    const Cost own = CostOf(progress.shape, step);
+    if (shape.members[step.member].is_required) {
+      if (!total_with_required) total_with_required = Sum(own, find());
+      rests.push_back(*total_with_required == kNever ? kNever : *total_with_required - own);
+    } else {
+      const auto [entry, is_new] = after_optional.try_emplace(own);
+      if (is_new) entry->second = find();
+      rests.push_back(entry->second);
+    }
+  }
+  return rests;
+}
+
 std::vector<Step> Viability::NextSteps(const Progress& progress) {
   const Shape& shape = form_.shapes[progress.shape];
   std::vector<Step> steps;
@@ -258,25 +292,25 @@ std::vector<Step> Viability::NextSteps(const Progress& progress) {
                                                   progress.counts.members + 1 < shape.count.min));
   const auto offer = [&](size_t member) {
     for (const Shape::Option& option : shape.members[member].options) {
-      if (!automaton_.budget.Spend() || CostOf(progress.shape, {member, option}) == kNever)
-        continue;
-      if (may_get_stuck) {
-        const Progress next = After(progress, {member, option});
-        if (IsOverdrawn(shape, next.counts) || Rest(next) == kNever) continue;
-      }
-      steps.push_back({member, option});
+      if (automaton_.budget.Spend() && CostOf(progress.shape, {member, option}) != kNever)
+        steps.push_back({member, option});
     }
   };
-  if (!shape.is_object) {
-    offer(std::min<size_t>(progress.counts.members, shape.named_count));
-    return steps;
-  }
-  for (size_t i = 0; i < shape.members.size(); ++i) {
+  if (!shape.is_object) offer(std::min<size_t>(progress.counts.members, shape.named_count));
+  bool is_turn_taken = false;
+  for (size_t i = 0; shape.is_object && i < shape.members.size(); ++i) {
     if (shape.IsNamed(i) && progress.IsPassed(i)) continue;
+    if (shape.members[i].is_in_turn && std::exchange(is_turn_taken, true)) continue;
     offer(i);
     if (i < shape.ordered_count && shape.members[i].is_required) break;
   }
-  return steps;
+  if (!may_get_stuck) return steps;
+  const std::vector<Cost> rests = RestsAfter(progress, steps);
+  std::vector<Step> viable;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    if (rests[i] != kNever) viable.push_back(steps[i]);
+  }
+  return viable;
 }
 
 Progress Viability::After(Progress progress, const Step& step) const {

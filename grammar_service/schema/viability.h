@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <span>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
@@ -66,6 +67,9 @@ class Viability {
   bool HasValue(ValueId value) const { return costs_.values[value] != kNever; }
   bool HasShape(ShapeId shape) const { return costs_.shapes[shape] != kNever; }
 
+  // The value that the constructor worked on last.
+  ValueId last_value() const { return last_value_; }
+
   Progress Begin(ShapeId shape) const;
   // The steps after which the shape can still be closed, whatever was seen before.
   std::vector<Step> NextSteps(const Progress& progress);
@@ -74,6 +78,8 @@ class Viability {
   // Of a member with its key, and of the members that are still needed.
   Cost CostOf(ShapeId shape, const Step& step);
   Cost Rest(const Progress& progress);
+  // The rest after each of the steps.
+  std::vector<Cost> RestsAfter(const Progress& progress, std::span<const Step> steps);
   // How many different values there are, up to `cap`. An array or an object stands for many.
   int64_t CountValues(ValueId value, int64_t cap);
 
@@ -95,6 +101,7 @@ class Viability {
   Automaton& automaton_;
   Measure measure_;
   Costs costs_;
+  ValueId last_value_ = kRootValue;
   absl::flat_hash_map<std::pair<ShapeId, size_t>, int64_t> key_counts_;
 };
 

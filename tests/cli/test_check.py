@@ -27,7 +27,11 @@ def check(build):
 
 
 def judge(check, rows, *flags):
-    """For each row's id: passed, refused, narrow (a valid text is not complete) or unsound."""
+    """For each row's id: passed, refused, narrow (a valid text is not complete) or unsound.
+
+    The rows are labelled by the standard.
+    """
+    rows = [row | {"literal_schema": True} for row in rows]
     result = check("--batch", "-", *flags, stdin="\n".join(map(json.dumps, rows)))
     assert result.returncode == 0, result.stderr
     outcomes = {}
@@ -87,6 +91,13 @@ def test_outside_schemas_mostly_have_their_keys_in_order(check, shared_data):
     outcomes = judge(check, [row for row in rows if row["accept"] or row["reject"]])
     assert ids_of(outcomes, "unsound") == []
     assert len(ids_of(outcomes, "passed")) >= 1946
+
+
+def test_the_literal_reading_leaves_objects_open(check, tmp_path):
+    (tmp_path / "schema.json").write_text('{"properties": {"a": {}}}')
+    for flags, status in [([], 1), (["--literal-schema"], 0)]:
+        result = check("--json-schema", tmp_path / "schema.json", *flags, "-", stdin='{"z": 1}')
+        assert result.returncode == status
 
 
 def test_options_reach_a_schema_inside_lark(check):
@@ -161,9 +172,9 @@ def test_a_file_may_follow_the_choices(check, tmp_path, text, status):
 
 
 def test_unknown_keywords_are_listed_once(check):
-    schema = {"title": "A", "requried": ["a"], "items": {"requried": [], "nullable": True}}
+    schema = {"title": "A", "requried": ["a"], "items": {"requried": [], "optional": True}}
     report = check("--json-schema", "-", stdin=json.dumps(schema)).stdout
-    assert re.findall("(#.*): not a keyword", report) == ["#/requried", "#/items/nullable"]
+    assert re.findall("(#.*): not a keyword", report) == ["#/requried", "#/items/optional"]
 
 
 def test_a_file_that_is_no_batch_is_refused_whole_and_kept(check, tmp_path):

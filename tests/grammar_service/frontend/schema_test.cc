@@ -1,4 +1,5 @@
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tests/grammar_service/matching.h"
@@ -16,12 +17,17 @@ struct Texts {
   std::vector<std::string> dead;  // Not even the beginning of a sentence.
 };
 
+ConstraintSource Literal(std::string schema, CompileOptions options = {}) {
+  options.literal_schema = true;
+  return Schema(std::move(schema), options);
+}
+
 void ExpectVerdicts(const std::vector<Texts>& cases) {
   for (const auto& [schema, complete, dead] : cases) {
     for (const std::string& text : complete)
-      EXPECT_EQ(Verdict(Schema(schema), text), "complete") << schema << " with " << text;
+      EXPECT_EQ(Verdict(Literal(schema), text), "complete") << schema << " with " << text;
     for (const std::string& text : dead)
-      EXPECT_EQ(Verdict(Schema(schema), text), "rejected") << schema << " with " << text;
+      EXPECT_EQ(Verdict(Literal(schema), text), "rejected") << schema << " with " << text;
   }
 }
 
@@ -241,7 +247,33 @@ TEST(SchemaTest, EndingsAreShortAndForcedBytesExact) {
   }
 }
 
-TEST(SchemaTest, ValuesAreSpelledAsDocumented) {
+std::string EndingAfter(const ConstraintSource& source, std::string_view text) {
+  absl::StatusOr<Matcher> matcher = MatcherOf(source);
+  if (!matcher.ok()) return ErrorOf(matcher);
+  if (matcher->AdvanceBytes(text).value_or(0) != text.size()) return "rejected";
+  const absl::StatusOr<std::vector<TokenId>> tokens = matcher->Ending();
+  return tokens.ok() ? std::string(tokens->begin(), tokens->end()) : ErrorOf(tokens);
+}
+
+// Speculative decoding takes the next key from the ending.
+TEST(SchemaTest, AnEndingListsTheRequiredKeysInOrder) {
+  const std::string schema =
+      R"({"type": "object", "properties": {"z": {}, "o": {}, "yy": {}, "a": {}}, "required": ["a", "yy", "z"]})";
+  EXPECT_EQ(EndingAfter(Schema(schema), R"({"o":1)"), R"(,"z":0,"yy":0,"a":0})");
+  EXPECT_EQ(EndingAfter(Lark("start: %json[arguments] " + schema), R"({"yy":1)"),
+            R"(,"z":0,"a":0})");
+}
+
+TEST(SchemaTest, ThousandsOfOptionalKeysStayWithinTheLimits) {
+  for (const char* more : {"", R"(, "maxProperties": 2500)", R"(, "minProperties": 210)"}) {
+    const std::string schema = R"({"properties": {)" + Numbered(3000, R"("k{0}": {{}})") +
+                               R"(}, "required": [)" + Numbered(200, R"("k{0}")") + "]" + more +
+                               "}";
+    EXPECT_THAT(EndingAfter(Schema(schema), R"({"k2999":1)"), HasSubstr(R"("k199":0)")) << more;
+  }
+}
+
+TEST(SchemaTest, LiteralValuesAreSpelledAsDocumented) {
   const std::string record = R"({"properties": {"a": {}, "b": {}}, "required": ["z"]})";
   const std::string draft4 = R"({"$schema": "http://json-schema.org/draft-04/schema#", )";
   const std::string big = "123456789012345678901234567890123456789";
@@ -250,31 +282,32 @@ TEST(SchemaTest, ValuesAreSpelledAsDocumented) {
     std::string text;
     std::string verdict;
   } cases[] = {
-      {Schema(record), R"( { "a": 1, "y": [ ], "z": 2, "x": 3 } )", "complete"},
-      {Schema(record), R"({"b": 1, "a")", "rejected"},
-      {Schema(record, {.any_key_order = true}), R"({"z": 1, "b": 1, "a": 1})", "complete"},
-      {Schema(record, {.any_key_order = true}), R"({"a": 1, "a")", "rejected"},
-      {Schema(record), R"({"\u0061")", "rejected"},
-      {Schema(record), R"({"a" )", "rejected"},
-      {Schema(record), R"({"a": 1 ,)", "rejected"},
-      {Schema("{}"), "[" + Times(32, " ") + "]", "complete"},
-      {Schema("{}"), "[" + Times(33, " "), "rejected"},
-      {Schema("{}", {.max_whitespace_bytes = 0}), "[1, ", "rejected"},
-      {Schema("{}"), Times(32, "1"), "complete"},
-      {Schema("{}"), Times(33, "1"), "rejected"},
-      {Schema(R"({"const": )" + big + "}"), big, "complete"},
-      {Schema(R"({"const": 0.1000000000000000000001})"), "0.1", "prefix"},
-      {Schema(R"({"const": 0.000001256})"), "1.256e-06", "complete"},
-      {Schema(R"({"const": 1e999999})"), "1e+999999", "complete"},
-      {Schema(R"({"type": "integer"})"), "1.0", "complete"},
-      {Schema(draft4 + R"("type": "integer"})"), "1.", "rejected"},
-      {Schema(draft4 + R"("$ref": "#/a", "type": "null", "a": {}})"), "1", "complete"},
-      {Schema(draft4 + R"("items": [{}], "additionalItems": false})"), "[1,", "rejected"},
-      {Schema(R"({"$ref": "#/a", "type": "null", "a": {}})"), "1", "rejected"},
-      {Schema(R"({"maxLength": 1})"), R"("\ud83e\udda6")", "complete"},
-      {Schema("{}"), R"("\udc)", "rejected"},
-      {Schema(R"({"properties": {"a": false}, "additionalProperties": false})"), "{\"", "rejected"},
-      {Schema(R"({"type": "string", "minimum": 1, "title": 5, "x-note": {"not": 1}})"), "\"\"",
+      {Literal(record), R"( { "a": 1, "y": [ ], "z": 2, "x": 3 } )", "complete"},
+      {Literal(record), R"({"b": 1, "a")", "rejected"},
+      {Literal(record, {.any_key_order = true}), R"({"z": 1, "b": 1, "a": 1})", "complete"},
+      {Literal(record, {.any_key_order = true}), R"({"a": 1, "a")", "rejected"},
+      {Literal(record), R"({"\u0061")", "rejected"},
+      {Literal(record), R"({"a" )", "rejected"},
+      {Literal(record), R"({"a": 1 ,)", "rejected"},
+      {Literal("{}"), "[" + Times(32, " ") + "]", "complete"},
+      {Literal("{}"), "[" + Times(33, " "), "rejected"},
+      {Literal("{}", {.max_whitespace_bytes = 0}), "[1, ", "rejected"},
+      {Literal("{}"), Times(32, "1"), "complete"},
+      {Literal("{}"), Times(33, "1"), "rejected"},
+      {Literal(R"({"const": )" + big + "}"), big, "complete"},
+      {Literal(R"({"const": 0.1000000000000000000001})"), "0.1", "prefix"},
+      {Literal(R"({"const": 0.000001256})"), "1.256e-06", "complete"},
+      {Literal(R"({"const": 1e999999})"), "1e+999999", "complete"},
+      {Literal(R"({"type": "integer"})"), "1.0", "complete"},
+      {Literal(draft4 + R"("type": "integer"})"), "1.", "rejected"},
+      {Literal(draft4 + R"("$ref": "#/a", "type": "null", "a": {}})"), "1", "complete"},
+      {Literal(draft4 + R"("items": [{}], "additionalItems": false})"), "[1,", "rejected"},
+      {Literal(R"({"$ref": "#/a", "type": "null", "a": {}})"), "1", "rejected"},
+      {Literal(R"({"maxLength": 1})"), R"("\ud83e\udda6")", "complete"},
+      {Literal("{}"), R"("\udc)", "rejected"},
+      {Literal(R"({"properties": {"a": false}, "additionalProperties": false})"), "{\"",
+       "rejected"},
+      {Literal(R"({"type": "string", "minimum": 1, "title": 5, "x-note": {"not": 1}})"), "\"\"",
        "complete"},
   };
   for (const auto& [source, text, verdict] : cases) {

@@ -38,7 +38,7 @@ def test_numbers_are_held_to_their_range_exactly(engine):
         schema = f'{{"type": "number", {", ".join(chosen)}}}'
         texts = [low, high, *(random_number(rng) for _ in range(200))]
         texts = [text for text in texts if not re.fullmatch(r"-[0.]+", text)]
-        answer = engine.try_compile("json_schema", schema)
+        answer = engine.try_compile("json_schema", schema, literal_schema=True)
         written = [] if isinstance(answer, str) else engine.walks(5, seed, DIGITS)
         valid = {t for t in texts + written if all(checks[c](Fraction(t.strip())) for c in chosen)}
         if isinstance(answer, str):

@@ -60,7 +60,9 @@ inline absl::Status Exercise(std::string_view input) {
   ConstraintSource source = {.kind = kKinds[input[0] & 3],
                              .text = std::string(input.substr(1, end - 1))};
   if (source.kind == ConstraintKind::kJsonSchema)
-    source.options = {.any_key_order = (input[0] & 4) != 0, .lenient = (input[0] & 8) != 0};
+    source.options = {.any_key_order = (input[0] & 4) != 0,
+                      .lenient = (input[0] & 8) != 0,
+                      .literal_schema = (input[0] & 16) == 0};
   ASSIGN_OR_RETURN(auto compiled, Compile(source, kFuzzLimits));
   ASSIGN_OR_RETURN(Matcher matcher, Matcher::Create(std::move(compiled), kIndex));
   for (const char choice : input.substr(std::min(end + 1, input.size()), kMaxStepCount)) {

@@ -1,7 +1,8 @@
 // Lets Python tests drive matchers. Bytes travel as arrays of numbers.
 //
 //   {"vocabulary": PATH} or {"tokens": [BYTES]}   sets the vocabulary; the list gets an end token
-//   {"kind", "grammar", "any_key_order"}          sets the grammar, and gives its report
+//   {"kind", "grammar"}                           sets the grammar, and gives its report; it takes
+//                                                 "any_key_order", "lenient" and "literal_schema"
 //   {"masks_after": BYTES}                        the allowed tokens, found in three ways
 //   {"verdicts": [TEXT]}                          complete, prefix or rejected for each
 //   {"walks": N, "seed", "favourites": [TEXT]}    texts written at random under the mask, then
@@ -89,24 +90,28 @@ class Driver {
   }
 
   absl::StatusOr<json::value> SetGrammar(const json::object& request) {
-    const json::value* any_key_order = Find(request, "any_key_order");
-    const json::value* version = Find(request, "reading_version");
-    ASSIGN_OR_RETURN(
-        const auto compiled,
-        Compile(
-            {.kind = *ConstraintKindNamed(request.at("kind").as_string()),
-             .text = std::string(request.at("grammar").as_string()),
-             .options = {.any_key_order = any_key_order != nullptr && any_key_order->as_bool()},
-             .reading_version = version == nullptr ? kReadingVersion : version->to_number<int>()}));
+    const auto is_set = [&](std::string_view option) {
+      const json::value* value = Find(request, option);
+      return value != nullptr && value->as_bool();
+    };
+    ConstraintSource source = {.kind = *ConstraintKindNamed(request.at("kind").as_string()),
+                               .text = std::string(request.at("grammar").as_string()),
+                               .options = {.any_key_order = is_set("any_key_order"),
+                                           .lenient = is_set("lenient"),
+                                           .literal_schema = is_set("literal_schema")}};
+    if (const json::value* version = Find(request, "reading_version")) {
+      source.reading_version = version->to_number<int>();
+    }
+    ASSIGN_OR_RETURN(const auto compiled, Compile(source));
     ASSIGN_OR_RETURN(cached_, Matcher::Create(compiled, cached_index_));
     ASSIGN_OR_RETURN(uncached_, Matcher::Create(compiled, uncached_index_));
-    json::object report = {{"conflict_count", compiled->report().conflict_count},
-                           {"relaxed_count", compiled->report().relaxed.size()}};
-    for (const std::string& line : compiled->report().lexer_differences)
-      report.emplace("lexer_differences", json::array())
-          .first->value()
-          .as_array()
-          .emplace_back(line);
+    const CompileReport& found = compiled->report();
+    json::object report = {{"left_out", json::array(found.left_out.begin(), found.left_out.end())},
+                           {"conflict_count", found.conflict_count},
+                           {"relaxed_count", found.relaxed.size()}};
+    if (const auto& lines = found.lexer_differences; !lines.empty()) {
+      report["lexer_differences"] = json::array(lines.begin(), lines.end());
+    }
     return report;
   }
 

@@ -1,0 +1,97 @@
+#include "grammar_service/schema/attempt.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "grammar_service/parser/compiled_grammar.h"
+#include "grammar_service/schema/existence.h"
+#include "grammar_service/schema/normalizer.h"
+#include "grammar_service/schema/reader.h"
+#include "grammar_service/schema/unique_items.h"
+
+namespace lockstep::grammar {
+namespace {
+
+// Follows required properties that have no value, for as long as there is one way to be an object.
+absl::Status ExplainUnsatisfiable(const NormalForm& form, const Viability& viability,
+                                  const Normalizer& normalizer, std::string& culprit) {
+  std::string path;
+  std::set<ValueId> seen;
+  for (ValueId value = kRootValue; seen.insert(value).second;) {
+    if (!normalizer.PointerOfValue(value).empty()) culprit = normalizer.PointerOfValue(value);
+    const std::vector<ShapeId>& shapes = form.values[value].shapes;
+    if (shapes.size() != 1) break;
+    for (const Shape::Member& member : form.shapes[shapes[0]].members) {
+      if (!member.is_required || viability.HasValue(member.options.back().value)) continue;
+      path.insert(0, Quote(member.name) + (path.empty() ? "" : " in "));
+      value = member.options.back().value;
+      break;
+    }
+  }
+  if (path.empty()) return Unsatisfiable();
+  return InvalidArgument("{}, since the required property {} can have no value",
+                         Message(Unsatisfiable()), path);
+}
+
+absl::Status Run(const SchemaDocument& document, std::span<const Refusal> refused,
+                 const AttemptOptions& options, const Limits& limits, Budget& budget,
+                 Attempt& attempt) {
+  auto form = std::make_unique<NormalForm>(budget);
+  Subschemas subschemas(budget);
+  References references(document, budget);
+  Patterns patterns(limits.max_nesting_depth, form->contents, budget);
+  KeywordLedger ledger(options.reader, refused, attempt.report);
+  ASSIGN_OR_RETURN(const SubschemaId root,
+                   ReadSubschemas(document, {references, patterns, subschemas, ledger,
+                                             options.reader, attempt.culprit}));
+  RETURN_IF_ERROR(budget.status());
+  ledger.Finish();
+  RETURN_IF_ERROR(CheckLinks(subschemas, limits.max_nesting_depth, attempt.culprit));
+
+  Contents contents(form->contents, ByteSet::All(), budget);
+  Normalizer normalizer(subschemas, contents, options.compile, options.narrowing, limits, *form);
+  normalizer.Run(root);
+  if (subschemas.refusal()) {
+    attempt.refusals = {*subschemas.refusal()};
+    return absl::OkStatus();
+  }
+  attempt.culprit = normalizer.last_pointer();
+  if (budget.spent()) return At(normalizer.last_pointer(), budget.status());
+  CloseObjects(normalizer.closable_shapes(), options.compile, budget, *form);
+  RETURN_IF_ERROR(budget.status());
+
+  Existence existence(*form, options.compile, budget);
+  Viability& viability = existence.viability;
+  if (budget.spent()) attempt.culprit = normalizer.PointerOfValue(viability.last_value());
+  RETURN_IF_ERROR(budget.status());
+  std::vector<Refusal> refusals;
+  for (const auto& [shape, pointer] : normalizer.unique_shapes()) {
+    const std::string_view obstacle = ObstacleToUniqueItems(*form, shape, viability);
+    if (!obstacle.empty() && budget.Spend(refusals.size()) &&
+        std::ranges::count(refusals, pointer, &Refusal::pointer) == 0) {
+      refusals.push_back(
+          {pointer, fmt::format("the keyword \"uniqueItems\" is not supported {}", obstacle)});
+    }
+    if (budget.spent()) attempt.culprit = pointer;
+    RETURN_IF_ERROR(budget.status());
+  }
+  attempt.refusals = std::move(refusals);
+  if (!attempt.refusals.empty()) return absl::OkStatus();
+  if (!viability.HasValue(kRootValue))
+    return ExplainUnsatisfiable(*form, viability, normalizer, attempt.culprit);
+  attempt.existence = viability.costs();
+  attempt.form = std::move(form);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Attempt TryNormalForm(const SchemaDocument& document, std::span<const Refusal> refused,
+                      const AttemptOptions& options, const Limits& limits, Budget& budget) {
+  Attempt attempt;
+  attempt.error = Run(document, refused, options, limits, budget, attempt);
+  return attempt;
+}
+
+}  // namespace lockstep::grammar

@@ -1,0 +1,42 @@
+// One try at bringing a schema to a normal form that can be enforced, with some places left out.
+
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/base/status.h"
+#include "grammar_service/grammar/limits.h"
+#include "grammar_service/grammar/source.h"
+#include "grammar_service/schema/ledger.h"
+#include "grammar_service/schema/parts.h"
+#include "grammar_service/schema/viability.h"
+
+namespace lockstep::grammar {
+
+struct AttemptOptions {
+  CompileOptions compile;
+  ReaderOptions reader;
+  Narrowing narrowing = Narrowing::kNone;
+};
+
+struct Attempt {
+  bool has_succeeded() const { return form != nullptr; }
+
+  // After a success.
+  std::unique_ptr<NormalForm> form;
+  Viability::Costs existence;
+  CompileReport report;
+
+  // After a failure: keywords that cannot be enforced, or else an error.
+  std::vector<Refusal> refusals;
+  absl::Status error;
+  std::string culprit = "#";  // The pointer of the place that most likely caused the error.
+};
+
+Attempt TryNormalForm(const SchemaDocument& document, std::span<const Refusal> refused,
+                      const AttemptOptions& options, const Limits& limits, Budget& budget);
+
+}  // namespace lockstep::grammar

@@ -1,0 +1,165 @@
+#include "grammar_service/schema/closing.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "grammar_service/schema/existence.h"
+
+namespace lockstep::grammar {
+namespace {
+
+class Closer {
+ public:
+  Closer(const CompileOptions& options, Budget& budget, NormalForm& form)
+      : options_(options),
+        budget_(budget),
+        form_(form),
+        no_value_(static_cast<ValueId>(form.values.size())),
+        shapes_(form.shapes.size()) {
+    form.values.emplace_back();
+  }
+
+  void Run(std::span<const ClosableShape> closables) {
+    FindUniqueItems();
+    for (const ClosableShape& closable : closables) {
+      Facts& facts = shapes_[closable.shape];
+      facts.group = closable.group;
+      facts.is_closed = !MayNeedOtherKeys(closable);
+      if (facts.is_closed) {
+        Close(closable, form_.shapes[closable.shape]);
+      } else if (!facts.is_unique_item) {
+        doubtful_.push_back(&closable);
+      }
+    }
+    if (!doubtful_.empty()) SettleDoubtful();
+  }
+
+ private:
+  struct Facts {
+    int32_t group = -1;  // None for a shape that the schema leaves open.
+    bool is_unique_item = false;
+    bool is_closed = false;
+    bool stays_open = false;  // Some value has no closed shape beside it.
+  };
+
+  void FindUniqueItems() {
+    for (const Shape& array : form_.shapes) {
+      if (!array.has_unique_items || array.count.max < 2) continue;
+      for (const Shape::Member& member : array.members) {
+        for (const Shape::Option& option : member.options) {
+          for (const ShapeId item : form_.values[option.value].shapes)
+            shapes_[item].is_unique_item = true;
+        }
+      }
+    }
+  }
+
+  bool RequiresUndeclaredKey(const ClosableShape& closable) const {
+    const Shape& shape = form_.shapes[closable.shape];
+    for (size_t i = 0; i < shape.named_count; ++i) {
+      if (shape.members[i].is_required && !closable.is_declared[i]) return true;
+    }
+    return false;
+  }
+
+  bool MayNeedOtherKeys(const ClosableShape& closable) const {
+    const Shape& shape = form_.shapes[closable.shape];
+    return RequiresUndeclaredKey(closable) || !shape.tallies.empty() ||
+           shape.count.min > std::ranges::count_if(shape.members, &Shape::Member::is_required);
+  }
+
+  // A key that only a negation names is kept if it is required.
+  void Close(const ClosableShape& closable, Shape& shape) const {
+    for (size_t i = 0; i < shape.named_count; ++i) {
+      if (!closable.is_declared[i] && !shape.members[i].is_required)
+        shape.members[i].options = {{no_value_}};
+    }
+    shape.has_spare_keys = shapes_[closable.shape].is_unique_item;
+    if (!shape.has_spare_keys) shape.members.resize(shape.named_count);
+  }
+
+  // Closes the shape if it then still has a text.
+  bool TryClose(const ClosableShape& closable, Viability& open) {
+    Shape& shape = form_.shapes[closable.shape];
+    budget_.Spend(shape.members.size());
+    Shape before = shape;
+    Close(closable, shape);
+    if (open.Rest(open.Begin(closable.shape)) == kNever) {
+      shape = std::move(before);
+      return false;
+    }
+    old_shapes_.emplace_back(closable.shape, std::move(before));
+    return true;
+  }
+
+  void DropNeedlessShapes(ValueId id, const Viability& open) {
+    std::vector<ShapeId>& shapes = form_.values[id].shapes;
+    std::set<int32_t> closed_groups;
+    for (const ShapeId shape : shapes) {
+      if (shapes_[shape].is_closed && open.HasShape(shape))
+        closed_groups.insert(shapes_[shape].group);
+    }
+    for (const ShapeId shape : shapes) shapes_[shape].stays_open |= closed_groups.empty();
+    const auto is_needless = [&](ShapeId shape) {
+      return !shapes_[shape].is_closed && closed_groups.contains(shapes_[shape].group);
+    };
+    if (std::ranges::none_of(shapes, is_needless)) return;
+    old_values_.emplace_back(id, shapes);
+    std::erase_if(shapes, is_needless);
+  }
+
+  void SettleDoubtful() {
+    Existence before(form_, options_, budget_);
+    Viability& open = before.viability;
+    for (const ClosableShape* closable : doubtful_) {
+      shapes_[closable->shape].is_closed =
+          !RequiresUndeclaredKey(*closable) && TryClose(*closable, open);
+    }
+    for (ValueId id = 0; id < no_value_; ++id) DropNeedlessShapes(id, open);
+    // Beside closed shapes, one that needs a certain key does not open the value to all keys.
+    for (const ClosableShape* closable : doubtful_) {
+      const Facts& facts = shapes_[closable->shape];
+      if (!facts.is_closed && !facts.stays_open) TryClose(*closable, open);
+    }
+    if (old_shapes_.empty() && old_values_.empty()) return;
+
+    // Each shape was judged with the others open. A recursive one may have relied on that.
+    const Existence after(form_, options_, budget_);
+    const auto is_lost = [&](const auto& old) {
+      return open.HasShape(old.first) && !after.viability.HasShape(old.first);
+    };
+    const auto has_lost = [&](const auto& old) {
+      return std::ranges::any_of(form_.values[old.first].shapes, [&](ShapeId shape) {
+        return open.HasShape(shape) && !after.viability.HasShape(shape);
+      });
+    };
+    if (std::ranges::none_of(old_shapes_, is_lost) && std::ranges::none_of(old_values_, has_lost))
+      return;
+    for (auto& old : old_shapes_) {
+      if (is_lost(old)) form_.shapes[old.first] = std::move(old.second);
+    }
+    for (auto& old : old_values_) {
+      if (has_lost(old)) form_.values[old.first].shapes = std::move(old.second);
+    }
+  }
+
+  const CompileOptions& options_;
+  Budget& budget_;
+  NormalForm& form_;
+  ValueId no_value_;
+  std::vector<Facts> shapes_;
+  std::vector<const ClosableShape*> doubtful_;  // They may need other keys than their own.
+  // What was there before SettleDoubtful changed it.
+  std::vector<std::pair<ShapeId, Shape>> old_shapes_;
+  std::vector<std::pair<ValueId, std::vector<ShapeId>>> old_values_;
+};
+
+}  // namespace
+
+void CloseObjects(std::span<const ClosableShape> closables, const CompileOptions& options,
+                  Budget& budget, NormalForm& form) {
+  if (!closables.empty()) Closer(options, budget, form).Run(closables);
+}
+
+}  // namespace lockstep::grammar
