@@ -29,7 +29,7 @@ with Client(*sys.argv[1:]) as client:
     question = f"{SCHEMA}\nWrite SQL for the titles of the books from after 1990."
     reply = client.generate(question, lark=grammar_of(TABLES), max_tokens=80)
 if reply.finish_reason != "stop":
-    sys.exit(f"The budget ran out, so a condition may be missing: {reply.text}")
+    sys.exit(f"The budget ran out, so the query is not complete: {reply.text}")
 
 database = sqlite3.connect(":memory:")
 database.executescript(f"{SCHEMA} INSERT INTO books VALUES ('Emma', 1815, 9), ('Holes', 1998, 7);")

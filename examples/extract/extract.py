@@ -3,13 +3,11 @@
 import sys
 from typing import Literal
 
-from lockstep_client import Client, ForcedEndError
-from pydantic import BaseModel, ConfigDict, Field
+from lockstep_client import Client, IncompleteError
+from pydantic import BaseModel, Field
 
 
 class Order(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
     customer: str = Field(max_length=40)
     item: str = Field(max_length=40)
     quantity: int = Field(ge=1, le=99)
@@ -23,5 +21,5 @@ with Client(*sys.argv[1:]) as client:
         print(
             client.parse(Order, f"Extract the order.\n\n{TEXT}", max_tokens=120).model_dump_json()
         )
-    except ForcedEndError as error:
-        sys.exit(f"The budget ran out, so this may be wrong: {error.value}")
+    except IncompleteError as error:
+        sys.exit(f"The budget ran out after: {error.reply.text}")

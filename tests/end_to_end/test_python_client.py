@@ -1,6 +1,8 @@
 """The Python package: its calls, its installation, and the examples."""
 
 import asyncio
+import datetime
+import json
 import os
 import pickle
 import re
@@ -14,7 +16,7 @@ from typing import Literal
 import pydantic
 import pytest
 from end_to_end.api import TIMEOUT_SECONDS, ComputeClient, chat, compute
-from end_to_end.processes import address_of, is_idle, refusing_socket, wait_until
+from end_to_end.processes import Server, address_of, is_idle, refusing_socket, wait_until
 from lockstep_client import (
     AsyncClient,
     Client,
@@ -28,7 +30,9 @@ from lockstep_client import (
 
 ROOT = Path(__file__).resolve().parents[2]
 TEXT = "Grace Hopper is 72 years old."
-ENDLESS = {"regex": "(a ){4000}", "no_forced_end": True}
+ENDLESS = {"regex": "(a ){4000}"}
+AGE = {"type": "object", "properties": {"age": {"enum": [18, 36, 72]}}, "required": ["age"]}
+TOOL = {"type": "function", "function": {"name": "record_the_age_of_a_person", "parameters": AGE}}
 
 
 class Person(pydantic.BaseModel):
@@ -46,11 +50,69 @@ def test_a_model_comes_back_as_an_instance_and_a_forced_ending_raises_with_its_v
     assert "Grace" in python.parse(Person, TEXT).name
     assert set(python.parse(list[Literal[1, 2]], TEXT, logit_bias={77: 100})) <= {1, 2}
     with pytest.raises(ForcedEndError) as caught:
-        python.parse(Person, TEXT, max_tokens=11)
+        python.parse(Person, TEXT, max_tokens=11, forced_end=True)
     error = pickle.loads(pickle.dumps(caught.value))
     assert (type(error.value), error.reply.finish_reason) == (Person, "forced_end")
-    with pytest.raises(IncompleteError, match="ran out of tokens"):
-        python.parse(Person, TEXT, max_tokens=3, no_forced_end=True)
+
+
+def test_by_default_a_cut_reply_has_no_value_and_no_tool_call(python):
+    with pytest.raises(IncompleteError, match="ran out of tokens") as caught:
+        python.parse(Person, TEXT, max_tokens=6)
+    assert (type(caught.value), caught.value.reply.finish_reason) == (IncompleteError, "length")
+    reply = python.generate(TEXT, tools=[TOOL], tool_choice="required", max_tokens=16)
+    assert (reply.finish_reason, reply.tool_calls) == ("length", [])
+
+
+def test_no_forced_end_overrides_the_servers_default(build, byte_model):
+    with (
+        Server(build / "bin/lockstep", "serve", "--model", byte_model, "--forced-end") as server,
+        Client(server.address) as client,
+    ):
+        options = {"raw": True, "regex": "a+b", "max_tokens": 6, "logit_bias": {68: -100}}
+        assert client.generate("a", **options).finish_reason == "forced_end"
+        assert client.generate("a", **options, no_forced_end=True).finish_reason == "length"
+
+
+def test_optional_fields_are_filled_from_the_text(python):
+    class Contact(pydantic.BaseModel):
+        name: str | None = None
+        email: str | None = None
+
+    text = "Extract the contact: Maria Lopez, maria@example.com"
+    contact = python.parse(Contact, text, max_tokens=60)
+    assert contact == Contact(name="Maria Lopez", email="maria@example.com")
+
+
+def test_a_time_without_a_zone_is_not_given_one(python):
+    class Shop(pydantic.BaseModel):
+        opens_at: datetime.time
+
+    shop = python.parse(Shop, "The shop opens at 09:30.", max_tokens=40)
+    assert shop.opens_at == datetime.time(9, 30)
+
+
+def test_sampling_is_sent_only_when_it_is_given(python):
+    def sent(**options):
+        return json.loads(python.generate("a", max_tokens=1, **options).receipt)["request"]
+
+    zeros = {"temperature": 0, "top_k": 0, "min_p": 0}
+    assert not sent().keys() & zeros.keys()
+    assert sent(**zeros).items() >= zeros.items()
+
+
+def test_a_date_and_a_description_reach_the_chat(python):
+    plain = python.generate(TEXT, schema=Person, max_tokens=1)
+    assert json.loads(plain.receipt)["date"] <= python.info().date
+    options = {"date": "2001-02-03", "schema_description": "Who the text is about."}
+    reply = python.generate(TEXT, schema=Person, max_tokens=1, **options)
+    assert json.loads(reply.receipt)["date"] == "2001-02-03"
+    assert reply.prompt_token_count > plain.prompt_token_count
+
+
+def test_a_schemas_options_apply_to_tools_alone(python):
+    options = {"tool_choice": "required", "parallel_tool_calls": False, "max_tokens": 60}
+    reply = python.generate(TEXT, tools=[TOOL], max_whitespace_bytes=0, lenient=True, **options)
+    assert re.fullmatch(r'\{"age":(18|36|72)\}', reply.tool_calls[0].arguments_json)
 
 
 def test_streams_samples_and_asyncio_agree_with_plain_grpc(python, served):
@@ -95,6 +157,8 @@ def test_leaving_a_stream_or_a_timeout_frees_the_server(python, served):
     ("options", "message"),
     [
         ({"regex": "a", "choice": ["a"]}, "exactly one of"),
+        ({"literal_schema": True}, "exactly one of"),
+        ({"schema": dict[tuple[int, int], str]}, "a dictionary's keys are"),
         ({"choice": "yes"}, "a list of texts"),
         ({"max_token": 3}, "no option 'max_token'"),
         ({"max_tokens": "3"}, "cannot be sent"),

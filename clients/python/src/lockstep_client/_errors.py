@@ -48,7 +48,7 @@ class IncompleteError(LockstepError):
 
 
 class ForcedEndError(IncompleteError):
-    """The budget ran out, so `value` was ended for the model. It may not be what that meant."""
+    """With `forced_end`, `value` was ended for the model. It may not be what that meant."""
 
     def __init__(self, message: str, reply: "Reply", value: Any = None) -> None:
         super().__init__(message, reply)

@@ -41,7 +41,7 @@ class Reply:
     top_logprobs: list[list[tuple[int, float]]] = field(repr=False)
     prompt_logprobs: list[float] = field(repr=False)
     choice_probabilities: dict[str, float] = field(repr=False)
-    left_out: list[str] = field(repr=False)  # The keywords that a lenient schema did not enforce.
+    left_out: list[str] = field(repr=False)  # What a lenient schema or a tool left unenforced.
     receipt: str = field(repr=False)  # One line of JSON, for `lockstep verify`.
 
     @classmethod
@@ -112,12 +112,18 @@ class ModelInfo:
     fingerprint: str
     device: str
     context_token_count: int
+    date: str  # The day that a chat without a date of its own would see now.
 
     @classmethod
     def from_message(cls, info: Any) -> "ModelInfo":
         plan = info.plan
         return cls(
-            info.name, info.revision, info.fingerprint, plan.device, plan.context_token_count
+            info.name,
+            info.revision,
+            info.fingerprint,
+            plan.device,
+            plan.context_token_count,
+            info.date,
         )
 
 

@@ -4,23 +4,26 @@ import functools
 import json
 import secrets
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_origin
 
 import pydantic
+from pydantic.json_schema import GenerateJsonSchema
 from typing_extensions import Required, TypedDict
 
 from lockstep_client import _wire
 from lockstep_client._errors import InvalidRequestError
+from lockstep_client._types.generator import ValidatingJsonSchema
 
 # A user's message, a chat as OpenAI's API has it, or token ids.
 Prompt = str | Sequence[Mapping[str, Any]] | Sequence[int]
 
 
 class Spelling(TypedDict, total=False):
-    """A JSON Schema's options."""
+    """A JSON Schema's options. They apply to the schemas of tools too."""
 
     any_key_order: bool
     lenient: bool
+    literal_schema: bool
     max_whitespace_bytes: int
     max_digit_count: int
 
@@ -47,7 +50,9 @@ class Settings(Spelling, total=False):
     lenient_tools: bool
     variables: Mapping[str, Any]
     date: str
+    schema_description: str
     hide_schema: bool
+    forced_end: bool
     no_forced_end: bool
     max_tokens: int
     min_tokens: int
@@ -89,6 +94,7 @@ _OF_CHATS = (
     "lenient_tools",
     "variables",
     "date",
+    "schema_description",
 )
 _SEED_BIT_COUNT = 53  # As many as any JSON reader keeps.
 
@@ -97,23 +103,30 @@ def adapter_of(kind: Any) -> pydantic.TypeAdapter[Any]:
     return pydantic.TypeAdapter(kind)
 
 
-@functools.lru_cache(maxsize=256)
-def _schema_of_class(kind: type) -> str:
-    return _json(adapter_of(kind).json_schema())
-
-
 def _json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 
 
-def _schema_text(schema: Any) -> str:
+def _schema_of_type(kind: Any, is_literal: bool) -> str:
+    generator = GenerateJsonSchema if is_literal else ValidatingJsonSchema
+    try:
+        return _json(adapter_of(kind).json_schema(schema_generator=generator))
+    except pydantic.PydanticUserError as error:
+        raise InvalidRequestError(f"the request cannot be sent: {error}") from error
+
+
+_schema_of_class = functools.lru_cache(maxsize=256)(_schema_of_type)
+
+
+def schema_text(schema: Any, *, is_literal: bool) -> str:
+    """For the literal reading, a type gets the schema that Pydantic itself writes."""
     if isinstance(schema, str):
         return schema
     if isinstance(schema, Mapping | bool):
         return _json(schema)
-    if isinstance(schema, type):
-        return _schema_of_class(schema)
-    return _json(adapter_of(schema).json_schema())
+    # Python 3.10 takes list[int] for a class, and equal aliases may list their members otherwise.
+    is_class = isinstance(schema, type) and get_origin(schema) is None
+    return (_schema_of_class if is_class else _schema_of_type)(schema, is_literal)
 
 
 def given_options(options: Mapping[str, Any], known: Any) -> dict[str, Any]:
@@ -127,10 +140,15 @@ def take_grammar(options: dict[str, Any]) -> dict[str, Any]:
     """Takes a constraint's options out, and returns the fields of its message."""
     grammar = {k: options.pop(k) for k in Constraint.__annotations__ if k in options}
     kinds = [kind for kind in _KINDS if kind in grammar]
+    if not kinds and "tools" in options and "start" not in grammar:
+        # These are options of the tools' schemas.
+        return {k: v for k, v in grammar.items() if v is not False} if options["tools"] else {}
     if grammar and len(kinds) != 1:
         raise InvalidRequestError(f"{', '.join(grammar)}: give exactly one of {', '.join(_KINDS)}")
     if "schema" in grammar:
-        grammar["json_schema"] = _schema_text(grammar.pop("schema"))
+        grammar["json_schema"] = schema_text(
+            grammar.pop("schema"), is_literal=grammar.get("literal_schema", False)
+        )
     if isinstance(grammar.get("choice"), str):
         raise InvalidRequestError("choice: expected a list of texts, but found one text")
     if "choice" in grammar:
@@ -155,7 +173,8 @@ def _chat(turns: Sequence[Mapping[str, Any]], options: dict[str, Any]) -> dict[s
         turns = [{"role": "system", "content": options["system"]}, *turns]
     chat: dict[str, Any] = {"messages": [_message(turn) for turn in turns]}
     chat |= {f"{k}_json": _json(options[k]) for k in ("tools", "variables") if k in options}
-    chat |= {name: options[name] for name in ("date", "lenient_tools") if name in options}
+    for name in options.keys() & {"date", "lenient_tools", "schema_description"}:
+        chat[name] = options[name]
     chat["no_parallel_tool_calls"] = not options.get("parallel_tool_calls", True)
     match options.get("tool_choice", "auto"):
         case "auto" | "none" | "required" as choice:
