@@ -112,7 +112,7 @@ def test_transformers_writes_valid_json_in_a_sampled_batch_and_with_beams(
     ):
         for schema, budget in [(PERSON, 100), (OPEN, 30)]:
             with TransformersProcessor(
-                client, budget, schema=schema, max_whitespace_bytes=2
+                client, budget, forced_end=True, schema=schema, max_whitespace_bytes=2
             ) as processor:
                 for way in [{"do_sample": True, "num_return_sequences": 2}, {"num_beams": 2}]:
                     rows = model.generate(
@@ -129,9 +129,77 @@ def test_transformers_writes_valid_json_in_a_sampled_batch_and_with_beams(
 
 def test_a_small_budget_leaves_the_choice_to_the_model(grammar_server):
     with GrammarClient(SMALL, grammar_server.address) as client:
-        processor = TransformersProcessor(client, 4, choice=["a", "b"])
+        processor = TransformersProcessor(client, 4, forced_end=True, choice=["a", "b"])
         scores = processor(torch.tensor([[5]]), torch.zeros(1, len(TOKENS)))
     assert [TOKENS[token] for token in scores[0].isfinite().nonzero()] == [b"a", b"b"]
+
+
+def write_row(processor, budget, favourite):
+    """Decodes one row as transformers would, for a model that prefers one token."""
+    row = [5]
+    while len(row) <= budget and row[-1] != 0:
+        scores = torch.zeros(1, len(TOKENS))
+        scores[0, TOKENS.index(favourite)] = 1
+        row.append(int(processor(torch.tensor([row]), scores).argmax()))
+    [reason] = processor.finish_reasons(torch.tensor([row]))
+    return b"".join(TOKENS[token] for token in row[1:]).decode(), reason
+
+
+@pytest.mark.parametrize(
+    ("pattern", "forced_end", "expected"),
+    [
+        ("x+y", False, ("xxx", "length")),
+        ("x+", False, ("xxx", "length")),
+        ("x{3}", False, ("xxx", "stop")),
+        ("x", False, ("x<end>", "stop")),
+        ("x+y", True, ("xxy", "forced_end")),
+        ("x+", True, ("xx<end>", "forced_end")),
+        ("x{2}", True, ("xx<end>", "stop")),
+    ],
+)
+def test_an_ending_is_forced_only_on_request_and_a_final_text_needs_no_end_token(
+    pattern, forced_end, expected, grammar_server
+):
+    with GrammarClient(SMALL, grammar_server.address) as client:
+        processor = TransformersProcessor(client, 3, forced_end=forced_end, regex=pattern)
+        assert write_row(processor, 3, b"x") == expected
+        with pytest.raises(InvalidRequestError, match="max_new_tokens"):
+            TransformersProcessor(client, forced_end=True, regex=pattern)
+
+
+def test_a_matcher_reads_a_schema_literally_on_request(grammar_server):
+    tokens = [TOKENS.index(bytes([byte])) for byte in b'{"story":"","more":1}']
+    with GrammarClient(SMALL, grammar_server.address) as client:
+        assert not client.matcher(schema=OPEN).accept(tokens)
+        assert client.matcher(schema=OPEN, literal_schema=True).accept(tokens)
+
+
+@pytest.mark.parametrize(
+    ("decoder", "strips"),
+    [
+        ([], False),
+        ([{"type": "Fuse"}, {"type": "Strip", "content": " ", "start": 1, "stop": 0}], True),
+        ([{"type": "Fuse"}, {"type": "Strip", "content": " ", "start": 2, "stop": 0}], False),
+    ],
+)
+def test_an_output_may_begin_with_a_space_that_the_decoder_strips(
+    decoder, strips, grammar_server, tmp_path
+):
+    content = families.tokenizer_json(**families.FAMILIES["mistral"])
+    content["decoder"]["decoders"] += decoder
+    (tmp_path / "tokenizer.json").write_text(json.dumps(content))
+    tokenizer = transformers.TokenizersBackend.from_pretrained(tmp_path, eos_token="</s>")
+    vocabulary = Vocabulary.from_transformers(tokenizer)
+    assert vocabulary.strips_leading_space == strips
+    spaced = tokenizer.encode("world", add_special_tokens=False)
+    with GrammarClient(vocabulary, grammar_server.address) as client:
+        assert not client.matcher(choice=["world"]).accept(spaced)
+        assert client.matcher(choice=["world"], strips_leading_space=True).fork().accept(spaced)
+        for option, expected in [(None, strips), (False, False)]:
+            processor = TransformersProcessor(client, strips_leading_space=option, choice=["world"])
+            scores = processor(torch.tensor([[5]]), torch.zeros(1, len(vocabulary.tokens)))
+            assert bool(scores[0, spaced[0]].isfinite()) == expected
+    assert (tokenizer.decode(spaced) == "world") == bool(decoder)
 
 
 # In a process of its own, since it and PyTorch each bring their own OpenMP.
@@ -144,7 +212,7 @@ from lockstep_client.vocabulary import Vocabulary
 
 llama = Llama(sys.argv[1], verbose=False)
 client = GrammarClient(Vocabulary.from_llama_cpp(llama), sys.argv[2])
-processor = LlamaCppProcessor(client, 60, schema=sys.argv[3])
+processor = LlamaCppProcessor(client, 60, forced_end=True, schema=sys.argv[3])
 apart = [llama.tokenize(text, add_bos=False)[0] for text in (b"{", b'"')]
 for seed in range(6):
     seen = []
@@ -159,6 +227,12 @@ for seed in range(6):
     options = {"max_tokens": 60, "temperature": 1, "seed": seed, "logits_processor": processors}
     reply = llama("A person, in JSON:", **options)
     print(json.dumps([reply["choices"][0]["text"], seen[1:3] == apart]))
+    assert processor.finish_reason(reply) == ("forced_end" if processor.was_forced else "stop")
+
+for pattern, reason in [("[0-9]{3}", "stop"), ("[0-9]{4}", "length"), ("[0-9]{2}", "stop")]:
+    processor = LlamaCppProcessor(client, regex=pattern)
+    reply = llama("Digits:", max_tokens=3, logits_processor=LogitsProcessorList([processor]))
+    assert processor.finish_reason(reply) == reason, reply
 """
 
 

@@ -33,6 +33,7 @@ class State:
     ending: (
         list[int] | None
     )  # Tokens that make it a sentence, if they were asked for and are known.
+    is_ending_final: bool = False  # After those, nothing but an end token is allowed.
 
     def allowed(self, token_count: int) -> NDArray[np.bool_]:
         """For a row of logits, which may be wider than the vocabulary."""
@@ -43,8 +44,8 @@ class State:
 class _Session:
     """What the service has of a matcher."""
 
-    def __init__(self, grammar: dict[str, Any]) -> None:
-        self.grammar = grammar
+    def __init__(self, opening: dict[str, Any]) -> None:
+        self.opening = opening  # The fields of Open, but for the vocabulary.
         self.stream_number = 0  # It is open only while that is the present stream.
         self.id = 0
         self.tokens: list[int] = []
@@ -90,12 +91,19 @@ class GrammarClient:
     def allocate_bitmask(self, row_count: int = 1) -> Words:
         return np.zeros((row_count, -(-len(self.vocabulary.tokens) // 32)), np.int32)
 
-    def matcher(self, **constraint: Unpack[Constraint]) -> "Matcher":
-        """At the empty text. A constraint that cannot be enforced raises InvalidRequestError."""
+    def matcher(
+        self, *, strips_leading_space: bool = False, **constraint: Unpack[Constraint]
+    ) -> "Matcher":
+        """At the empty text. A constraint that cannot be enforced raises InvalidRequestError.
+
+        With `strips_leading_space`, a space that begins the first token is no part of the text.
+        """
         grammar = take_grammar(given_options(constraint, Constraint))
         if not grammar:
             raise InvalidRequestError("give one of schema, regex, choice, lark and gbnf")
-        matcher = Matcher(self, grammar, [])
+        matcher = Matcher(
+            self, {"grammar": grammar, "strips_leading_space": strips_leading_space}, []
+        )
         matcher.state()
         return matcher
 
@@ -148,9 +156,9 @@ class GrammarClient:
             session.id, session.tokens = next(self._ids), []
         if not self._vocabulary_hash:
             self._vocabulary_hash = self._put_vocabulary(stream)
-        opening = {"vocabulary_hash": self._vocabulary_hash}
+        vocabulary = {"vocabulary_hash": self._vocabulary_hash}
         results = stream.call(
-            [{"session_id": s.id, "open": opening | {"grammar": s.grammar}} for s in sessions]
+            [{"session_id": s.id, "open": s.opening | vocabulary} for s in sessions]
         )
         for session, (result, _) in zip(sessions, results, strict=True):
             if result.HasField("opened"):
@@ -211,7 +219,9 @@ class GrammarClient:
             ending = (
                 list(state.ending_token_ids) if endings and not state.is_ending_unknown else None
             )
-            states.append(State(words, state.is_sentence, state.is_finished, ending))
+            states.append(
+                State(words, state.is_sentence, state.is_finished, ending, state.is_ending_final)
+            )
         for place in places:
             if (error := failure_of(results[place][0])) and "is not allowed" not in str(error):
                 raise error
@@ -229,9 +239,9 @@ def _shared_count(old: list[int], new: list[int]) -> int:
 class Matcher:
     """One text under one constraint, for one thread at a time. GrammarClient.matcher makes it."""
 
-    def __init__(self, client: GrammarClient, grammar: dict[str, Any], tokens: list[int]) -> None:
+    def __init__(self, client: GrammarClient, opening: dict[str, Any], tokens: list[int]) -> None:
         self._client = client
-        self._session = _Session(grammar)
+        self._session = _Session(opening)
         self._tokens = tokens
         self._state: State | None = None
         weakref.finalize(self, client._dropped.append, self._session)
@@ -286,7 +296,7 @@ class Matcher:
         self._tokens, self._state = self._tokens[: len(self._tokens) - count], None
 
     def fork(self) -> "Matcher":
-        return Matcher(self._client, self._session.grammar, self.tokens)
+        return Matcher(self._client, self._session.opening, self.tokens)
 
     def close(self) -> None:
         """Frees its session now. One that is garbage is freed with the client's next call."""

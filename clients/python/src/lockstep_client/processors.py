@@ -1,12 +1,14 @@
 """Logits processors for transformers and llama-cpp-python. Neither engine is imported here."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import Self, Unpack
 
+from lockstep_client._errors import InvalidRequestError
 from lockstep_client._requests import Constraint
 from lockstep_client.matcher import GrammarClient, State
 
@@ -24,12 +26,22 @@ class _Processor:
         self,
         client: GrammarClient,
         max_new_tokens: int | None = None,
+        *,
+        forced_end: bool = False,
+        strips_leading_space: bool | None = None,
         **constraint: Unpack[Constraint],
     ) -> None:
-        """With the engine's `max_new_tokens`, a valid ending is forced before that runs out."""
+        """With `forced_end`, a valid ending is written within the engine's `max_new_tokens`.
+
+        Without `strips_leading_space`, the vocabulary says whether the engine strips it.
+        """
+        if forced_end and max_new_tokens is None:
+            raise InvalidRequestError("forced_end needs the engine's max_new_tokens")
+        if strips_leading_space is None:
+            strips_leading_space = client.vocabulary.strips_leading_space
         self._client = client
-        self._budget = max_new_tokens
-        self._matchers = [client.matcher(**constraint)]
+        self._budget = max_new_tokens if forced_end else None
+        self._matchers = [client.matcher(strips_leading_space=strips_leading_space, **constraint)]
         self._end_ids = sorted(client.vocabulary.end_ids)
         self.reset()
 
@@ -70,6 +82,13 @@ class _Processor:
         ends = (tokens.index(end) + 1 for end in self._end_ids if end in tokens)
         return tokens[: min(ends, default=len(tokens))]
 
+    def _must_end(self, state: State) -> bool:
+        """Whether the text is complete and cannot go on."""
+        if not state.is_sentence:
+            return False
+        allowed = state.allowed(len(self._client.vocabulary.tokens))
+        return bool(allowed.sum() == allowed[self._end_ids].sum())
+
     def _forced_token(self, output: list[int], state: State) -> int | None:
         for start, whole in self._forced:
             if start <= len(output) < len(whole) and whole[: len(output)] == output:
@@ -78,7 +97,8 @@ class _Processor:
             return None
         # A sentence whose next token might not be one is ended too.
         reserved_count = min(_RESERVED_TOKEN_COUNT, self._budget // 4)
-        if len(output) + len(state.ending) + 1 + reserved_count < self._budget:
+        ending_count = len(state.ending) + (0 if state.is_ending_final else 1)
+        if len(output) + ending_count + reserved_count < self._budget or self._must_end(state):
             return None
         self._forced.append((len(output), [*output, *state.ending, self._end_ids[0]]))
         return self._forced[-1][1][len(output)]
@@ -101,10 +121,18 @@ class _Processor:
                 row[:] = state.allowed(token_count)
         return ~allowed
 
+    def _state_after(self, tokens: Sequence[int]) -> State | None:
+        """It uses a session of its own, since the processor may have been closed."""
+        with contextlib.closing(self._matchers[0].fork()) as matcher:
+            return self._client.move([(matcher, tokens)])[0]
+
     def _finish_reason(self, output: Sequence[int]) -> FinishReason:
         tokens = self._to_end(list(output))
         if not tokens or tokens[-1] not in self._end_ids:
-            return "length"
+            state = self._state_after(tokens)
+            if state is None or not self._must_end(state):
+                return "length"
+            tokens.append(self._end_ids[0])
         return "forced_end" if any(whole == tokens for _, whole in self._forced) else "stop"
 
 
@@ -127,6 +155,24 @@ class LlamaCppProcessor(_Processor):
     def __call__(self, input_ids: NDArray[Any], scores: NDArray[Any]) -> NDArray[Any]:
         [forbidden] = self._forbidden(np.asarray(input_ids)[None], len(scores))
         return np.where(forbidden, np.float32(-np.inf), scores)
+
+    def finish_reason(self, completion: Mapping[str, Any]) -> FinishReason:
+        """For what the last `create_completion` returned. Only "stop" is a natural end."""
+        [choice], tokens, seen = (
+            completion["choices"],
+            self._client.vocabulary.tokens,
+            self._matchers[0].tokens,
+        )
+        text, seen_text = choice["text"].encode(), b"".join(tokens[each] for each in seen)
+        if not text.startswith(seen_text):
+            return "length"
+        # No processor is shown the last token, so it is found by its bytes.
+        if rest := text[len(seen_text) :]:
+            allowed = np.flatnonzero(self._matchers[0].state().allowed(len(tokens))).tolist()
+            last = [token for token in allowed if tokens[token] == rest][:1]
+        else:
+            last = self._end_ids[:1] if self._matchers[0].is_sentence else []
+        return self._finish_reason([*seen, *last])
 
     @property
     def was_forced(self) -> bool:

@@ -12,6 +12,8 @@ class Vocabulary:
     tokens: Sequence[bytes]  # By id. An empty one is never allowed.
     end_ids: Collection[int]
     control_ids: Collection[int] = ()  # Their bytes are their names, and never match as text.
+    # Whether the engine drops a space at the start of an output, as SentencePiece's decoder does.
+    strips_leading_space: bool = False
 
     @classmethod
     def from_transformers(cls, tokenizer: Any, end_ids: Iterable[int] = ()) -> "Vocabulary":
@@ -33,11 +35,13 @@ class Vocabulary:
             is_literal = token_id in added and spell is _from_byte_level
             tokens[token_id] = name.encode() if is_literal else spell(name)
         ends = {tokenizer.eos_token_id, *end_ids} - {None}
-        return cls(tokens, ends, {token_id for token_id, token in added.items() if token.special})
+        controls = {token_id for token_id, token in added.items() if token.special}
+        strips = spell is _from_pieces and _strips_one_space(backend, tokens)
+        return cls(tokens, ends, controls, strips)
 
     @classmethod
     def from_llama_cpp(cls, llama: Any) -> "Vocabulary":
-        """Of a `llama_cpp.Llama`."""
+        """Of a `llama_cpp.Llama`, whose completions keep a space at their start."""
         import ctypes
 
         import llama_cpp as api
@@ -61,6 +65,13 @@ class Vocabulary:
             ends,
             {each for each in ids if api.llama_vocab_get_attr(vocabulary, each) & not_text},
         )
+
+
+def _strips_one_space(backend: Any, tokens: Sequence[bytes]) -> bool:
+    """Whether exactly that space goes, whichever token is first. Some decoders drop more."""
+    ids = [token_id for token_id, token in enumerate(tokens) if token.startswith(b" ")]
+    texts = backend.decode_batch([[token_id] for token_id in ids], skip_special_tokens=False)
+    return bool(ids) and [text.encode() for text in texts] == [tokens[each][1:] for each in ids]
 
 
 # Byte-level BPE spells a printable byte as itself, and the others from U+0100 on.
