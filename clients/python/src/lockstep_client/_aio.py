@@ -9,7 +9,7 @@ import grpc
 from typing_extensions import Self, Unpack
 
 from lockstep_client import _wire
-from lockstep_client._bulk import Item, Job
+from lockstep_client._bulk import Backoff, Item, Job
 from lockstep_client._errors import LockstepError, from_rpc
 from lockstep_client._replies import Delta, ModelInfo, Reply, StreamBase, replies_of
 from lockstep_client._requests import Options, Prompt, Request, Settings, build_call
@@ -92,10 +92,23 @@ class AsyncClient:
                     [item.result] = await self._generate(item.call)
                     job.note_success()
                 except LockstepError as error:
-                    if (seconds := job.pause_after(item, error)) is None:
+                    if (seconds := job.pause_after(item.backoff, error)) is None:
                         return error
                     await asyncio.sleep(seconds)
         return item.result
+
+    async def _start_job(self, job: Job) -> LockstepError | None:
+        backoff = Backoff()
+        while not job.has_started:
+            try:
+                info = await self.info()
+            except LockstepError as error:
+                if (seconds := job.pause_after(backoff, error)) is None:
+                    return error
+                await asyncio.sleep(seconds)
+            else:
+                job.start(info)
+        return None
 
     async def bulk(
         self,
@@ -106,16 +119,17 @@ class AsyncClient:
         output: _wire.File | None = None,
         **defaults: Unpack[Options],
     ) -> AsyncGenerator[Reply | LockstepError, None]:
-        job = Job(concurrency, retry_seconds, output)
+        job = Job(defaults, concurrency, retry_seconds, output)
         places = asyncio.Semaphore(concurrency)
         held: deque[tuple[Item, asyncio.Task[Reply | LockstepError]]] = deque()
-        items = job.items(requests, defaults)
+        entries = job.read(requests)
         try:
-            while (item := next(items, None)) or held:
-                if item:
+            while (entry := next(entries, None)) or held:
+                if entry:
+                    item = job.item(*entry, await self._start_job(job))
                     held.append((item, asyncio.create_task(self._run(job, item, places))))
                     await asyncio.sleep(0)  # The calls go on while the input is read.
-                if not item or len(held) >= job.max_held_count or held[0][1].done():
+                if not entry or len(held) >= job.max_held_count or held[0][1].done():
                     first, task = held.popleft()
                     yield job.record(first, await task)
             job.raise_input_error()

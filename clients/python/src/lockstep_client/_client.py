@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,7 +12,7 @@ import grpc
 from typing_extensions import Self, Unpack
 
 from lockstep_client import _wire
-from lockstep_client._bulk import Item, Job
+from lockstep_client._bulk import Backoff, Item, Job
 from lockstep_client._errors import LockstepError, from_rpc
 from lockstep_client._replies import Delta, ModelInfo, Reply, StreamBase, replies_of
 from lockstep_client._requests import Options, Prompt, Request, Settings, build_call
@@ -77,11 +78,25 @@ class Client:
         return self.samples(prompt, 1, **options)[0]
 
     def parse(self, kind: type[T], prompt: Prompt, **settings: Unpack[Settings]) -> T:
-        """An instance of a Pydantic model. If the budget runs out, raises ForcedEndError."""
+        """An instance of a Pydantic model. If the budget runs out, raises IncompleteError."""
         return self.generate(prompt, schema=kind, **settings).parse(kind)
 
     def stream(self, prompt: Prompt, **options: Unpack[Options]) -> Stream:
         return Stream(self._peer, build_call("GenerateStream", prompt, options))
+
+    def _start_job(self, job: Job) -> LockstepError | None:
+        """Tells the job about the server, unless it knows. Returns why that failed."""
+        backoff = Backoff()
+        while not job.has_started:
+            try:
+                info = self.info()
+            except LockstepError as error:
+                if (seconds := job.pause_after(backoff, error)) is None:
+                    return error
+                time.sleep(seconds)
+            else:
+                job.start(info)
+        return None
 
     def bulk(
         self,
@@ -95,13 +110,14 @@ class Client:
         """A reply or an error for each request, in order. The work goes on as they are read.
 
         While the server is full or away it retries, until nothing has succeeded for
-        `retry_seconds`. With `output`, results go to that file, and those in it are not redone.
+        `retry_seconds`. With `output`, results go to that file, and the job resumes from it.
         """
-        job = Job(concurrency, retry_seconds, output)
+        job = Job(defaults, concurrency, retry_seconds, output)
         workers = _Workers(self._peer, job, concurrency)
         held: deque[tuple[Item, Future[Reply | LockstepError]]] = deque()
         try:
-            for item in job.items(requests, defaults):
+            for index, request in job.read(requests):
+                item = job.item(index, request, self._start_job(job))
                 held.append((item, workers.start(item)))
                 while held and (len(held) >= job.max_held_count or held[0][1].done()):
                     first, future = held.popleft()
@@ -142,7 +158,7 @@ class _Workers:
                 item.result = self._call(item)
                 self._job.note_success()
             except LockstepError as error:
-                seconds = self._job.pause_after(item, error)
+                seconds = self._job.pause_after(item.backoff, error)
                 if seconds is None or self._stopped.wait(seconds):
                     item.result = error
         return item.result

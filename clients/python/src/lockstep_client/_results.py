@@ -1,6 +1,7 @@
 """A bulk job's output file, from which an interrupted job resumes.
 
-It has a line for each of the first requests, in their order: a receipt, or an error.
+It has a line for each of the first requests, in their order: a receipt, or an error. All of its
+receipts have one fingerprint.
 """
 
 import json
@@ -13,6 +14,7 @@ from typing import Any, BinaryIO
 from lockstep_client import _errors
 from lockstep_client._errors import DeadlineError, InvalidRequestError, LockstepError
 from lockstep_client._replies import Reply
+from lockstep_client._resuming import Row, job_date_of
 from lockstep_client._wire import File
 
 Result = Reply | LockstepError
@@ -26,11 +28,15 @@ class ResultFile:
         self._file = _open_locked(self._path)
         self._file.seek(0)
         *self._lines, torn = self._file.read().split(b"\n")
+        self.date: str | None = None  # The one that its job fixed, if a line shows it.
+        self._fingerprints: set[str] = set()
         try:
-            for index in range(len(self._lines)):
-                self._fields(index)
+            for fields in map(self._fields, range(len(self._lines))):
+                self.date = self.date or job_date_of(fields)
+                if "fingerprint" in fields:
+                    self._fingerprints.add(fields["fingerprint"])
             if not _START.startswith(torn[: len(_START)]) or _is_foreign(torn):
-                raise self._refusal(len(self._lines))
+                raise self.refusal(len(self._lines))
         except InvalidRequestError:
             self._file.close()
             raise
@@ -39,7 +45,7 @@ class ResultFile:
         self._kept_size_bytes: int | None = sum(len(line) + 1 for line in self._lines)
         self._is_stale = False  # Some lines have been done again, in memory alone.
 
-    def _refusal(self, index: int) -> InvalidRequestError:
+    def refusal(self, index: int) -> InvalidRequestError:
         return InvalidRequestError(
             f"{self._path}: line {index + 1} is not a result of these requests; "
             "name another file, or remove this one"
@@ -51,38 +57,40 @@ class ResultFile:
         except ValueError:
             fields = None
         if not isinstance(fields, dict) or "request_hash" not in fields:
-            raise self._refusal(index)
+            raise self.refusal(index)
         return fields
 
-    def find(self, index: int, request_hash: str) -> Result | None:
-        """None if it is to do. So is one that failed, and may pass now or has been changed."""
-        if index >= len(self._lines):
-            return None
-        fields = self._fields(index)
-        is_same = fields["request_hash"] == request_hash
-        if "error" not in fields:
-            if not is_same:
-                raise self._refusal(index)
-            return Reply.from_receipt(self._lines[index].decode())
-        if not is_same or fields.get("can_retry"):
-            return None
-        error: LockstepError = getattr(_errors, fields["error_type"], LockstepError)(
-            fields["error"]
-        )
-        return error
+    def require_fingerprint(self, fingerprint: str) -> None:
+        """Raises unless all that the file holds, or has been told to expect, has it."""
+        if others := self._fingerprints - {fingerprint}:
+            raise InvalidRequestError(
+                f"{self._path}: its results have the fingerprint {min(others)}, but the server's "
+                f"is {fingerprint}; serve the same model and precision, or name another file"
+            )
+        self._fingerprints.add(fingerprint)
 
-    def write(self, index: int, request_hash: str, result: Result) -> None:
+    def row(self, index: int) -> Row | None:
+        return self._fields(index) if index < len(self._lines) else None
+
+    def result(self, index: int) -> Result:
+        fields = self._fields(index)
+        if "error" not in fields:
+            return Reply.from_receipt(self._lines[index].decode())
+        kind: type[LockstepError] = getattr(_errors, fields["error_type"], LockstepError)
+        return kind(fields["error"])
+
+    def write(self, index: int, request_hash: str, result: Result, has_own_date: bool) -> None:
         """Takes the results that were to do, in order."""
         fields: dict[str, Any] = {"id": index, "request_hash": request_hash}
         if isinstance(result, Reply):
-            fields |= json.loads(result.receipt)
+            fields |= json.loads(result.receipt) | ({"has_own_date": True} if has_own_date else {})
         else:
             fields |= {"error": str(result), "error_type": type(result).__name__}
             fields |= {"can_retry": result.can_retry or isinstance(result, DeadlineError)}
         line = json.dumps(fields, separators=(",", ":")).encode()
         if index < len(self._lines):
+            self._is_stale |= line != self._lines[index]
             self._lines[index] = line
-            self._is_stale = True
             return
         self._settle()
         if self._kept_size_bytes is not None:
