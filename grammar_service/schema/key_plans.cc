@@ -13,6 +13,8 @@ using enum Link::Kind;
 
 // Every branch gets every lent key, so past this many pairs each keeps to its own.
 constexpr size_t kMaxLentPairCount = 20'000;
+// In a whole schema, so that lending takes only a small part of a compile's steps.
+constexpr size_t kMaxLentKeyCount = 200'000;
 
 bool IsChoice(const Link& link) {
   return (link.kind == kAny || link.kind == kOne) && link.branches.size() > 1;
@@ -68,7 +70,10 @@ KeyPlan KeyPlanner::Plan(const Conjunction& roots, const Conjunction& parts, boo
     const bool is_outside = scopes[0].describes_object || scopes[scope_ids[id]].describes_object;
     for (const Link& link : subschemas_[id].links) {
       if (!IsChoice(link) || link.adds_null || (link.may_overlap && !is_outside)) continue;
-      if (const std::optional<int32_t> loan = LoanOf(link)) plan.loans.push_back(*loan);
+      const std::optional<int32_t> loan = LoanOf(link);
+      if (!loan || lent_count_ > kMaxLentKeyCount) continue;
+      plan.loans.push_back(*loan);
+      lent_count_ += loans_[*loan].size();
     }
   }
   return plan;
@@ -121,9 +126,11 @@ std::vector<LentKey> KeyPlanner::FindKeys(const Link& link) {
   }
   for (size_t i = 0; i < keys.size(); ++i) {
     if (values[i].empty() || std::ranges::count(values[i], kNoSubschema) > 0) continue;
-    keys[i].value = values[i].size() == 1
-                        ? values[i][0]
-                        : subschemas_.Add({.links = {{kAny, std::move(values[i]), link.pointer}}});
+    keys[i].value = values[i][0];
+    if (values[i].size() == 1) continue;
+    keys[i].value = subschemas_.Add({.links = {{kAny, std::move(values[i]), link.pointer}}});
+    // If this union lent keys too, a recursive schema would make new unions without end.
+    loan_ids_[subschemas_[keys[i].value].links.data()] = std::nullopt;
   }
   return keys;
 }

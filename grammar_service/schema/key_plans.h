@@ -58,6 +58,7 @@ class KeyPlanner {
   Subschemas& subschemas_;
   Expander& expander_;
   Budget& budget_;
+  size_t lent_count_ = 0;
   std::deque<std::vector<LentKey>> loans_;
   absl::flat_hash_map<const Link*, std::optional<int32_t>> loan_ids_;
 };

@@ -236,14 +236,14 @@ void Normalizer::PrepareClosing(ShapeId id, const Container& container, KeyIndic
   for (const int32_t loan : container.plan->loans) {
     contents_.budget().Spend(planner_.KeysOf(loan).size());
     for (const auto& [name, value, is_tested] : planner_.KeysOf(loan)) {
-      const size_t member = indices.try_emplace(name, indices.size()).first->second;
-      shape.members.resize(indices.size());
-      is_declared.resize(indices.size());
-      if (is_declared[member]) continue;
-      // A negation that requires the key asks for a value which the lending branch does not allow.
-      const bool is_required = shape.members[member].is_required;
-      if (!is_required) shape.members[member] = NamedMember(name, container, value);
-      is_declared[member] = !is_required || is_tested;
+      const auto [entry, is_new] = indices.try_emplace(name, indices.size());
+      if (is_new) {
+        shape.members.push_back(NamedMember(name, container, value));
+        is_declared.push_back(true);
+      } else if (is_tested) {
+        // Otherwise a negation names it to ask for a value that the lending branch does not allow.
+        is_declared[entry->second] = true;
+      }
     }
   }
   const int32_t group =

@@ -205,13 +205,18 @@ Cost Viability::Rest(const Progress& progress) {
   const auto is_met = [&](const Counts& counts) {
     return counts.members >= shape.count.min && Wanting(shape, counts) == 0;
   };
+  int64_t sure_count = progress.counts.members;  // With the required keys that are left.
+  for (size_t i = 0; shape.is_object && i < shape.named_count && sure_count < shape.count.min; ++i)
+    sure_count += shape.members[i].is_required && !progress.IsPassed(i) ? 1 : 0;
+  const bool needs_optional = !shape.tallies.empty() || sure_count < shape.count.min;
   Cost best = kNever;
   Reached reached = {{progress.counts, 0}};
   for (size_t i = shape.is_object ? 0 : progress.counts.members;
        i < shape.named_count && automaton_.budget.Spend(); ++i) {
     if (shape.is_object && progress.IsPassed(i)) continue;
     const bool is_forced = !shape.is_object || shape.members[i].is_required;
-    if (!is_forced && reached.size() == 1 && is_met(reached.begin()->first)) continue;
+    if (!is_forced && (!needs_optional || (reached.size() == 1 && is_met(reached.begin()->first))))
+      continue;
     Reached next = is_forced ? Reached() : reached;
     for (const auto& [counts, cost] : reached) {
       if (!shape.is_object && is_met(counts)) {

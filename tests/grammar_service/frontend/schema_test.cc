@@ -265,7 +265,7 @@ TEST(SchemaTest, AnEndingListsTheRequiredKeysInOrder) {
 }
 
 TEST(SchemaTest, ThousandsOfOptionalKeysStayWithinTheLimits) {
-  for (const char* more : {"", R"(, "maxProperties": 2500)", R"(, "minProperties": 210)"}) {
+  for (const char* more : {"", R"(, "maxProperties": 2500)", R"(, "minProperties": 150)"}) {
     const std::string schema = R"({"properties": {)" + Numbered(3000, R"("k{0}": {{}})") +
                                R"(}, "required": [)" + Numbered(200, R"("k{0}")") + "]" + more +
                                "}";

@@ -28,8 +28,9 @@ def accepted(engine, values):
 
 
 def pointers(report):
-    assert all(line.startswith("%json at line ") for line in report["left_out"])
-    return [line.split(": ")[1] for line in report["left_out"]]
+    lines = report.get("left_out", [])
+    assert all(line.startswith("%json at line ") for line in lines)
+    return [line.split(": ")[1] for line in lines]
 
 
 def test_arguments_come_in_any_order_at_every_depth(engine):
@@ -144,6 +145,6 @@ def test_no_schema_fails_the_compile(engine):
         schema |= rng.choice([{}, {"$schema": DRAFT_7}]) | {"type": "object"}
         report = engine.try_compile("lark", "start: " + use(schema), literal_schema=seed % 4 == 0)
         assert not isinstance(report, str), (seed, schema, report)
-        assert len(set(pointers(report))) == len(report["left_out"]), (seed, schema)
+        assert len(set(pointers(report))) == len(pointers(report)), (seed, schema)
         for text in engine.walks(2, seed, '"]}:,1'):
             assert text.startswith("{"), (seed, schema, text)

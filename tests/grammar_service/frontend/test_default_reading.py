@@ -57,6 +57,12 @@ CLOSED = {
         keys("ab", "ac", "abc"),
         [*keys("a", "bz"), {"b": 1, "c": "x"}],
     ),
+    "recursive branches": (
+        record("a", anyOf=[{"properties": {"b": {"$ref": f"#/{to}"}}} for to in "xy"] + [{}])
+        | {to: {"properties": {"b": {"$ref": f"#/{to}"}}} for to in "xy"},
+        [{"b": {"b": {}}}],
+        [{"b": {"z": 1}}],
+    ),
     "bare union": ({"anyOf": [record("", "a"), record("", "b")]}, keys("a", "b"), keys("ab", "az")),
     "tagged union": (
         {"type": "object", "oneOf": [tagged(1, "a"), tagged(2, "b")]},

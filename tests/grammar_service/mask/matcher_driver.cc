@@ -106,11 +106,11 @@ class Driver {
     ASSIGN_OR_RETURN(cached_, Matcher::Create(compiled, cached_index_));
     ASSIGN_OR_RETURN(uncached_, Matcher::Create(compiled, uncached_index_));
     const CompileReport& found = compiled->report();
-    json::object report = {{"left_out", json::array(found.left_out.begin(), found.left_out.end())},
-                           {"conflict_count", found.conflict_count},
+    json::object report = {{"conflict_count", found.conflict_count},
                            {"relaxed_count", found.relaxed.size()}};
-    if (const auto& lines = found.lexer_differences; !lines.empty()) {
-      report["lexer_differences"] = json::array(lines.begin(), lines.end());
+    for (const auto& [name, lines] : {std::pair("left_out", &found.left_out),
+                                      {"lexer_differences", &found.lexer_differences}}) {
+      if (!lines->empty()) report[name] = json::array(lines->begin(), lines->end());
     }
     return report;
   }

@@ -88,7 +88,9 @@ CASES = {
 
 def compare(engine, vocabulary, case, places):
     kind, grammar, pattern, sentence = case
-    engine.compile(kind, grammar if isinstance(grammar, str) else json.dumps(grammar))
+    engine.compile(
+        kind, grammar if isinstance(grammar, str) else json.dumps(grammar), literal_schema=True
+    )
     for name, part in PARTS.items():
         pattern = pattern.replace(name, b"(?:" + part + b")")
     tokens = [text and bytes(text) for text in vocabulary["texts"]]
