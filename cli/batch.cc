@@ -9,6 +9,7 @@
 #include "cli/output.h"
 #include "cli/request_json.h"
 #include "common/base/hash.h"
+#include "common/base/json_access.h"
 #include "common/rpc/grpc_status.h"
 
 namespace lockstep {
@@ -20,15 +21,62 @@ struct Line {
   absl::StatusOr<compute::v1::Generation> generation;
 };
 
-Line ReadLine(std::string_view text, const json::object& defaults) {
+std::string HashOf(std::string_view text) {
   constexpr size_t kHashSize = 16;
+  return Sha256Hex(text).substr(0, kHashSize);
+}
+
+json::value IdOf(const json::object& line) {
+  const json::value* id = Find(line, "id");
+  return id == nullptr ? json::value() : *id;
+}
+
+std::string HashOf(const json::object& line, const json::object& defaults) {
+  return HashOf(WriteJson(IdOf(line)) + WriteJson(WithDefaults(line, defaults)));
+}
+
+Line ReadLine(std::string_view text, const json::object& defaults) {
   const absl::StatusOr<json::object> object = ParseBatchLine(text);
-  if (!object.ok()) return {nullptr, Sha256Hex(text).substr(0, kHashSize), object.status()};
-  const json::object request = WithDefaults(*object, defaults);
-  const json::value* found = Find(*object, "id");
-  const json::value id = found == nullptr ? json::value() : *found;
-  return {id, Sha256Hex(WriteJson(id) + WriteJson(request)).substr(0, kHashSize),
-          ReadRequest(request)};
+  if (!object.ok()) return {nullptr, HashOf(text), object.status()};
+  return {IdOf(*object), HashOf(*object, defaults), ReadRequest(WithDefaults(*object, defaults))};
+}
+
+// Whether a result is the line's, from a run with the same budget or a smaller one.
+bool IsResultOf(json::object line, json::object defaults, const json::value& result) {
+  const auto has_hash = [&] {
+    return StringOf(Member(result, "request_hash")) == HashOf(line, defaults);
+  };
+  if (has_hash()) return true;
+  const json::value request = WithDefaults(line, defaults);
+  if (IntegerOf(Member(request, "max_tokens")).value_or(INT64_MAX) <
+      IntegerOf(Member(result, "max_tokens"))) {
+    return false;
+  }
+  if (Member(result, "receipt_version") == 1 && Member(request, "grammar").is_null()) {
+    // In that version, these flags did not reach a line with tools alone.
+    for (const char* name : {"any_key_order", "lenient", "no_forced_end"}) defaults.erase(name);
+  }
+  // The earlier budget stood in the line, or was a flag.
+  const json::value& budget = Member(Member(result, "request"), "max_tokens");
+  defaults["max_tokens"] = line["max_tokens"] = budget;
+  if (has_hash()) return true;
+  line["max_tokens"] = nullptr;
+  return has_hash();
+}
+
+bool TakesBatchDate(const compute::v1::Generation& generation) {
+  return generation.prompt().has_chat() && generation.prompt().chat().date().empty();
+}
+
+ResultFile::Request RequestOf(std::string_view text, const json::object& defaults) {
+  const Line line = ReadLine(text, defaults);
+  if (!line.generation.ok()) return {.is_answered_by = [](const json::value&) { return false; }};
+  const compute::v1::Generation& generation = *line.generation;
+  return {.is_answered_by = std::bind_front(IsResultOf, *ParseBatchLine(text), defaults),
+          .sample_count = std::max(1, generation.n()),
+          .max_token_count =
+              generation.has_max_tokens() ? std::optional(generation.max_tokens()) : std::nullopt,
+          .takes_batch_date = TakesBatchDate(generation)};
 }
 
 // What a line's result begins with, and where it goes.
@@ -36,14 +84,34 @@ struct Place {
   int64_t index;
   int64_t line_number;
   json::object start;
+  bool takes_batch_date = false;
 };
 
-std::string Render(const Place& place, const CallWindow::Outcome& outcome) {
-  if (outcome.status.ok()) return ReceiptLines(place.start, outcome.generation, outcome.response);
-  json::object printed = place.start;
-  printed["error"] = WireMessage(At(fmt::format("line {}", place.line_number), outcome.status));
-  if (outcome.can_retry) printed["can_retry"] = true;
-  return WriteJson(printed) + '\n';
+struct Rendered {
+  std::string lines;
+  bool has_failed = false;
+  int cut_count = 0;
+};
+
+Rendered Render(const Place& place, const CallWindow::Outcome& outcome) {
+  absl::StatusOr<std::vector<json::object>> receipts =
+      outcome.status.ok() ? ReceiptsOf(outcome.generation, outcome.response) : outcome.status;
+  if (!receipts.ok()) {
+    json::object printed = place.start;
+    printed["error"] =
+        WireMessage(At(fmt::format("line {}", place.line_number), receipts.status()));
+    if (outcome.can_retry) printed["can_retry"] = true;
+    return {.lines = WriteJson(printed) + '\n', .has_failed = true};
+  }
+  Rendered rendered;
+  for (json::object& receipt : *receipts) {
+    if (place.takes_batch_date) receipt.at("request").get_object().erase("date");
+    json::value printed = place.start;
+    printed.get_object().insert(receipt.begin(), receipt.end());
+    rendered.lines += WriteJson(printed) + '\n';
+    if (IsCutUnderConstraint(printed)) ++rendered.cut_count;
+  }
+  return rendered;
 }
 
 int64_t CountLines(std::string_view lines) {
@@ -63,15 +131,20 @@ absl::StatusOr<std::unique_ptr<Batch>> Batch::Open(std::string_view lines,
   const auto next_request = [&]() -> std::optional<ResultFile::Request> {
     const std::optional<std::string_view> text = reader.Next();
     if (!text) return std::nullopt;
-    const Line line = ReadLine(*text, defaults);
-    return ResultFile::Request{line.hash,
-                               line.generation.ok() ? std::max(1, line.generation->n()) : 1};
+    return RequestOf(*text, defaults);
   };
   ASSIGN_OR_RETURN(batch->file_, At("--out", ResultFile::Open(options.output_file, next_request)));
   return batch;
 }
 
-absl::Status Batch::Run(compute::v1::ComputeService::Stub& service, const compute::v1::Plan& plan) {
+absl::Status Batch::Run(compute::v1::ComputeService::Stub& service,
+                        const compute::v1::GetModelInfoResponse& model) {
+  const compute::v1::Plan& plan = model.plan();
+  if (file_)
+    RETURN_IF_ERROR(At("--out", file_->Resume(model.fingerprint(), plan.context_token_count())));
+  // One date for all lines, however long they take.
+  const std::string date = file_ && !file_->date().empty() ? file_->date() : model.date();
+  int64_t cut_count = file_ ? file_->cut_count() : 0;
   const int64_t line_count = CountLines(lines_);
   std::atomic<int64_t> done_count = 0;
   std::atomic<int64_t> failure_count = 0;
@@ -89,27 +162,30 @@ absl::Status Batch::Run(compute::v1::ComputeService::Stub& service, const comput
   LineReader reader(lines_);
   for (int64_t index = 0; index < line_count; ++index) {
     const std::string_view text = *reader.Next();
-    if (const auto state = file_ ? file_->StateOf(index) : ResultFile::State::kToDo;
-        state != ResultFile::State::kToDo) {
+    if (file_ && file_->IsDone(index)) {
       ++done_count;
-      if (state == ResultFile::State::kFailed) ++failure_count;
       continue;
     }
     Line line = ReadLine(text, defaults_);
     Place place = {index, reader.line_number(), {{"id", line.id}}};
     if (file_ != nullptr) place.start["request_hash"] = line.hash;
+    place.takes_batch_date = line.generation.ok() && TakesBatchDate(*line.generation);
+    if (place.takes_batch_date) line.generation->mutable_prompt()->mutable_chat()->set_date(date);
     RETURN_IF_ERROR(
         window.Add(std::move(line.generation), [&, place](const CallWindow::Outcome& outcome) {
+          const Rendered rendered = Render(place, outcome);
           ++done_count;
-          if (!outcome.status.ok()) ++failure_count;
-          return file_ ? At("--out", file_->Write(place.index, Render(place, outcome)))
-                       : Print(Render(place, outcome));
+          if (rendered.has_failed) ++failure_count;
+          cut_count += rendered.cut_count;
+          return file_ ? At("--out", file_->Write(place.index, rendered.lines))
+                       : Print(rendered.lines);
         }));
   }
   RETURN_IF_ERROR(window.Finish());
-  if (failure_count == 0) return absl::OkStatus();
-  return Error(absl::StatusCode::kAborted, "{} of {} lines failed", failure_count.load(),
-               line_count);
+  absl::Status cut = CutRepliesError(cut_count);
+  if (failure_count == 0) return cut;
+  return Error(absl::StatusCode::kAborted, "{} of {} lines failed{}{}", failure_count.load(),
+               line_count, cut.ok() ? "" : ", and ", Message(cut));
 }
 
 }  // namespace lockstep

@@ -26,8 +26,10 @@ class Batch {
                                                      const json::object& defaults,
                                                      const BatchOptions& options);
 
-  // A line that fails gives its error, and the rest go on; the status then counts them.
-  absl::Status Run(compute::v1::ComputeService::Stub& service, const compute::v1::Plan& plan);
+  // A line that fails gives its error, and the rest go on; the status then counts them, and the
+  // constrained replies that were cut short. Refuses an output file with another model's results.
+  absl::Status Run(compute::v1::ComputeService::Stub& service,
+                   const compute::v1::GetModelInfoResponse& model);
 
  private:
   Batch(std::string_view lines, const json::object& defaults, BatchOptions options)

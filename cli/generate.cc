@@ -13,6 +13,7 @@
 #include "common/rpc/gate.h"
 #include "common/rpc/grpc_status.h"
 #include "common/rpc/program.h"
+#include "compute_service/chat/chat_variables.h"
 #include "compute_service/numerics/sampling.h"
 #include "grammar_service/frontend/compile.h"
 
@@ -28,12 +29,12 @@ constexpr char kServerGroup[] = "With --server";
 constexpr std::chrono::seconds kFirstAnswerTimeout{10};
 
 // The first call, which also finds out soon whether anybody answers.
-absl::StatusOr<v1::Plan> FetchPlan(Stub& service) {
+absl::StatusOr<v1::GetModelInfoResponse> FetchInfo(Stub& service) {
   grpc::ClientContext context;
   context.set_deadline(std::chrono::system_clock::now() + kFirstAnswerTimeout);
   v1::GetModelInfoResponse info;
   const grpc::Status status = service.GetModelInfo(&context, {}, &info);
-  if (status.ok()) return info.plan();
+  if (status.ok()) return info;
   if (status.error_code() == grpc::UNAUTHENTICATED) return At("--token-file", FromGrpc(status));
   if (status.error_code() == grpc::UNIMPLEMENTED) return Unavailable("it is no compute service");
   return Unavailable("the compute service is unavailable: {}", status.error_message());
@@ -45,7 +46,9 @@ absl::Status PrintReceipt(Stub& service, const json::object& request) {
   grpc::ClientContext context;
   v1::GenerateResponse response;
   RETURN_IF_ERROR(FromGrpc(service.Generate(&context, call, &response)));
-  return Print(ReceiptLines({}, call.generation(), response));
+  ASSIGN_OR_RETURN(const auto receipts, ReceiptsOf(call.generation(), response));
+  for (const json::object& receipt : receipts) RETURN_IF_ERROR(Print(WriteJson(receipt) + '\n'));
+  return CutRepliesError(std::ranges::count_if(receipts, IsCutUnderConstraint));
 }
 
 std::string Describe(const v1::Summary& summary) {
@@ -118,7 +121,12 @@ absl::StatusOr<int> PrintStream(Stub& service, const json::object& request) {
         "the budget of {} tokens was running out, so the ending was forced: the text is valid, "
         "but the model had not finished (see {})",
         summary.max_tokens(), flag);
-  } else if (generation.has_constraint() || !generation.has_max_tokens() || has_reasoned) {
+  } else if (generation.has_constraint()) {
+    spdlog::error(
+        "1 constrained reply was cut short: the budget of {} tokens ran out before the "
+        "model ended the text (see {}, and --forced-end)",
+        summary.max_tokens(), flag);
+  } else if (!generation.has_max_tokens() || has_reasoned) {
     spdlog::warn("the budget of {} tokens ran out before the model ended the text (see {})",
                  summary.max_tokens(), flag);
   }
@@ -139,6 +147,9 @@ GenerateCommand::GenerateCommand(Command& command) : command_(command) {
   command.AddText({"--system", "TEXT", "A system message"}, system_);
   command.AddSwitch({"--raw", "", "Give the model the prompt without the chat template"}, is_raw_);
   command.AddSwitch({"--hide-schema", "", "Do not show the model its JSON Schema"}, hides_schema_);
+  command.AddText(
+      {"--date", "YYYY-MM-DD", "The date that the chat template sees; by default, today in UTC"},
+      date_);
   command.AddSwitch({"--json", "", "Print a line of JSON in place of the text"}, prints_json_);
 
   command.SetExamples(
@@ -160,16 +171,22 @@ GenerateCommand::GenerateCommand(Command& command) : command_(command) {
                     max_token_count_, 0);
   command.AddNumber({"--max-reasoning-tokens", "N", "Close a model's thinking after this many"},
                     max_reasoning_token_count_, 0);
-  command.AddSwitch({"--no-forced-end", "", "Let the budget cut a constrained text short"},
+  command.AddSwitch(
+      {"--forced-end", "", "Write a valid ending if the budget runs out under a constraint"},
+      forces_end_);
+  command.AddSwitch({"--no-forced-end", "", "Force none, even if --server does by default"},
                     forces_no_end_);
-  command.AddNumber({"--temperature", "T", "0, the default, takes the best token"}, temperature_,
-                    0.0, 1e6);
+  command.AllowOne({"--forced-end", "--no-forced-end"});
+  command.AddNumber(
+      {"--temperature", "T", "0 takes the best token, as by default under a constraint"},
+      temperature_, 0.0, 1e6);
   command.AddNumber({"--top-k", "N", "Sample among this many of the best tokens"}, top_k_, 0);
   command.AddNumber({"--top-p", "P", "Sample among the best tokens that reach this probability"},
                     top_p_, 0.0, 1.0);
   command.AddNumber({"--min-p", "P", "Drop tokens below this share of the best one's probability"},
                     min_p_, 0.0, 1.0);
-  command.AddNumber({"--seed", "N", "By default, one is drawn and reported"}, seed_, uint64_t{0});
+  command.AddNumber({"--seed", "N", "With --temperature, one is drawn by default and reported"},
+                    seed_, uint64_t{0});
   command.AddList({"--stop", "TEXT", "End before this text; may be repeated"},
                   Command::Repeat::kFlag, stop_strings_);
   command.AddNumber({"--logprobs", "N", "With --json: the best tokens of each step"},
@@ -233,6 +250,7 @@ absl::Status GenerateCommand::CheckUsage() const {
   if (max_token_count_ == 0 && !prompt_logprob_count_) {
     return InvalidArgument("--max-tokens 0 needs --prompt-logprobs");
   }
+  if (date_) RETURN_IF_ERROR(At("--date", compute::CheckDate(*date_)));
   RETURN_IF_ERROR(At("--prompt", CheckUtf8(prompt_.value_or(""))));
   RETURN_IF_ERROR(At("--system", CheckUtf8(system_.value_or(""))));
   for (const std::string& stop : stop_strings_) RETURN_IF_ERROR(At("--stop", CheckUtf8(stop)));
@@ -254,6 +272,7 @@ absl::StatusOr<json::object> GenerateCommand::ReadDefaults() const {
     if (flag) defaults[name] = *flag;
   };
   add("system", system_);
+  add("date", date_);
   add("max_tokens", max_token_count_);
   add("max_reasoning_tokens", max_reasoning_token_count_);
   add("temperature", temperature_);
@@ -271,9 +290,11 @@ absl::StatusOr<json::object> GenerateCommand::ReadDefaults() const {
   if (scores_choices_) defaults["choice_probabilities"] = true;
   if (is_raw_) defaults["raw"] = true;
   if (hides_schema_) defaults["hide_schema"] = true;
+  if (forces_end_) defaults["forced_end"] = true;
   if (forces_no_end_) defaults["no_forced_end"] = true;
   if (constraint_.options.any_key_order) defaults["any_key_order"] = true;
   if (constraint_.options.lenient) defaults["lenient"] = true;
+  if (constraint_.options.literal_schema) defaults["literal_schema"] = true;
   if (!stop_strings_.empty()) {
     defaults["stop"] = json::array(stop_strings_.begin(), stop_strings_.end());
   }
@@ -317,9 +338,9 @@ absl::StatusOr<int> GenerateCommand::Generate() const {
     ASSIGN_OR_RETURN(channel, At("--server", Connect(server_, channel_)));
   }
   Stub service(channel);
-  ASSIGN_OR_RETURN(const v1::Plan plan,
-                   At(IsHosting() ? host_.compute.model : server_, FetchPlan(service)));
-  if (batch) return Conclude(batch->Run(service, plan));
+  ASSIGN_OR_RETURN(const v1::GetModelInfoResponse info,
+                   At(IsHosting() ? host_.compute.model : server_, FetchInfo(service)));
+  if (batch) return Conclude(batch->Run(service, info));
 
   json::object line;
   line["prompt"] = input;

@@ -44,8 +44,10 @@ class GenerateCommand {
   std::string batch_file_;
   BatchOptions batch_;
   std::optional<std::string> system_;
+  std::optional<std::string> date_;
   bool is_raw_ = false;
   bool hides_schema_ = false;
+  bool forces_end_ = false;
   bool forces_no_end_ = false;
   bool prints_json_ = false;
   bool scores_choices_ = false;

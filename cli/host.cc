@@ -1,7 +1,6 @@
 #include "cli/host.h"
 
 #include "cli/output.h"
-#include "compute_service/server/service.h"
 #include "grammar_service/server/service.h"
 
 namespace lockstep {
@@ -16,9 +15,8 @@ void AddHostFlags(Command& command, HostOptions& options) {
 absl::StatusOr<std::unique_ptr<Host>> Host::Start(const HostOptions& options) {
   std::unique_ptr<Host> host(new Host());
   host->grammar_ = grammar::CreateService(options.grammar, host->metrics_);
-  std::unique_ptr<compute::Service> created = compute::Service::Create(host->metrics_);
-  compute::Service& compute = *created;
-  host->compute_ = std::move(created);
+  host->compute_ = compute::Service::Create(host->metrics_);
+  compute::Service& compute = *host->compute_;
   ASSIGN_OR_RETURN(host->server_,
                    Server::Start(options.server, {&compute, host->grammar_.get()}, host->metrics_));
   RETURN_IF_ERROR(

@@ -6,6 +6,7 @@
 
 #include "common/rpc/server.h"
 #include "compute_service/server/options.h"
+#include "compute_service/server/service.h"
 #include "grammar_service/server/options.h"
 
 namespace lockstep {
@@ -32,13 +33,14 @@ class Host {
   static absl::StatusOr<std::unique_ptr<Host>> StartInView(HostOptions options);
 
   Server& server() { return *server_; }
+  compute::Generator& generator() { return compute_->generator(); }
 
  private:
   Host() = default;
 
   Metrics metrics_;
   std::unique_ptr<HostedService> grammar_;
-  std::unique_ptr<HostedService> compute_;
+  std::unique_ptr<compute::Service> compute_;
   std::unique_ptr<Server> server_;
 };
 

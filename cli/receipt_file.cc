@@ -8,6 +8,7 @@
 #include "cli/constraint_flags.h"
 #include "cli/request_json.h"
 #include "common/base/file.h"
+#include "common/base/json_access.h"
 #include "common/base/json_fields.h"
 #include "compute_service/server/receipt.h"
 
@@ -21,12 +22,32 @@ absl::StatusOr<T> Required(const json::object& fields, std::string_view name) {
   return At(name, As<T>(*value));
 }
 
+absl::Status ReadDefaults(Receipt& receipt) {
+  const json::object& fields = receipt.fields;
+  compute::RequestDefaults& defaults = receipt.defaults;
+  RETURN_IF_ERROR(ReadInto(fields, "date", defaults.date));
+  RETURN_IF_ERROR(ReadInto(fields, "forced_end", defaults.forces_end));
+  RETURN_IF_ERROR(ReadInto(fields, "strips_leading_space", defaults.strips_leading_space));
+  const json::value* sampling = Find(fields, "sampling");
+  if (sampling == nullptr || !sampling->is_object()) {
+    return InvalidArgument("this is no receipt: it lacks the object \"sampling\"");
+  }
+  ASSIGN_OR_RETURN(defaults.sampling,
+                   At("sampling", compute::ReadSampling(sampling->get_object())));
+  const json::value* constraint = Find(fields, "constraint");
+  if (constraint == nullptr) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const int reading_version, At("constraint: reading_version",
+                                                 As<int>(Member(*constraint, "reading_version"))));
+  receipt.generation.mutable_constraint()->set_reading_version(reading_version);
+  return absl::OkStatus();
+}
+
 absl::Status ReadFields(Receipt& receipt) {
   const json::object& fields = receipt.fields;
-  ASSIGN_OR_RETURN(const int version, Required<int>(fields, "receipt_version"));
-  if (version != compute::kReceiptVersion) {
-    return InvalidArgument("the receipt has version {}, but this Lockstep reads only {}", version,
-                           compute::kReceiptVersion);
+  ASSIGN_OR_RETURN(receipt.version, Required<int>(fields, "receipt_version"));
+  if (receipt.version < 1 || receipt.version > compute::kReceiptVersion) {
+    return InvalidArgument("the receipt has version {}, but this Lockstep reads only 1 to {}",
+                           receipt.version, compute::kReceiptVersion);
   }
   for (const char* name : {"text", "digest", "finish_reason"}) {
     RETURN_IF_ERROR(Required<std::string>(fields, name).status());
@@ -53,7 +74,7 @@ absl::Status ReadFields(Receipt& receipt) {
   if (!generation.has_seed()) generation.set_seed(seed);
   if (!generation.has_max_tokens()) generation.set_max_tokens(budget);
   generation.mutable_expected_token_ids()->Add(tokens.begin(), tokens.end());
-  return absl::OkStatus();
+  return receipt.version == 1 ? absl::OkStatus() : ReadDefaults(receipt);
 }
 
 size_t MemberCount(const json::value& value) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/base/json.h"
+#include "compute_service/server/request_defaults.h"
 #include "lockstep/compute/v1/compute.pb.h"
 
 namespace lockstep {
@@ -14,8 +15,10 @@ namespace lockstep {
 struct Receipt {
   std::string place;  // Such as "line 3".
   json::object fields;
+  int version = 0;
   // With the seed and the budget that were used, and the receipt's tokens as the expected ones.
   compute::v1::Generation generation;
+  compute::RequestDefaults defaults;  // What the server filled in. Version 1 has none.
   // What the fingerprint states in clear.
   std::string precision;
   std::string kv_type;

@@ -83,9 +83,10 @@ absl::Status ReadPrompt(const json::object& request, v1::Prompt& prompt) {
   bool is_raw = false;
   RETURN_IF_ERROR(ReadInto(request, "raw", is_raw));
   if (!is_raw && !has("prompt_token_ids")) return ReadChat(request, *prompt.mutable_chat());
-  RETURN_IF_ERROR(RefuseFields(
-      request, {"messages", "system", "tools", "tool_choice", "lenient_tools", "variables", "date"},
-      "a raw prompt does not go through the chat template"));
+  RETURN_IF_ERROR(RefuseFields(request,
+                               {"messages", "system", "tools", "tool_choice", "lenient_tools",
+                                "variables", "date", "schema_description"},
+                               "a raw prompt does not go through the chat template"));
   if (has("prompt")) return ReadInto(request, "prompt", *prompt.mutable_text());
   return Read<std::vector<int>>(request, "prompt_token_ids", [&](const std::vector<int>& ids) {
     prompt.mutable_token_ids()->mutable_ids()->Add(ids.begin(), ids.end());
@@ -138,18 +139,26 @@ json::object WithDefaults(const json::object& line, const json::object& defaults
   if (!request.contains("kind") && !request.contains("grammar")) {
     inherit({"kind", "grammar", "start"});
   }
-  if (KindName(request) == grammar::NameOf(ConstraintKind::kJsonSchema)) {
-    inherit({"any_key_order", "lenient", "hide_schema"});
+  const bool has_schema = KindName(request) == grammar::NameOf(ConstraintKind::kJsonSchema);
+  const bool has_tools = request.contains("tools") && !ItemsOf(request.at("tools")).empty();
+  if (has_schema || (has_tools && !request.contains("grammar")))
+    inherit({"any_key_order", "lenient"});
+  if (has_schema) inherit({"hide_schema"});
+  if (has_tools || request.contains("grammar")) {
+    inherit({"literal_schema"});
+    if (!request.contains("forced_end") && !request.contains("no_forced_end")) {
+      inherit({"forced_end", "no_forced_end"});
+    }
   }
-  if (request.contains("grammar")) inherit({"no_forced_end"});
   if (KindName(request) == grammar::NameOf(ConstraintKind::kChoice))
     inherit({"choice_probabilities"});
   if (request.contains("prompt")) inherit({"raw"});
   const json::value* messages = Find(request, "messages");
   const auto is_system = [](const json::value& turn) { return Member(turn, "role") == "system"; };
-  if (messages != nullptr ? std::ranges::none_of(ItemsOf(*messages), is_system)
-                          : request.contains("prompt") && !IsRaw(request)) {
-    inherit({"system"});
+  if (messages != nullptr || (request.contains("prompt") && !IsRaw(request))) {
+    if (messages == nullptr || std::ranges::none_of(ItemsOf(*messages), is_system))
+      inherit({"system"});
+    inherit({"date"});
   }
   inherit({"max_tokens", "max_reasoning_tokens", "temperature", "top_k", "top_p", "min_p", "seed",
            "stop", "logprobs", "min_tokens", "presence_penalty", "frequency_penalty",
@@ -174,29 +183,45 @@ absl::StatusOr<v1::Generation> ReadRequest(const json::object& request) {
   if (Find(request, "grammar") != nullptr) {
     ASSIGN_OR_RETURN(const grammar::ConstraintSource source, ReadConstraint(request, {}));
     *generation.mutable_constraint() = grammar::ToProto(source);
-    RETURN_IF_ERROR(compute::ReadSpelling(request, *generation.mutable_constraint()));
   } else {
-    RETURN_IF_ERROR(RefuseFields(
-        request,
-        {"kind", "start", "any_key_order", "lenient", "max_whitespace_bytes", "max_digit_count"},
-        "there is no grammar"));
+    RETURN_IF_ERROR(RefuseFields(request, {"kind", "start"}, "there is no grammar"));
   }
+  RETURN_IF_ERROR(compute::ReadSchemaOptions(request, generation));
+  generation.set_receipt(true);
   RETURN_IF_ERROR(compute::ReadSettings(request, generation));
   return generation;
 }
 
-std::string ReceiptLines(const json::object& start, const v1::Generation& generation,
-                         const v1::GenerateResponse& response) {
-  const auto line_of = [&](const auto& sample) {
-    json::object line = start;
-    const json::object receipt =
-        compute::MakeReceipt(generation, sample.output(), sample.summary());
-    line.insert(receipt.begin(), receipt.end());
-    return WriteJson(line) + '\n';
-  };
-  std::string lines = line_of(response);
-  for (const v1::Sample& sample : response.further_samples()) lines += line_of(sample);
-  return lines;
+absl::StatusOr<std::vector<json::object>> ReceiptsOf(const v1::Generation& generation,
+                                                     const v1::GenerateResponse& response) {
+  std::vector<const v1::Summary*> summaries = {&response.summary()};
+  for (const v1::Sample& sample : response.further_samples())
+    summaries.push_back(&sample.summary());
+  std::vector<json::object> receipts;
+  for (const v1::Summary* summary : summaries) {
+    json::value receipt = ParseJson(summary->receipt()).value_or(nullptr);
+    if (!receipt.is_object())
+      return Error(absl::StatusCode::kInternal, "the server sent no receipt");
+    receipts.push_back(std::move(receipt.get_object()));
+    receipts.back()["request"] = compute::RequestOf(generation, summary->sample_index());
+  }
+  return receipts;
+}
+
+bool IsCutUnderConstraint(const json::value& receipt) {
+  const json::value& request = Member(receipt, "request");
+  const json::value& choice = Member(request, "tool_choice");
+  return Member(receipt, "finish_reason") == "length" && Member(receipt, "max_tokens") != 0 &&
+         (!Member(request, "grammar").is_null() || !Member(receipt, "tool_calls").is_null() ||
+          choice == "required" || choice.is_object());
+}
+
+absl::Status CutRepliesError(int64_t count) {
+  if (count == 0) return absl::OkStatus();
+  return Error(absl::StatusCode::kAborted,
+               "{} constrained {} cut short by the budget, with the finish reason \"length\" (see "
+               "--max-tokens, --max-model-len and --forced-end)",
+               count, count == 1 ? "reply was" : "replies were");
 }
 
 }  // namespace lockstep

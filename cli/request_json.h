@@ -19,11 +19,18 @@ absl::StatusOr<grammar::ConstraintSource> ReadConstraint(const json::object& req
 // `line` without its `id`, and with those defaults that it does not overrule and that apply to it.
 json::object WithDefaults(const json::object& line, const json::object& defaults);
 
-// An unknown field, or a value of the wrong type, is refused by name.
+// An unknown field, or a value of the wrong type, is refused by name. It asks for a receipt.
 absl::StatusOr<compute::v1::Generation> ReadRequest(const json::object& request);
 
-// A line for each sample: the members of `start`, and then its receipt.
-std::string ReceiptLines(const json::object& start, const compute::v1::Generation& generation,
-                         const compute::v1::GenerateResponse& response);
+// Each sample's receipt. Its `request` is `generation`, without what was added for the call alone.
+absl::StatusOr<std::vector<json::object>> ReceiptsOf(const compute::v1::Generation& generation,
+                                                     const compute::v1::GenerateResponse& response);
+
+// Whether the budget cut a constrained text or a tool call short. Free text is none the worse for
+// it.
+bool IsCutUnderConstraint(const json::value& receipt);
+
+// What a command ends with after so many of those; OK for none.
+absl::Status CutRepliesError(int64_t count);
 
 }  // namespace lockstep

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "cli/receipt_v1.h"
+#include "cli/request_json.h"
 #include "common/base/file.h"
 #include "common/base/json_access.h"
 
@@ -42,17 +44,48 @@ absl::StatusOr<std::unique_ptr<ResultFile>> ResultFile::Open(
   if (!has_results) return opened;
   ASSIGN_OR_RETURN(const MappedFile mapped, MappedFile::Open(path));
   RETURN_IF_ERROR(At(path.string(), opened->ReadResults(mapped.bytes(), next_request)));
-  std::vector<Result>& results = opened->results_;
-  while (!results.empty() && results.back().state == State::kToDo) results.pop_back();
-  opened->redo_count_ = std::ranges::count(results, State::kToDo, &Result::state);
-  const auto size_bytes = static_cast<off_t>(results.empty() ? 0 : results.back().end_bytes);
-  if (ftruncate(fileno(opened->file_.get()), size_bytes) != 0) return SystemError(path);
+  opened->had_results_ = true;
   return opened;
+}
+
+absl::Status ResultFile::Resume(std::string_view fingerprint, int context_token_count) {
+  for (const std::string& found : fingerprints_) {
+    if (found == fingerprint) continue;
+    return InvalidArgument(
+        "{}: it has results of the fingerprint {}, but this model's is \"{}\"; run the same model "
+        "with the same precision and KV type, or name another file",
+        path_.string(), WriteJson(json::string(found)), fingerprint);
+  }
+  if (!had_results_) return absl::OkStatus();
+  for (Result& result : results_) {
+    const int64_t budget = result.max_token_count ? *result.max_token_count
+                                                  : context_token_count - result.prompt_token_count;
+    if (result.spent_token_count.value_or(budget) < budget) result.is_done = false;
+    if (result.is_done) cut_count_ += result.cut_count;
+  }
+  while (!results_.empty() && !results_.back().is_done) results_.pop_back();
+  redo_count_ = std::ranges::count(results_, false, &Result::is_done);
+  const auto size_bytes = static_cast<off_t>(results_.empty() ? 0 : results_.back().end_bytes);
+  return ftruncate(fileno(file_.get()), size_bytes) == 0 ? absl::OkStatus() : SystemError(path_);
+}
+
+void ResultFile::NoteSample(const json::value& sample, const Request& request, Result& result) {
+  fingerprints_.emplace(StringOf(Member(sample, "fingerprint")));
+  if (request.takes_batch_date && date_.empty()) {
+    date_ =
+        Member(sample, "receipt_version") == 1 ? kVersion1Date : StringOf(Member(sample, "date"));
+  }
+  if (Member(sample, "finish_reason") == "stop") return;
+  if (IsCutUnderConstraint(sample)) ++result.cut_count;
+  result.spent_token_count = IntegerOf(Member(sample, "max_tokens"));
+  result.max_token_count = request.max_token_count;
+  result.prompt_token_count = IntegerOf(Member(sample, "prompt_token_count")).value_or(0);
 }
 
 absl::Status ResultFile::ReadResults(std::string_view text,
                                      const std::function<std::optional<Request>()>& next_request) {
   std::optional<Request> request;
+  Result result;
   int64_t line_number = 1;
   const auto refuse = [&] {
     return InvalidArgument(
@@ -66,14 +99,16 @@ absl::Status ResultFile::ReadResults(std::string_view text,
     const json::value line = ParseJson(text.substr(start, end - start)).value_or(nullptr);
     start = end + 1;
     if (!request) request = next_request();
-    const std::string_view hash = StringOf(Member(line, "request_hash"));
     const bool has_failed = !Member(line, "error").is_null();
-    if (!request || hash.empty() || (hash != request->hash && !has_failed)) return refuse();
+    if (!request || StringOf(Member(line, "request_hash")).empty() ||
+        !(has_failed || request->is_answered_by(line))) {
+      return refuse();
+    }
+    if (!has_failed) NoteSample(line, *request, result);
     if (!has_failed && --request->sample_count > 0) continue;
-    const bool may_succeed = hash != request->hash || Member(line, "can_retry") == true;
-    results_.push_back({start, !has_failed   ? State::kDone
-                               : may_succeed ? State::kToDo
-                                             : State::kFailed});
+    result.end_bytes = start;
+    result.is_done = !has_failed;
+    results_.push_back(std::exchange(result, {}));
     request.reset();
   }
   // What is left was torn as it was written, unless it is some other file's one line.

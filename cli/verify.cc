@@ -1,21 +1,17 @@
 #include "cli/verify.h"
 
-#include <grpcpp/channel.h>
-
 #include "cli/output.h"
+#include "cli/replay.h"
 #include "common/base/json_access.h"
 #include "common/base/json_fields.h"
-#include "common/rpc/grpc_status.h"
 #include "common/rpc/program.h"
-#include "compute_service/server/messages.h"
 #include "compute_service/server/receipt.h"
-#include "lockstep/compute/v1/compute.grpc.pb.h"
+#include "grammar_service/grammar/source.h"
 
 namespace lockstep {
 namespace {
 
 namespace v1 = compute::v1;
-using Stub = v1::ComputeService::Stub;
 
 // All that a replay must give again. Times and counts of work may differ.
 constexpr std::array kCheckedFields = {"text",
@@ -34,6 +30,11 @@ constexpr std::array kCheckedFields = {"text",
                                        "prompt_logprobs",
                                        "prompt_top_logprobs",
                                        "choice_probabilities"};
+
+// What the server made of the request, which version 1 does not state.
+constexpr std::array kResolvedFields = {
+    "date",       "sampling",        "forced_end", "may_open_thinking", "strips_leading_space",
+    "constraint", "prompt_token_ids"};
 
 struct Verdict {
   std::string_view word;
@@ -70,30 +71,6 @@ std::string NoteOnName(const Receipt& receipt, const v1::GetModelInfoResponse& i
                      Shown(receipt.fields, "model"), Shown(receipt.fields, "revision"));
 }
 
-// Stops once a token differs, and then has no summary.
-absl::StatusOr<v1::GenerateStreamResponse> Replay(Stub& service, const v1::Generation& generation) {
-  v1::GenerateStreamRequest call;
-  *call.mutable_generation() = generation;
-  grpc::ClientContext context;
-  const auto reader = service.GenerateStream(&context, call);
-  const auto& expected = generation.expected_token_ids();
-  v1::GenerateStreamResponse whole;
-  v1::Output& output = *whole.mutable_output();
-  int agreed_count = 0;
-  for (v1::GenerateStreamResponse part; reader->Read(&part);) {
-    compute::Append(part.output(), output);
-    if (part.has_summary()) *whole.mutable_summary() = part.summary();
-    while (agreed_count < std::min(output.token_ids_size(), expected.size()) &&
-           output.token_ids(agreed_count) == expected[agreed_count]) {
-      ++agreed_count;
-    }
-    if (agreed_count < output.token_ids_size()) context.TryCancel();
-  }
-  const absl::Status status = FromGrpc(reader->Finish());
-  if (agreed_count == output.token_ids_size()) RETURN_IF_ERROR(status);
-  return whole;
-}
-
 std::string TokenDifference(const Receipt& receipt, const v1::Output& output) {
   const auto& claimed = receipt.generation.expected_token_ids();
   const auto& chosen = output.token_ids();
@@ -122,36 +99,62 @@ std::string FieldDifference(const char* name, const json::object& claimed,
   return difference;
 }
 
-absl::StatusOr<Verdict> Judge(Stub& service, const Receipt& receipt) {
-  grpc::ClientContext context;
-  v1::GetModelInfoResponse info;
-  RETURN_IF_ERROR(FromGrpc(service.GetModelInfo(&context, {}, &info)));
-  if (StringOf(receipt.fields.at("fingerprint")) != info.fingerprint()) {
-    return WrongModel(receipt, info);
-  }
-  const absl::StatusOr<v1::GenerateStreamResponse> replay = Replay(service, receipt.generation);
+std::string Differences(const Receipt& receipt, const v1::Sample& replay) {
+  std::string differences = TokenDifference(receipt, replay.output());
+  if (!differences.empty()) return differences;
+  const json::object replayed =
+      ParseJson(replay.summary().receipt()).value_or(json::object()).as_object();
+  for (const char* name : kCheckedFields)
+    differences += FieldDifference(name, receipt.fields, replayed);
+  if (receipt.version == 1) return differences;
+  for (const char* name : kResolvedFields)
+    differences += FieldDifference(name, receipt.fields, replayed);
+  return differences;
+}
+
+Verdict JudgeReplay(compute::Generator& generator, const Receipt& receipt, int given_ending_count) {
+  const absl::StatusOr<v1::Sample> replay = ReplayReceipt(generator, receipt, {given_ending_count});
   if (!replay.ok()) {
-    return Verdict{"NOT VERIFIED", fmt::format("the replay failed: {}", Message(replay.status()))};
+    return {"NOT VERIFIED", fmt::format("the replay failed: {}", Message(replay.status()))};
   }
-  std::string differences = TokenDifference(receipt, replay->output());
+  std::string differences = Differences(receipt, *replay);
   if (differences.empty()) {
-    const json::object replayed =
-        compute::MakeReceipt(receipt.generation, replay->output(), replay->summary());
-    for (const char* name : kCheckedFields) {
-      differences += FieldDifference(name, receipt.fields, replayed);
-    }
-  }
-  if (differences.empty()) {
-    return Verdict{"verified",
-                   fmt::format("{} tokens, {}, digest {}{}", replay->output().token_ids_size(),
-                               compute::NameOf(replay->summary().finish_reason()),
-                               replay->summary().digest(), NoteOnName(receipt, info))};
+    return {"verified", fmt::format("{} tokens, {}, digest {}", replay->output().token_ids_size(),
+                                    compute::NameOf(replay->summary().finish_reason()),
+                                    replay->summary().digest())};
   }
   if (!IsExact(receipt.precision)) {
     differences += fmt::format("\n  {} is not an exact mode, so a true receipt may differ too",
                                receipt.precision);
   }
-  return Verdict{"WRONG ANSWER", "the model is the receipt's, but the output is not" + differences};
+  return {"WRONG ANSWER", "the model is the receipt's, but the output is not" + differences};
+}
+
+// How many tokens an older release forced, whose endings need not be this one's. Otherwise 0.
+int OlderForcedCount(const Receipt& receipt) {
+  const json::value* count = Find(receipt.fields, "forced_token_count");
+  const bool is_older = receipt.version == 1 || receipt.generation.constraint().reading_version() <
+                                                    grammar::kReadingVersion;
+  return is_older && count != nullptr ? As<int>(*count).value_or(0) : 0;
+}
+
+Verdict Judge(compute::Generator& generator, const Receipt& receipt) {
+  const v1::GetModelInfoResponse info = generator.model().Describe();
+  if (StringOf(receipt.fields.at("fingerprint")) != info.fingerprint()) {
+    return WrongModel(receipt, info);
+  }
+  Verdict verdict = JudgeReplay(generator, receipt, 0);
+  if (const int count = OlderForcedCount(receipt); verdict.word != "verified" && count > 0) {
+    if (Verdict given = JudgeReplay(generator, receipt, count); given.word == "verified") {
+      verdict = std::move(given);
+      verdict.details += fmt::format(
+          "; the last {} tokens are an older release's forced ending, which was checked for "
+          "validity and digest, but not chosen again",
+          count);
+    }
+  }
+  if (verdict.word == "verified") verdict.details += NoteOnName(receipt, info);
+  return verdict;
 }
 
 }  // namespace
@@ -197,8 +200,7 @@ absl::Status VerifyCommand::Verify() const {
       hosted = options;
       ASSIGN_OR_RETURN(host, Host::StartInView(hosted));
     }
-    Stub service(host->server().InProcessChannel());
-    ASSIGN_OR_RETURN(const Verdict verdict, Judge(service, receipt));
+    const Verdict verdict = Judge(host->generator(), receipt);
     if (verdict.word != "verified") ++failure_count;
     const std::string id =
         Find(receipt.fields, "id") != nullptr ? ", id " + Shown(receipt.fields, "id") : "";

@@ -4,7 +4,7 @@ include(GNUInstallDirs)
 install(TARGETS lockstep lockstep-grammar lockstep-compute)
 install(DIRECTORY proto/lockstep DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY docs examples TYPE DOC USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
-install(FILES README.md LICENSE TYPE DOC)
+install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
 # Debian's name for it, and the one file of this folder that its slim images keep.
 install(FILES LICENSE TYPE DOC RENAME copyright)
 

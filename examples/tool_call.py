@@ -6,6 +6,7 @@ import sys
 from openai import OpenAI
 from openai.types.chat import ChatCompletionFunctionToolParam, ChatCompletionMessageParam
 
+MAX_TURN_COUNT = 4
 DEGREES = {"Oslo": 4, "Lima": 19, "Cairo": 31}
 WEATHER: ChatCompletionFunctionToolParam = {
     "type": "function",
@@ -27,24 +28,20 @@ client = OpenAI(
 model = client.models.list().data[0].id
 messages: list[ChatCompletionMessageParam] = [{"role": "user", "content": "How warm is Lima?"}]
 
-# A small model seldom calls a tool of its own accord.
-reply = client.chat.completions.create(
-    model=model,
-    messages=messages,
-    tools=[WEATHER],
-    tool_choice="required",
-    parallel_tool_calls=False,
-)
-turn = reply.choices[0].message.model_dump()
-messages.append({"role": "assistant", "tool_calls": turn["tool_calls"]})
-for call in turn["tool_calls"]:
-    city = json.loads(call["function"]["arguments"])["city"]
-    print(f"{call['function']['name']}({city}) = {DEGREES[city]}")
-    messages.append(
-        {"role": "tool", "tool_call_id": call["id"], "content": f"{DEGREES[city]} degrees"}
+for _ in range(MAX_TURN_COUNT):
+    reply = client.chat.completions.create(
+        model=model, messages=messages, tools=[WEATHER], max_tokens=80
     )
-
-reply = client.chat.completions.create(
-    model=model, messages=messages, tools=[WEATHER], tool_choice="none", max_tokens=60
-)
-print(reply.choices[0].message.content)
+    turn = reply.choices[0].message.model_dump()
+    if not turn["tool_calls"]:
+        print(turn["content"])
+        break
+    messages.append({"role": "assistant", "tool_calls": turn["tool_calls"]})
+    for call in turn["tool_calls"]:
+        city = json.loads(call["function"]["arguments"])["city"]
+        print(f"{call['function']['name']}({city}) = {DEGREES[city]}")
+        messages.append(
+            {"role": "tool", "tool_call_id": call["id"], "content": f"{DEGREES[city]} degrees"}
+        )
+else:
+    sys.exit(f"The model gave no answer in {MAX_TURN_COUNT} turns.")

@@ -40,7 +40,6 @@ absl::StatusOr<std::vector<Reply>> RunVariedRequests(const SyntheticModel& model
                         .seed = static_cast<uint64_t>(i),
                         .top_logprob_count = 5};
     request.max_token_count = 10 + 2 * i;
-    request.may_force_end = false;
     if (i % 3 == 1) request.masks = std::make_unique<Sevenths>();
   }
   return RunAll(*engine, std::move(requests));

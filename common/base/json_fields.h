@@ -24,6 +24,14 @@ inline absl::Status Expected(std::string_view what, const json::value& value) {
 inline bool AreEqual(const json::value& a, const json::value& b) {
   if (a.is_array() && b.is_array())
     return std::ranges::equal(a.get_array(), b.get_array(), AreEqual);
+  if (a.is_object() && b.is_object()) {
+    const json::object& others = b.get_object();
+    return a.get_object().size() == others.size() &&
+           std::ranges::all_of(a.get_object(), [&](const json::key_value_pair& member) {
+             return others.contains(member.key()) &&
+                    AreEqual(member.value(), others.at(member.key()));
+           });
+  }
   if (!a.is_number() || !b.is_number() || a.is_double() == b.is_double()) return a == b;
   return a.to_number<double>() == b.to_number<double>();
 }

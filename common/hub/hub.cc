@@ -142,6 +142,9 @@ absl::StatusOr<ModelLocation> Resolve(std::string_view model, ModelFiles files,
   std::error_code ignored;
   if (fs::is_directory(model, ignored)) {
     if (files == ModelFiles::kAll && HoldsOnlyGguf(model)) return GgufRefusal();
+    if (files == ModelFiles::kAll && fs::exists(fs::path(model) / kAdapterConfig, ignored)) {
+      return AdapterRefusal();
+    }
     return ModelLocation{.folder = model};
   }
   if (model.ends_with(".gguf")) return GgufRefusal();

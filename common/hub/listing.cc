@@ -23,6 +23,7 @@ absl::Status CheckUsable(const Listing& listing, ModelFiles files) {
   const bool has_weights = listing.contains(kWeights) || listing.contains(kWeightsIndex);
   const bool has_tokenizer = listing.contains("tokenizer.json");
   if (has_tokenizer && files == ModelFiles::kTokenizer) return absl::OkStatus();
+  if (files == ModelFiles::kAll && listing.contains(kAdapterConfig)) return AdapterRefusal();
   const auto is_gguf = [](const auto& file) { return file.first.ends_with(".gguf"); };
   if (!has_weights && std::ranges::any_of(listing, is_gguf)) return GgufRefusal();
   if (!has_tokenizer) return InvalidArgument("the model has no tokenizer.json");
@@ -69,6 +70,13 @@ absl::Status GgufRefusal() {
   return InvalidArgument(
       "Lockstep does not read GGUF; use the model's original safetensors release, which its page "
       "names as the base model");
+}
+
+absl::Status AdapterRefusal() {
+  return InvalidArgument(
+      "there is a LoRA adapter ({}), which Lockstep would not apply; merge it into the weights "
+      "with PEFT's merge_and_unload() and save those in a folder of their own",
+      kAdapterConfig);
 }
 
 absl::Status ProvideNeededFiles(

@@ -37,6 +37,10 @@ bool IsSafeRelativePath(std::string_view path);
 
 absl::Status GgufRefusal();
 
+// PEFT saves this file with every adapter, and transformers applies an adapter that it finds.
+inline constexpr char kAdapterConfig[] = "adapter_config.json";
+absl::Status AdapterRefusal();
+
 // Calls `provide` with the names of the needed files, each of them listed and safe. It must leave
 // them in `folder`. Shards come in a second call, since their index names them.
 absl::Status ProvideNeededFiles(

@@ -1,5 +1,6 @@
 #include "common/rpc/program.h"
 
+#include <fcntl.h>
 #include <malloc.h>
 #include <openssl/crypto.h>
 #include <spdlog/spdlog.h>
@@ -29,11 +30,21 @@ void FitHeapsToAddressLimit() {
 #endif
 }
 
+// The next file to be opened would take the number of a closed standard stream, and get what is
+// written to that stream. Standard output is opened for reading, so that a result still fails.
+void OccupyClosedStreams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) == -1)
+      open("/dev/null", stream == STDERR_FILENO ? O_WRONLY : O_RDONLY);
+  }
+}
+
 }  // namespace
 
 std::string_view Version() { return LOCKSTEP_VERSION; }
 
 void SetUpProcess() {
+  OccupyClosedStreams();
   FitHeapsToAddressLimit();
   // gRPC's threads may end while the program exits. Each then frees its part of OpenSSL's state,
   // which OpenSSL's own exit handler would free a second time.

@@ -115,6 +115,8 @@ const std::shared_ptr<const Vocabulary>& Tokenizer::vocabulary() const {
 
 const std::string& Tokenizer::hash() const { return parts_->hash; }
 
+bool Tokenizer::strips_leading_space() const { return parts_->strips_leading_space; }
+
 const std::map<std::string, std::string>& Tokenizer::named_tokens() const {
   return parts_->named_tokens;
 }

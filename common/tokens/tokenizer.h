@@ -61,6 +61,10 @@ class Tokenizer {
   // The id of an added token, control or not, such as "<|im_end|>" or "<think>".
   std::optional<TokenId> FindAddedToken(std::string_view name) const;
 
+  // Whether the decoder takes one space off the start of a text, as SentencePiece's does. A model
+  // then begins its reply with a token such as "▁Yes". It decides no id, and is not in the hash.
+  bool strips_leading_space() const;
+
   // What chat templates see: {"bos_token", "<s>"}, {"eos_token", "</s>"} and so on.
   const std::map<std::string, std::string>& named_tokens() const;
 

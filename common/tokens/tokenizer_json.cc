@@ -37,7 +37,7 @@ std::string DecodeByteLevel(std::string_view name) {
   return bytes;
 }
 
-// A decoder of these types does only what the tokens' bytes already say.
+// A decoder of these types does only what the tokens' bytes already say, but for a leading space.
 absl::Status CheckDecoder(const json::value& decoder) {
   if (decoder.is_null()) return absl::OkStatus();
   for (const json::value& step : ItemsOf(Member(decoder, "decoders"))) {
@@ -48,6 +48,18 @@ absl::Status CheckDecoder(const json::value& decoder) {
   const std::string_view type = StringOf(Member(decoder, "type"));
   if (std::ranges::count(kKnown, type) > 0) return absl::OkStatus();
   return InvalidArgument("the decoder \"{}\" is not supported", type);
+}
+
+bool StripsLeadingSpace(const json::value& decoder) {
+  const json::value& type = Member(decoder, "type");
+  if (type == "Strip") {
+    return Member(decoder, "content") == " " && IntegerOf(Member(decoder, "start")) > 0;
+  }
+  if (type == "Metaspace") {
+    return Member(decoder, "prepend_scheme") != "never" &&
+           BoolOr(Member(decoder, "add_prefix_space"), true);
+  }
+  return std::ranges::any_of(ItemsOf(Member(decoder, "decoders")), StripsLeadingSpace);
 }
 
 absl::Status CheckModel(const json::value& model) {
@@ -100,7 +112,9 @@ class Reader {
     json::value normalizer = Member(file_, "normalizer");
     json::value pre_tokenizer = Member(file_, "pre_tokenizer");
     ASSIGN_OR_RETURN(parts_.pre_tokenizer, PreTokenizer::FromJson(pre_tokenizer));
+    parts_.strips_leading_space = StripsLeadingSpace(Member(file_, "decoder"));
     if (!config_.metaspace.is_null() && !parts_.pre_tokenizer.byte_level()) {
+      parts_.strips_leading_space = StripsLeadingSpace(config_.metaspace);
       normalizer = nullptr;
       pre_tokenizer = config_.metaspace;
       ASSIGN_OR_RETURN(parts_.pre_tokenizer, PreTokenizer::FromJson(pre_tokenizer));

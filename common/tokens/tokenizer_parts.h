@@ -31,6 +31,7 @@ struct TokenizerParts {
   std::vector<TokenId> ids_after;
 
   std::string space_mark;  // How the pieces spell a space, such as "▁"; or empty.
+  bool strips_leading_space = false;
   std::shared_ptr<const Vocabulary> vocabulary;
   std::map<std::string, TokenId, std::less<>> added_ids;
   std::map<std::string, std::string> named_tokens;

@@ -83,24 +83,33 @@ absl::StatusOr<ChatTemplate> ChatTemplate::Create(const Sources& sources,
   return result;
 }
 
-absl::StatusOr<ChatPrompt> ChatTemplate::Render(const Chat& chat) const {
+absl::StatusOr<MarkedText> ChatTemplate::RenderText(const Chat& chat) const {
   ASSIGN_OR_RETURN(const jinja::Dict variables, ChatVariables(chat, *tokenizer_));
-  const absl::StatusOr<MarkedText> text =
+  absl::StatusOr<MarkedText> text =
       (chat.tools.empty() ? template_ : tool_template_)->Render(variables);
   if (text.status().code() == kRaisedByTemplate) {
     return InvalidArgument("the chat template rejects this chat: {}", Message(text.status()));
   }
   if (!text.ok()) return WithAdvice(text.status());
-  ASSIGN_OR_RETURN(std::vector<TokenId> token_ids, tokenizer_->EncodeChat(*text));
-  return ChatPrompt{.text = text->text(), .token_ids = std::move(token_ids)};
+  return text;
 }
+
+absl::StatusOr<ChatPrompt> ChatTemplate::Render(const Chat& chat) const {
+  ASSIGN_OR_RETURN(const MarkedText text, RenderText(chat));
+  ASSIGN_OR_RETURN(std::vector<TokenId> token_ids, tokenizer_->EncodeChat(text));
+  return ChatPrompt{.text = text.text(), .token_ids = std::move(token_ids)};
+}
+
+std::string_view ChatTemplate::source() const { return template_->source(); }
 
 std::string_view ChatTemplate::tool_source() const { return tool_template_->source(); }
 
-absl::Status ShowSchema(std::string_view schema_text, json::array& messages) {
+absl::Status ShowSchema(std::string_view schema_text, std::string_view description,
+                        json::array& messages) {
   ASSIGN_OR_RETURN(const json::value schema,
                    At("the schema", ParseJson(schema_text, kMaxSchemaDepth)));
-  const std::string notice = fmt::format("{}{}", kSchemaIntroduction, WriteJson(schema));
+  const std::string notice = fmt::format("{}{}{}{}", kSchemaIntroduction, WriteJson(schema),
+                                         description.empty() ? "" : "\n", description);
   const auto last = std::find_if(
       messages.rbegin(), messages.rend(),
       [](const json::value& message) { return StringOf(Member(message, "role")) == "user"; });

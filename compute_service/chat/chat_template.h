@@ -1,5 +1,5 @@
 // Turns a conversation into a prompt with the model's own Jinja template, as `transformers` does,
-// except that a control token's name in a request stays text and that today's date is fixed.
+// except that a control token's name in a request stays text and that the chat gives the date.
 // Immutable and thread-safe. Rendering is bounded in steps, memory and depth.
 
 #pragma once
@@ -21,16 +21,13 @@ namespace jinja {
 class Template;
 }
 
-// Llama 3.1's template has the same date built in.
-inline constexpr std::string_view kDefaultChatDate = "2024-07-26";
-
 struct Chat {
   json::array messages;    // [{"role": "user", "content": "Hello"}, ...]
   json::array tools;       // [{"type": "function", "function": {...}}, ...]; may be empty.
   json::object variables;  // More names for the template, such as "enable_thinking".
   // Opens the assistant's turn after the last message.
   bool add_generation_prompt = true;
-  // What strftime_now sees, as YYYY-MM-DD. Empty means kDefaultChatDate.
+  // What strftime_now sees, as YYYY-MM-DD.
   std::string date;
 };
 
@@ -54,8 +51,12 @@ class ChatTemplate {
   // ResourceExhausted past a limit.
   absl::StatusOr<ChatPrompt> Render(const Chat& chat) const;
 
+  // The same without the tokens.
+  absl::StatusOr<MarkedText> RenderText(const Chat& chat) const;
+
   // A SHA-256, in hex, of the template's source.
   const std::string& hash() const { return hash_; }
+  std::string_view source() const;
   // That of the template for chats with tools.
   std::string_view tool_source() const;
 
@@ -74,7 +75,8 @@ class ChatTemplate {
 
 // Shows the model the JSON Schema that its answer must follow, at the start of the last user
 // message (a new one if there is none), since not every template has a system role. How
-// `schema_text` is indented makes no difference.
-absl::Status ShowSchema(std::string_view schema_text, json::array& messages);
+// `schema_text` is indented makes no difference. `description` may be empty.
+absl::Status ShowSchema(std::string_view schema_text, std::string_view description,
+                        json::array& messages);
 
 }  // namespace lockstep::compute

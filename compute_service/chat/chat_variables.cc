@@ -112,10 +112,18 @@ absl::StatusOr<Value> RaiseException(const Value& /*self*/, const Arguments& arg
 
 }  // namespace
 
+absl::Status CheckDate(const std::string& date) { return Midnight(date).status(); }
+
+std::string TodayInUtc() {
+  const std::time_t now = std::time(nullptr);
+  std::tm time = {};
+  gmtime_r(&now, &time);
+  return FormatTime("%Y-%m-%d", time);
+}
+
 absl::StatusOr<jinja::Dict> ChatVariables(const Chat& chat, const Tokenizer& tokenizer) {
   if (chat.messages.empty()) return InvalidArgument("a chat needs at least one message");
-  ASSIGN_OR_RETURN(const std::tm time,
-                   Midnight(chat.date.empty() ? std::string(kDefaultChatDate) : chat.date));
+  ASSIGN_OR_RETURN(const std::tm time, Midnight(chat.date));
   ASSIGN_OR_RETURN(const Value messages, ListValue("messages", chat.messages, MessageValue));
   ASSIGN_OR_RETURN(const Value tools, ListValue("tools", chat.tools, ToolValue));
 

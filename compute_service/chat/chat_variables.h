@@ -12,6 +12,12 @@ namespace lockstep::compute {
 // The code with which a template's raise_exception fails.
 inline constexpr absl::StatusCode kRaisedByTemplate = absl::StatusCode::kAborted;
 
+// Refuses what is not a day written as YYYY-MM-DD.
+absl::Status CheckDate(const std::string& date);
+
+// As YYYY-MM-DD.
+std::string TodayInUtc();
+
 // The variables and functions that `transformers` passes. All text from `chat` is marked as the
 // user's, but for the standard roles, from which some templates build their control tokens.
 absl::StatusOr<jinja::Dict> ChatVariables(const Chat& chat, const Tokenizer& tokenizer);

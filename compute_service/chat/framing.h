@@ -42,11 +42,11 @@ class ReplyFrame {
   virtual std::shared_ptr<const TokenMask> Allowed(int room) const = 0;
 };
 
-enum class PromptForm {
-  kRaw,   // Only a frame that the prompt has opened counts.
-  kChat,  // The model may also open one.
-  // And its constraint is a ToolGrammar, which takes over from harmony at the channel's name.
-  kChatWithTools,
+struct ReplyForm {
+  // The model may begin with <think>. Otherwise only thinking that the prompt has opened counts.
+  bool may_open_thinking = false;
+  // The constraint is a ToolGrammar, which takes over from harmony at the channel's name.
+  bool has_tool_grammar = false;
 };
 
 // Immutable and thread-safe.
@@ -59,7 +59,7 @@ class Framing {
 
   // Null if all of the reply is its answer. The frame must not outlive this.
   virtual std::unique_ptr<ReplyFrame> Open(std::span<const TokenId> prompt,
-                                           PromptForm form) const = 0;
+                                           ReplyForm form) const = 0;
 };
 
 }  // namespace lockstep::compute

@@ -45,7 +45,7 @@ class Harmony final : public Framing {
            !speller_.Spell(kEndAndFinal).empty() && !speller_.Spell(kAnalysis).empty();
   }
 
-  std::unique_ptr<ReplyFrame> Open(std::span<const TokenId> prompt, PromptForm form) const override;
+  std::unique_ptr<ReplyFrame> Open(std::span<const TokenId> prompt, ReplyForm form) const override;
 
  private:
   class Frame;
@@ -134,11 +134,10 @@ class Harmony::Frame final : public ReplyFrame {
   bool has_thought_ = false;
 };
 
-std::unique_ptr<ReplyFrame> Harmony::Open(std::span<const TokenId> prompt, PromptForm form) const {
+std::unique_ptr<ReplyFrame> Harmony::Open(std::span<const TokenId> prompt, ReplyForm form) const {
   const auto last_start = std::find(prompt.rbegin(), prompt.rend(), speller_.Find(kStart));
   if (last_start == prompt.rend()) return nullptr;
-  auto frame =
-      std::make_unique<Frame>(*this, form == PromptForm::kChatWithTools ? kAnyChannel : kFinal);
+  auto frame = std::make_unique<Frame>(*this, form.has_tool_grammar ? kAnyChannel : kFinal);
   for (const TokenId token : prompt.last(last_start - prompt.rbegin() + 1)) {
     if (token < vocabulary_.token_count()) frame->Read(token);
   }

@@ -54,7 +54,7 @@ class ThinkTags final : public Framing {
 
   bool can_close() const { return !ending_.empty(); }
 
-  std::unique_ptr<ReplyFrame> Open(std::span<const TokenId> prompt, PromptForm form) const override;
+  std::unique_ptr<ReplyFrame> Open(std::span<const TokenId> prompt, ReplyForm form) const override;
 
  private:
   class Frame;
@@ -136,16 +136,23 @@ class ThinkTags::Frame final : public ReplyFrame {
   std::string_view gap_ = kGap;  // What may still stand between the closing tag and the answer.
 };
 
-std::unique_ptr<ReplyFrame> ThinkTags::Open(std::span<const TokenId> prompt,
-                                            PromptForm form) const {
+std::unique_ptr<ReplyFrame> ThinkTags::Open(std::span<const TokenId> prompt, ReplyForm form) const {
   const std::string tail = TailOf(prompt);
   if (tail.ends_with(kOpen)) return std::make_unique<Frame>(*this, Frame::Place::kThinking);
   // A template turns thinking off with an empty pair of tags.
-  if (form == PromptForm::kRaw || tail.ends_with(kClose) || !speller_.Find(kOpen)) return nullptr;
+  if (!form.may_open_thinking || tail.ends_with(kClose) || !speller_.Find(kOpen)) return nullptr;
   return std::make_unique<Frame>(*this, Frame::Place::kStart);
 }
 
 }  // namespace
+
+bool CanThink(std::string_view chat_template) {
+  const auto has = [&](std::string_view part) {
+    return chat_template.find(part) != std::string_view::npos;
+  };
+  // Qwen3-Instruct's template passes on the reasoning of earlier turns, but has no switch for it.
+  return has("think>") && (has("enable_thinking") || !has("reasoning_content"));
+}
 
 std::unique_ptr<const Framing> CreateThinkTagFraming(const Vocabulary& vocabulary) {
   auto tags = std::make_unique<const ThinkTags>(vocabulary);

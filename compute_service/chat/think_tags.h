@@ -10,4 +10,8 @@ namespace lockstep::compute {
 
 std::unique_ptr<const Framing> CreateThinkTagFraming(const Vocabulary& vocabulary);
 
+// Whether a chat template is that of a model which may open <think> by itself. Many models have the
+// token in their vocabulary and were never trained to write it.
+bool CanThink(std::string_view chat_template);
+
 }  // namespace lockstep::compute

@@ -29,8 +29,7 @@ std::string Spell(const CallSyntax& syntax, std::string_view text) {
 // What may stand before a call, or alone.
 std::string TextTerminal(const CallSyntax& syntax) {
   if (syntax.style == CallStyle::kHarmony) return "TEXT: /.+/s\n";
-  return fmt::format("TEXT: /(?:(?!{}).)+/s\n",
-                     absl::StrReplaceAll(std::string(syntax.opener), {{"{", "\\{"}}));
+  return fmt::format("TEXT: /(?:(?!{}).)+/s\n", syntax.opener_pattern);
 }
 
 std::string Answer(const CallSyntax& syntax, bool has_schema) {
@@ -48,8 +47,8 @@ std::string Preamble(const CallSyntax& syntax) {
 
 }  // namespace
 
-void ToolGrammar::AddSchema(std::string owner, std::string_view schema) {
-  lark_ += fmt::format("schema{}: %json {}\n", owners_.size(), schema);
+void ToolGrammar::AddSchema(std::string owner, std::string_view options, std::string_view schema) {
+  lark_ += fmt::format("schema{}: %json{} {}\n", owners_.size(), options, schema);
   owners_.push_back(std::move(owner));
 }
 
@@ -64,7 +63,7 @@ absl::StatusOr<ToolGrammar> ToolGrammar::Create(const CallSyntax& syntax, const 
       answer_schema.remove_prefix(kByteOrderMark.size());
     // Its own text keeps its numbers exact. Being JSON, it has line ends only as white space.
     std::string text = absl::StrReplaceAll(std::string(answer_schema), {{"\n", " "}, {"\r", " "}});
-    grammar.AddSchema("the answer's schema",
+    grammar.AddSchema("the answer's schema", "",
                       schema.is_object() ? text : "{\"allOf\": [" + text + "]}");
   }
   std::vector<std::string> tools;
@@ -75,6 +74,7 @@ absl::StatusOr<ToolGrammar> ToolGrammar::Create(const CallSyntax& syntax, const 
                                 Spell(syntax, tool.name + std::string(syntax.after_name)),
                                 grammar.owners_.size()));
     grammar.AddSchema(fmt::format("the parameters of \"{}\"", tool.name),
+                      tool.is_strict ? "[arguments]" : "[arguments, lenient]",
                       WriteJson(tool.parameters));
   }
   const bool has_text = use.may_answer() && !has_schema;

@@ -23,7 +23,7 @@ class ToolGrammar {
   std::string Explain(std::string_view message) const;
 
  private:
-  void AddSchema(std::string owner, std::string_view schema);
+  void AddSchema(std::string owner, std::string_view options, std::string_view schema);
 
   std::string lark_;
   std::vector<std::string> owners_;  // [line]: the schemas come first, one on each.

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "common/base/json_access.h"
+#include "compute_service/chat/harmony_schema.h"
 
 namespace lockstep::compute {
 namespace {
@@ -101,6 +102,8 @@ json::array WriteCallsAsText(const CallSyntax& syntax, const json::array& messag
   return written;
 }
 
+// A small model follows these words closely, and others shift its choice between calling and
+// answering a long way. Run `scripts/bench accuracy` after any change.
 std::string Instructions(const CallSyntax& syntax, const ToolUse& use, bool has_answer_schema) {
   std::string text = "You have these tools:\n";
   for (const Tool& tool : use.tools) {
@@ -108,25 +111,43 @@ std::string Instructions(const CallSyntax& syntax, const ToolUse& use, bool has_
         {{"tool", tool.name}, {"description", tool.description}, {"parameters", tool.parameters}});
     text += '\n';
   }
-  text +=
-      fmt::format("To call a tool, write a line like this:\n{}", CallText(syntax, "NAME", "{...}"));
+  text += fmt::format("If a tool fits the request, call it by replying with JSON like this:\n{}",
+                      CallText(syntax, "NAME", "{...}"));
   if (has_answer_schema && use.may_answer()) {
     text += fmt::format("\nTo answer, write:\n{}...{}", syntax.before_answer, syntax.after_answer);
   }
   return text;
 }
 
+// Without this after the last result, a small model repeats its call.
+std::string AfterResults(const ToolUse& use, bool has_answer_schema) {
+  const bool may_call = !use.tools.empty() && use.choice != ToolChoice::kNone;
+  return fmt::format("\nNow answer{}{}.", has_answer_schema ? "" : " in plain words",
+                     may_call ? ", or call another tool if you need more" : "");
+}
+
 }  // namespace
 
+void ShowEarlierCalls(const CallSyntax& syntax, json::array& messages) {
+  for (json::value& message : messages) NormalizeCalls(message.as_object());
+  if (syntax.style == CallStyle::kHarmony) messages = PairCallsWithResults(messages);
+  if (syntax.style == CallStyle::kPlain) messages = WriteCallsAsText(syntax, messages);
+}
+
 void ShowTools(const CallSyntax& syntax, const ToolUse& use, bool has_answer_schema, Chat& chat) {
-  for (json::value& message : chat.messages) NormalizeCalls(message.as_object());
+  const bool ends_in_result = HasRole(chat.messages.back(), "tool");
+  ShowEarlierCalls(syntax, chat.messages);
   if (syntax.style == CallStyle::kHarmony) {
-    chat.messages = PairCallsWithResults(chat.messages);
-    for (json::value& tool : chat.tools) tool.at("function").as_object().emplace("description", "");
+    for (size_t i = 0; i < use.tools.size(); ++i) {
+      json::object& function = chat.tools[i].at("function").as_object();
+      function["description"] = use.tools[i].description;
+      function["parameters"] = ParametersForHarmony(use.tools[i].parameters);
+    }
   }
   if (syntax.style != CallStyle::kPlain) return;
   chat.tools.clear();
-  chat.messages = WriteCallsAsText(syntax, chat.messages);
+  if (ends_in_result && use.may_answer())
+    AddLine(chat.messages.back(), AfterResults(use, has_answer_schema));
   if (use.tools.empty() || use.choice == ToolChoice::kNone) return;
   // Not every template has a system role. In the first turn, the prefix cache keeps it.
   auto first = std::ranges::find_if(chat.messages,

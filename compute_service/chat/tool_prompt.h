@@ -7,8 +7,13 @@
 
 namespace lockstep::compute {
 
-// Rewrites a chat whose tools and messages are as OpenAI's API has them for the model's template.
-// Where that has no form for calls that we enforce, they become text.
+// Rewrites the calls and results in messages that are as OpenAI's API has them. Receipts of version
+// 1 replay through this too.
+void ShowEarlierCalls(const CallSyntax& syntax, json::array& messages);
+
+// Does that, and shows the tools. Rewrites a chat whose tools and messages are as OpenAI's API has
+// them for the model's template. Where that has no form for calls that we enforce, they become
+// text.
 void ShowTools(const CallSyntax& syntax, const ToolUse& use, bool has_answer_schema, Chat& chat);
 
 }  // namespace lockstep::compute

@@ -14,7 +14,25 @@ namespace {
 constexpr size_t kMaxNameSizeBytes = 128;
 constexpr size_t kMaxToolCount = 1024;
 
-absl::StatusOr<Tool> ReadTool(const json::value& value) {
+absl::Status ReadParameters(const json::value& parameters, Tool& tool,
+                            std::vector<std::string>& left_out) {
+  if (parameters.is_null()) return absl::OkStatus();
+  const json::value& type = Member(parameters, "type");
+  const bool is_of_objects =
+      parameters.is_object() && (type.is_null() || type == "object" ||
+                                 std::ranges::count(ItemsOf(type), "object", StringOf) > 0);
+  if (!is_of_objects) {
+    const absl::Status fault = Expected("the schema of an object", parameters);
+    if (tool.is_strict) return fault;
+    left_out.push_back(fmt::format("the parameters of \"{}\": {}: {}", tool.name,
+                                   parameters.is_object() ? "#/type" : "#", Message(fault)));
+  }
+  if (!parameters.is_object()) tool.parameters.clear();
+  if (!MembersOf(parameters).empty()) tool.parameters = parameters.get_object();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Tool> ReadTool(const json::value& value, std::vector<std::string>& left_out) {
   if (const json::value& type = Member(value, "type"); !type.is_null() && type != "function") {
     return At("type", Expected("\"function\"", type));
   }
@@ -23,6 +41,7 @@ absl::StatusOr<Tool> ReadTool(const json::value& value) {
   Tool tool = {.parameters = {{"properties", json::object()}, {"additionalProperties", false}}};
   RETURN_IF_ERROR(ReadInto(function.get_object(), "name", tool.name));
   RETURN_IF_ERROR(ReadInto(function.get_object(), "description", tool.description));
+  tool.is_strict = Member(function, "strict") == true;
   const auto is_plain = [](char c) {
     return absl::ascii_isalnum(c) || c == '_' || c == '-' || c == '.';
   };
@@ -32,13 +51,7 @@ absl::StatusOr<Tool> ReadTool(const json::value& value) {
               Expected(fmt::format("1 to {} of a-z, A-Z, 0-9, _, - and .", kMaxNameSizeBytes),
                        Member(function, "name")));
   }
-  if (const json::value& parameters = Member(function, "parameters"); !parameters.is_null()) {
-    const json::value& type = Member(parameters, "type");
-    if (!parameters.is_object() || !(type.is_null() || type == "object")) {
-      return At("parameters", Expected("the schema of an object", parameters));
-    }
-    if (!parameters.get_object().empty()) tool.parameters = parameters.get_object();
-  }
+  RETURN_IF_ERROR(At("parameters", ReadParameters(Member(function, "parameters"), tool, left_out)));
   tool.parameters["type"] = "object";
   return tool;
 }
@@ -50,6 +63,7 @@ CallSyntax CallSyntax::Of(const Vocabulary& vocabulary, std::string_view chat_te
     return chat_template.find(part) != std::string_view::npos;
   };
   CallSyntax syntax = {.opener = "{\"tool\":",
+                       .opener_pattern = R"(\{[ \t\r\n]{0,32}["']?tool["']?[ \t\r\n]{0,32}:)",
                        .before_name = " \"",
                        .after_name = "\", \"arguments\": ",
                        .closer = "}",
@@ -67,6 +81,7 @@ CallSyntax CallSyntax::Of(const Vocabulary& vocabulary, std::string_view chat_te
     // Those two go with the same tags around arguments that are not JSON.
     syntax = {.style = CallStyle::kTags,
               .opener = "<tool_call>",
+              .opener_pattern = "< ?tool_call ?>",
               .before_name = "\n{\"name\": \"",
               .after_name = syntax.after_name,
               .closer = "}\n</tool_call>",
@@ -91,7 +106,7 @@ absl::StatusOr<ToolUse> ToolUse::Read(const json::array& tools, ToolChoice choic
   std::set<std::string> names;
   for (const json::value& value : tools) {
     const std::string place = fmt::format("tools[{}]", use.tools.size());
-    ASSIGN_OR_RETURN(Tool tool, At(place, ReadTool(value)));
+    ASSIGN_OR_RETURN(Tool tool, At(place, ReadTool(value, use.left_out)));
     if (!names.insert(tool.name).second) {
       return InvalidArgument("{}: an earlier tool is called \"{}\" too", place, tool.name);
     }

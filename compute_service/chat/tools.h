@@ -23,9 +23,10 @@ struct CallSyntax {
   static CallSyntax Of(const Vocabulary& vocabulary, std::string_view chat_template);
 
   CallStyle style = CallStyle::kPlain;
-  // A call is `opener`, `before_name`, the name, `after_name`, the arguments and `closer`. Free
-  // text cannot hold the opener.
+  // A call is `opener`, `before_name`, the name, `after_name`, the arguments and `closer`.
   std::string_view opener;
+  // A regular expression for what free text cannot hold: the opener, however it is spaced.
+  std::string_view opener_pattern;
   std::string_view before_name;
   std::string_view after_name;
   std::string_view closer;
@@ -43,6 +44,7 @@ struct Tool {
   std::string name;
   std::string description;
   json::object parameters;  // A schema of objects.
+  bool is_strict = false;   // Its schema is enforced whole, or the request is refused.
 };
 
 enum class ToolChoice { kAuto, kNone, kRequired };
@@ -58,6 +60,8 @@ struct ToolUse {
   ToolChoice choice = ToolChoice::kAuto;
   std::optional<size_t> only_index;
   bool is_parallel = true;
+  // What was put right in the parameters of tools that are not strict, a line each.
+  std::vector<std::string> left_out;
 };
 
 }  // namespace lockstep::compute

@@ -82,14 +82,16 @@ absl::StatusOr<RequestId> Engine::Submit(Request request, std::shared_ptr<Listen
   if (!request.max_token_count) {
     request.max_token_count = plan_.context_token_count - static_cast<int>(request.prompt.size());
   }
-  Reasoning reasoning(framing_ ? framing_->Open(request.prompt, request.prompt_form) : nullptr,
-                      request.max_reasoning_token_count,
-                      request.masks ? Reasoning::Answer::kConstrained : Reasoning::Answer::kFree);
-  if (request.masks != nullptr && request.may_force_end) {
+  Reasoning reasoning(
+      framing_ ? framing_->Open(request.prompt, request.reply_form) : nullptr,
+      request.max_reasoning_token_count,
+      request.masks ? Reasoning::Answer::kConstrained : Reasoning::Answer::kFree,
+      request.end_token.closes_thinking ? vocabulary_->end_tokens() : std::span<const TokenId>());
+  if (request.masks != nullptr && request.may_force_end && !request.replay) {
     if (const auto first = request.masks->Await(std::chrono::microseconds(0));
         first && first->ok()) {
-      RETURN_IF_ERROR(KeptEnding::Create((*first)->ending, *vocabulary_, *request.max_token_count,
-                                         reasoning.LeadCount())
+      RETURN_IF_ERROR(KeptEnding::Create(**first, *vocabulary_, *request.max_token_count,
+                                         reasoning.LeadCount(), request.end_token)
                           .status());
     }
   }

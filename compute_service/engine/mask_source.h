@@ -24,6 +24,7 @@ struct MaskState {
   // A short run of tokens that makes the text a sentence, without the end token, if one is known.
   // Only a request whose ending may be forced needs it.
   std::optional<std::vector<TokenId>> ending;
+  bool is_ending_final = false;  // Only an end token can follow the ending.
   // With which every sentence goes on from here. They serve only drafts, as may the ending.
   std::string forced_bytes;
 };

@@ -108,6 +108,7 @@ void Pass::TakePicks(const Part& part) {
       ++sequence.fallbacks.margin_count;
       sequence.fallbacks.seconds += *pick.redo_seconds;
     }
+    if (sequence.CloseThinkingOn(pick.choice)) return;
     sequence.Accept(pick.choice);
     if (sequence.has_taken_draft()) ++counters_.accepted_token_total;
   }

@@ -19,10 +19,22 @@ const TokenMask* Reasoning::Narrow(const TokenMask* answer_mask, int room) {
   if (answer_ == Answer::kFree) return answer_mask;
   // Thinking that would be closed at once is not opened: its frame would take the answer's room.
   allowed_ = frame_->Allowed(is_spent ? std::min(room, std::max(1, LeadCount())) : room);
+  if (frame_->is_thinking()) {
+    mask_ = *allowed_;
+    for (const TokenId end : end_tokens_) mask_->Allow(end);
+    return &*mask_;
+  }
   if (LeadCount() > 0) return allowed_.get();
   mask_ = *answer_mask;
   allowed_->ForEachAllowed([&](TokenId token) { mask_->Allow(token); });
   return &*mask_;
+}
+
+bool Reasoning::CloseOn(TokenId token) {
+  if (!is_thinking() || std::ranges::count(end_tokens_, token) == 0) return false;
+  const std::vector<TokenId> way = frame_->WayToAnswer();
+  forced_.assign(way.begin(), way.end());
+  return true;
 }
 
 std::optional<std::string> Reasoning::Take(TokenId token) {

@@ -1,29 +1,12 @@
 #include "compute_service/engine/request.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "common/base/utf8.h"
 
 namespace lockstep::compute {
 namespace {
-
-absl::Status CheckSampling(const SamplingSpec& spec) {
-  if (!std::isfinite(spec.temperature) || spec.temperature < 0) {
-    return InvalidArgument("temperature is {}, but must be 0 or more", spec.temperature);
-  }
-  if (spec.top_k < 0)
-    return InvalidArgument("top_k is {}, but must be 0 (all tokens) or more", spec.top_k);
-  for (const auto& [name, share] : {std::pair("top_p", spec.top_p), {"min_p", spec.min_p}}) {
-    if (std::isnan(share) || share < 0 || share > 1) {
-      return InvalidArgument("{} is {}, but must be from 0 to 1", name, share);
-    }
-  }
-  if (const int count = spec.top_logprob_count.value_or(0);
-      count < 0 || count > kMaxTopLogprobCount) {
-    return InvalidArgument("logprobs is {}, but must be from 0 to {}", count, kMaxTopLogprobCount);
-  }
-  return absl::OkStatus();
-}
 
 absl::Status CheckStopStrings(const std::vector<std::string>& stop_strings) {
   if (stop_strings.size() > kMaxStopStringCount) {
@@ -89,7 +72,7 @@ absl::Status CheckLengths(const Request& request, int context_token_count) {
     return InvalidArgument("max_reasoning_tokens is {}, but must be 0 or more",
                            *request.max_reasoning_token_count);
   }
-  if (prompt_count + budget > context_token_count) {
+  if (prompt_count + MostGeneratedCount(request, budget) > context_token_count) {
     return InvalidArgument(
         "the prompt has {} tokens and max_tokens is {}, together {}, but the context holds {}",
         prompt_count, budget, prompt_count + budget, context_token_count);
@@ -98,6 +81,29 @@ absl::Status CheckLengths(const Request& request, int context_token_count) {
 }
 
 }  // namespace
+
+absl::Status CheckSampling(const SamplingSpec& spec) {
+  if (!std::isfinite(spec.temperature) || spec.temperature < 0) {
+    return InvalidArgument("temperature is {}, but must be 0 or more", spec.temperature);
+  }
+  if (spec.top_k < 0)
+    return InvalidArgument("top_k is {}, but must be 0 (all tokens) or more", spec.top_k);
+  for (const auto& [name, share] : {std::pair("top_p", spec.top_p), {"min_p", spec.min_p}}) {
+    if (std::isnan(share) || share < 0 || share > 1) {
+      return InvalidArgument("{} is {}, but must be from 0 to 1", name, share);
+    }
+  }
+  if (const int count = spec.top_logprob_count.value_or(0);
+      count < 0 || count > kMaxTopLogprobCount) {
+    return InvalidArgument("logprobs is {}, but must be from 0 to {}", count, kMaxTopLogprobCount);
+  }
+  return absl::OkStatus();
+}
+
+int MostGeneratedCount(const Request& request, int budget) {
+  if (!request.replay) return budget;
+  return static_cast<int>(std::min<int64_t>(budget, std::ssize(request.expected_tokens) + 1));
+}
 
 absl::Status CheckRequest(const Request& request, const ModelLimits& limits) {
   RETURN_IF_ERROR(CheckSampling(request.sampling));

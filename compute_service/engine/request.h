@@ -40,10 +40,30 @@ struct PromptScoring {
   int top_logprob_count = 0;
 };
 
+// How a reply ends. Only a receipt of an earlier release turns any of these off.
+struct EndTokenRules {
+  // An end token during the thinking closes the thinking, and the model goes on to its answer.
+  bool closes_thinking = true;
+  // A constrained text that is complete and cannot go on needs no room for an end token.
+  bool is_optional = true;
+};
+
+// For a request that is run again to check a receipt, whose tokens are the expected ones.
+struct ReplaySpec {
+  // If this is not 0, so many of the last expected tokens are the forced ending, whichever one the
+  // constraint offers. The masks must still allow them.
+  int given_ending_count = 0;
+};
+
 struct Request {
   std::vector<TokenId> prompt;
-  PromptForm prompt_form = PromptForm::kRaw;
+  ReplyForm reply_form;
   SamplingSpec sampling;
+  // Only the thinking is sampled, and every other token is the best one.
+  bool is_answer_greedy = false;
+  // If the answer's first token starts with a space, that space is no part of the text. The masks
+  // must be made under the same rule.
+  bool strips_leading_space = false;
   // Counts the end token. Without it, the budget is what the context leaves. It may be 0 if the
   // prompt is scored.
   std::optional<int> max_token_count;
@@ -60,15 +80,23 @@ struct Request {
   // Null when there is no constraint. It serves one request.
   std::shared_ptr<MaskSource> masks;
   // Under a constraint: write a valid ending just before the budget runs out.
-  bool may_force_end = true;
+  bool may_force_end = false;
+  // The constraint is a JSON Schema, so white space after the value adds nothing to the text.
+  bool is_json = false;
+  EndTokenRules end_token;
   // A guess at the output, which runs with the prompt. Any ids will do: it changes only the speed.
   std::vector<TokenId> expected_tokens;
+  // A replay ends one token after the expected ones, so its budget may pass the context.
+  std::optional<ReplaySpec> replay;
   std::optional<PromptScoring> scoring;
   // Only requests with equal ones share KV pages.
   std::string cache_salt;
   // Its client has a place in the queue already, so a full queue does not refuse it.
   bool is_admitted = false;
 };
+
+// How many tokens a request with this budget can come to generate.
+int MostGeneratedCount(const Request& request, int budget);
 
 struct ModelLimits {
   int token_count = 0;
@@ -78,9 +106,10 @@ struct ModelLimits {
 
 // An INVALID_ARGUMENT that names the field and its value, if there is anything wrong.
 absl::Status CheckRequest(const Request& request, const ModelLimits& limits);
+absl::Status CheckSampling(const SamplingSpec& spec);
 
 enum class FinishReason {
-  kStop,       // The model wrote an end token or a stop string.
+  kStop,       // The model wrote an end token or a stop string, or a text that cannot go on.
   kLength,     // The budget ran out. Under a constraint the text may be no sentence.
   kForcedEnd,  // The budget was about to run out, so the thinking or the text was ended for the
                // model.

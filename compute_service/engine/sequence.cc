@@ -13,8 +13,11 @@ Sequence::Sequence(RequestId id, Request request, Reasoning reasoning,
       listener_(std::move(listener)),
       vocabulary_(std::move(vocabulary)),
       sampling_(request.sampling),
+      is_answer_greedy_(request.is_answer_greedy),
       prompt_token_count_(static_cast<int>(request.prompt.size())),
       max_token_count_(*request.max_token_count),
+      most_generated_count_(MostGeneratedCount(request, max_token_count_)),
+      end_token_(request.end_token),
       free_mask_(std::move(free_mask)),
       rules_(request, *vocabulary_),
       tokens_(std::move(request.prompt)),
@@ -24,11 +27,18 @@ Sequence::Sequence(RequestId id, Request request, Reasoning reasoning,
       mask_(masks_ ? nullptr : free_mask_),
       awaits_state_(masks_ != nullptr),
       may_force_end_(request.may_force_end),
+      is_json_(request.is_json),
+      strips_space_(request.strips_leading_space),
       reasoning_(std::move(reasoning)),
       text_(std::move(request.stop_strings),
             masks_ ? OutputText::Cut::kAtSentences : OutputText::Cut::kAnywhere) {
-  // The last token needs no row, and one that does not exist cannot be chosen.
   guess_ = std::move(request.expected_tokens);
+  if (request.replay) {
+    const int count = static_cast<int>(guess_.size());
+    given_ending_index_ = count - std::clamp(request.replay->given_ending_count, 0, count);
+    given_ending_.assign(guess_.begin() + given_ending_index_, guess_.end());
+  }
+  // The last token needs no row, and one that does not exist cannot be chosen.
   is_replaying_ = !guess_.empty();
   if (is_replaying_) guess_.resize(std::clamp<size_t>(max_token_count_, 1, guess_.size()) - 1);
   const auto is_unknown = [&](TokenId id) { return id < 0 || id >= vocabulary_->token_count(); };
@@ -61,7 +71,7 @@ std::span<const float> Sequence::ProposeDraft() {
   if (!drafter_ || generated_count() == 0 || is_replaying_ || is_redone() || forced_count_ > 0) {
     return {};
   }
-  return drafter_->Propose(tokens_, std::max(0, max_token_count_ - generated_count() - 1));
+  return drafter_->Propose(tokens_, std::max(0, most_generated_count_ - generated_count() - 1));
 }
 
 void Sequence::RunDraft(int count) {
@@ -93,8 +103,7 @@ absl::Status Sequence::Receive(const MaskState& state) {
                  state.mask->token_count(), vocabulary_->token_count());
   }
   if (may_force_end_ && !ending_) {
-    ASSIGN_OR_RETURN(ending_, KeptEnding::Create(state.ending, *vocabulary_, max_token_count_,
-                                                 reasoning_.LeadCount()));
+    RETURN_IF_ERROR(KeepFirstEnding(state));
   } else if (ending_ && forced_count_ == 0 && !FollowTentative(state)) {
     DropTentative();
     return ForceNext();
@@ -113,11 +122,26 @@ absl::Status Sequence::Receive(const MaskState& state) {
   return forced_count_ > 0 ? ForceNext() : absl::OkStatus();
 }
 
+absl::Status Sequence::KeepFirstEnding(const MaskState& state) {
+  absl::StatusOr<KeptEnding> first =
+      KeptEnding::Create(state, *vocabulary_, max_token_count_, reasoning_.LeadCount(), end_token_);
+  if (!first.ok() && (given_ending_.empty() || vocabulary_->end_tokens().empty()))
+    return first.status();
+  ending_ = first.ok() ? *std::move(first) : KeptEnding(*vocabulary_, given_ending_, end_token_);
+  return absl::OkStatus();
+}
+
 bool Sequence::FollowTentative(const MaskState& state) {
   const TokenId token = tentative_->token;
-  return ending_->Follow(token, state.ending, max_token_count_ - generated_count()) ||
+  if (!given_ending_.empty()) {
+    // A forced ending begins with a token that the model did not choose.
+    if (generated_count() - 1 != given_ending_index_ || token == given_ending_[0]) return true;
+    ending_.emplace(*vocabulary_, given_ending_, end_token_);
+    return false;
+  }
+  return ending_->Follow(token, state, max_token_count_ - generated_count()) ||
          (vocabulary_->kind(token) == TokenKind::kText && rules_.is_long_enough() &&
-          text_.WouldStop(state.sentence_sizes_bytes, TextOf(token)));
+          text_.WouldStop(state.sentence_sizes_bytes, Stripped(TextOf(token))));
 }
 
 void Sequence::DropTentative() {
@@ -146,17 +170,31 @@ absl::Status Sequence::ForceNext() {
 SamplingQuery Sequence::NextQuery() {
   const int room = ending_ ? max_token_count_ - generated_count() - ending_->token_count()
                            : std::numeric_limits<int>::max();
-  return {
-      .spec = sampling_,
-      .position = token_count(),
-      .mask = reasoning_.Narrow(IsAtEnding() ? rules_.AtEnding(mask_.get()) : mask_.get(), room),
-      .logprob_base = masks_ ? LogprobBase::kAllowedTokens : LogprobBase::kWholeRow,
-      .adjustments = rules_.adjustments()};
+  const TokenMask* mask =
+      reasoning_.Narrow(IsAtEnding() ? rules_.AtEnding(mask_.get()) : mask_.get(), room);
+  const bool is_greedy = is_answer_greedy_ && !reasoning_.is_thinking();
+  return {.spec = is_greedy ? SamplingSpec{.top_logprob_count = sampling_.top_logprob_count}
+                            : sampling_,
+          .position = token_count(),
+          .mask = mask,
+          .logprob_base = masks_ ? LogprobBase::kAllowedTokens : LogprobBase::kWholeRow,
+          .adjustments = rules_.adjustments()};
 }
 
 bool Sequence::IsAtEnding() const {
   return masks_ == nullptr ||
          (forced_count_ == 0 && reasoning_.LeadCount() == 0 && rules_.MayEnd(*mask_));
+}
+
+bool Sequence::IsFinal() const {
+  if (masks_ == nullptr || reasoning_.LeadCount() > 0 || !rules_.MayEnd(*mask_)) return false;
+  bool is_final = true;
+  mask_->ForEachAllowed([&](TokenId token) {
+    is_final =
+        is_final && (vocabulary_->kind(token) == TokenKind::kEnd ||
+                     (is_json_ && std::ranges::all_of(vocabulary_->bytes(token), IsJsonSpace)));
+  });
+  return is_final;
 }
 
 SamplingQuery Sequence::ScoringQuery(int position) const {
@@ -196,7 +234,9 @@ void Sequence::AddQueries(size_t max_count, std::vector<SamplingQuery>& queries)
 
 bool Sequence::Asks(const SamplingQuery& query) {
   if (is_scoring()) return query.position == scored_position();
-  return query.position == token_count() && query.mask == NextQuery().mask;
+  if (query.position != token_count()) return false;
+  const SamplingQuery next = NextQuery();
+  return query.mask == next.mask && query.spec.temperature == next.spec.temperature;
 }
 
 void Sequence::EndPass() {
@@ -244,7 +284,7 @@ void Sequence::Accept(const Choice& choice) {
   has_advanced_ = true;
   masks_->Advance(choice.token);
   if (drafter_) drafter_->Advance(TextOf(choice.token));
-  if (generated_count() == max_token_count_) blocked_time_ = Clock::now();
+  if (generated_count() == most_generated_count_) blocked_time_ = Clock::now();
 }
 
 std::string_view Sequence::TextOf(TokenId token) const {
@@ -257,16 +297,22 @@ void Sequence::Commit(const Choice& choice, std::optional<std::string_view> byte
     guess_.clear();
     is_replaying_ = false;
   }
+  if (bytes && (has_advanced_ || !bytes->empty())) {
+    bytes = Stripped(*bytes);
+    strips_space_ = false;
+  }
   if (bytes && !rules_.is_long_enough()) {
     text_.AppendWithoutStop(*std::exchange(bytes, ""));
   }
   // The text before a control token of a grammar comes no later than it.
   if (has_advanced_ && bytes && bytes->empty()) text_.AppendWithoutStop("");
   rules_.Count(choice.token);
-  if (!bytes || (!bytes->empty() && text_.Append(*bytes))) {
+  const bool is_last = generated_count() == most_generated_count_;
+  if (!bytes || (!bytes->empty() && text_.Append(*bytes)) ||
+      (is_last && end_token_.is_optional && IsFinal())) {
     const bool was_forced = forced_count_ > 0 || reasoning_.was_cut_short();
     Finish(was_forced ? FinishReason::kForcedEnd : FinishReason::kStop);
-  } else if (generated_count() == max_token_count_) {
+  } else if (is_last) {
     Finish(FinishReason::kLength);
   }
   GeneratedToken token = {

@@ -103,6 +103,11 @@ class Sequence {
   void AddQueries(size_t max_count, std::vector<SamplingQuery>& queries);
   // Whether a likely query has turned out to be the one for the next token.
   bool Asks(const SamplingQuery& query);
+  // Whether the choice is an end token that only closes the thinking. It is then not to be
+  // accepted, and the same row is asked again for the first closing token.
+  bool CloseThinkingOn(const Choice& choice) {
+    return !is_scoring() && reasoning_.CloseOn(choice.token);
+  }
   void Accept(const Choice& choice);
   // Forgets the rows that were not used.
   void EndPass();
@@ -133,7 +138,10 @@ class Sequence {
   SamplingQuery NextQuery();
   // Whether the request's own end tokens are that here, and min_tokens has a say.
   bool IsAtEnding() const;
+  // Whether the constrained text is complete, and nothing that counts can follow it.
+  bool IsFinal() const;
   absl::Status Receive(const MaskState& state);
+  absl::Status KeepFirstEnding(const MaskState& state);
   // Whether the tentative token leaves an ending that fits, which is then the kept one, or needs
   // none.
   bool FollowTentative(const MaskState& state);
@@ -143,14 +151,21 @@ class Sequence {
   // `bytes` is what the token adds to the answer; an end token has none.
   void Commit(const Choice& choice, std::optional<std::string_view> bytes);
   std::string_view TextOf(TokenId token) const;
+  // What is left of the answer's next bytes, if a space at its start is still to be stripped.
+  std::string_view Stripped(std::string_view bytes) const {
+    return bytes.substr(strips_space_ && bytes.starts_with(' ') ? 1 : 0);
+  }
   void Finish(FinishReason reason);
 
   const RequestId id_;
   const std::shared_ptr<Listener> listener_;
   const std::shared_ptr<const Vocabulary> vocabulary_;
   const SamplingSpec sampling_;
+  const bool is_answer_greedy_;
   const int prompt_token_count_;
   const int max_token_count_;
+  const int most_generated_count_;  // The budget, or less in a replay.
+  const EndTokenRules end_token_;
   const std::shared_ptr<const TokenMask> free_mask_;
   TokenRules rules_;
   std::vector<TokenId> tokens_;
@@ -176,6 +191,11 @@ class Sequence {
   bool awaits_state_;
 
   const bool may_force_end_;
+  const bool is_json_;
+  bool strips_space_;
+  // In a replay: the receipt's forced ending, and the number of generated tokens before it.
+  int given_ending_index_ = 0;
+  std::vector<TokenId> given_ending_;
   std::optional<KeptEnding> ending_;  // From the first state on, if the ending may be forced.
   int forced_count_ = 0;              // Tokens of the kept ending that were handed out.
 

@@ -12,12 +12,14 @@ namespace {
 // Each is a request of its own, which finds the lead in the prefix cache.
 constexpr size_t kMaxRunningCount = 4;
 
+// One way to write one of the choices.
 struct Text {
+  size_t choice_index = 0;
   std::vector<TokenId> tokens;
   double logprob = 0;
 };
 
-std::vector<double> Probabilities(std::span<const Text> texts) {
+std::vector<double> Probabilities(std::span<const Text> texts, size_t choice_count) {
   // From the longest, so that what goes on from a text has its own weight already.
   std::vector<size_t> order(texts.size());
   std::iota(order.begin(), order.end(), 0);
@@ -36,8 +38,10 @@ std::vector<double> Probabilities(std::span<const Text> texts) {
     weights[i] = std::max(weight, 0.0);
   }
   const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
-  for (double& weight : weights) weight /= total;
-  return weights;
+  std::vector<double> shares(choice_count);
+  for (size_t i = 0; i < texts.size(); ++i) shares[texts[i].choice_index] += weights[i];
+  for (double& share : shares) share /= total;
+  return shares;
 }
 
 class Scorer : public std::enable_shared_from_this<Scorer> {
@@ -71,7 +75,7 @@ class Scorer : public std::enable_shared_from_this<Scorer> {
     if (!running_ids_.empty() || !done_) return;
     const Done done = std::exchange(done_, nullptr);
     lock.unlock();
-    status_.ok() ? done(Probabilities(texts_)) : done(status_);
+    status_.ok() ? done(Probabilities(texts_, scoring_.texts.size())) : done(status_);
   }
 
  private:
@@ -117,11 +121,22 @@ class Scorer : public std::enable_shared_from_this<Scorer> {
 void ScoreChoices(const ServedModel& model, ChoiceScoring scoring,
                   std::function<void(absl::StatusOr<std::vector<double>>)> done) {
   std::vector<Text> texts;
-  texts.reserve(scoring.texts.size());
-  for (const std::string& text : scoring.texts) {
-    absl::StatusOr<std::vector<TokenId>> tokens = model.prompts().tokenizer().EncodeVerbatim(text);
-    if (!tokens.ok()) return done(tokens.status());
-    texts.push_back({*std::move(tokens)});
+  for (size_t index = 0; index < scoring.texts.size(); ++index) {
+    const std::string& text = scoring.texts[index];
+    std::vector<std::string> spellings;
+    if (!scoring.strips_leading_space || !text.starts_with(' ')) spellings.push_back(text);
+    if (scoring.strips_leading_space) spellings.push_back(" " + text);
+    for (const std::string& spelling : spellings) {
+      absl::StatusOr<std::vector<TokenId>> tokens =
+          model.prompts().tokenizer().EncodeVerbatim(spelling);
+      if (!tokens.ok()) return done(tokens.status());
+      const std::span<const TokenId> ends = model.engine().vocabulary()->end_tokens();
+      if (!text.empty() || !scoring.scores_end_tokens || ends.empty()) {
+        texts.push_back({index, *std::move(tokens)});
+        continue;
+      }
+      for (const TokenId end : ends) texts.emplace_back(Text{index, *tokens}).tokens.push_back(end);
+    }
   }
   std::make_shared<Scorer>(model.engine(), std::move(scoring), std::move(texts), std::move(done))
       ->Continue();

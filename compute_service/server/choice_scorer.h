@@ -1,7 +1,9 @@
 // Finds how likely the model finds each text of a choice.
 //
 // A text's weight is the probability that the answer starts with its tokens, as the tokenizer cuts
-// it, less that of the other texts which go on from there. The weights are then scaled to sum to 1.
+// it. If one text is a prefix of another, the longer one's probability is subtracted from it. The
+// empty text has the probability of an end token. Where a leading space is stripped, the text with
+// that space counts too. The weights are then scaled to sum to 1.
 
 #pragma once
 
@@ -19,6 +21,8 @@ inline constexpr int kMaxScoredChoiceCount = 256;
 struct ChoiceScoring {
   std::vector<TokenId> lead;  // All that stands before the answer.
   std::vector<std::string> texts;
+  bool strips_leading_space = false;
+  bool scores_end_tokens = true;  // If not, the empty text has all that the others leave.
   std::string cache_salt;
   std::stop_token stop;
 };

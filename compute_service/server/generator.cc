@@ -37,6 +37,17 @@ int Generator::place_count() const { return PlaceCount(model_.engine().plan()); 
 
 Generator::Cancel Generator::Generate(const v1::Generation& generation,
                                       std::shared_ptr<Recipient> recipient, std::string id) {
+  return Start(generation, std::nullopt, std::move(recipient), std::move(id));
+}
+
+Generator::Cancel Generator::Replay(const v1::Generation& generation, ResolvedRequest resolved,
+                                    std::shared_ptr<Recipient> recipient) {
+  return Start(generation, std::move(resolved), std::move(recipient), NewRequestId());
+}
+
+Generator::Cancel Generator::Start(const v1::Generation& generation,
+                                   std::optional<ResolvedRequest> resolved,
+                                   std::shared_ptr<Recipient> recipient, std::string id) {
   const auto admit = [&]() -> absl::StatusOr<Job::Tickets> {
     const int count = SampleCountOf(generation);
     const int max_count = std::min(kMaxSampleCount, place_count());
@@ -55,7 +66,7 @@ Generator::Cancel Generator::Generate(const v1::Generation& generation,
   const auto job = std::make_shared<Job>(Job::Context{model_, grammar_client_, pool_, series_},
                                          std::move(id), generation, std::move(recipient));
   if (absl::StatusOr<Job::Tickets> tickets = admit(); tickets.ok()) {
-    job->Start(*std::move(tickets));
+    job->Start(*std::move(tickets), std::move(resolved));
   } else {
     job->Fail(tickets.status());
   }
@@ -67,8 +78,10 @@ void Generator::Tokenize(const v1::TokenizeRequest& request, const OnTokenized& 
   if (!ticket.ok()) return done(ticket.status());
   const auto tokenize = [this, &request]() -> absl::StatusOr<v1::TokenizeResponse> {
     RETURN_IF_ERROR(CheckFieldsAreKnown(request));
+    const std::string& date = request.prompt().chat().date();
     ASSIGN_OR_RETURN(const std::vector<TokenId> tokens,
-                     model_.prompts().Encode(request.prompt(), {request.shown_json_schema()}));
+                     model_.prompts().Encode(request.prompt(), {request.shown_json_schema()},
+                                             date.empty() ? model_.Defaults().date : date));
     v1::TokenizeResponse response;
     response.mutable_token_ids()->Add(tokens.begin(), tokens.end());
     response.set_fingerprint(model_.fingerprint());

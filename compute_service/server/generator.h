@@ -9,6 +9,7 @@
 #include "common/rpc/gate.h"
 #include "common/rpc/worker_pool.h"
 #include "compute_service/server/grammar_client.h"
+#include "compute_service/server/resolved_request.h"
 #include "compute_service/server/series.h"
 #include "compute_service/server/served_model.h"
 #include "lockstep/compute/v1/compute.pb.h"
@@ -49,6 +50,10 @@ class Generator {
   Cancel Generate(const v1::Generation& generation, std::shared_ptr<Recipient> recipient,
                   std::string id = NewRequestId());
 
+  // The same for a receipt's replay, whose defaults are not this server's.
+  Cancel Replay(const v1::Generation& generation, ResolvedRequest resolved,
+                std::shared_ptr<Recipient> recipient);
+
   // `request` must stay valid until `done` is called.
   void Tokenize(const v1::TokenizeRequest& request, const OnTokenized& done);
 
@@ -58,6 +63,9 @@ class Generator {
   Gate& gate() { return calls_; }
 
  private:
+  Cancel Start(const v1::Generation& generation, std::optional<ResolvedRequest> resolved,
+               std::shared_ptr<Recipient> recipient, std::string id);
+
   const Series& series_;
   Gate calls_;       // Until their replies are read, so that slow readers take bounded memory.
   Gate places_;      // In the batch and the queue, from before any work is done for a request.

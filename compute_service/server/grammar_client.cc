@@ -39,21 +39,22 @@ GrammarClient::GrammarClient(GrammarPeer peer, std::shared_ptr<const Vocabulary>
 
 GrammarClient::~GrammarClient() { links_->Close(); }
 
-void GrammarClient::Open(grammar::v1::Grammar grammar, Extras extras, const std::stop_token& stop,
-                         OnOpened on_opened) {
+void GrammarClient::Open(grammar::v1::Grammar grammar, SessionOptions options,
+                         const std::stop_token& stop, OnOpened on_opened) {
   GrammarSession::Spec spec = {.grammar = std::move(grammar),
+                               .strips_leading_space = options.strips_leading_space,
                                .peer_name = peer_name_,
                                .timeout_seconds = timeout_seconds_,
                                .on_rebuilt = on_rebuilt_};
   spec.want.set_mask(true);
-  spec.want.set_sentence_sizes(extras.sentence_sizes);
-  spec.want.set_ending(extras.ending);
-  spec.want.set_forced_bytes(extras.forced_bytes);
+  spec.want.set_sentence_sizes(options.sentence_sizes);
+  spec.want.set_ending(options.ending);
+  spec.want.set_forced_bytes(options.forced_bytes);
   const auto session = std::make_shared<GrammarSession>(std::move(spec), links_, timers_);
   session->Open(stop, [weak = std::weak_ptr(session), done = std::move(on_opened)](
-                          absl::StatusOr<std::vector<std::string>> left_out) {
-    if (!left_out.ok()) return done(left_out.status());
-    done(OpenedSession{std::make_unique<RemoteMaskSource>(weak.lock()), *std::move(left_out)});
+                          absl::StatusOr<grammar::v1::CompileReport> report) {
+    if (!report.ok()) return done(report.status());
+    done(OpenedSession{std::make_unique<RemoteMaskSource>(weak.lock()), *std::move(report)});
   });
 }
 

@@ -36,12 +36,13 @@ class GrammarClient {
  public:
   struct OpenedSession {
     std::unique_ptr<MaskSource> masks;  // Its first state is there. It may outlive the client.
-    std::vector<std::string> left_out;  // By a lenient grammar.
+    grammar::v1::CompileReport report;
   };
   using OnOpened = std::function<void(absl::StatusOr<OpenedSession>)>;
 
-  // What each state holds besides its mask.
-  struct Extras {
+  struct SessionOptions {
+    bool strips_leading_space = false;
+    // What each state holds besides its mask.
     bool sentence_sizes = false;
     bool ending = false;
     bool forced_bytes = false;
@@ -56,7 +57,7 @@ class GrammarClient {
 
   // Does not wait for the service. `on_opened` is called once, on any thread. `stop`,
   // like the timeout, gives up the wait and the compile behind it.
-  void Open(grammar::v1::Grammar grammar, Extras extras, const std::stop_token& stop,
+  void Open(grammar::v1::Grammar grammar, SessionOptions options, const std::stop_token& stop,
             OnOpened on_opened);
 
  private:

@@ -23,6 +23,7 @@ absl::StatusOr<MaskState> StateOf(const GrammarStream::State& state, bool has_en
   if (has_ending && !state.message->is_ending_unknown()) {
     const auto& ending = state.message->ending_token_ids();
     taken.ending.emplace(ending.begin(), ending.end());
+    taken.is_ending_final = state.message->is_ending_final();
   }
   return taken;
 }
@@ -82,6 +83,7 @@ void GrammarSession::SendOpen(Lock lock) {
   }
   v1::Operation operation;
   operation.mutable_open()->set_vocabulary_hash(link_->vocabulary_hash());
+  operation.mutable_open()->set_strips_leading_space(spec_.strips_leading_space);
   if (is_grammar_missing_) {
     *operation.mutable_open()->mutable_grammar() = spec_.grammar;
   } else {
@@ -112,8 +114,7 @@ void GrammarSession::Probe(Lock lock) {
 void GrammarSession::OnOpen(Lock lock, const Reply& reply) {
   if (!reply.ok()) return OnError(std::move(lock), reply.status());
   if (!reply->result->has_missing()) {
-    const auto& left_out = reply->result->opened().report().left_out();
-    left_out_.assign(left_out.begin(), left_out.end());
+    if (on_opened_) report_ = reply->result->opened().report();
     if (tokens_.empty()) return OnState(std::move(lock), reply);
     spec_.on_rebuilt();
     v1::Operation operation;
@@ -180,14 +181,14 @@ void GrammarSession::Leave(Lock lock) {
 void GrammarSession::Settle(Lock lock, absl::StatusOr<MaskState> state) {
   const OnOpened on_opened = std::exchange(on_opened_, nullptr);
   const absl::Status status = state.status();
-  const std::vector<std::string> left_out = std::exchange(left_out_, {});
+  const v1::CompileReport report = std::exchange(report_, {});
   state_ = At("constraint", std::move(state));
   has_moved_ = false;
   last_error_ = absl::OkStatus();
   settled_.notify_one();
   status.ok() ? lock.unlock() : Leave(std::move(lock));
   if (!on_opened) return;
-  status.ok() ? on_opened(left_out) : on_opened(status);
+  status.ok() ? on_opened(report) : on_opened(status);
 }
 
 absl::Status GrammarSession::TimeOut() {

@@ -18,12 +18,12 @@ class GrammarSession : public std::enable_shared_from_this<GrammarSession> {
   struct Spec {
     grammar::v1::Grammar grammar;
     grammar::v1::StateParts want;
+    bool strips_leading_space = false;
     std::string peer_name;
     double timeout_seconds = 0;
     std::function<void()> on_rebuilt;
   };
-  // Gets the keywords that a lenient grammar left out.
-  using OnOpened = std::function<void(absl::StatusOr<std::vector<std::string>>)>;
+  using OnOpened = std::function<void(absl::StatusOr<grammar::v1::CompileReport>)>;
 
   // `timers` must outlive it.
   GrammarSession(Spec spec, std::shared_ptr<GrammarLinks> links, WorkerPool& timers)
@@ -74,7 +74,7 @@ class GrammarSession : public std::enable_shared_from_this<GrammarSession> {
   std::mutex mutex_;
   std::condition_variable settled_;
   OnOpened on_opened_;
-  std::vector<std::string> left_out_;
+  grammar::v1::CompileReport report_;  // Until `on_opened_` has it.
   std::vector<TokenId> tokens_;
   std::optional<absl::StatusOr<MaskState>> state_;  // Nothing while one is awaited.
   Clock::time_point asked_time_;

@@ -18,11 +18,12 @@ class Job::Sample final : public Listener, public std::enable_shared_from_this<S
         job_(std::move(job)),
         prompt_token_count_(static_cast<int>(request.prompt.size())) {
     summary.set_request_id(job_->id_);
+    summary.set_date(job_->resolved_.date);
     summary.set_seed(request.sampling.seed);
     summary.set_sample_index(request.sampling.sample_index);
-    if (job_->tools_)
+    if (job_->resolved_.tools)
       reader_.emplace(job_->context_.model.prompts().call_syntax(),
-                      job_->tools_->has_answer_schema);
+                      job_->resolved_.tools->has_answer_schema);
   }
 
   void OnToken(GeneratedToken token) override {
@@ -43,7 +44,8 @@ class Job::Sample final : public Listener, public std::enable_shared_from_this<S
     engine_summary = *std::move(result);
     AddSummary(engine_summary, summary);
     if (job_->generation_.has_prompt_logprobs()) {
-      summary.mutable_prompt_token_ids()->Add(job_->prompt_.begin(), job_->prompt_.end());
+      const std::vector<TokenId>& prompt = job_->resolved_.request.prompt;
+      summary.mutable_prompt_token_ids()->Add(prompt.begin(), prompt.end());
     }
     v1::Output rest;
     if (reader_) rest.set_text(reader_->TakeRest());
@@ -54,7 +56,8 @@ class Job::Sample final : public Listener, public std::enable_shared_from_this<S
 
   v1::Summary summary;
   Summary engine_summary;
-  v1::Output output;  // Only if it is needed again.
+  int reading_version = 0;  // Of its constraint, if it has one.
+  v1::Output output;        // Only if it is needed again.
 
  private:
   void Deliver(const v1::Output& part) {
@@ -65,8 +68,11 @@ class Job::Sample final : public Listener, public std::enable_shared_from_this<S
 
   void ScoreChoices() {
     const auto& texts = job_->generation_.constraint().choice().texts();
-    ChoiceScoring scoring = {job_->prompt_,
+    const ResolvedRequest& resolved = job_->resolved_;
+    ChoiceScoring scoring = {resolved.request.prompt,
                              {texts.begin(), texts.end()},
+                             resolved.request.strips_leading_space,
+                             resolved.scores_end_tokens,
                              job_->generation_.cache_salt(),
                              job_->stop_.get_token()};
     const auto thinking = output.token_ids().begin();
@@ -87,61 +93,67 @@ class Job::Sample final : public Listener, public std::enable_shared_from_this<S
   std::optional<ToolReader> reader_;
 };
 
-void Job::Start(Tickets tickets) {
+void Job::Start(Tickets tickets, std::optional<ResolvedRequest> resolved) {
   tickets_ = std::move(tickets);
   unfinished_count_ = SampleCountOf(generation_);
-  context_.pool.Post([self = shared_from_this()] {
-    if (const absl::Status status = self->Prepare(); !status.ok()) self->Fail(status);
+  context_.pool.Post([self = shared_from_this(), resolved = std::move(resolved)] {
+    if (const absl::Status status = self->Prepare(resolved); !status.ok()) self->Fail(status);
   });
 }
 
-absl::Status Job::Prepare() {
+absl::Status Job::Prepare(std::optional<ResolvedRequest> resolved) {
   if (stop_.stop_requested()) return absl::OkStatus();
   if (const int count = generation_.constraint().choice().texts_size();
       generation_.choice_probabilities() && (count == 0 || count > kMaxScoredChoiceCount)) {
     return InvalidArgument("choice_probabilities needs a choice of 1 to {} texts, but there are {}",
                            kMaxScoredChoiceCount, count);
   }
-  ASSIGN_OR_RETURN(Request request, context_.model.Translate(generation_));
+  if (!resolved) {
+    ASSIGN_OR_RETURN(resolved, Resolve(context_.model, generation_, context_.model.Defaults()));
+  }
+  Request request = resolved->request;
   request.is_admitted = true;
-  if (generation_.choice_probabilities() || generation_.has_prompt_logprobs())
-    prompt_ = request.prompt;
-  ASSIGN_OR_RETURN(auto tools,
-                   ToolConstraint::Of(generation_, context_.model.prompts().call_syntax()));
-  if (tools) {
-    request.prompt_form = PromptForm::kChatWithTools;
+  {
     const std::scoped_lock lock(mutex_);
-    tools_ = std::move(tools);
+    resolved_ = *std::move(resolved);
   }
   for (int i = 0; i < SampleCountOf(generation_); ++i, ++request.sampling.sample_index) {
     const auto sample = std::make_shared<Sample>(shared_from_this(), request);
-    generation_.has_constraint() || tools_ ? Open(sample, request) : Submit(sample, request);
+    resolved_.constraint ? Open(sample, request) : Submit(sample, request);
   }
   return absl::OkStatus();
 }
 
 void Job::Open(const std::shared_ptr<Sample>& sample, const Request& request) {
   const bool drafts = context_.model.engine().plan().drafts;
-  const GrammarClient::Extras extras = {
+  const GrammarClient::SessionOptions options = {
+      .strips_leading_space = request.strips_leading_space,
       .sentence_sizes = !request.stop_strings.empty(),
-      .ending = request.may_force_end || (drafts && constraint().has_json_schema()),
+      .ending = request.may_force_end || (drafts && request.is_json),
       .forced_bytes = drafts};
   const auto on_opened = [this, sample,
                           request](absl::StatusOr<GrammarClient::OpenedSession> session) {
+    const std::optional<ToolConstraint>& tools = resolved_.tools;
     const auto explain = [&](std::string_view line) {
-      return tools_ ? tools_->source.Explain(line) : std::string(line);
+      return tools ? tools->source.Explain(line) : std::string(line);
     };
     if (!session.ok()) {
-      return Fail(Error(session.status().code(), "{}: {}", tools_ ? "tools" : "constraint",
+      return Fail(Error(session.status().code(), "{}: {}", tools ? "tools" : "constraint",
                         explain(Message(session.status()))));
     }
-    for (const std::string& keyword : session->left_out)
+    if (tools)
+      sample->summary.mutable_left_out()->Add(tools->left_out.begin(), tools->left_out.end());
+    for (const std::string& keyword : session->report.left_out())
       sample->summary.add_left_out(explain(keyword));
+    // A service that states no version has only the first.
+    sample->reading_version = resolved_.constraint->has_reading_version()
+                                  ? resolved_.constraint->reading_version()
+                                  : std::max(1, session->report.reading_version());
     Request own = request;
     own.masks = std::move(session->masks);
     Submit(sample, std::move(own));
   };
-  context_.grammar_client.Open(constraint(), extras, stop_.get_token(), on_opened);
+  context_.grammar_client.Open(*resolved_.constraint, options, stop_.get_token(), on_opened);
 }
 
 void Job::Submit(const std::shared_ptr<Sample>& sample, Request request) {
@@ -159,7 +171,8 @@ void Job::Deliver(int sample_index, const v1::Output& part) {
 
 void Job::Succeed(Sample& sample) {
   if (generation_.receipt()) {
-    sample.summary.set_receipt(WriteJson(MakeReceipt(generation_, sample.output, sample.summary)));
+    sample.summary.set_receipt(WriteJson(MakeReceipt(
+        generation_, {resolved_, sample.reading_version}, sample.output, sample.summary)));
   }
   std::unique_lock lock(mutex_);
   if (recipient_ == nullptr) return;
@@ -192,7 +205,7 @@ void Job::Log(const absl::Status& status, const v1::Summary* summary) const {
   const auto rounded = [](double seconds) { return std::round(seconds * 1e4) / 1e4; };
   // An error's message may quote the prompt or the grammar, so only its code is given.
   json::object fields = {{"id", id_}, {"status", absl::StatusCodeToString(status.code())}};
-  if (generation_.has_constraint() || tools_) fields["grammar_hash"] = GrammarHash(constraint());
+  if (resolved_.constraint) fields["grammar_hash"] = GrammarHash(*resolved_.constraint);
   fields["seconds"] = rounded(SecondsSince(arrival_time_));
   if (summary != nullptr) {
     if (summary->sample_index() > 0) fields["sample_index"] = summary->sample_index();

@@ -7,7 +7,7 @@
 #include <stop_token>
 
 #include "compute_service/server/generator.h"
-#include "compute_service/server/tool_constraint.h"
+#include "compute_service/server/resolved_request.h"
 
 namespace lockstep::compute {
 
@@ -33,17 +33,15 @@ class Job : public std::enable_shared_from_this<Job> {
         generation_(std::move(generation)),
         recipient_(std::move(recipient)) {}
 
-  void Start(Tickets tickets);
+  // Without `resolved`, the request gets the server's defaults.
+  void Start(Tickets tickets, std::optional<ResolvedRequest> resolved);
   // Ends it at once, and stops its work. The first end wins.
   void Fail(const absl::Status& error);
 
  private:
   class Sample;
 
-  absl::Status Prepare();
-  const grammar::v1::Grammar& constraint() const {
-    return tools_ ? tools_->grammar : generation_.constraint();
-  }
+  absl::Status Prepare(std::optional<ResolvedRequest> resolved);
   void Open(const std::shared_ptr<Sample>& sample, const Request& request);
   void Submit(const std::shared_ptr<Sample>& sample, Request request);
   void Deliver(int sample_index, const v1::Output& part);
@@ -59,8 +57,7 @@ class Job : public std::enable_shared_from_this<Job> {
   const Clock::time_point arrival_time_ = Clock::now();
   Tickets tickets_;
   std::stop_source stop_;
-  std::vector<TokenId> prompt_;          // Kept only to be scored, or to score choices.
-  std::optional<ToolConstraint> tools_;  // Set under the lock, before any sample starts.
+  ResolvedRequest resolved_;  // Set under the lock, before any sample starts.
 
   std::mutex mutex_;                      // Held while the recipient is called.
   std::shared_ptr<Recipient> recipient_;  // Null once it has ended.

@@ -22,6 +22,11 @@ void AddServingFlags(Command& command, ServiceOptions& options) {
       options.unread_timeout_seconds, 0.001, 86'400.0);
   command.AddNumber({"--max-http-connections", "N", "More are refused"},
                     options.max_http_connection_count, 1);
+  command.AddSwitch({"--forced-end", "", "By default, write a valid ending when a budget runs out"},
+                    options.forces_end);
+  command.AddText(
+      {"--date", "YYYY-MM-DD", "The date that chat templates see; by default, today in UTC"},
+      options.date);
 }
 
 void AddEngineFlags(Command& command, ServiceOptions& options) {

@@ -21,6 +21,9 @@ struct ServiceOptions {
   double http_timeout_seconds = 60;
   double unread_timeout_seconds = 300;
   int max_http_connection_count = 4096;
+  // The defaults of requests.
+  bool forces_end = false;
+  std::string date;  // Without one, today in UTC.
   EngineOptions engine;
   // The longest wait for the grammar service to open a session or to send a mask.
   double grammar_timeout_seconds = 10;

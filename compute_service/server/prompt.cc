@@ -4,6 +4,8 @@
 #include "common/rpc/gate.h"
 #include "common/rpc/grammar_wire.h"
 #include "compute_service/chat/jinja/limits.h"
+#include "compute_service/chat/roles.h"
+#include "compute_service/chat/think_tags.h"
 #include "compute_service/chat/tool_prompt.h"
 
 namespace lockstep::compute {
@@ -37,10 +39,12 @@ absl::StatusOr<json::object> MessageOf(const v1::Message& message) {
   return object;
 }
 
-absl::StatusOr<Chat> ChatOf(const v1::Chat& message) {
+}  // namespace
+
+absl::StatusOr<Chat> ReadChat(const v1::Chat& message) {
   RETURN_IF_ERROR(CheckFieldsAreKnown(message));
   if (message.messages().empty()) return InvalidArgument("the chat has no messages");
-  Chat chat = {.date = message.date()};
+  Chat chat;
   for (const v1::Message& turn : message.messages()) {
     ASSIGN_OR_RETURN(json::object object,
                      At(fmt::format("messages[{}]", chat.messages.size()), MessageOf(turn)));
@@ -51,8 +55,6 @@ absl::StatusOr<Chat> ChatOf(const v1::Chat& message) {
                    ParseField<json::object>("variables_json", message.variables_json()));
   return chat;
 }
-
-}  // namespace
 
 absl::StatusOr<ToolUse> ReadToolUse(const v1::Prompt& prompt) {
   const v1::Chat& chat = prompt.chat();
@@ -83,10 +85,12 @@ PromptEncoder::PromptEncoder(std::shared_ptr<const Tokenizer> tokenizer,
     : tokenizer_(std::move(tokenizer)),
       template_(std::move(chat)),
       call_syntax_(CallSyntax::Of(*tokenizer_->vocabulary(),
-                                  template_.ok() ? template_->tool_source() : "")) {}
+                                  template_.ok() ? template_->tool_source() : "")),
+      can_think_(template_.ok() && CanThink(template_->source())) {}
 
 absl::StatusOr<std::vector<TokenId>> PromptEncoder::Encode(const v1::Prompt& prompt,
-                                                           AnswerSchema schema) const {
+                                                           AnswerSchema schema,
+                                                           const std::string& date) const {
   RETURN_IF_ERROR(CheckFieldsAreKnown(prompt));
   switch (prompt.form_case()) {
     case v1::Prompt::kText:
@@ -94,7 +98,7 @@ absl::StatusOr<std::vector<TokenId>> PromptEncoder::Encode(const v1::Prompt& pro
     case v1::Prompt::kTokenIds:
       return std::vector<TokenId>(prompt.token_ids().ids().begin(), prompt.token_ids().ids().end());
     case v1::Prompt::kChat:
-      return EncodeChat(prompt, schema);
+      return EncodeChat(prompt, schema, date);
     case v1::Prompt::FORM_NOT_SET:
       break;
   }
@@ -102,14 +106,22 @@ absl::StatusOr<std::vector<TokenId>> PromptEncoder::Encode(const v1::Prompt& pro
 }
 
 absl::StatusOr<std::vector<TokenId>> PromptEncoder::EncodeChat(const v1::Prompt& prompt,
-                                                               AnswerSchema schema) const {
+                                                               AnswerSchema schema,
+                                                               const std::string& date) const {
   if (!template_.ok()) return InvalidArgument("{}", Message(template_.status()));
-  ASSIGN_OR_RETURN(Chat chat, ChatOf(prompt.chat()));
+  ASSIGN_OR_RETURN(Chat chat, ReadChat(prompt.chat()));
   ASSIGN_OR_RETURN(const ToolUse use, ReadToolUse(prompt));
+  chat.date = date;
+  RETURN_IF_ERROR(FitRoles(*template_, chat));
   ShowTools(call_syntax_, use, !schema.text.empty(), chat);
   if (!schema.text.empty() && schema.is_shown && use.may_answer()) {
-    RETURN_IF_ERROR(ShowSchema(schema.text, chat.messages));
+    RETURN_IF_ERROR(ShowSchema(schema.text, prompt.chat().schema_description(), chat.messages));
   }
+  return Render(chat);
+}
+
+absl::StatusOr<std::vector<TokenId>> PromptEncoder::Render(const Chat& chat) const {
+  if (!template_.ok()) return InvalidArgument("{}", Message(template_.status()));
   absl::StatusOr<ChatPrompt> rendered = template_->Render(chat);
   RETURN_IF_ERROR(BlameRequest(rendered.status()));
   return std::move(rendered->token_ids);

@@ -15,6 +15,9 @@
 
 namespace lockstep::compute {
 
+// The chat as it was sent.
+absl::StatusOr<Chat> ReadChat(const v1::Chat& message);
+
 // Has no tools unless the prompt is a chat with some.
 absl::StatusOr<ToolUse> ReadToolUse(const v1::Prompt& prompt);
 
@@ -29,7 +32,15 @@ class PromptEncoder {
     std::string_view text;  // Empty if there is none.
     bool is_shown = true;   // To a chat.
   };
-  absl::StatusOr<std::vector<TokenId>> Encode(const v1::Prompt& prompt, AnswerSchema schema) const;
+  // `date` is the one that a chat's template sees.
+  absl::StatusOr<std::vector<TokenId>> Encode(const v1::Prompt& prompt, AnswerSchema schema,
+                                              const std::string& date) const;
+
+  // Takes a chat that is ready for the template.
+  absl::StatusOr<std::vector<TokenId>> Render(const Chat& chat) const;
+
+  // Whether the template is that of a model which may open <think> by itself.
+  bool can_think() const { return can_think_; }
 
   const CallSyntax& call_syntax() const { return call_syntax_; }
   const Tokenizer& tokenizer() const { return *tokenizer_; }
@@ -45,12 +56,13 @@ class PromptEncoder {
  private:
   PromptEncoder(std::shared_ptr<const Tokenizer> tokenizer, absl::StatusOr<ChatTemplate> chat);
 
-  absl::StatusOr<std::vector<TokenId>> EncodeChat(const v1::Prompt& prompt,
-                                                  AnswerSchema schema) const;
+  absl::StatusOr<std::vector<TokenId>> EncodeChat(const v1::Prompt& prompt, AnswerSchema schema,
+                                                  const std::string& date) const;
 
   std::shared_ptr<const Tokenizer> tokenizer_;
   absl::StatusOr<ChatTemplate> template_;
   CallSyntax call_syntax_;
+  bool can_think_;
 };
 
 }  // namespace lockstep::compute

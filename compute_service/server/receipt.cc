@@ -3,6 +3,8 @@
 #include <charconv>
 #include <map>
 
+#include "compute_service/server/resolved_request.h"
+
 namespace lockstep::compute {
 namespace {
 
@@ -51,6 +53,7 @@ void AddChat(const v1::Chat& chat, json::object& request) {
   if (chat.lenient_tools()) request["lenient_tools"] = true;
   if (!chat.variables_json().empty()) request["variables"] = Parsed(chat.variables_json());
   if (!chat.date().empty()) request["date"] = chat.date();
+  if (!chat.schema_description().empty()) request["schema_description"] = chat.schema_description();
 }
 
 void AddPrompt(const v1::Prompt& prompt, json::object& request) {
@@ -76,6 +79,7 @@ void AddConstraint(const grammar::v1::Grammar& grammar, json::object& request) {
   if (!grammar.start_rule().empty()) request["start"] = grammar.start_rule();
   if (grammar.any_key_order()) request["any_key_order"] = true;
   if (grammar.lenient()) request["lenient"] = true;
+  if (grammar.literal_schema()) request["literal_schema"] = true;
   if (grammar.has_max_whitespace_bytes()) {
     request["max_whitespace_bytes"] = grammar.max_whitespace_bytes();
   }
@@ -101,29 +105,24 @@ void AddTokenRules(const v1::Generation& generation, json::object& request) {
     request["repetition_penalty"] = Shortest(generation.repetition_penalty());
 }
 
-// For one sample alone.
-json::object RequestOf(const v1::Generation& generation, uint32_t sample_index) {
-  json::object request;
-  AddPrompt(generation.prompt(), request);
-  AddConstraint(generation.constraint(), request);
-  if (generation.hide_schema()) request["hide_schema"] = true;
-  if (generation.no_forced_end()) request["no_forced_end"] = true;
-  if (generation.has_max_tokens()) request["max_tokens"] = generation.max_tokens();
-  if (generation.has_max_reasoning_tokens()) {
-    request["max_reasoning_tokens"] = generation.max_reasoning_tokens();
+void AddResolution(Resolution resolution, json::object& receipt) {
+  const ResolvedRequest& resolved = resolution.resolved;
+  const Request& request = resolved.request;
+  if (!resolved.date.empty()) receipt["date"] = resolved.date;
+  receipt["sampling"] = {{"temperature", Shortest(request.sampling.temperature)},
+                         {"top_k", request.sampling.top_k},
+                         {"top_p", Shortest(request.sampling.top_p)},
+                         {"min_p", Shortest(request.sampling.min_p)},
+                         {"greedy_answer", request.is_answer_greedy}};
+  receipt["forced_end"] = request.may_force_end;
+  receipt["may_open_thinking"] = request.reply_form.may_open_thinking;
+  receipt["strips_leading_space"] = request.strips_leading_space;
+  if (resolved.constraint) {
+    json::object& constraint = receipt["constraint"].emplace_object();
+    AddConstraint(*resolved.constraint, constraint);
+    constraint["reading_version"] = resolution.reading_version;
   }
-  if (generation.temperature() != 0) request["temperature"] = Shortest(generation.temperature());
-  if (generation.top_k() != 0) request["top_k"] = generation.top_k();
-  if (generation.has_top_p()) request["top_p"] = Shortest(generation.top_p());
-  if (generation.min_p() != 0) request["min_p"] = Shortest(generation.min_p());
-  if (generation.has_seed()) request["seed"] = generation.seed();
-  if (!generation.stop().empty()) request["stop"] = ListOf(generation.stop());
-  if (generation.has_logprobs()) request["logprobs"] = generation.logprobs();
-  if (generation.has_prompt_logprobs()) request["prompt_logprobs"] = generation.prompt_logprobs();
-  if (generation.choice_probabilities()) request["choice_probabilities"] = true;
-  if (sample_index != 0) request["sample_index"] = sample_index;
-  AddTokenRules(generation, request);
-  return request;
+  receipt["prompt_token_ids"] = ListOf(request.prompt);
 }
 
 void AddLogprobs(const google::protobuf::RepeatedPtrField<v1::StepLogprobs>& steps,
@@ -158,8 +157,33 @@ std::string_view NameOf(v1::FinishReason reason) {
   }
 }
 
-json::object MakeReceipt(const v1::Generation& generation, const v1::Output& output,
-                         const v1::Summary& summary) {
+json::object RequestOf(const v1::Generation& generation, uint32_t sample_index) {
+  json::object request;
+  AddPrompt(generation.prompt(), request);
+  AddConstraint(generation.constraint(), request);
+  if (generation.hide_schema()) request["hide_schema"] = true;
+  if (generation.forced_end()) request["forced_end"] = true;
+  if (generation.no_forced_end()) request["no_forced_end"] = true;
+  if (generation.has_max_tokens()) request["max_tokens"] = generation.max_tokens();
+  if (generation.has_max_reasoning_tokens()) {
+    request["max_reasoning_tokens"] = generation.max_reasoning_tokens();
+  }
+  if (generation.has_temperature()) request["temperature"] = Shortest(generation.temperature());
+  if (generation.has_top_k()) request["top_k"] = generation.top_k();
+  if (generation.has_top_p()) request["top_p"] = Shortest(generation.top_p());
+  if (generation.has_min_p()) request["min_p"] = Shortest(generation.min_p());
+  if (generation.has_seed()) request["seed"] = generation.seed();
+  if (!generation.stop().empty()) request["stop"] = ListOf(generation.stop());
+  if (generation.has_logprobs()) request["logprobs"] = generation.logprobs();
+  if (generation.has_prompt_logprobs()) request["prompt_logprobs"] = generation.prompt_logprobs();
+  if (generation.choice_probabilities()) request["choice_probabilities"] = true;
+  if (sample_index != 0) request["sample_index"] = sample_index;
+  AddTokenRules(generation, request);
+  return request;
+}
+
+json::object MakeReceipt(const v1::Generation& generation, Resolution resolution,
+                         const v1::Output& output, const v1::Summary& summary) {
   json::object receipt;
   receipt["text"] = output.text();
   if (const int count = summary.usage().reasoning_token_count(); count > 0) {
@@ -195,6 +219,7 @@ json::object MakeReceipt(const v1::Generation& generation, const v1::Output& out
   }
   receipt["seed"] = summary.seed();
   receipt["max_tokens"] = summary.max_tokens();
+  AddResolution(resolution, receipt);
   receipt["model"] = summary.model();
   receipt["revision"] = nullptr;
   if (!summary.revision().empty()) receipt["revision"] = summary.revision();

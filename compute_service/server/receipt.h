@@ -10,12 +10,23 @@
 
 namespace lockstep::compute {
 
-inline constexpr int kReceiptVersion = 1;
+inline constexpr int kReceiptVersion = 2;
 
 std::string_view NameOf(v1::FinishReason reason);
 
-// The service must have accepted `generation`.
-json::object MakeReceipt(const v1::Generation& generation, const v1::Output& output,
-                         const v1::Summary& summary);
+// A receipt's `request`: the generation as it was sent, for one sample alone. The service must have
+// accepted it.
+json::object RequestOf(const v1::Generation& generation, uint32_t sample_index);
+
+struct ResolvedRequest;
+
+// What the server made of a request.
+struct Resolution {
+  const ResolvedRequest& resolved;
+  int reading_version;  // Of its constraint, if it has one.
+};
+
+json::object MakeReceipt(const v1::Generation& generation, Resolution resolution,
+                         const v1::Output& output, const v1::Summary& summary);
 
 }  // namespace lockstep::compute

@@ -83,11 +83,23 @@ absl::Status ReadTokenRules(const json::object& request, v1::Generation& out) {
   });
 }
 
+absl::Status ReadSpelling(const json::object& request, grammar::v1::Grammar& constraint) {
+  RETURN_IF_ERROR(
+      Read<bool>(request, "any_key_order", [&](bool on) { constraint.set_any_key_order(on); }));
+  RETURN_IF_ERROR(Read<bool>(request, "lenient", [&](bool on) { constraint.set_lenient(on); }));
+  RETURN_IF_ERROR(
+      Read<bool>(request, "literal_schema", [&](bool on) { constraint.set_literal_schema(on); }));
+  RETURN_IF_ERROR(Read<int>(request, "max_whitespace_bytes",
+                            [&](int n) { constraint.set_max_whitespace_bytes(n); }));
+  return Read<int>(request, "max_digit_count", [&](int n) { constraint.set_max_digit_count(n); });
+}
+
 }  // namespace
 
 FieldNames ConversationFields() {
-  static constexpr auto kNames = std::to_array<std::string_view>(
-      {"messages", "tools", "tool_choice", "parallel_tool_calls", "lenient_tools", "date"});
+  static constexpr auto kNames =
+      std::to_array<std::string_view>({"messages", "tools", "tool_choice", "parallel_tool_calls",
+                                       "lenient_tools", "date", "schema_description"});
   return kNames;
 }
 
@@ -111,22 +123,31 @@ absl::Status ReadConversation(const json::object& request, v1::Chat& chat) {
                              [&](bool on) { chat.set_no_parallel_tool_calls(!on); }));
   RETURN_IF_ERROR(
       Read<bool>(request, "lenient_tools", [&](bool on) { chat.set_lenient_tools(on); }));
+  RETURN_IF_ERROR(ReadInto(request, "schema_description", *chat.mutable_schema_description()));
   return ReadInto(request, "date", *chat.mutable_date());
 }
 
 FieldNames SpellingFields() {
   static constexpr auto kNames = std::to_array<std::string_view>(
-      {"any_key_order", "lenient", "max_whitespace_bytes", "max_digit_count"});
+      {"any_key_order", "lenient", "literal_schema", "max_whitespace_bytes", "max_digit_count"});
   return kNames;
 }
 
-absl::Status ReadSpelling(const json::object& request, grammar::v1::Grammar& constraint) {
-  RETURN_IF_ERROR(
-      Read<bool>(request, "any_key_order", [&](bool on) { constraint.set_any_key_order(on); }));
-  RETURN_IF_ERROR(Read<bool>(request, "lenient", [&](bool on) { constraint.set_lenient(on); }));
-  RETURN_IF_ERROR(Read<int>(request, "max_whitespace_bytes",
-                            [&](int n) { constraint.set_max_whitespace_bytes(n); }));
-  return Read<int>(request, "max_digit_count", [&](int n) { constraint.set_max_digit_count(n); });
+absl::Status ReadSchemaOptions(const json::object& request, v1::Generation& out) {
+  grammar::v1::Grammar options;
+  RETURN_IF_ERROR(ReadSpelling(request, options));
+  const json::value* tools = Find(request, "tools");
+  if (out.has_constraint() || (tools != nullptr && !ItemsOf(*tools).empty())) {
+    if (options.ByteSizeLong() > 0) out.mutable_constraint()->MergeFrom(options);
+    return absl::OkStatus();
+  }
+  for (const std::string_view name : SpellingFields()) {
+    const json::value* value = Find(request, name);
+    if (value != nullptr && *value != false && name != "literal_schema") {
+      return InvalidArgument("{}: there is no JSON Schema, and no tool", name);
+    }
+  }
+  return absl::OkStatus();
 }
 
 FieldNames SettingFields() {
@@ -139,6 +160,7 @@ FieldNames SettingFields() {
                                                                   "seed",
                                                                   "stop",
                                                                   "logprobs",
+                                                                  "forced_end",
                                                                   "no_forced_end",
                                                                   "max_reasoning_tokens",
                                                                   "min_tokens",
@@ -177,6 +199,10 @@ absl::Status ReadSettings(const json::object& request, v1::Generation& out) {
   RETURN_IF_ERROR(Read<bool>(request, "hide_schema", [&](bool on) { out.set_hide_schema(on); }));
   RETURN_IF_ERROR(
       Read<bool>(request, "no_forced_end", [&](bool on) { out.set_no_forced_end(on); }));
+  // An explicit false overrides the server's default too.
+  RETURN_IF_ERROR(Read<bool>(request, "forced_end", [&](bool on) {
+    on ? out.set_forced_end(true) : out.set_no_forced_end(true);
+  }));
   if (const json::value* stop = Find(request, "stop"); stop != nullptr && stop->is_string()) {
     return ReadInto(request, "stop", *out.add_stop());
   }

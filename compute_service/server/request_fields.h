@@ -19,7 +19,9 @@ absl::Status ReadConversation(const json::object& request, v1::Chat& chat);
 
 // A JSON Schema's options.
 FieldNames SpellingFields();
-absl::Status ReadSpelling(const json::object& request, grammar::v1::Grammar& constraint);
+// They go into the constraint, which must have been read, and apply to the tools too. With neither,
+// an option is refused, but for `literal_schema`, which a client may send with every request.
+absl::Status ReadSchemaOptions(const json::object& request, v1::Generation& out);
 
 // Sampling, budgets and what to report.
 FieldNames SettingFields();

@@ -9,6 +9,7 @@
 #include "compute_service/engine/engine.h"
 #include "compute_service/server/options.h"
 #include "compute_service/server/prompt.h"
+#include "compute_service/server/request_defaults.h"
 #include "lockstep/compute/v1/compute.pb.h"
 
 namespace lockstep::compute {
@@ -21,8 +22,8 @@ class ServedModel {
   // Downloads the model if need be.
   static absl::StatusOr<ServedModel> Load(const ServiceOptions& options);
 
-  // A request that the engine would take now, without its masks. A missing seed is drawn.
-  absl::StatusOr<Request> Translate(const v1::Generation& generation) const;
+  // As they are now: the date may change.
+  RequestDefaults Defaults() const;
 
   v1::GetModelInfoResponse Describe() const;
 
@@ -36,13 +37,14 @@ class ServedModel {
 
  private:
   ServedModel(std::string name, std::string revision, PromptEncoder prompts,
-              std::unique_ptr<Engine> engine);
+              std::unique_ptr<Engine> engine, RequestDefaults defaults);
 
   std::string name_;
   std::string revision_;
   PromptEncoder prompts_;
   std::unique_ptr<Engine> engine_;
   std::string fingerprint_;
+  RequestDefaults defaults_;  // Without a date, unless the operator fixed one.
 };
 
 }  // namespace lockstep::compute

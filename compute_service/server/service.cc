@@ -41,6 +41,8 @@ class Handlers final : public Service, private v1::ComputeService::CallbackServi
     return absl::OkStatus();
   }
 
+  Generator& generator() override { return *loaded_; }
+
   grpc::Service& handlers() override { return *this; }
   std::string name() const override { return v1::ComputeService::service_full_name(); }
   bool is_healthy() const override {

@@ -11,6 +11,8 @@
 
 namespace lockstep::compute {
 
+class Generator;
+
 class Service : public HostedService {
  public:
   // Adds its series to `metrics`, which must outlive it.
@@ -20,6 +22,9 @@ class Service : public HostedService {
   // The grammar service is not needed until a request has a constraint.
   virtual absl::Status Load(const ServerOptions& server_options, const ServiceOptions& options,
                             GrammarPeer grammar_peer) = 0;
+
+  // For a caller in the same process, once Load has succeeded.
+  virtual Generator& generator() = 0;
 };
 
 }  // namespace lockstep::compute

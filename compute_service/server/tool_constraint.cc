@@ -5,19 +5,29 @@ namespace lockstep::compute {
 absl::StatusOr<std::optional<ToolConstraint>> ToolConstraint::Of(const v1::Generation& generation,
                                                                  const CallSyntax& syntax) {
   ASSIGN_OR_RETURN(const ToolUse use, ReadToolUse(generation.prompt()));
-  if (use.tools.empty() || (use.choice == ToolChoice::kNone && generation.has_constraint())) {
-    return std::nullopt;
-  }
+  // Beside tools, a constraint may hold options alone.
+  const bool has_own =
+      generation.constraint().source_case() != grammar::v1::Grammar::SOURCE_NOT_SET;
+  if (use.tools.empty() || (use.choice == ToolChoice::kNone && has_own)) return std::nullopt;
   const std::string& schema = generation.constraint().json_schema();
-  if (generation.has_constraint() && schema.empty()) {
+  if (has_own && schema.empty()) {
     return InvalidArgument(
         "constraint: beside tools it must be a JSON Schema, unless tool_choice is none");
   }
   ASSIGN_OR_RETURN(ToolGrammar source, ToolGrammar::Create(syntax, use, schema));
-  grammar::v1::Grammar grammar = generation.constraint();  // For its options.
+  return ToolConstraint{std::move(source), has_own, use.left_out};
+}
+
+grammar::v1::Grammar ToolConstraint::GrammarFor(const v1::Generation& generation) const {
+  grammar::v1::Grammar grammar;
+  if (source.has_schemas()) {
+    grammar = generation.constraint();  // For its options.
+    if (generation.prompt().chat().lenient_tools()) grammar.set_lenient(true);
+  } else if (generation.constraint().has_reading_version()) {
+    grammar.set_reading_version(generation.constraint().reading_version());
+  }
   grammar.set_lark(source.lark());
-  if (generation.prompt().chat().lenient_tools() && source.has_schemas()) grammar.set_lenient(true);
-  return ToolConstraint{std::move(source), std::move(grammar), !schema.empty()};
+  return grammar;
 }
 
 }  // namespace lockstep::compute

@@ -14,9 +14,12 @@ struct ToolConstraint {
   static absl::StatusOr<std::optional<ToolConstraint>> Of(const v1::Generation& generation,
                                                           const CallSyntax& syntax);
 
+  // The source with the request's options for schemas.
+  grammar::v1::Grammar GrammarFor(const v1::Generation& generation) const;
+
   ToolGrammar source;
-  grammar::v1::Grammar grammar;
   bool has_answer_schema = false;
+  std::vector<std::string> left_out;  // As ToolUse has it.
 };
 
 }  // namespace lockstep::compute

@@ -183,6 +183,7 @@ Operation FromProto(const v1::Operation& message) {
 v1::CompileReport ToProto(const CompileReport& report, const std::string& grammar_hash) {
   v1::CompileReport message;
   message.set_grammar_hash(grammar_hash);
+  message.set_reading_version(kReadingVersion);
   message.set_terminal_count(report.terminal_count);
   message.set_rule_count(report.rule_count);
   message.set_parser_state_count(report.parser_state_count);

@@ -46,7 +46,7 @@ def raw(text, **fields):
 
 def endless(**fields):
     """A request that goes on until it is stopped, whatever the model prefers."""
-    return raw("a", constraint={"regex": "(a ){4000}"}, no_forced_end=True, **fields)
+    return raw("a", constraint={"regex": "(a ){4000}"}, **fields)
 
 
 class ComputeClient:

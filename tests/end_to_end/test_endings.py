@@ -66,8 +66,12 @@ CASES = {
 }
 
 
+def forced(text, **fields):
+    return raw(text, **{"forced_end": True} | fields)
+
+
 def smallest_budget(client, constraint):
-    error = error_of(lambda: client.generate(raw("a", constraint=constraint, max_tokens=1)))
+    error = error_of(lambda: client.generate(forced("a", constraint=constraint, max_tokens=1)))
     assert error.code() == grpc.StatusCode.INVALID_ARGUMENT
     return int(re.search(r"budget is 1 .* takes (\d+) tokens", error.details())[1])
 
@@ -76,11 +80,13 @@ def smallest_budget(client, constraint):
 def test_every_budget_that_is_taken_gives_a_valid_text(client, name):
     constraint, judge = CASES[name]
     smallest = smallest_budget(client, constraint)
-    short = raw("a", constraint=constraint, max_tokens=smallest - 1)
+    short = forced("a", constraint=constraint, max_tokens=smallest - 1)
     assert f"takes {smallest} tokens" in error_of(lambda: client.generate(short)).details()
 
     requests = [
-        raw("Data:", constraint=constraint, max_tokens=smallest + spare, temperature=1, seed=spare)
+        forced(
+            "Data:", constraint=constraint, max_tokens=smallest + spare, temperature=1, seed=spare
+        )
         for spare in [0, 1, 5, 30]
     ]
     with ThreadPoolExecutor(len(requests)) as pool:
@@ -88,19 +94,20 @@ def test_every_budget_that_is_taken_gives_a_valid_text(client, name):
     for request, reply in zip(requests, replies, strict=True):
         judge(reply.output.text)
         assert len(reply.output.token_ids) <= request.max_tokens
-        assert reply.output.token_ids[-1] in client.info().end_token_ids
+        if len(reply.output.token_ids) < request.max_tokens:
+            assert reply.output.token_ids[-1] in client.info().end_token_ids
         is_forced = reply.summary.usage.forced_token_count > 0
         assert reply.summary.finish_reason == (FORCED_END if is_forced else STOP)
 
 
 def story(**fields):
     constraint = {"regex": r'"[A-Za-z ,.]{20,}" THE END'}
-    return raw('A long story: "', constraint=constraint, **fields)
+    return forced('A long story: "', constraint=constraint, **fields)
 
 
 def test_a_forced_ending_follows_the_models_own_tokens_and_streams_alike(client):
     whole = client.generate(story(max_tokens=20, logprobs=2))
-    cut = client.generate(story(max_tokens=20, logprobs=2, no_forced_end=True))
+    cut = client.generate(story(max_tokens=20, logprobs=2, forced_end=False))
     assert whole.summary.finish_reason == FORCED_END
     assert cut.summary.finish_reason == compute.FINISH_REASON_LENGTH
     own = len(whole.output.token_ids) - whole.summary.usage.forced_token_count
@@ -120,12 +127,14 @@ def test_a_forced_ending_follows_the_models_own_tokens_and_streams_alike(client)
 def test_a_budget_that_the_model_just_meets_is_a_natural_end(client):
     constraint = {"choice": {"texts": ["Yes", "No"]}}
     loose = client.generate(chat("Is the sea salty?", constraint=constraint))
-    tight = client.generate(chat("Is the sea salty?", constraint=constraint, max_tokens=2))
+    tight = client.generate(
+        chat("Is the sea salty?", constraint=constraint, max_tokens=2, forced_end=True)
+    )
     assert (tight.summary.finish_reason, tight.summary.digest) == (STOP, loose.summary.digest)
 
 
 def test_without_max_tokens_the_ending_fits_the_context(client):
-    request = raw(" word" * 500, constraint={"regex": "[ a-z]+, and so on"})
+    request = forced(" word" * 500, constraint={"regex": "[ a-z]+, and so on"})
     reply = client.generate(request)
     assert re.fullmatch(request.constraint.regex, reply.output.text)
     assert (reply.summary.finish_reason, reply.summary.max_tokens) == (FORCED_END, 12)
@@ -133,7 +142,7 @@ def test_without_max_tokens_the_ending_fits_the_context(client):
 
 def test_a_stop_string_acts_within_a_forced_ending(client):
     constraint = {"regex": "one(, two(, [a-z]+)*!)?"}
-    request = raw("one, two, three\n" * 3, constraint=constraint, max_tokens=5)
+    request = forced("one, two, three\n" * 3, constraint=constraint, max_tokens=5)
     plain = client.generate(request)
     assert (plain.output.text, plain.summary.finish_reason) == ("one, two!", FORCED_END)
     request.stop.append(", two!")

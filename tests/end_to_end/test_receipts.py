@@ -25,6 +25,7 @@ REQUESTS = [
         "kind": "regex",
         "grammar": "[a-z ]{200,}!|ok",
         "max_tokens": 6,
+        "forced_end": True,
     },
     {"id": "stopped", "prompt": "1, 2, 3,", "raw": True, "stop": "6", "top_p": 0.3},
 ]
@@ -59,8 +60,44 @@ def test_receipts_verify_under_other_settings_and_a_forced_ending_too(receipts, 
 
 
 def test_a_receipt_of_version_1_verifies_for_good(verify):
-    result = verify(Path(__file__).with_name("receipts-v1.jsonl").read_text())
+    result = verify((Path(__file__).parent / "receipts/smollm2-v1.jsonl").read_text())
     assert (result.returncode, result.stdout.count(": verified: ")) == (0, 5), result.stdout
+
+
+def test_the_receipts_among_the_outside_test_sets_verify(verify, shared_data):
+    result = verify((shared_data / "receipts-v1.jsonl").read_text())
+    assert (result.returncode, result.stdout.count(": verified: ")) == (0, 12), result.stdout
+
+
+def test_an_older_releases_ending_is_checked_for_validity_and_digest(
+    lockstep, compute_server, verify
+):
+    # Each grammar has another shortest ending, and the model sees no difference before it.
+    lines = [
+        {"prompt": "Hi", "kind": "regex", "grammar": f"[a-z ]+[.]({endings})", "max_tokens": 9}
+        for endings in ["12|345", "345"]
+    ]
+    flags = ["--server", compute_server.address, "--batch", "-", "--forced-end", "--min-tokens", 9]
+    bias = {"logit_bias": {"30": -100}}  # The full stop.
+    output = lockstep("generate", *flags, stdin=as_lines(line | bias for line in lines)).stdout
+    wide, narrow = map(json.loads, output.splitlines())
+    request = {k: v for k, v in narrow["request"].items() if k != "forced_end"}
+    older = narrow | {"receipt_version": 1, "request": request | {"grammar": lines[0]["grammar"]}}
+    forged = [
+        older | {"request": request | {"grammar": "[a-z ]+[.]12"}},
+        older | {"digest": wide["digest"]},
+        narrow | {"request": wide["request"], "constraint": wide["constraint"]},
+    ]
+    first, *others = ("\n" + verify(as_lines([older, *forged])).stdout).split("\nline ")[1:]
+    assert ": verified: " in first
+    assert f"the last {narrow['forced_token_count']} tokens are an older release's" in first
+    assert ["WRONG ANSWER" in report for report in others] == [True] * 3
+
+
+def test_a_short_reply_verifies_under_a_smaller_context(receipts, verify):
+    assert receipts["stopped"]["max_tokens"] > 64
+    assert verify(json.dumps(receipts["stopped"]), "--max-model-len", 64).returncode == 0
+    assert "NOT VERIFIED" in verify(json.dumps(receipts["plain"]), "--max-model-len", 40).stdout
 
 
 def test_a_name_that_was_not_checked_is_pointed_out(receipts, verify, smol):
@@ -92,9 +129,11 @@ def test_each_change_is_found_and_named(receipts, verify):
         (forced | {"finish_reason": "stop"}, 'the model gives "forced_end"'),
         (receipts["drawn"] | {"seed": 1}, "token_ids["),
         (receipts["json"] | {"logprobs": [0]}, "  logprobs: "),
+        (true | {"prompt_token_ids": true["prompt_token_ids"][1:]}, "  prompt_token_ids: "),
+        (forced | {"constraint": forced["constraint"] | {"grammar": "ok"}}, "  constraint: "),
     ]
     result = verify(as_lines([true] + [receipt for receipt, _ in changes]))
-    assert (result.returncode, "12 of 13 receipts did not verify" in result.stderr) == (1, True)
+    assert (result.returncode, "14 of 15 receipts did not verify" in result.stderr) == (1, True)
     first, *reports = ("\n" + result.stdout).split("\nline ")[1:]
     assert ": verified: " in first
     for report, (_, expected) in zip(reports, changes, strict=True):
@@ -120,12 +159,13 @@ def test_every_field_of_a_generation_reaches_its_receipt(client, verify):
     """A field that is added to the proto must be added to receipts, or be named here."""
     fields = {"max_tokens": 4, "temperature": 0.7, "top_k": 9, "top_p": 0.9, "min_p": 0.01}
     fields |= {"seed": 2**63, "stop": ["z"], "logprobs": 0, "max_reasoning_tokens": 1}
-    fields |= {"hide_schema": True, "no_forced_end": True}
+    fields |= {"hide_schema": True, "forced_end": True}
     fields |= {"min_tokens": 1, "stop_token_ids": [9], "logit_bias": {7: 0.1}, "sample_index": 3}
     fields |= {"presence_penalty": 0.1, "frequency_penalty": -1, "repetition_penalty": 1.2}
     fields |= {"prompt_logprobs": 1, "choice_probabilities": True}
     # A receipt is for one sample, and the last two change no output.
     elsewhere = {"prompt", "constraint", "receipt", "n", "expected_token_ids", "cache_salt"}
+    elsewhere.add("no_forced_end")  # It cannot stand beside `forced_end`.
     assert set(compute.Generation.DESCRIPTOR.fields_by_name) == set(fields) | elsewhere
     choice = {"choice": {"texts": ["Hello", "Bye"]}}
     line = client.generate(chat("Hi", receipt=True, constraint=choice, **fields)).summary.receipt
@@ -144,7 +184,7 @@ def test_every_field_of_a_generation_reaches_its_receipt(client, verify):
         ("", "there is no receipt"),
         ('{"id": 1, "error": "line 1: no"}', "there is no receipt"),
         ('{"prompt": "Hi"}', 'line 1: this is no receipt: it lacks "receipt_version"'),
-        ('{"receipt_version": 2}', "version 2, but this Lockstep reads only 1"),
+        ('{"receipt_version": 3}', "version 3, but this Lockstep reads only 1 to 2"),
         ('\n{"text": ', "line 2: "),
         ('{\n  "seed": 1,\n  "text": ?', "line 3, column"),
         ('{"text": "\\":", "text": "b"}', "repeats a key"),

@@ -1,20 +1,26 @@
 """Tiny models that write what a script says, under published chat templates."""
 
 import itertools
+import json
 import shutil
+import string
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy
 import torch
 import transformers
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 TEMPLATES = Path(find_spec("trl").origin).parent / "chat_templates"
 HARMONY = ["return", "constrain", "channel", "start", "end", "message", "call"]
 
 
-def write_scripted_model(folder, smol, template, special, plain, scripts):
-    """A gpt-oss that wants each token of a script after the one before it, and else to end."""
+def write_scripted_model(folder, smol, template, special, plain, scripts, noise=0.0):
+    """A gpt-oss that wants each token of a script after the one before it, and else to end.
+
+    With `noise` in its weights, every token of the prompt shows in the digest.
+    """
     tokenizer = Tokenizer.from_file(str(smol / "tokenizer.json"))
     tokenizer.add_special_tokens(special)
     tokenizer.add_tokens(plain)
@@ -36,7 +42,27 @@ def write_scripted_model(folder, smol, template, special, plain, scripts):
     for column, (token, next_token) in enumerate(following.items(), start=1):
         model.model.embed_tokens.weight[token, column] = 1
         model.lm_head.weight[next_token, column] = 2
+    random = numpy.random.RandomState(1)  # NumPy keeps this generator's numbers for good.
+    for _, weight in sorted(model.named_parameters()) if noise else []:
+        weight += torch.from_numpy(random.uniform(-noise, noise, weight.shape)).float()
     model.to(torch.bfloat16).save_pretrained(folder)
     tokenizer.save(str(folder / "tokenizer.json"))
     shutil.copy(TEMPLATES / f"{template}.jinja", folder / "chat_template.jinja")
     return folder
+
+
+def write_sentencepiece_model(folder, script, noise=0.0):
+    """A scripted model under Mistral's template, whose decoder strips a leading space."""
+    merges = [("Y", "e"), ("Ye", "s"), ("N", "o"), ("▁", "Yes"), ("▁", "No")]
+    pieces = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), "▁"]
+    pieces += [*string.ascii_letters, *string.digits, *string.punctuation, *map("".join, merges)]
+    ids = {piece: i for i, piece in enumerate(pieces)}
+    tokenizer = Tokenizer(models.BPE(ids, merges, unk_token="<unk>", byte_fallback=True))
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
+    steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
+    tokenizer.decoder = decoders.Sequence([*steps, decoders.Strip(" ", 1, 0)])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    names = {"bos_token": "<s>", "eos_token": "</s>"}
+    (folder / "tokenizer_config.json").write_text(json.dumps(names))
+    special = ["</s>", "<s>", "[INST]", "[/INST]"]
+    return write_scripted_model(folder, folder, "mistral", special, [], [script], noise)

@@ -126,11 +126,7 @@ absl::Status ReadConstraint(const json::object& request, v1::Generation& out) {
   if (const json::value* structures = Find(request, "structured_outputs")) {
     RETURN_IF_ERROR(At("structured_outputs", ReadStructures(*structures, out)));
   }
-  if (out.has_constraint()) return ReadSpelling(request, *out.mutable_constraint());
-  for (const std::string_view name : SpellingFields()) {
-    if (Find(request, name) != nullptr) return InvalidArgument("{}: there is no JSON Schema", name);
-  }
-  return absl::OkStatus();
+  return ReadSchemaOptions(request, out);
 }
 
 absl::Status ReadStreaming(const json::object& request, Order& order) {
@@ -169,8 +165,11 @@ absl::Status ReadChat(const json::object& request, v1::Generation& out) {
     return InvalidArgument("messages: this field is required");
   v1::Chat& chat = *out.mutable_prompt()->mutable_chat();
   RETURN_IF_ERROR(ReadConversation(request, chat));
-  for (v1::Message& message : *chat.mutable_messages()) {
-    if (message.role() == "developer") message.set_role("system");
+  if (const json::value* format = Find(request, "response_format")) {
+    if (const json::object* named = Member(*format, "json_schema").if_object()) {
+      RETURN_IF_ERROR(At("response_format",
+                         ReadInto(*named, "description", *chat.mutable_schema_description())));
+    }
   }
   json::object variables;
   if (const json::value* given = Find(request, "chat_template_kwargs")) {

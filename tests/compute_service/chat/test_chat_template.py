@@ -101,7 +101,7 @@ def test_templates_are_found_in_each_place(ours, tmp_path):
     assert rendered(tools=[{}]) == "own tools"
 
 
-def test_the_date_is_fixed_unless_the_request_gives_one(ours):
+def test_the_template_sees_the_date_of_the_chat(ours):
     ours(template="{{ strftime_now('%A, %-d %B %Y, %H:%M%Z') }}")
     assert ours(messages=HELLO)["text"] == "Friday, 26 July 2024, 00:00"
     assert ours(messages=HELLO, date="2028-02-29")["text"] == "Tuesday, 29 February 2028, 00:00"

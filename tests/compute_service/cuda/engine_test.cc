@@ -68,10 +68,9 @@ TEST(EmulatedEngine, MoreBatchSizesThanGraphsChangeNoDigest) {
     std::vector<std::shared_ptr<Reply>> replies;
     replies.reserve(52);
     for (int i = 0; i < 52; ++i) {
-      replies.push_back(Submit(*engine, {.prompt = {i},
-                                         .max_token_count = 3 + i,
-                                         .masks = LettersOf({.min_count = 99}),
-                                         .may_force_end = false}));
+      replies.push_back(
+          Submit(*engine,
+                 {.prompt = {i}, .max_token_count = 3 + i, .masks = LettersOf({.min_count = 99})}));
     }
     std::string all;
     for (const auto& reply : replies) all += reply->Wait().value().digest;

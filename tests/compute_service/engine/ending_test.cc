@@ -76,7 +76,8 @@ Request BracketRequest(int index, int late_poll_count = 0) {
       .prompt = PromptOf(1 + index * 7 % 60),
       .sampling = {.temperature = 3, .seed = static_cast<uint64_t>(index), .top_logprob_count = 0},
       .max_token_count = 2 + index,
-      .masks = std::make_unique<Brackets>(late_poll_count)};
+      .masks = std::make_unique<Brackets>(late_poll_count),
+      .may_force_end = true};
 }
 
 constexpr int kBracketRequestCount = 40;
@@ -149,7 +150,8 @@ TEST(Ending, ABudgetWithoutRoomForTheEndTokenIsRefusedWithBothNumbers) {
   const auto request = [](int late_poll_count) {
     return Request{.prompt = {1},
                    .max_token_count = 9,
-                   .masks = LettersOf({.min_count = 9, .late_poll_count = late_poll_count})};
+                   .masks = LettersOf({.min_count = 9, .late_poll_count = late_poll_count}),
+                   .may_force_end = true};
   };
   const auto names_both = AllOf(HasSubstr("budget is 9"), HasSubstr("takes 10 tokens"));
   EXPECT_THAT(ErrorOf(engine->Submit(request(0), std::make_shared<Reply>())), names_both);
@@ -159,7 +161,10 @@ TEST(Ending, ABudgetWithoutRoomForTheEndTokenIsRefusedWithBothNumbers) {
 
 TEST(Ending, AStopStringInTheLastTokenIsANaturalEnd) {
   const std::unique_ptr<Engine> engine = StartEngine();
-  Request request = {.prompt = {1}, .max_token_count = 6, .masks = LettersOf({.min_count = 5})};
+  Request request = {.prompt = {1},
+                     .max_token_count = 6,
+                     .masks = LettersOf({.min_count = 5}),
+                     .may_force_end = true};
   for (char letter = 'a'; letter <= 'z'; ++letter) request.stop_strings.emplace_back(1, letter);
   const auto reply = Submit(*engine, std::move(request));
   ASSERT_OK(reply->Wait());
@@ -168,14 +173,49 @@ TEST(Ending, AStopStringInTheLastTokenIsANaturalEnd) {
   EXPECT_NE(reply->tokens.back(), kEndToken);
 }
 
+TEST(Ending, AReplayTakesAGivenEndingThatTheMasksAllowAndThenStops) {
+  const std::unique_ptr<Engine> engine = StartEngine();
+  Request free = BracketRequest(30);
+  free.may_force_end = false;
+  const auto written = Submit(*engine, std::move(free));
+  ASSERT_OK(written->Wait());
+  const auto replay = [&](const std::string& ending) {
+    Request request = BracketRequest(30);
+    request.expected_tokens = {written->tokens[0]};
+    request.expected_tokens.insert(request.expected_tokens.end(), ending.begin(), ending.end());
+    request.expected_tokens.push_back(kEndToken);
+    request.replay = {.given_ending_count = static_cast<int>(ending.size()) + 1};
+    return Submit(*engine, std::move(request));
+  };
+  // The constraint itself would offer "z.".
+  const std::string ending = written->text[1] == 'a' ? "bnn." : "ann.";
+  const auto given = replay(ending);
+  ASSERT_OK_AND_ASSIGN(const Summary summary, given->Wait());
+  EXPECT_EQ(given->text, written->text[0] + ending);
+  EXPECT_EQ(summary.finish_reason, FinishReason::kForcedEnd);
+  EXPECT_EQ(summary.forced_token_count, 5);
+  EXPECT_THAT(replay(".")->Wait().status().ToString(), HasSubstr("its mask forbids"));
+}
+
+TEST(KeptEnding, AFinalOneNeedsNoRoomForTheEndToken) {
+  const MaskState first = {.ending = std::vector<TokenId>{1, 2}, .is_ending_final = true};
+  const auto vocabulary = Vocabulary::OfBytes();
+  EXPECT_FALSE(KeptEnding::Create(first, *vocabulary, 1, 0, {}).ok());
+  EXPECT_FALSE(KeptEnding::Create(first, *vocabulary, 2, 0, {.is_optional = false}).ok());
+  ASSERT_OK_AND_ASSIGN(KeptEnding ending, KeptEnding::Create(first, *vocabulary, 2, 0, {}));
+  EXPECT_FALSE(ending.Follow(9, {.ending = std::vector<TokenId>{7}}, 1));
+  EXPECT_TRUE(ending.Follow(9, {.ending = std::vector<TokenId>{7}, .is_ending_final = true}, 1));
+  EXPECT_EQ(ending.TakeNext(), 7);
+}
+
 TEST(KeptEnding, ItsRestIsKeptWhereTheOfferIsLongerOrMissing) {
-  using Tokens = std::vector<TokenId>;
+  const auto offer = [](std::vector<TokenId> tokens) { return MaskState{.ending = tokens}; };
   ASSERT_OK_AND_ASSIGN(KeptEnding ending,
-                       KeptEnding::Create(Tokens{1, 2, 3}, *Vocabulary::OfBytes(), 4, 0));
-  EXPECT_FALSE(ending.Follow(9, Tokens{7, 7, 7}, 3));
-  EXPECT_FALSE(ending.Follow(9, std::nullopt, 3));
-  EXPECT_TRUE(ending.Follow(1, Tokens{7, 7, 7}, 3));
-  EXPECT_TRUE(ending.Follow(2, std::nullopt, 2));
+                       KeptEnding::Create(offer({1, 2, 3}), *Vocabulary::OfBytes(), 4, 0, {}));
+  EXPECT_FALSE(ending.Follow(9, offer({7, 7, 7}), 3));
+  EXPECT_FALSE(ending.Follow(9, {}, 3));
+  EXPECT_TRUE(ending.Follow(1, offer({7, 7, 7}), 3));
+  EXPECT_TRUE(ending.Follow(2, {}, 2));
   EXPECT_EQ(ending.TakeNext(), 3);
   EXPECT_EQ(ending.TakeNext(), kEndToken);
 }

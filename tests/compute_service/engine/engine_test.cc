@@ -28,9 +28,8 @@ TEST(Engine, AConstrainedOutputEndsWithTheEndToken) {
 
 TEST(Engine, WithoutABudgetTheContextIsTheBudget) {
   const std::unique_ptr<Engine> engine = StartEngine({.context_token_count = 40});
-  const auto reply = Submit(
-      *engine,
-      {.prompt = PromptOf(30), .masks = LettersOf({.min_count = 99}), .may_force_end = false});
+  const auto reply =
+      Submit(*engine, {.prompt = PromptOf(30), .masks = LettersOf({.min_count = 99})});
   ASSERT_OK(reply->Wait());
   EXPECT_EQ(reply->Wait()->finish_reason, FinishReason::kLength);
   EXPECT_EQ(reply->Wait()->max_token_count, 10);

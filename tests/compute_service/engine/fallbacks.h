@@ -40,8 +40,7 @@ inline void ExpectTheGateToPartCloseTokens(const std::string& device) {
       replies[i] = Submit(*engine, {.prompt = {i, 2 * i},
                                     .sampling = {.top_logprob_count = top_logprob_count},
                                     .max_token_count = 1,
-                                    .masks = std::make_unique<TwoLetters>(),
-                                    .may_force_end = false});
+                                    .masks = std::make_unique<TwoLetters>()});
     }
     std::string text;
     int margin_count = 0;

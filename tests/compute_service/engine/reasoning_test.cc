@@ -43,7 +43,7 @@ std::vector<TokenId> Encode(const Vocabulary& vocabulary, std::string_view text)
 
 // "reasoning|answer"
 std::string Sort(const Vocabularies& vocabulary, std::string_view prompt, std::string_view reply,
-                 PromptForm form = PromptForm::kChat) {
+                 ReplyForm form = {.may_open_thinking = true}) {
   const auto framing = Framing::Create(*vocabulary);
   const auto frame = framing->Open(Encode(*vocabulary, prompt), form);
   if (frame == nullptr) return "no frame";
@@ -64,8 +64,8 @@ TEST(ThinkTags, TheTemplateTheModelOrNobodyOpensThem) {
   EXPECT_EQ(Sort(tokens, "A:", "\nb<think>c"), "|\nb<think>c");
   EXPECT_EQ(Sort(tokens, "A:<think>\n\n</think>\n\n", "<think>"), "no frame");
   EXPECT_EQ(Sort(tokens, "User: <think>\nA:", "b"), "|b");
-  EXPECT_EQ(Sort(tokens, "A:", "<think>", PromptForm::kRaw), "no frame");
-  EXPECT_EQ(Sort(tokens, "A:<think>", "a</think>b", PromptForm::kRaw), "a|b");
+  EXPECT_EQ(Sort(tokens, "A:", "<think>", {}), "no frame");
+  EXPECT_EQ(Sort(tokens, "A:<think>", "a</think>b", {}), "a|b");
 }
 
 TEST(ThinkTags, TheClosingTagCountsInAnyPiecesAndNothingIsLost) {
@@ -79,7 +79,7 @@ TEST(ThinkTags, TheClosingTagCountsInAnyPiecesAndNothingIsLost) {
 TEST(ThinkTags, UnderAConstraintNoTokenRunsFromTheTagIntoTheAnswer) {
   const Vocabularies tokens = WithTagsInPieces();
   const auto framing = Framing::Create(*tokens);
-  const auto frame = framing->Open(Encode(*tokens, "<think>"), PromptForm::kChat);
+  const auto frame = framing->Open(Encode(*tokens, "<think>"), {.may_open_thinking = true});
   const auto allows = [&](const char* text) {
     return frame->Allowed(99)->Allows(Encode(*tokens, text)[0]);
   };
@@ -114,7 +114,7 @@ TEST(Harmony, AnyHeaderOfThePromptIsClosedBeforeTheAnswer) {
         {"final json", "<|message|>"},
         {"commentary", "<|message|><|end|><|start|>assistant<|channel|>final<|message|>"}}) {
     const std::string prompt = std::string("<|start|>assistant<|channel|>") + header;
-    const auto frame = framing->Open(Encode(*tokens, prompt), PromptForm::kRaw);
+    const auto frame = framing->Open(Encode(*tokens, prompt), {});
     EXPECT_EQ(frame->WayToAnswer(), Encode(*tokens, way)) << header;
     EXPECT_EQ(frame->Allowed(99)->AllowedCount(), 1) << header;
   }
@@ -146,13 +146,14 @@ class ReasoningTest : public testing::TestWithParam<Case> {
     std::vector<TokenId> prompt = PromptOf(static_cast<int>(seed % 50) + 1);
     for (const TokenId token : Encode(*vocabulary_, GetParam().prompt)) prompt.push_back(token);
     return {.prompt = prompt,
-            .prompt_form = PromptForm::kChat,
+            .reply_form = {.may_open_thinking = true},
             .sampling = {.temperature = 3, .seed = seed},
             .max_token_count = max_token_count,
             .masks = LettersOf({.min_count = 3,
                                 .max_count = 5,
                                 .late_poll_count = static_cast<int>(seed % 3),
-                                .token_count = vocabulary_->token_count()})};
+                                .token_count = vocabulary_->token_count()}),
+            .may_force_end = true};
   }
 
   std::string Spelled(const Reply& reply) const {

@@ -1,0 +1,1 @@
+"""How often the answer is right, and not only valid."""

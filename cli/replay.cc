@@ -1,0 +1,76 @@
+#include "cli/replay.h"
+
+#include <condition_variable>
+#include <mutex>
+
+#include "cli/receipt_v1.h"
+#include "compute_service/server/messages.h"
+
+namespace lockstep {
+namespace {
+
+namespace v1 = compute::v1;
+
+// Collects the output, and compares it with the expected tokens as it comes. Thread-safe.
+class Collector final : public compute::Recipient {
+ public:
+  explicit Collector(const v1::Generation& generation)
+      : expected_(generation.expected_token_ids().begin(), generation.expected_token_ids().end()) {}
+
+  void OnOutput(int, const v1::Output& part) override {
+    const std::scoped_lock lock(mutex_);
+    for (const TokenId token : part.token_ids()) {
+      has_strayed_ = has_strayed_ || count_ == expected_.size() || token != expected_[count_++];
+    }
+    compute::Append(part, *sample_.mutable_output());
+    if (has_strayed_) changed_.notify_one();
+  }
+
+  void OnSummary(v1::Summary summary) override {
+    const std::scoped_lock lock(mutex_);
+    *sample_.mutable_summary() = std::move(summary);
+  }
+
+  void OnFinish(const absl::Status& status) override {
+    const std::scoped_lock lock(mutex_);
+    status_ = status;
+    changed_.notify_one();
+  }
+
+  absl::StatusOr<v1::Sample> Await() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return has_strayed_ || status_; });
+    if (!has_strayed_) RETURN_IF_ERROR(*status_);
+    return sample_;
+  }
+
+ private:
+  const std::vector<TokenId> expected_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  size_t count_ = 0;
+  bool has_strayed_ = false;
+  v1::Sample sample_;
+  std::optional<absl::Status> status_;
+};
+
+}  // namespace
+
+absl::StatusOr<v1::Sample> ReplayReceipt(compute::Generator& generator, const Receipt& receipt,
+                                         compute::ReplaySpec replay) {
+  const compute::ServedModel& model = generator.model();
+  const v1::Generation& generation = receipt.generation;
+  ASSIGN_OR_RETURN(compute::ResolvedRequest resolved,
+                   receipt.version == 1
+                       ? ResolveVersion1(model, generation)
+                       : compute::Resolve(model, generation, receipt.defaults, replay));
+  resolved.request.replay = replay;
+  const auto collector = std::make_shared<Collector>(generation);
+  const compute::Generator::Cancel cancel =
+      generator.Replay(generation, std::move(resolved), collector);
+  absl::StatusOr<v1::Sample> sample = collector->Await();
+  cancel();
+  return sample;
+}
+
+}  // namespace lockstep
