@@ -73,6 +73,8 @@ class Finder {
         for (size_t on = at; on != 0; on = nodes[on].parent)
           text += static_cast<char>(nodes[on].byte);
         std::ranges::reverse(text);
+        automaton_.budget.Spend(text.size());
+        if (end.label == kIgnoredLabel && IsAllIgnored(first_start, text)) continue;
         Describe({end.label, text}, FirstMatch(first_start, text));
       }
       ByteSet bytes = lexer_.next_bytes(state);
@@ -95,6 +97,16 @@ class Finder {
       }
     }
     return std::nullopt;
+  }
+
+  // Whether Lark's lexer ignores the text as well, in however many pieces.
+  bool IsAllIgnored(LexerState start, std::string_view text) {
+    while (!text.empty() && automaton_.budget.Spend(text.size())) {
+      const std::optional<Match> piece = FirstMatch(start, text);
+      if (!piece || piece->label != kIgnoredLabel) return false;
+      text.remove_prefix(piece->text.size());
+    }
+    return true;
   }
 
   // The lexer gives all ignored terminals one label, so their text has to tell them apart.
