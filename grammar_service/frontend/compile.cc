@@ -107,6 +107,7 @@ absl::StatusOr<std::shared_ptr<const CompiledGrammar>> Compile(const ConstraintS
   Budget budget({"max_compile_steps", limits.max_compile_steps},
                 {"max_lexer_bytes", limits.max_lexer_bytes}, stop);
   Translation translation(budget);
+  translation.terms.set_keeps_old_derivatives(source.reading_version == 1);
   const absl::Status translated = Translate(source, limits, budget, translation);
   if (absl::IsCancelled(budget.status())) return budget.status();
   // A front end that runs out may say where, or may stop with any other result.

@@ -38,7 +38,11 @@ void Deriver::Unfold(Branch start, int previous_byte, Visited& visited, Branches
     const auto [head_id, rest] = SplitHead(term);
     const Term& head = terms_[head_id];
     const TermId whole = head_id == term ? term : terms_.Concat(head_id, rest);
-    if (!visited.emplace(whole, condition).second) {
+    if (rest == kAnyText && head.kind == TermKind::kRepeat && whole != term &&
+        !terms_.keeps_old_derivatives()) {
+      // Before any text `a+` shrinks to `a`, which must not count as visited before it is unfolded.
+      pending.push_back({whole, condition});
+    } else if (!visited.emplace(whole, condition).second) {
       // Python leaves a loop after a round that took no text.
       if (head.kind == TermKind::kRepeat && head.min_count == 0)
         pending.push_back({rest, condition});

@@ -11,7 +11,9 @@ namespace lockstep::grammar {
 class Importer {
  public:
   // `from` no longer grows. Both pools must outlive the importer.
-  Importer(const TermPool& from, TermPool& to) : from_(from), to_(to), ids_(from.size(), kAbsent) {}
+  Importer(const TermPool& from, TermPool& to) : from_(from), to_(to), ids_(from.size(), kAbsent) {
+    to.set_keeps_old_derivatives(from.keeps_old_derivatives());
+  }
 
   TermId operator()(TermId term) {
     if (ids_[term] != kAbsent) return ids_[term];

@@ -89,6 +89,11 @@ class TermPool {
   size_t size() const { return terms_.size(); }
   const ByteSet& alphabet() const { return alphabet_; }
 
+  // For the receipts of reading version 1, whose derivatives lost the texts of a group such as
+  // `(a+b?)` where any text may follow it. A pool that imports terms takes this over.
+  bool keeps_old_derivatives() const { return keeps_old_derivatives_; }
+  void set_keeps_old_derivatives(bool keeps) { keeps_old_derivatives_ = keeps; }
+
   TermId Bytes(ByteSet bytes);
   TermId Literal(std::string_view text);
   // Any one of the texts, as a trie.
@@ -135,6 +140,7 @@ class TermPool {
 
   Budget* budget_;
   ByteSet alphabet_;
+  bool keeps_old_derivatives_ = false;
   std::deque<Term> terms_;
   absl::flat_hash_map<Fingerprint, TermId> ids_;
   std::array<TermId, 256> single_bytes_ = {};  // kNoText until asked for.

@@ -38,6 +38,7 @@ absl::Status Run(const SchemaDocument& document, std::span<const Refusal> refuse
                  const AttemptOptions& options, const Limits& limits, Budget& budget,
                  Attempt& attempt) {
   auto form = std::make_unique<NormalForm>(budget);
+  form->contents.set_keeps_old_derivatives(options.keeps_old_derivatives);
   Subschemas subschemas(budget);
   References references(document, budget);
   Patterns patterns(limits.max_nesting_depth, form->contents, budget);

@@ -20,6 +20,7 @@ struct AttemptOptions {
   CompileOptions compile;
   ReaderOptions reader;
   Narrowing narrowing = Narrowing::kNone;
+  bool keeps_old_derivatives = false;  // As TermPool has it.
 };
 
 struct Attempt {

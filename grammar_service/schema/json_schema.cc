@@ -71,7 +71,8 @@ absl::StatusOr<Symbol> AddJsonSchema(std::string_view text, CompileOptions optio
       .reader = {.lenient = options.lenient,
                  .literal_schema = options.literal_schema,
                  .is_arguments = use.is_arguments},
-      .narrowing = options.literal_schema ? Narrowing::kNone : Narrowing::kAsMeant};
+      .narrowing = options.literal_schema ? Narrowing::kNone : Narrowing::kAsMeant,
+      .keeps_old_derivatives = translation.terms.keeps_old_derivatives()};
   ASSIGN_OR_RETURN(Attempt attempt, Translate(text, attempt_options, limits, budget));
   translation.schemas.push_back(MakeSchemaFrames(
       std::move(attempt.form), std::move(attempt.existence), options, use.padding));

@@ -97,6 +97,7 @@ def test_the_report_gives_an_example_of_each_hidden_terminal(engine, grammar, li
         'start: OP /[0-9]/\nOP: "<" | "<=" | /<<|</',
         'start: "if" NAME | NAME | "do"i "!"\nNAME: /[a-z]+/i\n%ignore " "',
         'start: "select"i CNAME | CNAME\n%import common.CNAME',
+        'start: "a"+\n%ignore /[\\n\\r\\f]+/\n%ignore /\\s+/',
         "start: A | B\nA.2: /a+/\nB: /[ab]+/",
         'start: "d" DATE | "n" NUMBER\nDATE: /\\d{4}-\\d\\d/' + NUMBER,
         "start: ESCAPED_STRING+\n%import common (ESCAPED_STRING, C_COMMENT)\n%ignore C_COMMENT",
@@ -115,6 +116,21 @@ _NL: /(\r?\n[\t ]*)+/
 %ignore /\s+/"""
     engine.compile("lark", grammar)
     assert engine.sentences(["a\n  a\na\n", "a\n  a\n a\n"]) == {"a\n  a\na\n"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "grammar", "texts", "older", "newer"),
+    [
+        ("lark", 'start: /xc(a+b?)+/ "!" | "x" /c./', ["xca", "xcd"], {"xca", "xcd"}, {"xcd"}),
+        ("regex", "(?!(a+b?)+).+", ["ab", "b"], {"ab", "b"}, {"b"}),
+        ("json_schema", '{"pattern": "(a+b?)+"}', ['"cab"', '"b"'], set(), {'"cab"'}),
+    ],
+)
+def test_a_group_with_a_repeat_counts_before_any_text(engine, kind, grammar, texts, older, newer):
+    engine.compile(kind, grammar)
+    assert engine.sentences(texts) == newer
+    engine.compile(kind, grammar, reading_version=1)
+    assert engine.sentences(texts) == older
 
 
 def random_pattern(rng, depth=2):
