@@ -1,5 +1,7 @@
 #include "grammar_service/regex/deriver.h"
 
+#include <algorithm>
+
 #include "grammar_service/regex/machine.h"
 
 namespace lockstep::grammar {
@@ -10,7 +12,8 @@ constexpr int kMaxDepth = 1000;
 // Past this, the pool's classes are the quicker answer.
 constexpr int kMaxAlikeVisitCount = 300;
 // Past this, a term is not worth a proof that only saves time.
-constexpr int kMaxShortcutVisitCount = 64;
+constexpr int kMaxShortcutVisitCount = 1000;
+constexpr int kVisitsPerStep = 8;
 
 // Whether a term's derivative is taken in one piece, there being no order inside it to keep.
 bool IsAtom(const Term& term) {
@@ -79,17 +82,24 @@ void Deriver::Unfold(Branch start, int previous_byte, Visited& visited, Branches
 }
 
 bool Deriver::IsFirstMatchLongest(TermId term) const {
+  // A match could overtake the first only in a repeat. A greedy one would have followed it there,
+  // and a lazy one would have stopped it.
+  const auto is_character = [&](const Term& part) {
+    if (part.kind != TermKind::kChoice) return IsAtom(part);
+    return part.parts.size() <= kVisitsPerStep &&
+           std::ranges::all_of(part.parts, [&](TermId one) { return IsAtom(terms_[one]); });
+  };
   absl::InlinedVector<TermId, 8> pending = {term};
   for (int visit_count = 0; !pending.empty(); ++visit_count) {
     if (visit_count == kMaxShortcutVisitCount) return false;
+    if (visit_count % kVisitsPerStep == 0) budget_.Spend();
     const Term& part = terms_[pending.back()];
     pending.pop_back();
     if (part.kind == TermKind::kConcat) {
       pending.insert(pending.end(), part.parts.begin(), part.parts.end());
       continue;
     }
-    const bool repeats = part.kind == TermKind::kRepeat && part.greed == Greed::kGreedy;
-    if (!IsAtom(repeats ? terms_[part.parts[0]] : part)) return false;
+    if (!is_character(part.kind == TermKind::kRepeat ? terms_[part.parts[0]] : part)) return false;
   }
   return true;
 }

@@ -52,7 +52,7 @@ class Deriver {
   // What is left of a branch's term after `byte`, not yet settled.
   TermId TakeByte(TermId branch_term, uint8_t byte);
   // For a terminal's term: true only if its first match is always the longest. That holds for a run
-  // of characters and their greedy repeats, since the first could follow a match that overtook it.
+  // of single characters and their repeats.
   bool IsFirstMatchLongest(TermId term) const;
   // The first part of a term that is no concatenation, and what follows it.
   std::pair<TermId, TermId> SplitHead(TermId term);

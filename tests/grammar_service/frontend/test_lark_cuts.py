@@ -98,6 +98,7 @@ def test_the_report_gives_an_example_of_each_hidden_terminal(engine, grammar, li
         'start: "if" NAME | NAME | "do"i "!"\nNAME: /[a-z]+/i\n%ignore " "',
         'start: "select"i CNAME | CNAME\n%import common.CNAME',
         'start: "a"+\n%ignore /[\\n\\r\\f]+/\n%ignore /\\s+/',
+        "start: /" + "(.|\\n)*?".join(f"<{tag}>" for tag in "abcdefghij") + "/",
         "start: A | B\nA.2: /a+/\nB: /[ab]+/",
         'start: "d" DATE | "n" NUMBER\nDATE: /\\d{4}-\\d\\d/' + NUMBER,
         "start: ESCAPED_STRING+\n%import common (ESCAPED_STRING, C_COMMENT)\n%ignore C_COMMENT",
