@@ -56,17 +56,17 @@ def test_a_json_line_is_a_receipt_whose_request_runs_again(generate, client):
     assert again["digest"] == line["digest"]
 
 
-def test_a_cut_constraint_fails_unless_json_says_so(generate):
+def test_a_cut_constraint_fails_and_names_the_budget(generate):
     flags = ["--prompt", "Hi", "--raw", "--max-tokens", 2, "--no-forced-end"]
     assert generate(*flags).returncode == 0
     cut = generate(*flags, "--regex", "(a ){50}")
     assert (cut.returncode, "--max-tokens" in cut.stderr) == (1, True)
     told = generate(*flags, "--regex", "(a ){50}", "--json")
-    assert (told.returncode, lines_of(told)[0]["finish_reason"]) == (0, "length")
+    assert (told.returncode, lines_of(told)[0]["finish_reason"]) == (1, "length")
 
 
 def test_a_forced_ending_fails_unless_json_says_so(generate):
-    flags = ["--prompt", "a a a a", "--raw", "--regex", "( a)+!", "--max-tokens"]
+    flags = ["--prompt", "a a a a", "--raw", "--regex", "( a)+!+", "--forced-end", "--max-tokens"]
     forced = generate(*flags, 4)
     assert forced.returncode == 1
     assert re.fullmatch("( a)+!\n", forced.stdout)

@@ -108,7 +108,6 @@ def test_the_schema_is_shown_unless_hidden(client):
     counts = {}
     for hide in [False, True]:
         request = chat("Hi", constraint={"json_schema": schema}, hide_schema=hide, max_tokens=1)
-        request.no_forced_end = True
         counts[hide] = client.generate(request).summary.usage.prompt_token_count
         shown = "" if hide else schema
         assert counts[hide] == len(client.tokenize(prompt=request.prompt, shown_json_schema=shown))

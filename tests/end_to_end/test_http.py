@@ -156,7 +156,7 @@ def test_connections_past_the_limit_are_told_and_a_drain_finishes_a_stream(
     start_tiny, grammar_server
 ):
     with start_tiny(grammar_server.address, "--http", 0, "--max-http-connections", 1) as limited:
-        request = ENDLESS | {"stream": True, "max_tokens": 3000, "no_forced_end": True}
+        request = ENDLESS | {"stream": True, "max_tokens": 3000}
         with connect(
             limited, post(json.dumps(request).encode(), b"Connection: close\r\n")
         ) as first:

@@ -113,7 +113,7 @@ def test_parse_gives_an_instance_and_a_forced_ending_is_length(sdk):
     with sdk.chat.completions.stream(**fields) as stream:
         assert "Grace" in stream.get_final_completion().choices[0].message.parsed.name
     with pytest.raises(openai.LengthFinishReasonError) as caught:
-        sdk.chat.completions.parse(**fields, max_tokens=11)
+        sdk.chat.completions.parse(**fields, max_tokens=11, extra_body={"forced_end": True})
     [choice] = caught.value.completion.choices
     Person.model_validate_json(choice.message.content)
     assert choice.forced_token_count > 0

@@ -68,6 +68,7 @@ def test_without_a_budget_for_thinking_none_is_spent_on_its_frame(build, harmony
         "kind": "regex",
         "grammar": "Let me see|x",
         "max_reasoning_tokens": 0,
+        "forced_end": True,
     }
     replies = generate(build, harmony, [request | {"max_tokens": n} for n in range(9, 20)])
     assert {(reply["text"], reply["finish_reason"]) for reply in replies} == {
@@ -76,7 +77,7 @@ def test_without_a_budget_for_thinking_none_is_spent_on_its_frame(build, harmony
 
 
 def test_a_forced_end_always_has_its_count(build, harmony):
-    request = {"prompt": "Hi", "kind": "regex", "grammar": "x"}
+    request = {"prompt": "Hi", "kind": "regex", "grammar": "x", "forced_end": True}
     replies = generate(build, harmony, [request | {"max_tokens": n} for n in range(9, 20)])
     assert 0 in [r["forced_token_count"] for r in replies if r["finish_reason"] == "forced_end"]
 

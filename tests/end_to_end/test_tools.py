@@ -12,6 +12,7 @@ from end_to_end.processes import Server, openai_client
 from lockstep_client import Client
 from openai.lib.streaming.chat import ChatCompletionStreamState
 from support.scripted_models import HARMONY, write_scripted_model
+from support.tiny_models import generate
 from tokenizers import Tokenizer
 
 PLACE = {
@@ -83,7 +84,8 @@ class Served:
 def model(request, build, smol, tmp_path_factory):
     folder = write_scripted_model(tmp_path_factory.mktemp("tools"), smol, *FRAMINGS[request.param])
     flags = ["--model", folder, "--served-model-name", "m", "--max-model-len", 8192, "--http", 0]
-    with Server(build / "bin/lockstep", "serve", *flags) as server:
+    # A scripted model does not end its arguments by itself.
+    with Server(build / "bin/lockstep", "serve", *flags, "--forced-end") as server:
         yield Served(request.param, folder, server)
 
 
@@ -231,11 +233,20 @@ def test_grpc_gives_the_same_calls_and_a_receipt_that_holds_them(model, lockstep
     ]
 
 
+@pytest.mark.parametrize("opener", ['{ "tool":', '{\n  "tool" :', "{'tool':"])
+def test_no_spacing_gets_a_call_past_none(build, smol, tmp_path, opener):
+    script = f"\nSee{opener}!"
+    folder = write_scripted_model(tmp_path, smol, "smollm2", ["<|im_end|>"], [opener], [script])
+    line = {"messages": QUESTION, "max_tokens": 9}
+    free, held = generate(build, folder, [line, line | {"tools": TOOLS, "tool_choice": "none"}])
+    assert (free["text"], held["text"]) == (f"See{opener}!", "See")
+
+
 def function(name, **fields):
     return {"type": "function", "function": {"name": name, **fields}}
 
 
-EXOTIC = function("odd", parameters={"properties": {"a": {"pattern": "(a)\\1"}}})
+EXOTIC = function("odd", strict=True, parameters={"properties": {"a": {"pattern": "(a)\\1"}}})
 
 
 @pytest.mark.parametrize(
@@ -243,7 +254,10 @@ EXOTIC = function("odd", parameters={"properties": {"a": {"pattern": "(a)\\1"}}}
     [
         ({"tools": [function("a"), function("a")]}, 'tools[1]: an earlier tool is called "a"'),
         ({"tools": [function('a" | "b')]}, "tools[0]: name: expected 1 to 128"),
-        ({"tools": [function("a", parameters={"type": "string"})]}, "the schema of an object"),
+        (
+            {"tools": [function("a", strict=True, parameters={"type": "string"})]},
+            "the schema of an object",
+        ),
         ({"tools": [{"type": "web_search"}]}, 'tools[0]: type: expected "function"'),
         ({"tools": [*TOOLS, EXOTIC]}, 'the parameters of "odd": #/properties/a/pattern'),
         ({"tool_choice": function("absent")}, 'no tool is called "absent"'),
