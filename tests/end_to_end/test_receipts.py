@@ -74,7 +74,7 @@ def test_an_older_releases_ending_is_checked_for_validity_and_digest(
 ):
     # Each grammar has another shortest ending, and the model sees no difference before it.
     lines = [
-        {"prompt": "Hi", "kind": "regex", "grammar": f"[a-z ]+[.]({endings})", "max_tokens": 9}
+        {"prompt": "Hi", "kind": "regex", "grammar": f"[a-z ]+[.]({endings})!?", "max_tokens": 9}
         for endings in ["12|345", "345"]
     ]
     flags = ["--server", compute_server.address, "--batch", "-", "--forced-end", "--min-tokens", 9]

@@ -21,7 +21,7 @@ absl::StatusOr<json::value> Render(const ChatTemplate& chat_template, const json
   if (Member(request, "variables").is_object())
     chat.variables = request.at("variables").as_object();
   if (Member(request, "schema").is_string()) {
-    RETURN_IF_ERROR(ShowSchema(StringOf(Member(request, "schema")), chat.messages));
+    RETURN_IF_ERROR(ShowSchema(StringOf(Member(request, "schema")), "", chat.messages));
   }
   ASSIGN_OR_RETURN(const ChatPrompt prompt, chat_template.Render(chat));
   return json::value{{"text", prompt.text},

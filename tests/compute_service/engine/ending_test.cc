@@ -91,6 +91,7 @@ TEST(Ending, TheModelWritesFreelyUntilItsNextTokenWouldLeaveNoEnding) {
     ASSERT_OK_AND_ASSIGN(const Summary summary, reply->Wait());
     Request unsteered = BracketRequest(index);
     unsteered.may_force_end = false;
+    unsteered.end_token.is_optional = false;  // These masks call no ending final.
     const auto free = Submit(*engine, std::move(unsteered));
     ASSERT_OK(free->Wait());
     if (free->Wait()->finish_reason == FinishReason::kStop) {

@@ -71,7 +71,8 @@ inline void ExpectOverflowToBeRedone(const std::string& device) {
       return Request{.prompt = std::move(tokens),
                      .sampling = {.top_logprob_count = 0},
                      .max_token_count = 6,
-                     .masks = LettersOf({.min_count = 5})};
+                     .masks = LettersOf({.min_count = 5}),
+                     .may_force_end = true};
     };
     const auto reply = Submit(*engine, request(std::move(prompt)));
     const auto beside = Submit(*engine, request({'x', 'y'}));

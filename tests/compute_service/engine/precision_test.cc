@@ -54,7 +54,8 @@ TEST(CertifiedHead, ServesUnlessItIsOffOrTheWholeDistributionIsNeeded) {
     EXPECT_OK(Submit(*engine, {.prompt = {1},
                                .sampling = sampling,
                                .max_token_count = 5,
-                               .masks = LettersOf({.min_count = 4})})
+                               .masks = LettersOf({.min_count = 4}),
+                               .may_force_end = true})
                   ->Wait());
     const std::array<int64_t, 3> totals = engine->counters().head_row_totals;
     return std::vector<bool>{totals[0] > 0, totals[1] > 0, totals[2] > 0};
@@ -97,6 +98,7 @@ TEST(ExpectedTokens, WithAForcedEndingRunInOnePassToo) {
     auto reply = Submit(*engine, {.prompt = PromptOf(4),
                                   .max_token_count = 12,
                                   .masks = LettersOf({.min_count = 11}),
+                                  .may_force_end = true,
                                   .expected_tokens = expected});
     EXPECT_EQ(reply->Wait().value().finish_reason, FinishReason::kForcedEnd);
     return reply;
