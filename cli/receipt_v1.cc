@@ -68,6 +68,7 @@ absl::StatusOr<compute::ResolvedRequest> ResolveVersion1(
 
   // Free text could hold anything but the opener of a call, spelled just so.
   CallSyntax syntax = prompts.call_syntax();
+  syntax.max_opener_gap_bytes = 0;
   syntax.opener_pattern = syntax.style == CallStyle::kTags ? "<tool_call>" : R"(\{"tool":)";
   RETURN_IF_ERROR(compute::ResolveConstraint(generation, syntax, resolved));
   if (resolved.constraint) {

@@ -28,9 +28,14 @@ client = OpenAI(
 model = client.models.list().data[0].id
 messages: list[ChatCompletionMessageParam] = [{"role": "user", "content": "How warm is Lima?"}]
 
-for _ in range(MAX_TURN_COUNT):
+for turn_index in range(MAX_TURN_COUNT):
+    # The smallest models would guess the temperature, so the first turn must be a call.
     reply = client.chat.completions.create(
-        model=model, messages=messages, tools=[WEATHER], max_tokens=80
+        model=model,
+        messages=messages,
+        tools=[WEATHER],
+        tool_choice="auto" if turn_index else "required",
+        max_tokens=80,
     )
     turn = reply.choices[0].message.model_dump()
     if not turn["tool_calls"]:

@@ -108,8 +108,12 @@ def calls_of(reply: Line) -> list[bfcl.Call]:
 
 
 def calls_in(text: str) -> list[bfcl.Call]:
-    """Those that a client could find in free text."""
-    return [(each["tool"], each.get("arguments")) for each in objects_in(text) if "tool" in each]
+    """Those that a forgiving client could find in free text. A call that is only begun counts
+    as one with wrong arguments, as it does under the constraint.
+    """
+    named = ((each.get("tool", each.get("tool_name")), each) for each in objects_in(text))
+    calls = [(name, each.get("arguments")) for name, each in named if name]
+    return calls or [("", None) for _ in re.findall(r'{\s*"tool', text)]
 
 
 def lines_of(cases: list[bfcl.Case], choice: str) -> list[Line]:

@@ -80,7 +80,7 @@ def _read_rows(cache: Path, path: str) -> list[Any]:
 
 
 def read_cases(cache: Path, category: str, count: int) -> list[Case]:
-    """Spread evenly over the rows of even number. The odd ones are for trying out prompts."""
+    """Always the same ones, spread evenly over every second row."""
     file = f"BFCL_v4_{category}.json"
     answers = {}
     if category != "irrelevance":

@@ -14,6 +14,8 @@ enum class Showing { kShown, kDropped, kRejected };
 
 std::string_view RoleOf(const json::value& message) { return StringOf(Member(message, "role")); }
 
+bool IsSystem(std::string_view role) { return role == "system"; }
+
 bool IsStandard(std::string_view role) {
   return role == "system" || role == "user" || role == "assistant" || role == "tool";
 }
@@ -70,6 +72,19 @@ std::string TakeSystemText(json::array& messages) {
   return text;
 }
 
+// Moves the text of the first message, a system message, to the start of the first user message.
+void FoldSystemMessage(json::array& messages) {
+  auto* user = std::ranges::find(messages, "user", RoleOf);
+  if (user == messages.end()) {
+    messages.front().at("role") = "user";
+    return;
+  }
+  if (const std::string_view text = StringOf(messages.front().at("content")); !text.empty()) {
+    user->at("content").as_string().insert(0, fmt::format("{}\n\n", text));
+  }
+  messages.erase(messages.begin());
+}
+
 }  // namespace
 
 absl::Status FitRoles(const ChatTemplate& chat_template, Chat& chat) {
@@ -77,26 +92,25 @@ absl::Status FitRoles(const ChatTemplate& chat_template, Chat& chat) {
   for (json::value& message : messages) {
     if (RoleOf(message) == "developer") message.at("role") = "system";
   }
-  const auto is_system = [](std::string_view role) { return role == "system"; };
-  Showing showing = Probe(chat_template, chat, is_system);
-  // First, so that an error counts the messages as they were sent.
   RETURN_IF_ERROR(CheckRoles(chat_template, chat));
-  if (showing == Showing::kShown) return absl::OkStatus();
+  if (Probe(chat_template, chat, IsSystem) == Showing::kShown) return absl::OkStatus();
 
   const std::string text = TakeSystemText(messages);
   messages.insert(messages.begin(), json::object{{"role", "system"}, {"content", text}});
-  showing = Probe(chat_template, chat, is_system);
   // A template that rejects the chat says why when it is rendered.
-  if (showing != Showing::kDropped) return absl::OkStatus();
-
-  messages.erase(messages.begin());
-  auto* user = std::ranges::find(messages, "user", RoleOf);
-  if (user == messages.end()) {
-    messages.insert(messages.begin(), json::object{{"role", "user"}, {"content", text}});
-  } else if (!text.empty()) {
-    user->at("content").as_string().insert(0, text + "\n\n");
-  }
+  if (Probe(chat_template, chat, IsSystem) == Showing::kDropped) FoldSystemMessage(messages);
   return absl::OkStatus();
+}
+
+void AddSystemText(const ChatTemplate& chat_template, std::string_view text, Chat& chat) {
+  json::array& messages = chat.messages;
+  if (IsSystem(RoleOf(messages.front()))) {
+    json::string& content = messages.front().at("content").as_string();
+    content.append(content.empty() ? "" : "\n\n").append(text);
+    return;
+  }
+  messages.insert(messages.begin(), json::object{{"role", "system"}, {"content", text}});
+  if (Probe(chat_template, chat, IsSystem) != Showing::kShown) FoldSystemMessage(messages);
 }
 
 }  // namespace lockstep::compute

@@ -17,4 +17,8 @@ namespace lockstep::compute {
 // shows it. Every message is an object with a role and a text.
 absl::Status FitRoles(const ChatTemplate& chat_template, Chat& chat);
 
+// Adds a paragraph to the first system message, or makes one. For a template without that role, the
+// text goes before the first user message. The roles must have been fitted.
+void AddSystemText(const ChatTemplate& chat_template, std::string_view text, Chat& chat);
+
 }  // namespace lockstep::compute

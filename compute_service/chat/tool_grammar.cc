@@ -32,6 +32,12 @@ std::string TextTerminal(const CallSyntax& syntax) {
   return fmt::format("TEXT: /(?:(?!{}).)+/s\n", syntax.opener_pattern);
 }
 
+std::string Opener(const CallSyntax& syntax) {
+  if (syntax.max_opener_gap_bytes == 0) return Spell(syntax, syntax.opener);
+  return fmt::format(R"(/\{{[ \t\r\n]{{0,{}}}{}/ )", syntax.max_opener_gap_bytes,
+                     syntax.opener.substr(1));
+}
+
 std::string Answer(const CallSyntax& syntax, bool has_schema) {
   const std::string lead = syntax.style == CallStyle::kHarmony ? Spell(syntax, kHarmonyAnswer) : "";
   if (!has_schema) return lead + "TEXT?";
@@ -84,7 +90,7 @@ absl::StatusOr<ToolGrammar> ToolGrammar::Create(const CallSyntax& syntax, const 
     ways.push_back(
         fmt::format("{}call{}", has_text ? Preamble(syntax) : "",
                     use.is_parallel ? " (" + Spell(syntax, syntax.separator) + "call)*" : ""));
-    grammar.lark_ += fmt::format("call: {}{}tool {}\ntool: {}\n", Spell(syntax, syntax.opener),
+    grammar.lark_ += fmt::format("call: {}{}tool {}\ntool: {}\n", Opener(syntax),
                                  Spell(syntax, syntax.before_name), Spell(syntax, syntax.closer),
                                  fmt::join(tools, "\n  | "));
   }

@@ -5,6 +5,7 @@
 
 #include "common/base/json_access.h"
 #include "compute_service/chat/harmony_schema.h"
+#include "compute_service/chat/roles.h"
 
 namespace lockstep::compute {
 namespace {
@@ -134,7 +135,8 @@ void ShowEarlierCalls(const CallSyntax& syntax, json::array& messages) {
   if (syntax.style == CallStyle::kPlain) messages = WriteCallsAsText(syntax, messages);
 }
 
-void ShowTools(const CallSyntax& syntax, const ToolUse& use, bool has_answer_schema, Chat& chat) {
+void ShowTools(const ChatTemplate& chat_template, const CallSyntax& syntax, const ToolUse& use,
+               bool has_answer_schema, Chat& chat) {
   const bool ends_in_result = HasRole(chat.messages.back(), "tool");
   ShowEarlierCalls(syntax, chat.messages);
   if (syntax.style == CallStyle::kHarmony) {
@@ -149,12 +151,7 @@ void ShowTools(const CallSyntax& syntax, const ToolUse& use, bool has_answer_sch
   if (ends_in_result && use.may_answer())
     AddLine(chat.messages.back(), AfterResults(use, has_answer_schema));
   if (use.tools.empty() || use.choice == ToolChoice::kNone) return;
-  // Not every template has a system role. In the first turn, the prefix cache keeps it.
-  auto first = std::ranges::find_if(chat.messages,
-                                    [](const json::value& each) { return HasRole(each, "user"); });
-  if (first == chat.messages.end())
-    first = &chat.messages.emplace_back(json::object{{"role", "user"}, {"content", ""}});
-  first->at("content").as_string().insert(0, Instructions(syntax, use, has_answer_schema) + "\n\n");
+  AddSystemText(chat_template, Instructions(syntax, use, has_answer_schema), chat);
 }
 
 }  // namespace lockstep::compute

@@ -11,9 +11,9 @@ namespace lockstep::compute {
 // 1 replay through this too.
 void ShowEarlierCalls(const CallSyntax& syntax, json::array& messages);
 
-// Does that, and shows the tools. Rewrites a chat whose tools and messages are as OpenAI's API has
-// them for the model's template. Where that has no form for calls that we enforce, they become
-// text.
-void ShowTools(const CallSyntax& syntax, const ToolUse& use, bool has_answer_schema, Chat& chat);
+// Does that, and shows the tools: through the template, or in the system message if the template
+// has no form for calls that we enforce. The chat's roles must have been fitted.
+void ShowTools(const ChatTemplate& chat_template, const CallSyntax& syntax, const ToolUse& use,
+               bool has_answer_schema, Chat& chat);
 
 }  // namespace lockstep::compute

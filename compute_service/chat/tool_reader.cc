@@ -65,6 +65,10 @@ void ToolReader::ReadSyntax(Parts& parts) {
     return true;
   };
   const Place before = place_;
+  if (syntax_.max_opener_gap_bytes > 0 && held_.ends_with(syntax_.opener.back())) {
+    const auto [start, opener] = FindOpenerStart();
+    if (opener == syntax_.opener) held_.replace(start, std::string::npos, opener);
+  }
   if (before == Place::kName) {
     if (!take(syntax_.after_name, Place::kArguments)) return;
     parts.calls.push_back({call_count_++, held_.substr(syntax_.before_name.size())});
@@ -78,9 +82,18 @@ void ToolReader::ReadSyntax(Parts& parts) {
   held_.clear();
 }
 
+std::pair<size_t, std::string> ToolReader::FindOpenerStart() const {
+  const size_t start = held_.rfind(syntax_.opener[0]);
+  if (start == std::string::npos) return {held_.size(), ""};
+  std::string rest = held_.substr(start);
+  const size_t gap_size = std::min(rest.find_first_not_of(" \t\r\n", 1), rest.size()) - 1;
+  rest.erase(1, std::min<size_t>(gap_size, syntax_.max_opener_gap_bytes));
+  if (!syntax_.opener.starts_with(rest)) return {held_.size(), ""};
+  return {start, rest};
+}
+
 void ToolReader::SettleText(Parts& parts) {
-  size_t size = std::min(held_.rfind(syntax_.opener[0]), held_.size());
-  if (!syntax_.opener.starts_with(std::string_view(held_).substr(size))) size = held_.size();
+  size_t size = FindOpenerStart().first;
   const size_t least = size - std::min(size, kMaxHeldSpaceCount);
   while (size > least && (held_[size - 1] == ' ' || held_[size - 1] == '\n')) --size;
   parts.text += held_.substr(0, size);

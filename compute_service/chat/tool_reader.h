@@ -38,6 +38,9 @@ class ToolReader {
   void TakeControl(std::string_view name, Parts& parts);
   // Moves on if what is held ends in a part of the syntax.
   void ReadSyntax(Parts& parts);
+  // Where what is held ends in the start of an opener, or else its size; and that start without its
+  // gap.
+  std::pair<size_t, std::string> FindOpenerStart() const;
   void SettleText(Parts& parts);
   // Follows a JSON value. False if the byte is the brace of something around it.
   bool IsInValue(char byte);

@@ -63,7 +63,8 @@ CallSyntax CallSyntax::Of(const Vocabulary& vocabulary, std::string_view chat_te
     return chat_template.find(part) != std::string_view::npos;
   };
   CallSyntax syntax = {.opener = "{\"tool\":",
-                       .opener_pattern = R"(\{[ \t\r\n]{0,32}["']?tool["']?[ \t\r\n]{0,32}:)",
+                       .max_opener_gap_bytes = 32,
+                       .opener_pattern = R"(\{[ \t\r\n]{0,32}["']tool)",
                        .before_name = " \"",
                        .after_name = "\", \"arguments\": ",
                        .closer = "}",

@@ -25,7 +25,10 @@ struct CallSyntax {
   CallStyle style = CallStyle::kPlain;
   // A call is `opener`, `before_name`, the name, `after_name`, the arguments and `closer`.
   std::string_view opener;
-  // A regular expression for what free text cannot hold: the opener, however it is spaced.
+  // So much white space may follow the opener's first byte, which is then a brace.
+  int max_opener_gap_bytes = 0;
+  // A regular expression for what free text cannot hold: the opener, and near misses of it. A model
+  // that sets out to write one of those is led into a call, or away from it under `none`.
   std::string_view opener_pattern;
   std::string_view before_name;
   std::string_view after_name;

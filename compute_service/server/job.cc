@@ -22,8 +22,7 @@ class Job::Sample final : public Listener, public std::enable_shared_from_this<S
     summary.set_seed(request.sampling.seed);
     summary.set_sample_index(request.sampling.sample_index);
     if (job_->resolved_.tools)
-      reader_.emplace(job_->context_.model.prompts().call_syntax(),
-                      job_->resolved_.tools->has_answer_schema);
+      reader_.emplace(job_->resolved_.tools->syntax, job_->resolved_.tools->has_answer_schema);
   }
 
   void OnToken(GeneratedToken token) override {

@@ -113,7 +113,7 @@ absl::StatusOr<std::vector<TokenId>> PromptEncoder::EncodeChat(const v1::Prompt&
   ASSIGN_OR_RETURN(const ToolUse use, ReadToolUse(prompt));
   chat.date = date;
   RETURN_IF_ERROR(FitRoles(*template_, chat));
-  ShowTools(call_syntax_, use, !schema.text.empty(), chat);
+  ShowTools(*template_, call_syntax_, use, !schema.text.empty(), chat);
   if (!schema.text.empty() && schema.is_shown && use.may_answer()) {
     RETURN_IF_ERROR(ShowSchema(schema.text, prompt.chat().schema_description(), chat.messages));
   }

@@ -15,7 +15,7 @@ absl::StatusOr<std::optional<ToolConstraint>> ToolConstraint::Of(const v1::Gener
         "constraint: beside tools it must be a JSON Schema, unless tool_choice is none");
   }
   ASSIGN_OR_RETURN(ToolGrammar source, ToolGrammar::Create(syntax, use, schema));
-  return ToolConstraint{std::move(source), has_own, use.left_out};
+  return ToolConstraint{syntax, std::move(source), has_own, use.left_out};
 }
 
 grammar::v1::Grammar ToolConstraint::GrammarFor(const v1::Generation& generation) const {

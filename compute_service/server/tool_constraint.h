@@ -17,6 +17,7 @@ struct ToolConstraint {
   // The source with the request's options for schemas.
   grammar::v1::Grammar GrammarFor(const v1::Generation& generation) const;
 
+  CallSyntax syntax;
   ToolGrammar source;
   bool has_answer_schema = false;
   std::vector<std::string> left_out;  // As ToolUse has it.

@@ -51,7 +51,7 @@ def test_a_json_line_is_a_receipt_whose_request_runs_again(generate, client):
     assert [[len(pair) for pair in step] for step in line["top_logprobs"]] == [[2, 2]] * len(
         line["token_ids"]
     )
-    assert "prompt_token_ids" not in json.dumps(line)
+    assert len(line["prompt_token_ids"]) == 1
     (again,) = lines_of(run_batch(generate, [line["request"] | {"seed": line["seed"]}]))
     assert again["digest"] == line["digest"]
 
@@ -211,7 +211,12 @@ def test_check_gets_its_flags(lockstep):
     schema = {"properties": {"a": {}, "b": {}}, "additionalProperties": False}
     row = {"id": 1, "kind": "json_schema", "grammar": json.dumps(schema)}
     row["accept"] = ['{"b":1,"a":2}']
-    for flags, verdict in [([], "rejected"), (["--any-key-order"], "complete")]:
+    literal = ["--literal-schema"]
+    for flags, verdict in [
+        ([], "complete"),
+        (literal, "rejected"),
+        ([*literal, "--any-key-order"], "complete"),
+    ]:
         result = lockstep("check", "--batch", "-", *flags, stdin=json.dumps(row))
         assert lines_of(result)[0]["verdicts"] == [verdict]
     assert lockstep("check", "--regex", "a+", "-", stdin="aa").returncode == 0
@@ -321,7 +326,10 @@ def test_a_bad_line_prints_its_error_and_the_rest_go_on(generate):
     [
         ("generate --max-token 3", "--max-tokens"),
         ("generate --temprature=1", "--temperature"),
-        ("generate --schema a.json", "--hide-schema or --json-schema or --max-schema-alternatives"),
+        (
+            "generate --schema a.json",
+            "--hide-schema or --json-schema or --literal-schema or --max-schema-alternatives",
+        ),
         ("genrate", "generate"),
         ("serve --zebra", None),
     ],

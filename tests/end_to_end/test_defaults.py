@@ -229,3 +229,27 @@ def test_with_standard_error_closed_no_log_line_reaches_the_results(build, byte_
     result = subprocess.run(closing, cwd=tmp_path, env=environment(), timeout=TIMEOUT_SECONDS)
     results = [json.loads(line) for line in (tmp_path / "out").read_text().splitlines()]
     assert (result.returncode, ["error" in each for each in results]) == (1, [False, True])
+
+
+def test_under_auto_a_small_model_calls_a_tool_and_then_answers_in_words(served):
+    numbers = {
+        "properties": {"a": {"type": "integer"}, "b": {"type": "integer"}},
+        "required": ["a", "b"],
+    }
+    function = {
+        "name": "add",
+        "description": "Add two numbers",
+        "parameters": {"type": "object"} | numbers,
+    }
+    body = {"tools": [{"type": "function", "function": function}], "max_tokens": 40}
+    assert ask(served, messages=user("Hello!"), **body).message.tool_calls is None
+    question = user("Add 17 and 25.")
+    turn = ask(served, messages=question, **body).message
+    [call] = turn.tool_calls
+    assert json.loads(call.function.arguments) == {"a": 17, "b": 25}
+    result = {"role": "tool", "tool_call_id": call.id, "content": "42"}
+    for choice in ("auto", "none"):
+        answer = ask(
+            served, messages=[*question, turn.model_dump(), result], tool_choice=choice, **body
+        )
+        assert (answer.message.tool_calls, "{" in answer.message.content) == (None, False)

@@ -131,7 +131,7 @@ def test_parse_gives_an_instance_and_a_forced_ending_is_length(sdk):
     ],
 )
 def test_structured_outputs_takes_each_kind(ask, structure, pattern):
-    reply = ask(max_tokens=12, extra_body={"structured_outputs": structure})
+    reply = ask(max_tokens=12, extra_body={"structured_outputs": structure, "forced_end": True})
     assert re.fullmatch(pattern, reply.choices[0].message.content)
 
 

@@ -124,6 +124,8 @@ GOLDEN = {
         "kind": "json_schema",
         "grammar": '{"properties":{"legs":{"type":"integer"}},"required":["legs"],"type":"object"}',
         "max_tokens": 40,
+        "literal_schema": True,
+        "forced_end": True,
     },
 }
 

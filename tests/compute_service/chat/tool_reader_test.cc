@@ -43,6 +43,13 @@ TEST(ToolReader, TagsInAStringOrUnfinishedAreText) {
   ExpectParts("<tool_call>", true, R"(["<tool_call>"])", R"(["<tool_call>"])");
 }
 
+TEST(ToolReader, APlainCallMayHaveSpaceAfterItsBrace) {
+  const std::string call = "{\n  \"tool\": \"f\", \"arguments\": {}}";
+  ExpectParts("", false, "{ \"to\": 1}\n" + call + "\n" + call, R"({ "to": 1}|0:f{}|1:f{})");
+  ExpectParts("", true, call, "|0:f{}");
+  ExpectParts("", false, "a {\n \"too", "a {\n \"too");
+}
+
 TEST(ToolReader, APlainAnswerUnderASchemaIsNeverTakenForACall) {
   const std::string call = R"({"tool": "f", "arguments": {"a": {}}})";
   ExpectParts("", false, R"({"to": 1} )" + call, R"({"to": 1}|0:f{"a": {}})");

@@ -37,7 +37,7 @@ def expect(engine, schema, accepted, rejected, **options):
     expect_texts(engine, schema, *texts, **options)
 
 
-@pytest.mark.parametrize("row", map(json.loads, REPORTED), ids=lambda row: row["id"])
+@pytest.mark.parametrize("row", list(map(json.loads, REPORTED)), ids=lambda row: row["id"])
 def test_a_reported_fault_is_absent(engine, row):
     expect_texts(engine, json.loads(row["grammar"]), row["accept"], row["reject"])
 
