@@ -52,6 +52,8 @@ bool IsResultOf(json::object line, json::object defaults, const json::value& res
       IntegerOf(Member(result, "max_tokens"))) {
     return false;
   }
+  // Version 1 forced endings without being asked.
+  if (Member(result, "receipt_version") == 1) defaults.erase("forced_end");
   if (Member(result, "receipt_version") == 1 && Member(request, "grammar").is_null()) {
     // In that version, these flags did not reach a line with tools alone.
     for (const char* name : {"any_key_order", "lenient", "no_forced_end"}) defaults.erase(name);

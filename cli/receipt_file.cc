@@ -34,11 +34,21 @@ absl::Status ReadDefaults(Receipt& receipt) {
   }
   ASSIGN_OR_RETURN(defaults.sampling,
                    At("sampling", compute::ReadSampling(sampling->get_object())));
-  const json::value* constraint = Find(fields, "constraint");
+  return absl::OkStatus();
+}
+
+absl::Status ReadRecorded(Receipt& receipt) {
+  RETURN_IF_ERROR(Required<std::vector<int>>(receipt.fields, "prompt_token_ids").status());
+  const json::value* constraint = Find(receipt.fields, "constraint");
+  json::object line =
+      constraint != nullptr && constraint->is_object() ? constraint->get_object() : json::object();
+  line.erase("reading_version");
+  line["prompt_token_ids"] = receipt.fields.at("prompt_token_ids");
+  ASSIGN_OR_RETURN(receipt.recorded, At("constraint", ReadRequest(line)));
   if (constraint == nullptr) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const int reading_version, At("constraint: reading_version",
-                                                 As<int>(Member(*constraint, "reading_version"))));
-  receipt.generation.mutable_constraint()->set_reading_version(reading_version);
+  ASSIGN_OR_RETURN(const int version, At("constraint: reading_version",
+                                         As<int>(Member(*constraint, "reading_version"))));
+  receipt.recorded.mutable_constraint()->set_reading_version(version);
   return absl::OkStatus();
 }
 
@@ -74,7 +84,9 @@ absl::Status ReadFields(Receipt& receipt) {
   if (!generation.has_seed()) generation.set_seed(seed);
   if (!generation.has_max_tokens()) generation.set_max_tokens(budget);
   generation.mutable_expected_token_ids()->Add(tokens.begin(), tokens.end());
-  return receipt.version == 1 ? absl::OkStatus() : ReadDefaults(receipt);
+  if (receipt.version == 1) return absl::OkStatus();
+  RETURN_IF_ERROR(ReadDefaults(receipt));
+  return ReadRecorded(receipt);
 }
 
 size_t MemberCount(const json::value& value) {

@@ -18,7 +18,10 @@ struct Receipt {
   int version = 0;
   // With the seed and the budget that were used, and the receipt's tokens as the expected ones.
   compute::v1::Generation generation;
-  compute::RequestDefaults defaults;  // What the server filled in. Version 1 has none.
+  // What the server filled in, and the prompt's tokens and the constraint that it ran. Version 1
+  // has none of these.
+  compute::RequestDefaults defaults;
+  compute::v1::Generation recorded;
   // What the fingerprint states in clear.
   std::string precision;
   std::string kv_type;

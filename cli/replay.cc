@@ -4,7 +4,9 @@
 #include <mutex>
 
 #include "cli/receipt_v1.h"
+#include "common/base/json_access.h"
 #include "compute_service/server/messages.h"
+#include "compute_service/server/receipt.h"
 
 namespace lockstep {
 namespace {
@@ -20,7 +22,8 @@ class Collector final : public compute::Recipient {
   void OnOutput(int, const v1::Output& part) override {
     const std::scoped_lock lock(mutex_);
     for (const TokenId token : part.token_ids()) {
-      has_strayed_ = has_strayed_ || count_ == expected_.size() || token != expected_[count_++];
+      has_strayed_ = has_strayed_ || count_ == expected_.size() || token != expected_[count_];
+      ++count_;
     }
     compute::Append(part, *sample_.mutable_output());
     if (has_strayed_) changed_.notify_one();
@@ -54,23 +57,38 @@ class Collector final : public compute::Recipient {
   std::optional<absl::Status> status_;
 };
 
+void RestoreRecorded(const Receipt& receipt, compute::ResolvedRequest& resolved) {
+  const json::value fields = receipt.fields;
+  compute::Request& request = resolved.request;
+  const auto& ids = receipt.recorded.prompt().token_ids().ids();
+  request.prompt.assign(ids.begin(), ids.end());
+  request.is_answer_greedy = Member(Member(fields, "sampling"), "greedy_answer") == true;
+  request.reply_form.may_open_thinking = Member(fields, "may_open_thinking") == true;
+  if (resolved.constraint && receipt.recorded.has_constraint())
+    resolved.constraint = receipt.recorded.constraint();
+}
+
 }  // namespace
 
-absl::StatusOr<v1::Sample> ReplayReceipt(compute::Generator& generator, const Receipt& receipt,
-                                         compute::ReplaySpec replay) {
+absl::StatusOr<Replayed> ReplayReceipt(compute::Generator& generator, const Receipt& receipt,
+                                       compute::ReplaySpec replay) {
   const compute::ServedModel& model = generator.model();
   const v1::Generation& generation = receipt.generation;
   ASSIGN_OR_RETURN(compute::ResolvedRequest resolved,
                    receipt.version == 1
                        ? ResolveVersion1(model, generation)
                        : compute::Resolve(model, generation, receipt.defaults, replay));
+  json::object fields =
+      compute::FieldsOf({resolved, receipt.recorded.constraint().reading_version()});
+  if (receipt.version > 1) RestoreRecorded(receipt, resolved);
   resolved.request.replay = replay;
   const auto collector = std::make_shared<Collector>(generation);
   const compute::Generator::Cancel cancel =
       generator.Replay(generation, std::move(resolved), collector);
   absl::StatusOr<v1::Sample> sample = collector->Await();
   cancel();
-  return sample;
+  RETURN_IF_ERROR(sample.status());
+  return Replayed{*std::move(sample), std::move(fields)};
 }
 
 }  // namespace lockstep

@@ -7,10 +7,16 @@
 
 namespace lockstep {
 
-// Stops once a token differs, and the result then has no summary. Otherwise the summary holds the
-// replay's own receipt.
-absl::StatusOr<compute::v1::Sample> ReplayReceipt(compute::Generator& generator,
-                                                  const Receipt& receipt,
-                                                  compute::ReplaySpec replay);
+struct Replayed {
+  // It stops once a token differs, and then has no summary. Otherwise the summary holds a receipt.
+  compute::v1::Sample sample;
+  // What this release makes of the receipt's request, as the fields of a receipt.
+  json::object resolved_fields;
+};
+
+// The model reads the prompt's tokens that the receipt records, under the constraint that it
+// records.
+absl::StatusOr<Replayed> ReplayReceipt(compute::Generator& generator, const Receipt& receipt,
+                                       compute::ReplaySpec replay);
 
 }  // namespace lockstep

@@ -213,7 +213,7 @@ bool IsCutUnderConstraint(const json::value& receipt) {
   const json::value& choice = Member(request, "tool_choice");
   return Member(receipt, "finish_reason") == "length" && Member(receipt, "max_tokens") != 0 &&
          (!Member(request, "grammar").is_null() || !Member(receipt, "tool_calls").is_null() ||
-          choice == "required" || choice.is_object());
+          Member(receipt, "unfinished_call") == true || choice == "required" || choice.is_object());
 }
 
 absl::Status CutRepliesError(int64_t count) {

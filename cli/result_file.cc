@@ -58,12 +58,16 @@ absl::Status ResultFile::Resume(std::string_view fingerprint, int context_token_
   }
   if (!had_results_) return absl::OkStatus();
   for (Result& result : results_) {
-    const int64_t budget = result.max_token_count ? *result.max_token_count
-                                                  : context_token_count - result.prompt_token_count;
-    if (result.spent_token_count.value_or(budget) < budget) result.is_done = false;
+    const int64_t room = context_token_count - result.prompt_token_count;
+    const int64_t budget = result.max_token_count ? *result.max_token_count : room;
+    // A budget past the context would only put an error in the result's place.
+    if (result.spent_token_count.value_or(budget) < budget && budget <= room)
+      result.is_done = false;
     if (result.is_done) cut_count_ += result.cut_count;
   }
-  while (!results_.empty() && !results_.back().is_done) results_.pop_back();
+  // Errors at the end can go at once. A cut reply stays until another has been written for it.
+  while (!results_.empty() && !results_.back().is_done && !results_.back().spent_token_count)
+    results_.pop_back();
   redo_count_ = std::ranges::count(results_, false, &Result::is_done);
   const auto size_bytes = static_cast<off_t>(results_.empty() ? 0 : results_.back().end_bytes);
   return ftruncate(fileno(file_.get()), size_bytes) == 0 ? absl::OkStatus() : SystemError(path_);

@@ -31,7 +31,7 @@ constexpr std::array kCheckedFields = {"text",
                                        "prompt_top_logprobs",
                                        "choice_probabilities"};
 
-// What the server made of the request, which version 1 does not state.
+// What the server made of the request.
 constexpr std::array kResolvedFields = {
     "date",       "sampling",        "forced_end", "may_open_thinking", "strips_leading_space",
     "constraint", "prompt_token_ids"};
@@ -84,13 +84,13 @@ std::string TokenDifference(const Receipt& receipt, const v1::Output& output) {
 }
 
 std::string FieldDifference(const char* name, const json::object& claimed,
-                            const json::object& replayed) {
+                            const json::object& replayed, std::string_view source = "the model") {
   const json::value* theirs = Find(claimed, name);
   const json::value* ours = Find(replayed, name);
   if (theirs == nullptr && ours == nullptr) return "";
   if (theirs != nullptr && ours != nullptr && AreEqual(*theirs, *ours)) return "";
-  std::string difference = fmt::format("\n  {}: the receipt has {}, the model gives {}", name,
-                                       Shown(claimed, name), Shown(replayed, name));
+  std::string difference = fmt::format("\n  {}: the receipt has {}, {} gives {}", name,
+                                       Shown(claimed, name), source, Shown(replayed, name));
   if (theirs != nullptr && ours != nullptr && theirs->is_string()) {
     const std::string_view text = StringOf(*theirs);
     const auto offset = std::ranges::mismatch(text, StringOf(*ours)).in1 - text.begin();
@@ -99,29 +99,34 @@ std::string FieldDifference(const char* name, const json::object& claimed,
   return difference;
 }
 
-std::string Differences(const Receipt& receipt, const v1::Sample& replay) {
-  std::string differences = TokenDifference(receipt, replay.output());
-  if (!differences.empty()) return differences;
-  const json::object replayed =
-      ParseJson(replay.summary().receipt()).value_or(json::object()).as_object();
-  for (const char* name : kCheckedFields)
-    differences += FieldDifference(name, receipt.fields, replayed);
-  if (receipt.version == 1) return differences;
-  for (const char* name : kResolvedFields)
-    differences += FieldDifference(name, receipt.fields, replayed);
+std::string Differences(const Receipt& receipt, const Replayed& replay) {
+  std::string differences = TokenDifference(receipt, replay.sample.output());
+  if (differences.empty()) {
+    const json::object replayed =
+        ParseJson(replay.sample.summary().receipt()).value_or(json::object()).as_object();
+    for (const char* name : kCheckedFields)
+      differences += FieldDifference(name, receipt.fields, replayed);
+  }
+  // Otherwise a true output could be passed off as the answer to another request. Only the version
+  // that this release writes has this release's prompts and defaults.
+  if (receipt.version != compute::kReceiptVersion) return differences;
+  for (const char* name : kResolvedFields) {
+    differences += FieldDifference(name, receipt.fields, replay.resolved_fields, "its request");
+  }
   return differences;
 }
 
 Verdict JudgeReplay(compute::Generator& generator, const Receipt& receipt, int given_ending_count) {
-  const absl::StatusOr<v1::Sample> replay = ReplayReceipt(generator, receipt, {given_ending_count});
+  const absl::StatusOr<Replayed> replay = ReplayReceipt(generator, receipt, {given_ending_count});
   if (!replay.ok()) {
     return {"NOT VERIFIED", fmt::format("the replay failed: {}", Message(replay.status()))};
   }
   std::string differences = Differences(receipt, *replay);
   if (differences.empty()) {
-    return {"verified", fmt::format("{} tokens, {}, digest {}", replay->output().token_ids_size(),
-                                    compute::NameOf(replay->summary().finish_reason()),
-                                    replay->summary().digest())};
+    return {"verified",
+            fmt::format("{} tokens, {}, digest {}", replay->sample.output().token_ids_size(),
+                        compute::NameOf(replay->sample.summary().finish_reason()),
+                        replay->sample.summary().digest())};
   }
   if (!IsExact(receipt.precision)) {
     differences += fmt::format("\n  {} is not an exact mode, so a true receipt may differ too",
@@ -133,8 +138,8 @@ Verdict JudgeReplay(compute::Generator& generator, const Receipt& receipt, int g
 // How many tokens an older release forced, whose endings need not be this one's. Otherwise 0.
 int OlderForcedCount(const Receipt& receipt) {
   const json::value* count = Find(receipt.fields, "forced_token_count");
-  const bool is_older = receipt.version == 1 || receipt.generation.constraint().reading_version() <
-                                                    grammar::kReadingVersion;
+  const bool is_older = receipt.version == 1 ||
+                        receipt.recorded.constraint().reading_version() < grammar::kReadingVersion;
   return is_older && count != nullptr ? As<int>(*count).value_or(0) : 0;
 }
 

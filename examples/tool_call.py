@@ -29,12 +29,13 @@ model = client.models.list().data[0].id
 messages: list[ChatCompletionMessageParam] = [{"role": "user", "content": "How warm is Lima?"}]
 
 for turn_index in range(MAX_TURN_COUNT):
-    # The smallest models would guess the temperature, so the first turn must be a call.
+    # The smallest models would guess the temperature, so the first turn must be one call.
     reply = client.chat.completions.create(
         model=model,
         messages=messages,
         tools=[WEATHER],
         tool_choice="auto" if turn_index else "required",
+        parallel_tool_calls=False,
         max_tokens=80,
     )
     turn = reply.choices[0].message.model_dump()

@@ -108,6 +108,41 @@ class TypeWriter {
     return described;
   }
 
+  // The root's parameters, with those of its branches. The template has no form for a choice
+  // between sets of them, so a key of several branches gets the union of its types.
+  json::object Parameters() {
+    json::object flat = Flatten(root_, 0);
+    json::object choices;
+    for (const char* keyword : {"anyOf", "oneOf"}) {
+      for (const json::value& branch : ItemsOf(flat[keyword])) {
+        const size_t open_count = open_.size();
+        const json::value own = Flatten(branch, 0);
+        open_.resize(open_count);
+        for (const json::key_value_pair& each : MembersOf(Member(own, "properties"))) {
+          json::array& schemas =
+              choices.emplace(each.key(), json::array()).first->value().get_array();
+          if (std::ranges::count(schemas, each.value()) == 0) schemas.push_back(each.value());
+        }
+      }
+    }
+    json::object properties;
+    for (const json::key_value_pair& each : MembersOf(flat["properties"])) properties.insert(each);
+    for (const json::key_value_pair& each : choices) {
+      const json::value& schemas = each.value();
+      properties.emplace(each.key(), ItemsOf(schemas).size() == 1
+                                         ? schemas.at(0)
+                                         : json::object{{"anyOf", schemas}});
+    }
+    if (!flat["required"].is_array()) flat["required"] = json::array();
+    for (const json::value& name : ItemsOf(flat["required"]))
+      properties.emplace(StringOf(name), json::object());
+    if (const json::value& others = flat["additionalProperties"]; others.is_object()) {
+      properties.emplace("[key: string]", others);
+    }
+    return {
+        {"type", "object"}, {"properties", std::move(properties)}, {"required", flat["required"]}};
+  }
+
  private:
   // Null for a reference that is not a JSON pointer into the root.
   const json::value& TargetOf(std::string_view reference) const {
@@ -210,25 +245,11 @@ bool IsShownWell(const json::value& parameter) {
 json::object ParametersForHarmony(const json::object& parameters) {
   const json::value root = parameters;
   TypeWriter writer(root);
-  json::object flat = writer.Flatten(root, 0);
-  // The template has no form for a choice between sets of parameters, so it shows those of each.
-  for (const char* keyword : {"anyOf", "oneOf"}) {
-    const json::value branches = flat[keyword];
-    for (const json::value& branch : ItemsOf(branches)) {
-      json::object own = writer.Flatten(branch, 0);
-      own.erase("required");
-      Merge(own, flat);
-    }
+  json::object shown = writer.Parameters();
+  for (json::key_value_pair& each : shown.at("properties").get_object()) {
+    if (!IsShownWell(each.value())) each.value() = writer.Describe(each.value(), 0);
   }
-  json::object properties;
-  for (const json::key_value_pair& each : MembersOf(flat["properties"])) {
-    properties[each.key()] =
-        IsShownWell(each.value()) ? each.value() : json::value(writer.Describe(each.value(), 0));
-  }
-  const json::value& required = flat["required"];
-  return {{"type", "object"},
-          {"properties", std::move(properties)},
-          {"required", required.is_array() ? required : json::value(json::array())}};
+  return shown;
 }
 
 }  // namespace lockstep::compute

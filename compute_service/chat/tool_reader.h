@@ -28,6 +28,8 @@ class ToolReader {
 
   // `text` is what the token has settled of the answer.
   Parts Read(TokenId token, std::string_view text);
+  bool is_in_call() const { return place_ == Place::kName || place_ == Place::kArguments; }
+
   // The text that was kept back, once the answer has ended.
   std::string TakeRest();
 

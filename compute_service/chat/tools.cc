@@ -64,7 +64,7 @@ CallSyntax CallSyntax::Of(const Vocabulary& vocabulary, std::string_view chat_te
   };
   CallSyntax syntax = {.opener = "{\"tool\":",
                        .max_opener_gap_bytes = 32,
-                       .opener_pattern = R"(\{[ \t\r\n]{0,32}["']tool)",
+                       .opener_pattern = R"(\{[ \t\r\n]{0,32}["']tool(?:[^a-z]|name))",
                        .before_name = " \"",
                        .after_name = "\", \"arguments\": ",
                        .closer = "}",

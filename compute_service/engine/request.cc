@@ -72,7 +72,12 @@ absl::Status CheckLengths(const Request& request, int context_token_count) {
     return InvalidArgument("max_reasoning_tokens is {}, but must be 0 or more",
                            *request.max_reasoning_token_count);
   }
-  if (prompt_count + MostGeneratedCount(request, budget) > context_token_count) {
+  if (const int64_t count = std::ssize(request.expected_tokens); request.replay && count < budget) {
+    if (prompt_count + count <= context_token_count) return absl::OkStatus();
+    return InvalidArgument("the prompt has {} tokens and the reply {}, but the context holds {}",
+                           prompt_count, count, context_token_count);
+  }
+  if (prompt_count + budget > context_token_count) {
     return InvalidArgument(
         "the prompt has {} tokens and max_tokens is {}, together {}, but the context holds {}",
         prompt_count, budget, prompt_count + budget, context_token_count);

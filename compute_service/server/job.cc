@@ -53,6 +53,11 @@ class Job::Sample final : public Listener, public std::enable_shared_from_this<S
     job_->context_.pool.Post([self = shared_from_this()] { self->ScoreChoices(); });
   }
 
+  bool has_unfinished_call() const {
+    return reader_ && reader_->is_in_call() &&
+           engine_summary.finish_reason == FinishReason::kLength;
+  }
+
   v1::Summary summary;
   Summary engine_summary;
   int reading_version = 0;  // Of its constraint, if it has one.
@@ -170,8 +175,10 @@ void Job::Deliver(int sample_index, const v1::Output& part) {
 
 void Job::Succeed(Sample& sample) {
   if (generation_.receipt()) {
-    sample.summary.set_receipt(WriteJson(MakeReceipt(
-        generation_, {resolved_, sample.reading_version}, sample.output, sample.summary)));
+    json::object receipt = MakeReceipt(generation_, {resolved_, sample.reading_version},
+                                       sample.output, sample.summary);
+    if (sample.has_unfinished_call()) receipt["unfinished_call"] = true;
+    sample.summary.set_receipt(WriteJson(receipt));
   }
   std::unique_lock lock(mutex_);
   if (recipient_ == nullptr) return;

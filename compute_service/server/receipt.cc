@@ -105,26 +105,6 @@ void AddTokenRules(const v1::Generation& generation, json::object& request) {
     request["repetition_penalty"] = Shortest(generation.repetition_penalty());
 }
 
-void AddResolution(Resolution resolution, json::object& receipt) {
-  const ResolvedRequest& resolved = resolution.resolved;
-  const Request& request = resolved.request;
-  if (!resolved.date.empty()) receipt["date"] = resolved.date;
-  receipt["sampling"] = {{"temperature", Shortest(request.sampling.temperature)},
-                         {"top_k", request.sampling.top_k},
-                         {"top_p", Shortest(request.sampling.top_p)},
-                         {"min_p", Shortest(request.sampling.min_p)},
-                         {"greedy_answer", request.is_answer_greedy}};
-  receipt["forced_end"] = request.may_force_end;
-  receipt["may_open_thinking"] = request.reply_form.may_open_thinking;
-  receipt["strips_leading_space"] = request.strips_leading_space;
-  if (resolved.constraint) {
-    json::object& constraint = receipt["constraint"].emplace_object();
-    AddConstraint(*resolved.constraint, constraint);
-    constraint["reading_version"] = resolution.reading_version;
-  }
-  receipt["prompt_token_ids"] = ListOf(request.prompt);
-}
-
 void AddLogprobs(const google::protobuf::RepeatedPtrField<v1::StepLogprobs>& steps,
                  const std::string& name_prefix, json::object& receipt) {
   if (steps.empty()) return;
@@ -182,6 +162,28 @@ json::object RequestOf(const v1::Generation& generation, uint32_t sample_index) 
   return request;
 }
 
+json::object FieldsOf(Resolution resolution) {
+  json::object receipt;
+  const ResolvedRequest& resolved = resolution.resolved;
+  const Request& request = resolved.request;
+  if (!resolved.date.empty()) receipt["date"] = resolved.date;
+  receipt["sampling"] = {{"temperature", Shortest(request.sampling.temperature)},
+                         {"top_k", request.sampling.top_k},
+                         {"top_p", Shortest(request.sampling.top_p)},
+                         {"min_p", Shortest(request.sampling.min_p)},
+                         {"greedy_answer", request.is_answer_greedy}};
+  receipt["forced_end"] = request.may_force_end;
+  receipt["may_open_thinking"] = request.reply_form.may_open_thinking;
+  receipt["strips_leading_space"] = request.strips_leading_space;
+  if (resolved.constraint) {
+    json::object& constraint = receipt["constraint"].emplace_object();
+    AddConstraint(*resolved.constraint, constraint);
+    constraint["reading_version"] = resolution.reading_version;
+  }
+  receipt["prompt_token_ids"] = ListOf(request.prompt);
+  return receipt;
+}
+
 json::object MakeReceipt(const v1::Generation& generation, Resolution resolution,
                          const v1::Output& output, const v1::Summary& summary) {
   json::object receipt;
@@ -219,7 +221,7 @@ json::object MakeReceipt(const v1::Generation& generation, Resolution resolution
   }
   receipt["seed"] = summary.seed();
   receipt["max_tokens"] = summary.max_tokens();
-  AddResolution(resolution, receipt);
+  for (const auto& member : FieldsOf(resolution)) receipt.insert(member);
   receipt["model"] = summary.model();
   receipt["revision"] = nullptr;
   if (!summary.revision().empty()) receipt["revision"] = summary.revision();

@@ -26,6 +26,9 @@ struct Resolution {
   int reading_version;  // Of its constraint, if it has one.
 };
 
+// The fields of a receipt that record it.
+json::object FieldsOf(Resolution resolution);
+
 json::object MakeReceipt(const v1::Generation& generation, Resolution resolution,
                          const v1::Output& output, const v1::Summary& summary);
 

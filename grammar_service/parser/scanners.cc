@@ -58,13 +58,14 @@ LexerState Scanners::StartHidden(Lexer::Mode mode, const Rivals& rivals, const B
     const Lexer::Candidate& rival = rivals.candidates[i];
     if ((terms[rival.term].first & bytes).empty()) continue;
     candidates.push_back(rival);
-    by_length.push_back({rival.label, rival.term, condition, rivals.tiers[i]});
+    by_length.insert(
+        std::ranges::upper_bound(by_length, rivals.tiers[i], {}, &Lexer::Candidate::tier),
+        {rival.label, rival.term, condition, rivals.tiers[i]});
     if (rival.label != kIgnoredLabel && grammar_.terminals[rival.label].is_meant_as_ascii) {
       const TermId ascii = terms.Repeat(terms.Bytes(ByteSet::Range(0, 0x7F)), 0, kUnbounded);
       renames.push_back({rival.label, kNoLabel, terms.Not(ascii)});
     }
   }
-  std::ranges::stable_sort(by_length, {}, &Lexer::Candidate::tier);
   candidates.insert(candidates.end(), by_length.begin(), by_length.end());
   return automaton_.lexer.Start(mode, candidates, renames);
 }

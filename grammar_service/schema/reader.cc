@@ -18,7 +18,7 @@ class Reader : private ReaderContext {
       : ReaderContext(context), document_(document) {}
 
   absl::StatusOr<SubschemaId> ReadAll() {
-    if (const absl::Status draft = document_.CheckDraft(); !draft.ok()) {
+    if (absl::Status draft = document_.CheckDraft(); !draft.ok()) {
       if (!options.forgives()) return draft;
       ledger.Drop(document_.Root().Inside("$schema", document_.Root().value->at("$schema")), draft);
     }

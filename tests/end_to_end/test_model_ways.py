@@ -227,6 +227,9 @@ def test_harmony_is_shown_every_schema_with_its_references_inlined(prompts):
     definitions = {"$defs": {"Place": PLACE, "Tree": TREE}}
     lines = [line({"properties": {"p": schema}} | definitions) for schema, _ in PARAMETERS]
     *shown, whole = prompts("gpt-oss", *lines, line({"$ref": "#/$defs/Place"} | definitions))
+    branches = [{"properties": {"k": {"const": k}}} for k in "ab"]
+    [union] = prompts("gpt-oss", line({"oneOf": branches, "required": ["k", "n"]}))
+    assert 'k: "a" | "b",\nn: any,' in union
     for text, (_, expected) in zip(shown, PARAMETERS, strict=True):
         assert expected in text
     assert "type f = (_: {\n// Five digits\nzip?: string,\n}) => any;" in whole

@@ -238,7 +238,7 @@ EXAMPLES = {
     "extract/extract.py": r'\{"customer":".*","quantity":\d+,"delivery":"(post|pickup)"\}\n',
     "classify.py": r"((positive|negative) [01]\.\d\d .*\n){3}",
     "sql.py": r"SELECT .* FROM (books|shops).*;\n\[.*\]\n",
-    "tool_call.py": r"get_temperature\((Oslo|Lima|Cairo)\) = \d+\n[^{]+",
+    "tool_call.py": r"get_temperature\((Oslo|Lima|Cairo)\) = \d+\n[^{=]+ degrees[^{=]+",
     "grpcurl.sh": r'(?s).*"text": "\d{4}".*FINISH_REASON_STOP.*',
     "go/run.sh": r'(?s)\s*\{.*"animal".*"legs".*\}\s*',
 }

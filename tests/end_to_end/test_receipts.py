@@ -95,8 +95,10 @@ def test_an_older_releases_ending_is_checked_for_validity_and_digest(
 
 
 def test_a_short_reply_verifies_under_a_smaller_context(receipts, verify):
-    assert receipts["stopped"]["max_tokens"] > 64
-    assert verify(json.dumps(receipts["stopped"]), "--max-model-len", 64).returncode == 0
+    stopped = receipts["stopped"]
+    count = stopped["prompt_token_count"] + len(stopped["token_ids"])
+    assert stopped["max_tokens"] > count
+    assert verify(json.dumps(stopped), "--max-model-len", count).returncode == 0
     assert "NOT VERIFIED" in verify(json.dumps(receipts["plain"]), "--max-model-len", 40).stdout
 
 

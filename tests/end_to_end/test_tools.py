@@ -242,14 +242,19 @@ def test_no_spacing_gets_a_call_past_none(build, smol, tmp_path, opener):
     assert (free["text"], held["text"]) == (f"See{opener}!", "See")
 
 
-def test_a_call_that_is_spaced_or_misspelled_is_still_a_call(build, smol, tmp_path):
+def test_a_call_that_is_spaced_or_misspelled_is_still_a_call(build, smol, lockstep, tmp_path):
     script = '\nSee{\n  "tool_name'
     folder = write_scripted_model(
         tmp_path, smol, "smollm2", ["<|im_end|>"], ['{\n  "tool'], [script]
     )
-    line = {"messages": QUESTION, "tools": TOOLS[1:]}
+    line = {"messages": QUESTION, "tools": TOOLS[1:], "min_tokens": 9}
     [reply] = generate(build, folder, [line | {"max_tokens": 60, "forced_end": True}])
     assert (reply["text"], reply["tool_calls"][0]["name"]) == ("See", "weather_now")
+    cut = json.dumps(line | {"max_tokens": 9})
+    assert lockstep("generate", "--model", folder, "--batch", "-", stdin=cut).returncode == 1
+    # A key that only begins alike is text.
+    text = {"kind": "lark", "grammar": reply["constraint"]["grammar"], "accept": ['{"tooltip": 1}']}
+    assert '"complete"' in lockstep("check", "--batch", "-", stdin=json.dumps(text)).stdout
 
 
 def function(name, **fields):

@@ -125,6 +125,8 @@ SCALARS: dict[str, tuple[Any, ...]] = {
     "complex": (complex, '"1.5-2j"', '"3j"', '"4"'),
     "str": (limited(str, max_length=8), '"é\\n"'),
     "stripped str": (p.constr(strip_whitespace=True, min_length=2, max_length=5), '"a b"'),
+    "word": (p.constr(pattern=r"^\w[\w-]{0,9}$"), '"José-2"'),
+    "negated classes": (p.constr(pattern=r"^\D\S\W[^\w\s]$"), '"aé !"'),
     "patterned str": (p.constr(strip_whitespace=True, pattern="^[a ]{2}$"), '"aa"'),
     "bytes": (p.conbytes(min_length=1, max_length=3), '"abc"'),
     "base64": (p.Base64Bytes, '"aGk="', '"aGVsbG8h"'),

@@ -15,6 +15,7 @@ from pydantic_core import SchemaValidator, core_schema
 from lockstep_client._types import addresses, keys, numbers, times
 from lockstep_client._types.formats import add_keywords, narrow_formats
 from lockstep_client._types.numbers import Json
+from lockstep_client._types.patterns import with_unicode_classes
 
 _LIMIT_NAMES = {"ge", "gt", "le", "lt", "multiple_of", "max_digits", "decimal_places"}
 _STRIPPED = r"^(?![\s\x85]|[\s\S]*[\s\x85]$)"
@@ -115,6 +116,8 @@ class ValidatingJsonSchema(GenerateJsonSchema):
 
     def str_schema(self, schema: Any) -> Json:
         result = super().str_schema(schema)
+        if "pattern" in result:
+            result["pattern"] = with_unicode_classes(result["pattern"])
         for name, keyword in [("min_length", "minLength"), ("max_length", "maxLength")]:
             if length := self._setting(schema, name, f"str_{name}"):
                 result[keyword] = length
