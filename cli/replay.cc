@@ -58,12 +58,12 @@ class Collector final : public compute::Recipient {
 };
 
 void RestoreRecorded(const Receipt& receipt, compute::ResolvedRequest& resolved) {
-  const json::value fields = receipt.fields;
+  const json::value* may_open = Find(receipt.fields, "may_open_thinking");
   compute::Request& request = resolved.request;
   const auto& ids = receipt.recorded.prompt().token_ids().ids();
   request.prompt.assign(ids.begin(), ids.end());
-  request.is_answer_greedy = Member(Member(fields, "sampling"), "greedy_answer") == true;
-  request.reply_form.may_open_thinking = Member(fields, "may_open_thinking") == true;
+  request.is_answer_greedy = Member(receipt.fields.at("sampling"), "greedy_answer") == true;
+  request.reply_form.may_open_thinking = may_open != nullptr && *may_open == true;
   if (resolved.constraint && receipt.recorded.has_constraint())
     resolved.constraint = receipt.recorded.constraint();
 }

@@ -22,14 +22,15 @@ bool IsStandard(std::string_view role) {
 
 // What the template does with the messages whose role meets `is_meant`.
 template <typename Predicate>
-Showing Probe(const ChatTemplate& chat_template, Chat chat, Predicate is_meant) {
+Showing Probe(const ChatTemplate& chat_template, const Chat& given, Predicate is_meant) {
+  if (std::ranges::none_of(given.messages, is_meant, RoleOf)) return Showing::kShown;
+  Chat chat = given;
   constexpr std::string_view kMark = "LockstepProbe";
   int marked_count = 0;
   for (json::value& message : chat.messages) {
     const bool is_marked = is_meant(RoleOf(message));
     message.at("content") = is_marked ? fmt::format("{}{}.", kMark, marked_count++) : "text";
   }
-  if (marked_count == 0) return Showing::kShown;
   const absl::StatusOr<MarkedText> rendered = chat_template.RenderText(chat);
   if (!rendered.ok()) return Showing::kRejected;
   size_t at = 0;

@@ -23,8 +23,6 @@ grammar::v1::Grammar ToolConstraint::GrammarFor(const v1::Generation& generation
   if (source.has_schemas()) {
     grammar = generation.constraint();  // For its options.
     if (generation.prompt().chat().lenient_tools()) grammar.set_lenient(true);
-  } else if (generation.constraint().has_reading_version()) {
-    grammar.set_reading_version(generation.constraint().reading_version());
   }
   grammar.set_lark(source.lark());
   return grammar;
