@@ -3,7 +3,7 @@ project(lockstep VERSION 0.1.0 LANGUAGES C CXX)
 
 option(LOCKSTEP_CORE_ONLY "Build the libraries and their tests without gRPC, Prometheus or curl" OFF)
 option(LOCKSTEP_CUDA "Build the CUDA back end if the toolkit is found" ON)
-set(LOCKSTEP_CUDA_ARCHITECTURES "80;90;100" CACHE STRING "Compute capabilities to build kernels for")
+set(LOCKSTEP_CUDA_ARCHITECTURES "80;90;100;120" CACHE STRING "Compute capabilities to build kernels for")
 option(LOCKSTEP_TESTS "Build the tests" ON)
 option(LOCKSTEP_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 set(LOCKSTEP_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize= takes them")

@@ -1,4 +1,4 @@
-"""What MXFP4 weights, int8 activations and each KV type cost SmolLM2, in perplexity.
+"""What MXFP4 weights, each precision and each KV type cost SmolLM2, in perplexity and divergence.
 
 The text is the language reference that comes with Python, unless --text names another.
 """
@@ -32,6 +32,7 @@ SETTINGS = [
     ("MXFP4", "int8", "bf16"),
     ("MXFP4", "int8", "int8"),
 ]
+ROUNDING_PRECISIONS = ["bf16-hopper", "bf16-ampere", "bf16", "fp16"]
 
 
 def read_text(path: Path | None) -> str:
@@ -77,6 +78,12 @@ def report(build: Path, model: Path, chunks: list[list[int]], scratch: Path) -> 
         print(f"| {name} | {megabytes:.0f} | {precision} | {kv} | {perplexity:.3f} |", flush=True)
 
 
+def report_divergence(build: Path, model: Path, tokens: list[int]) -> None:
+    print("\n| Precision | KL divergence from fp32 | Prefill time over fp32's |\n|---|---|---|")
+    command = [str(build / "test-bin" / "precision-costs"), str(model), *ROUNDING_PRECISIONS]
+    print(subprocess.check_output(command, input=" ".join(map(str, tokens)), text=True))
+
+
 def main() -> None:
     parser = make_parser("perplexity", __doc__)
     parser.add_argument(
@@ -99,6 +106,7 @@ def main() -> None:
         print(f"\n## SmolLM2 {size}: {len(chunks)} chunks of {source}\n")
         with tempfile.TemporaryDirectory(dir=options.cache) as scratch:
             report(options.build, model, chunks, Path(scratch))
+        report_divergence(options.build, model, chunks[0])
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@
 #include "common/base/json_access.h"
 #include "common/base/json_fields.h"
 #include "common/rpc/program.h"
+#include "compute_service/engine/devices.h"
 #include "compute_service/server/receipt.h"
 #include "grammar_service/grammar/source.h"
 
@@ -185,6 +186,7 @@ HostOptions VerifyCommand::OptionsFor(const Receipt& receipt) const {
   if (!command_.IsTyped("--precision")) engine.precision = receipt.precision;
   if (!command_.IsTyped("--kv-type")) engine.kv_type = receipt.kv_type;
   if (!command_.IsTyped("--margin")) engine.margin = receipt.margin;
+  if (engine.device == "auto" && compute::IsForAnotherGpu(engine.precision)) engine.device = "cpu";
   return options;
 }
 

@@ -11,6 +11,7 @@ from benchmarks.divergence.prompts import PROMPTS
 from benchmarks.divergence.runs import Configuration, Run, Store, Sweep, Workload
 
 FP32, INT8 = Mode("fp32"), Mode("int8")
+EXACT_MODES = [FP32, INT8, Mode("bf16-hopper"), Mode("bf16-ampere")]
 PEERS = ["llama.cpp", *(f"transformers-{precision}" for precision in transformers_runs.TYPES)]
 
 
@@ -50,11 +51,13 @@ class Experiment:
     def compare_engines(self) -> None:
         print(f"\nBatch × threads: {', '.join(map(str, self._configurations))}")
         ungated, gated = _both_16_bit(0), _both_16_bit(self._options.margin)
-        ours = self._sweep_lockstep([FP32, INT8, ungated[0], gated[0], ungated[1], gated[1]])
+        # A GPU would refuse the tensor-core mode of the other family.
+        exact = EXACT_MODES if self._workload.device == "cpu" else [FP32, INT8]
+        ours = self._sweep_lockstep([*exact, ungated[0], gated[0], ungated[1], gated[1]])
         peers = [self._sweep_peer(name) for name in self._options.peers]
         sweeps = [*ours.values(), *peers]
         report.print_sweeps(
-            sweeps, [ours[FP32], ours[INT8]], self._accuracy_percent, self._workload.device
+            sweeps, [ours[mode] for mode in exact], self._accuracy_percent, self._workload.device
         )
 
         def pair(modes: tuple[Mode, Mode], configuration: Configuration) -> tuple[Run, Run]:

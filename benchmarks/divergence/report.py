@@ -17,7 +17,7 @@ FLAT_ON_THE_CPU = (
     "through cuBLASLt, which may choose another order for another batch size."
 )
 FLAT_ON_A_GPU = (
-    "Only fp32 and int8 are flat by construction here. Lockstep's bf16 and fp16 go through "
+    "Only the exact modes are flat by construction here. Lockstep's bf16 and fp16 go through "
     "cuBLASLt, which may choose another order of sums for another batch size."
 )
 

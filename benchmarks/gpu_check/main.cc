@@ -1,86 +1,48 @@
-// Checks the CUDA back end against the CPU, and measures it. It needs no file and no network.
-// Usage: gpu-check [kernels] [models] [profile] [speed] [fp32] [int8] [bf16] [fp16]
+// Checks the CUDA back end against the CPU, tunes it and measures it. It needs no file and no
+// network. docs/gpu.md describes it.
 
 #include <spdlog/spdlog.h>
 
-#include <set>
+#include <CLI/CLI.hpp>
 
-#include "benchmarks/gpu_check/parts.h"
+#include "benchmarks/gpu_check/jobs.h"
 
 namespace lockstep::compute {
 namespace {
 
-using Words = std::set<std::string_view>;
-
-// Takes those of `all` that `words` names; if it names none, all.
-Words Choose(const Words& all, Words& words) {
-  Words chosen;
-  for (const std::string_view word : all) {
-    if (words.erase(word) > 0) chosen.insert(word);
-  }
-  return chosen.empty() ? all : chosen;
-}
-
-absl::Status Check(Words words) {
-  const auto start = std::chrono::steady_clock::now();
-  const Words parts = Choose({"kernels", "models", "profile", "speed"}, words);
-  const Words precisions = Choose({"fp32", "int8", "bf16", "fp16"}, words);
-  if (!words.empty()) {
-    return InvalidArgument(
-        "usage: gpu-check [kernels] [models] [profile] [speed] [fp32] [int8] [bf16] [fp16]");
-  }
-  ASSIGN_OR_RETURN(const GpuFacts gpu, FindGpu());
-  ASSIGN_OR_RETURN(const double bandwidth,
-                   MeasureGpuBandwidth(std::min<int64_t>(gpu.free_bytes / 2, 4e9)));
-  fmt::print("## {}\n\n{} multiprocessors, {:.0f} GB free, read at {:.0f} GB/s\n\n", gpu.name,
-             gpu.multiprocessor_count, static_cast<double>(gpu.free_bytes) / 1e9, bandwidth / 1e9);
-
-  int passed_count = 0;
-  int skipped_count = 0;
-  int fault_count = 0;
-  const auto run = [&](std::string_view part, absl::FunctionRef<absl::Status(Precision)> check) {
-    using enum Precision;
-    for (const Precision precision : {kFp32, kInt8, kBf16, kFp16}) {
-      if (!parts.contains(part) || !precisions.contains(NameOf(precision))) continue;
-      const absl::Status status = check(precision);
-      // A small GPU, or one without cuBLASLt, is no fault.
-      const bool is_skipped = absl::IsFailedPrecondition(status) ||
-                              absl::IsResourceExhausted(status) ||
-                              Message(status).find("bytes of GPU memory") != std::string::npos;
-      if (status.ok()) {
-        ++passed_count;
-      } else {
-        fmt::print("- {} {} in {}: {}\n", is_skipped ? "SKIPPED" : "FAILED", part,
-                   NameOf(precision), Message(status));
-        ++(is_skipped ? skipped_count : fault_count);
-      }
-      std::fflush(stdout);
-    }
-  };
-  run("kernels", [&](Precision precision) { return CheckKernels(gpu, precision); });
-  run("models", CheckModels);
-  run("profile", [&](Precision precision) { return ProfileKernels(precision, bandwidth); });
-  if (parts.contains("speed")) {
-    fmt::print(
-        "\n| Tokens a second | Batch of 1 | Its share of the bandwidth | With top-p | 8 | 64 | "
-        "Prefill |\n|---|---|---|---|---|---|---|\n");
-  }
-  run("speed", [&](Precision precision) { return MeasureSpeed(precision, bandwidth); });
-  fmt::print("\n{} passed, {} skipped and {} failed, in {:.0f} s\n", passed_count, skipped_count,
-             fault_count, SecondsSince(start));
-  if (fault_count == 0 && passed_count > 0) return absl::OkStatus();
-  return absl::InternalError("the check has not passed");
+absl::Status Check(const CheckOptions& options, double minutes) {
+  ASSIGN_OR_RETURN(const std::vector<CheckJob> jobs, ListJobs(options));
+  std::error_code reported_by_the_queue;
+  std::filesystem::create_directories(options.folder, reported_by_the_queue);
+  return RunQueue(jobs, options.folder / "results.jsonl", 60 * minutes);
 }
 
 }  // namespace
 }  // namespace lockstep::compute
 
-int main(int argc, char** argv) {
-  spdlog::set_level(spdlog::level::warn);
-  const absl::Status status = lockstep::compute::Check({argv + 1, argv + argc});
-  if (!status.ok()) {
-    fmt::print(stderr, "error: {}\n", lockstep::Message(status));
-    return absl::IsInvalidArgument(status) ? 2 : 1;
+int main(int argc, char** argv) try {
+  lockstep::compute::CheckOptions options;
+  double minutes = 28;
+  bool is_small = false;
+  CLI::App app("Checks, tunes and measures Lockstep on this machine's GPU", "gpu-check");
+  app.add_option("WORD", options.words, "Parts, models and precisions to keep to");
+  app.add_option("--out", options.folder, "The folder for results; a run in it is resumed");
+  app.add_option("--minutes", minutes, "The deadline")->check(CLI::PositiveNumber);
+  app.add_option("--gpu-tuning", options.tuning, "Settings for every job");
+  app.add_flag("--small", is_small, "Tiny models, for the emulator");
+  app.add_flag("--on-cpu", options.is_on_cpu, "Confirm the expected digests on the CPU");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
   }
-  return 0;
+  if (is_small) options.scale = lockstep::compute::Scale::kSmall;
+  spdlog::set_level(spdlog::level::err);
+  const absl::Status status = lockstep::compute::Check(options, minutes);
+  if (status.ok()) return 0;
+  fmt::print(stderr, "error: {}\n", lockstep::Message(status));
+  return absl::IsInvalidArgument(status) ? 2 : 1;
+} catch (const std::exception& error) {
+  std::fputs(error.what(), stderr);
+  return 1;
 }

@@ -1,29 +1,61 @@
-// The parts of the GPU check. Each prints what it finds, and returns an error if that is a fault.
+// The parts of the GPU check. Each returns what it has found, or an error if that is a fault.
 
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
+#include "benchmarks/gpu_check/synthetic_model.h"
 #include "common/base/clock.h"
+#include "common/base/json.h"
 #include "compute_service/backend/cuda/cuda_device.h"
 #include "compute_service/engine/engine.h"
 
 namespace lockstep::compute {
 
-absl::Status CheckKernels(const GpuFacts& gpu, Precision precision);
-absl::Status CheckModels(Precision precision);
-absl::Status ProfileKernels(Precision precision, double bandwidth);
-absl::Status MeasureSpeed(Precision precision, double bandwidth);
+// What one job works on.
+struct Subject {
+  EngineOptions Options() const {
+    return {.device = device, .precision = std::string(NameOf(precision)), .gpu_tuning = tuning};
+  }
 
-struct Reply {
+  std::string device = "cuda";
+  Family family = Family::kGptOss;
+  Precision precision = Precision::kFp32;
+  Scale scale = Scale::kReal;
+  std::string tuning;
+};
+
+using Findings = absl::StatusOr<json::object>;
+
+// checks.cc
+Findings DescribeGpu(const Subject& subject);
+Findings CheckKernels(const Subject& subject);
+Findings CheckTensorCores(const Subject& subject);
+// In the exact modes, these two find a "digest", which is the same on every device.
+Findings CheckModel(const Subject& subject);
+Findings CheckLongAttention(const Subject& subject);
+
+// profile.cc
+Findings ProfileOperations(const Subject& subject);
+// Finds the times of all kernels, and the winners as "settings".
+Findings TuneProducts(const Subject& subject);
+Findings TimeCublas(const Subject& subject);
+
+// speed.cc
+Findings MeasureSpeed(const Subject& subject);
+Findings MeasureDrafts(const Subject& subject);
+
+// requests.cc
+struct TimedReply {
   Summary summary;
   std::vector<GeneratedToken> tokens;
   std::vector<double> seconds;  // Of each token, from the start.
 };
 
 // Submits them all at once, and waits.
-absl::StatusOr<std::vector<Reply>> RunAll(Engine& engine, std::vector<Request> requests);
+absl::StatusOr<std::vector<TimedReply>> RunAll(Engine& engine, std::vector<Request> requests);
 
 std::vector<TokenId> RandomPrompt(int token_count, int vocabulary_count, int seed);
 

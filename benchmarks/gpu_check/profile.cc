@@ -1,168 +1,134 @@
-// Each operation's time at gpt-oss-20b's shapes, and the share of the bandwidth that it reaches.
-// An operation takes the layers in turn, so that it finds no weights in the GPU's cache.
+// The times of single operations, in microseconds: as they run by default, with every kernel that
+// could take their place, and with cuBLASLt.
 
-#include <numeric>
+#include <set>
 
-#include "benchmarks/gpu_check/parts.h"
-#include "benchmarks/gpu_check/synthetic_model.h"
-#include "compute_service/engine/devices.h"
-#include "compute_service/model/forward.h"
+#include "benchmarks/gpu_check/workbench.h"
 
 namespace lockstep::compute {
 namespace {
 
-constexpr int kLayerCount = 8;
-constexpr int kPositionCount = 1024;
-constexpr int kMaxRunCount = 64;
-constexpr int kPrefillRowCount = 512;
+double Microseconds(double seconds) { return std::round(1e7 * seconds) / 10; }
 
-struct Loaded {
-  Device& device;
-  const Weights& weights;
-  const KvCache& cache;
-  const Activations& activations;
-};
-
-struct Operation {
-  std::string name;
-  double size_bytes;  // That it must read: weights, or keys and values. 0 for the small ones.
-  std::function<void(const Layer&, KvPages)> run;
-};
-
-double SizeOf(const LinearWeights& weights, int expert_count = 1) {
-  const Matrix& matrix = weights.matrix;
-  return 1.0 * expert_count * matrix.output_count * matrix.input_count *
-         (matrix.type == NumberType::kMxfp4 ? 17.0 / 32 : 2);
+json::object& MemberOf(json::object& object, std::string_view key) {
+  return object.emplace(key, json::object()).first->value().as_object();
 }
 
-// Needs a pass's routes. In a prefill, the head and the sampler serve one row.
-std::vector<Operation> OperationsOf(const Loaded& model, const Batch& batch, const Activations& a,
-                                    int used_expert_count, std::span<const SamplingQuery> queries,
-                                    std::span<Choice> choices) {
-  Ops& ops = model.device.ops();
-  const Layer& any = model.weights.layers[1];
-  const AttentionSpec& full = any.attention;
-  const int run_count = static_cast<int>(batch.runs.size());
-  const Tensor logits = a.logits.Rows(0, run_count);
-  constexpr Write kReplace = Write::kReplace;
-  return {
-      {"Query, key and value", SizeOf(any.qkv),
-       [&](auto& l, auto) { ops.Linear(a.normed, l.qkv, kReplace, a.qkv); }},
-      {"Attention, 1,024 positions", 8.0 * run_count * kPositionCount * a.k.column_count,
-       [&](auto&, auto pages) { ops.Attend(batch, full, any.sinks, a.q, pages, a.attended); }},
-      {"Attention's output", SizeOf(any.attention_output),
-       [&](auto& l, auto) { ops.Linear(a.attended, l.attention_output, kReplace, a.residual); }},
-      {"Experts' gate and up", SizeOf(any.gate_up, used_expert_count),
-       [&](auto& l, auto) {
-         ops.ExpertLinear(a.dispatched, a.routes, l.gate_up, a.expert_gate_up);
-       }},
-      {"Experts' down", SizeOf(any.down, used_expert_count),
-       [&](auto& l, auto) { ops.ExpertLinear(a.expert_gate, a.routes, l.down, a.dispatched); }},
-      {"Head", SizeOf(model.weights.head),
-       [&, logits](auto&, auto) {
-         ops.Linear(a.normed.Rows(0, logits.row_count), model.weights.head, kReplace, logits);
-       }},
-      {"Sample, with the wait for it", 0,
-       [&, logits, queries, choices](auto&, auto) { ops.Sample(logits, queries, choices); }},
-      {"Norm", 0, [&](auto& l, auto) { ops.RmsNorm(a.residual, l.mlp_norm, a.normed); }},
-      {"Rope", 0, [&](auto&, auto) { ops.Rope(batch, full, a.qk); }},
-      {"Store KV", 0, [&](auto&, auto pages) { ops.StoreKv(batch, full, a.k, a.v, pages); }},
-      {"Router", 0,
-       [&](auto& l, auto) { ops.Linear(a.normed, *l.router, kReplace, a.router_logits); }},
-      {"Route", 0, [&](auto&, auto) { ops.Route(a.router_logits, a.routes); }},
-      {"Dispatch", 0, [&](auto&, auto) { ops.Dispatch(a.normed, a.routes, a.dispatched); }},
-      {"Gate", 0, [&](auto& l, auto) { ops.Gate(l.gate, a.expert_gate, a.expert_up); }},
-      {"Mix", 0, [&](auto&, auto) { ops.Mix(a.dispatched, a.routes, a.residual); }},
-  };
-}
+class Tuner {
+ public:
+  Tuner(const Subject& subject, Workbench& bench) : subject_(subject), bench_(bench) {}
 
-absl::StatusOr<double> SecondsOf(const Loaded& model, const Batch& batch,
-                                 const Operation& operation) {
-  constexpr int kCallCount = 8 * kLayerCount;
-  double best = std::numeric_limits<double>::infinity();
-  for (int round = 0; round < 2; ++round) {
-    const auto start = std::chrono::steady_clock::now();
-    model.device.RunPass(batch, Replay::kNever, [&] {
-      for (int i = 0; i < kCallCount; ++i) {
-        // Odd layers see all positions.
-        operation.run(model.weights.layers[i % kLayerCount],
-                      model.cache.PagesOf(i * 2 % kLayerCount + 1));
+  // Its rows must not be fewer than at the last call for this product.
+  absl::Status Try(const Operation& product, int token_count) {
+    const Matrix& matrix = *product.matrix;
+    GpuDevice& device = bench_.device();
+    RETURN_IF_ERROR(device.Tune(subject_.tuning));
+    ASSIGN_OR_RETURN(const std::string expected, bench_.HashOf(product));
+    std::map<std::string, double> times;
+    double best = kInfinity;
+    for (const std::string& kernel : GpuKernelNames(subject_.precision, matrix.type)) {
+      if (!device.CanRun(matrix, kernel) || outgrown_.contains({product.name, kernel})) continue;
+      ASSIGN_OR_RETURN(times[kernel],
+                       bench_.SecondsOf(product, subject_.tuning + " kernel=" + kernel));
+      ASSIGN_OR_RETURN(const std::string hash, bench_.HashOf(product));
+      if (hash != expected) {
+        return Error(absl::StatusCode::kInternal, "{} changes the bits of {} at {} tokens", kernel,
+                     product.name, token_count);
       }
-    });
-    RETURN_IF_ERROR(model.device.Finish());
-    best = std::min(best, SecondsSince(start) / kCallCount);
+      best = std::min(best, times[kernel]);
+    }
+    json::object& shown =
+        MemberOf(MemberOf(microseconds_, product.name), std::to_string(token_count));
+    auto& slowness = slowness_[device.ProductClass(matrix, product.output.row_count)];
+    for (const auto& [kernel, seconds] : times) {
+      shown[kernel] = Microseconds(seconds);
+      slowness[kernel].push_back(seconds / best);
+      // A kernel for few rows only falls further behind with more.
+      if (seconds > 2 * best && token_count >= 8 && !kernel.starts_with("tiles")) {
+        outgrown_.emplace(product.name, kernel);
+      }
+    }
+    return absl::OkStatus();
   }
-  return best;
-}
 
-// Adds a cell to each line.
-absl::Status AddColumn(const Loaded& model, int run_count, int each_row_count, double bandwidth,
-                       std::vector<std::string>& lines) {
-  constexpr size_t kPageCount = kPositionCount / kPageTokenCount;
-  std::vector<int> pages(run_count * kPageCount);
-  std::iota(pages.begin(), pages.end(), 0);
-  const std::vector<int> window_pages(kPageCount);
-  std::vector<Run> runs(run_count);
-  for (int i = 0; i < run_count; ++i) {
-    runs[i] = {i * each_row_count, each_row_count, kPositionCount - each_row_count,
-               std::span(pages).subspan(i * kPageCount, kPageCount), window_pages};
+  // A class goes to the kernel that is least behind the best, over all of its products.
+  json::object Conclude() const {
+    std::string settings;
+    for (const auto& [name, kernels] : slowness_) {
+      const auto rank = [](const auto& entry) {
+        return std::pair(-std::ssize(entry.second), std::ranges::max(entry.second));
+      };
+      settings += fmt::format("{}={}\n", name, std::ranges::min_element(kernels, {}, rank)->first);
+    }
+    return {{"microseconds", microseconds_}, {"settings", settings}};
   }
-  const Activations a = model.activations.FirstRows(run_count * each_row_count);
-  const std::vector<TokenId> tokens = RandomPrompt(a.residual.row_count, a.logits.column_count, 0);
-  const std::vector<float> rope(tokens.size() * model.weights.layers[0].attention.head_size, 0.7f);
-  const Batch batch = {runs, tokens, rope};
-  model.device.RunPass(batch, Replay::kNever,
-                       [&] { Forward(model.device.ops(), model.weights, batch, model.cache, a); });
 
-  std::vector<float> first_rows(a.routes.spec.expert_count + 1);  // Their bits.
-  RETURN_IF_ERROR(model.device.Download(reinterpret_cast<float*>(a.routes.first_rows), first_rows));
-  const auto used_count =
-      static_cast<int>(std::ranges::unique(first_rows).begin() - first_rows.begin()) - 1;
-  TokenMask all(a.logits.column_count);
-  for (TokenId token = 0; token < all.token_count(); ++token) all.Allow(token);
-  const std::vector<SamplingQuery> queries(run_count, {.mask = &all});
-  std::vector<Choice> choices(run_count);
-
-  size_t line = 0;
-  for (const Operation& operation : OperationsOf(model, batch, a, used_count, queries, choices)) {
-    ASSIGN_OR_RETURN(const double seconds, SecondsOf(model, batch, operation));
-    if (line == lines.size()) lines.push_back(fmt::format("| {} |", operation.name));
-    const double percent = 100 * operation.size_bytes / seconds / bandwidth;
-    lines[line++] += fmt::format(" {:.1f}{} |", 1e6 * seconds,
-                                 percent > 0 ? fmt::format(" ({:.0f}%)", percent) : "");
-  }
-  return absl::OkStatus();
-}
+ private:
+  const Subject& subject_;
+  Workbench& bench_;
+  json::object microseconds_;  // By product, tokens and kernel.
+  std::map<std::string, std::map<std::string, std::vector<double>>>
+      slowness_;                                            // By class and kernel.
+  std::set<std::pair<std::string, std::string>> outgrown_;  // Products and kernels.
+};
 
 }  // namespace
 
-absl::Status ProfileKernels(Precision precision, double bandwidth) {
-  ASSIGN_OR_RETURN(const SyntheticModel model, SyntheticModel::GptOss(kLayerCount));
-  const ModelSpec& spec = model.checkpoint().spec;
-  ASSIGN_OR_RETURN(const Plan plan, PlanForThisMachine({.device = "cuda",
-                                                        .precision = std::string(NameOf(precision)),
-                                                        .max_batch_count = kMaxRunCount,
-                                                        .context_token_count = kPositionCount},
-                                                       model.checkpoint()));
-  if (plan.kv_token_count() < kMaxRunCount * kPositionCount)
-    return ResourceExhausted("the GPU has too little memory");
-  ASSIGN_OR_RETURN(const std::unique_ptr<Device> device, CreateDevice(plan, spec));
-  ASSIGN_OR_RETURN(const Weights weights, LoadWeights(model.checkpoint(), precision, *device));
-  ASSIGN_OR_RETURN(const KvCache cache, KvCache::Create(*device, spec, plan.kv));
-  ASSIGN_OR_RETURN(const Activations activations,
-                   Activations::Create(*device, spec, kPrefillRowCount, kMaxRunCount));
-  std::vector<std::string> lines;
-  for (const auto& [run_count, row_count] :
-       {std::pair(1, 1), {8, 1}, {kMaxRunCount, 1}, {1, kPrefillRowCount}}) {
-    RETURN_IF_ERROR(
-        AddColumn({*device, weights, cache, activations}, run_count, row_count, bandwidth, lines));
+Findings ProfileOperations(const Subject& subject) {
+  ASSIGN_OR_RETURN(const auto bench, Workbench::Create(subject));
+  std::vector<PassShape> shapes = {{1, 1, 1024},  {1, 1, 8192},    {1, 8, 8192},   {8, 1, 1024},
+                                   {64, 1, 1024}, {1, 2048, 2048}, {1, 2048, 8192}};
+  if (subject.scale == Scale::kSmall) shapes = {{2, 1, 100}};
+  json::object found;
+  for (const PassShape& shape : shapes) {
+    ASSIGN_OR_RETURN(const std::vector<Operation> operations, bench->Prepare(shape));
+    json::object& times = MemberOf(found, fmt::format("{} x {} at {}", shape.run_count,
+                                                      shape.row_count, shape.position_count));
+    for (const Operation& operation : operations) {
+      ASSIGN_OR_RETURN(const double seconds, bench->SecondsOf(operation, subject.tuning));
+      times[operation.name] = Microseconds(seconds);
+    }
   }
-  fmt::print(
-      "\n| µs in {} (share of the bandwidth) | Batch of 1 | 8 | 64 | Prefill of 512 "
-      "|\n|---|---|---|---|---|\n",
-      NameOf(precision));
-  for (const std::string& line : lines) fmt::print("{}\n", line);
-  return absl::OkStatus();
+  return found;
+}
+
+Findings TuneProducts(const Subject& subject) {
+  ASSIGN_OR_RETURN(const auto bench, Workbench::Create(subject));
+  Tuner tuner(subject, *bench);
+  for (int count = 1; count <= bench->max_row_count(); count *= 2) {
+    ASSIGN_OR_RETURN(const std::vector<Operation> operations, bench->Prepare({1, count, count}));
+    for (const Operation& operation : operations) {
+      if (operation.matrix && operation.output.row_count >= count) {
+        RETURN_IF_ERROR(tuner.Try(operation, count));
+      }
+    }
+  }
+  return tuner.Conclude();
+}
+
+// Experts are taken as one dense matrix with the rows of all their tokens. That is as much
+// arithmetic, so it is a fair baseline for many rows alone.
+Findings TimeCublas(const Subject& subject) {
+  ASSIGN_OR_RETURN(const SyntheticModel model,
+                   SyntheticModel::Create(subject.family, subject.scale, 2));
+  const ModelSpec& spec = model.checkpoint().spec;
+  const int choice_count = std::max(1, spec.routing.chosen_count);
+  const int inner = spec.routing.chosen_count > 0 ? spec.expert_size : spec.mlp_size;
+  json::object found;
+  for (const auto& [name, output_count, input_count, each_count] :
+       {std::tuple("qkv", spec.query_size() + 2 * spec.kv_size(), spec.hidden_size, 1),
+        {"attention_output", spec.hidden_size, spec.query_size(), 1},
+        {"gate_up", 2 * inner, spec.hidden_size, choice_count},
+        {"down", spec.hidden_size, inner, choice_count}}) {
+    std::vector<int> row_counts = {1, 8, 64, 512, 2048};
+    if (subject.scale == Scale::kSmall) row_counts = {1};
+    for (int& count : row_counts) count *= each_count;
+    ASSIGN_OR_RETURN(const auto times, MeasureCublas(output_count, input_count, row_counts));
+    for (size_t i = 0; i < times.size(); ++i) {
+      MemberOf(found, name)[std::to_string(row_counts[i] / each_count)] = Microseconds(times[i]);
+    }
+  }
+  return found;
 }
 
 }  // namespace lockstep::compute

@@ -14,13 +14,13 @@ struct Collector final : Listener {
   void OnFinish(absl::StatusOr<Summary> summary) override { end.set_value(std::move(summary)); }
 
   std::chrono::steady_clock::time_point start;
-  Reply reply;
+  TimedReply reply;
   std::promise<absl::StatusOr<Summary>> end;
 };
 
 }  // namespace
 
-absl::StatusOr<std::vector<Reply>> RunAll(Engine& engine, std::vector<Request> requests) {
+absl::StatusOr<std::vector<TimedReply>> RunAll(Engine& engine, std::vector<Request> requests) {
   const auto start = std::chrono::steady_clock::now();
   std::vector<std::shared_ptr<Collector>> collectors;
   for (Request& request : requests) {
@@ -28,7 +28,7 @@ absl::StatusOr<std::vector<Reply>> RunAll(Engine& engine, std::vector<Request> r
     collectors.back()->start = start;
     RETURN_IF_ERROR(engine.Submit(std::move(request), collectors.back()).status());
   }
-  std::vector<Reply> replies;
+  std::vector<TimedReply> replies;
   for (const std::shared_ptr<Collector>& collector : collectors) {
     ASSIGN_OR_RETURN(collector->reply.summary, collector->end.get_future().get());
     replies.push_back(collector->reply);

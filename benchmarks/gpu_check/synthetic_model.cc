@@ -76,8 +76,10 @@ class Tensors {
       AddExperts(layer + "mlp.experts.down_proj", {width, spec.expert_size, count}, kDownScales);
       return;
     }
-    Add(layer + "self_attn.q_norm.weight", {spec.head_size}, kEmbedding);
-    Add(layer + "self_attn.k_norm.weight", {spec.head_size}, kEmbedding);
+    if (spec.head_norms) {
+      Add(layer + "self_attn.q_norm.weight", {spec.head_size}, kEmbedding);
+      Add(layer + "self_attn.k_norm.weight", {spec.head_size}, kEmbedding);
+    }
     AddLinear(layer + "mlp.gate_proj", spec.mlp_size, width, false);
     AddLinear(layer + "mlp.up_proj", spec.mlp_size, width, false);
     AddLinear(layer + "mlp.down_proj", width, spec.mlp_size, false);
@@ -86,9 +88,45 @@ class Tensors {
   StoredTensors all;
 };
 
+json::object ConfigOf(Family family) {
+  const auto config = [](const char* type, int layer_count, int token_count, int width,
+                         int mlp_width, int head_count) {
+    return json::object{{"model_type", type},
+                        {"num_hidden_layers", layer_count},
+                        {"vocab_size", token_count},
+                        {"hidden_size", width},
+                        {"intermediate_size", mlp_width},
+                        {"num_attention_heads", head_count},
+                        {"num_key_value_heads", 8},
+                        {"max_position_embeddings", 131'072}};
+  };
+  if (family == Family::kLlama) return config("llama", 32, 128'256, 4096, 14'336, 32);
+  if (family == Family::kQwen) return config("qwen3", 28, 151'936, 1024, 3072, 16);
+  json::object mixed = config("gpt_oss", 24, 201'088, 2880, 2880, 64);
+  mixed.insert({{"num_local_experts", 32}, {"num_experts_per_tok", 4}});
+  return mixed;
+}
+
 }  // namespace
 
-absl::StatusOr<SyntheticModel> SyntheticModel::Create(const json::value& config) {
+absl::StatusOr<SyntheticModel> SyntheticModel::Create(Family family, Scale scale,
+                                                      std::optional<int> layer_count,
+                                                      std::optional<int> token_count) {
+  json::object config = ConfigOf(family);
+  if (layer_count) config["num_hidden_layers"] = *layer_count;
+  if (token_count) config["vocab_size"] = *token_count;
+  if (scale == Scale::kSmall) {
+    for (const auto& [key, value] : {std::pair("num_hidden_layers", 2),
+                                     {"vocab_size", 101},
+                                     {"hidden_size", 32},
+                                     {"intermediate_size", 32},
+                                     {"num_attention_heads", 2},
+                                     {"num_key_value_heads", 1},
+                                     {"head_dim", 16}}) {
+      config[key] = value;
+    }
+    if (family == Family::kGptOss) config["num_local_experts"] = 5;
+  }
   ASSIGN_OR_RETURN(const ModelSpec spec, ParseModelSpec(config));
   Tensors tensors;
   tensors.Add("model.embed_tokens.weight", {spec.token_count, spec.hidden_size},
@@ -104,28 +142,6 @@ absl::StatusOr<SyntheticModel> SyntheticModel::Create(const json::value& config)
   tokens.back() = {"end", TokenKind::kEnd};
   ASSIGN_OR_RETURN(model.vocabulary_, Vocabulary::Create(tokens));
   return model;
-}
-
-absl::StatusOr<SyntheticModel> SyntheticModel::GptOss(int layer_count, int token_count) {
-  return Create({{"model_type", "gpt_oss"},
-                 {"num_hidden_layers", layer_count},
-                 {"vocab_size", token_count},
-                 {"hidden_size", 2880},
-                 {"intermediate_size", 2880},
-                 {"num_attention_heads", 64},
-                 {"num_key_value_heads", 8},
-                 {"num_local_experts", 32},
-                 {"num_experts_per_tok", 4}});
-}
-
-absl::StatusOr<SyntheticModel> SyntheticModel::Dense(int token_count) {
-  return Create({{"model_type", "qwen3"},
-                 {"num_hidden_layers", 2},
-                 {"vocab_size", token_count},
-                 {"hidden_size", 1024},
-                 {"intermediate_size", 3072},
-                 {"num_attention_heads", 16},
-                 {"num_key_value_heads", 8}});
 }
 
 }  // namespace lockstep::compute

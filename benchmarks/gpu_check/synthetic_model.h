@@ -4,26 +4,30 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "common/tokens/vocabulary.h"
 #include "compute_service/checkpoint/checkpoint.h"
 
 namespace lockstep::compute {
 
+// The shapes of gpt-oss-20b, Llama 3 8B and Qwen3-0.6B.
+enum class Family { kGptOss, kLlama, kQwen };
+// The small one is for the emulator: it keeps a family's structure, and none of its sizes.
+enum class Scale { kReal, kSmall };
+
 class SyntheticModel {
  public:
-  // gpt-oss-20b's shapes, with any number of layers and tokens.
-  static absl::StatusOr<SyntheticModel> GptOss(int layer_count = 24, int token_count = 201'088);
-  // Two layers of Qwen3-0.6B's shapes.
-  static absl::StatusOr<SyntheticModel> Dense(int token_count);
+  // A count that is left out is the family's own.
+  static absl::StatusOr<SyntheticModel> Create(Family family, Scale scale,
+                                               std::optional<int> layer_count = std::nullopt,
+                                               std::optional<int> token_count = std::nullopt);
 
   const Checkpoint& checkpoint() const { return checkpoint_; }
   // The last token is the end.
   const std::shared_ptr<const Vocabulary>& vocabulary() const { return vocabulary_; }
 
  private:
-  static absl::StatusOr<SyntheticModel> Create(const json::value& config);
-
   Checkpoint checkpoint_;
   std::shared_ptr<const Vocabulary> vocabulary_;
 };

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
@@ -29,6 +30,7 @@ struct DeviceSpec {
   int max_position_count = 0;
   int query_head_count = 0;
   int head_size = 0;
+  std::string tuning;  // For a GPU: see cuda/tuning.h.
 };
 
 enum class Replay {
@@ -74,7 +76,7 @@ class Device {
   // Returns `shape` with its data.
   virtual absl::StatusOr<Matrix> AllocateMatrix(Matrix shape) = 0;
 
-  // Fills some of one expert's outputs.
+  // Fills some of one expert's outputs. In the tensor-core modes the weights must be operands.
   virtual void UploadRows(WeightRows rows, int expert, int first_output, const Matrix& matrix) = 0;
 
   // Operations that take a batch are called only within this.

@@ -2,6 +2,8 @@
 // bit for bit, whatever else is in the batch; in the 16-bit modes it then rounds its results, and
 // a linear layer may sum in any order. None allocates. They run in the order called, and
 // may still be running when they return: see Device::Finish. One thread calls them.
+//
+// Steps that always follow each other are one operation, so that a GPU can run them in one launch.
 
 #pragma once
 
@@ -31,6 +33,13 @@ struct Refinement {
   int estimated_row_count = 0;  // The first rows hold estimates, and CanRuleOutTokens holds.
 };
 
+struct Router {
+  NormWeights norm;
+  LinearWeights weights;
+  Tensor normed;  // [token, hidden]
+  Tensor logits;  // [token, expert]
+};
+
 class Ops {
  public:
   virtual ~Ops() = default;
@@ -46,24 +55,27 @@ class Ops {
 
   virtual void Linear(Tensor input, const LinearWeights& weights, Write write, Tensor output) = 0;
 
-  // Turns each head of `heads`, [row, head * head_size], in place.
-  virtual void Rope(const Batch& batch, const AttentionSpec& spec, Tensor heads) = 0;
+  // Leaves gate.Of(first half, second half) in the first half of `output`, and anything in the
+  // rest.
+  virtual void GatedLinear(Tensor input, const LinearWeights& weights, const GateSpec& gate,
+                           Tensor output) = 0;
 
-  virtual void StoreKv(const Batch& batch, const AttentionSpec& spec, Tensor keys, Tensor values,
-                       KvPages pages) = 0;
+  // Turns each head of the queries in place, and stores the turned keys and the values. It may
+  // spoil `keys` and `values`. All three are [row, head * head_size].
+  virtual void RopeAndStoreKv(const Batch& batch, const AttentionSpec& spec, Tensor queries,
+                              Tensor keys, Tensor values, KvPages pages) = 0;
 
   // Reads all keys and values from the pages, this batch's too. `sinks` is [query_head], or null.
   virtual void Attend(const Batch& batch, const AttentionSpec& spec, const float* sinks,
                       Tensor queries, KvPages pages, Tensor output) = 0;
 
-  // gate = SwiGlu(gate, up), or ClampedGate.
-  virtual void Gate(const GateSpec& spec, Tensor gate, Tensor up) = 0;
+  // RmsNorm of whole rows, then Linear by the router, and then the routes from its logits.
+  virtual void NormAndRoute(Tensor input, const Router& router, const Routes& routes) = 0;
 
-  // Fills the routes from `logits`, [token, expert].
-  virtual void Route(Tensor logits, const Routes& routes) = 0;
-
-  // Copies each token's row to the rows of its choices.
-  virtual void Dispatch(Tensor input, const Routes& routes, Tensor output) = 0;
+  // As GatedLinear, with a row of `output` for each choice of each token of `input`. `scratch` has
+  // the input's width and the output's rows.
+  virtual void GatedExpertLinear(Tensor input, const Routes& routes, const LinearWeights& weights,
+                                 const GateSpec& gate, Tensor scratch, Tensor output) = 0;
 
   // As Linear, each row with its expert's weights.
   virtual void ExpertLinear(Tensor input, const Routes& routes, const LinearWeights& weights,
@@ -75,8 +87,9 @@ class Ops {
   // output[i] = input[rows[i]]
   virtual void SelectRows(Tensor input, std::span<const int> rows, Tensor output) = 0;
 
-  // Gives each allowed token its logit, as Linear would without rounding; or, where an estimate
-  // rules it out, any value with which Sample chooses the same. Other logits are left undefined.
+  // Not in the tensor-core modes. Gives each allowed token its logit, as Linear would without
+  // rounding; or, where an estimate rules it out, any value with which Sample chooses the same.
+  // Other logits are left undefined.
   virtual void Refine(Tensor input, const Refinement& refinement,
                       std::span<const SamplingQuery> queries, Tensor logits) = 0;
 

@@ -32,6 +32,9 @@ struct Matrix {
   int output_count = 0;
   int input_count = 0;
   int expert_count = 1;
+  // The first half of the outputs are gates and the second their factors. Only the gated operations
+  // take such a matrix, so a back end may lay each gate beside its factor.
+  bool is_gated = false;
 };
 
 struct LinearWeights {
@@ -39,13 +42,14 @@ struct LinearWeights {
   const float* bias = nullptr;  // [expert, output], or null.
 };
 
-// The experts that a pass's tokens have chosen. Between Dispatch and Mix, tensors have a row for
+// The experts that a pass's tokens have chosen. The experts' own tensors have a row for
 // each choice, grouped by expert.
 struct Routes {
   RoutingSpec spec;
   int* rows = nullptr;        // [token, choice]; a token's go by rising expert id.
   float* weights = nullptr;   // [token, choice]
   int* first_rows = nullptr;  // [expert + 1]
+  int* tokens = nullptr;      // [row]: whose choice it is.
 };
 
 struct NormWeights {
@@ -67,7 +71,8 @@ constexpr size_t KvHeadSizeBytes(KvType type, int head_size) {
 }
 
 // One layer's keys and values. A page has KvHeadSizeBytes for each KV head, in an order private to
-// the back end.
+// the back end. In the tensor-core modes the type is BF16, and the pages must start as zeros: a
+// slot that was never written is multiplied by a weight of zero.
 struct KvPages {
   std::byte* data = nullptr;
   size_t page_stride_bytes = 0;

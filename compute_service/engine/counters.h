@@ -23,6 +23,8 @@ struct EngineCounters {
   int64_t accepted_token_total = 0;
   int64_t margin_fallback_total = 0;
   int64_t overflow_fallback_total = 0;
+  int64_t gpu_used_bytes = 0;  // By all processes. Both are 0 on a CPU.
+  int64_t gpu_total_bytes = 0;
   std::array<int64_t, 3> head_row_totals = {};  // By HeadWay.
 };
 

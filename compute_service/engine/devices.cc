@@ -20,25 +20,39 @@ absl::StatusOr<Plan> PlanForThisMachine(const EngineOptions& options,
                      machine);
 }
 
+bool IsForAnotherGpu(std::string_view precision) {
+  for (const Precision mode : {Precision::kBf16Hopper, Precision::kBf16Ampere}) {
+    if (precision != NameOf(mode)) continue;
+    const absl::StatusOr<GpuFacts> gpu = FindGpu();
+    return gpu.ok() && gpu->tensor_core_mode() != mode;
+  }
+  return false;
+}
+
+DeviceSpec DeviceSpecFor(const Plan& plan, const ModelSpec& model) {
+  return {.precision = plan.precision,
+          .attention = plan.attention,
+          .max_logit_count = model.token_count,
+          .max_row_count = plan.max_row_count() * Activations::LinearRowCount(model),
+          .max_input_count = Activations::LinearInputCount(model),
+          .max_token_count = plan.max_row_count(),
+          .max_run_count = plan.max_batch_count,
+          .max_query_count = plan.max_query_count(),
+          .max_position_count = plan.context_token_count,
+          .query_head_count = model.query_head_count,
+          .head_size = model.head_size,
+          .tuning = plan.gpu_tuning};
+}
+
 absl::StatusOr<std::unique_ptr<Device>> CreateDevice(const Plan& plan, const ModelSpec& model) {
-  const DeviceSpec spec = {
-      .precision = plan.precision,
-      .attention = plan.attention,
-      .max_logit_count = model.token_count,
-      .max_row_count = plan.max_row_count() * Activations::LinearRowCount(model),
-      .max_input_count = Activations::LinearInputCount(model),
-      .max_token_count = plan.max_row_count(),
-      .max_run_count = plan.max_batch_count,
-      .max_query_count = plan.max_query_count(),
-      .max_position_count = plan.context_token_count,
-      .query_head_count = model.query_head_count,
-      .head_size = model.head_size};
+  const DeviceSpec spec = DeviceSpecFor(plan, model);
   if (!plan.gpu) return CreateCpuDevice({plan.isa, plan.thread_count}, spec);
-  const SelfTestSpec test = {.precision = plan.precision,
-                             .attention = plan.attention,
-                             .multiprocessor_count = plan.gpu->multiprocessor_count};
-  RETURN_IF_ERROR(At(fmt::format("the self-test of the {} failed", plan.gpu->name),
-                     RunSelfTest(test).status()));
+  const absl::Status tested =
+      RunSelfTest({plan.precision, plan.attention, plan.gpu_tuning}).status();
+  if (absl::IsInvalidArgument(tested)) return tested;
+  RETURN_IF_ERROR(
+      At(fmt::format("the {} failed its self-test (--device cpu does without it)", plan.gpu->name),
+         tested));
   return CreateCudaDevice(spec);
 }
 

@@ -113,6 +113,13 @@ absl::Status Engine::health() const { return loop_->health(); }
 
 double Engine::stalled_seconds() const { return loop_->stalled_seconds(); }
 
-EngineCounters Engine::counters() const { return loop_->counters(); }
+EngineCounters Engine::counters() const {
+  EngineCounters counters = loop_->counters();
+  if (plan_.gpu) {
+    counters.gpu_used_bytes = GpuUsedBytes().value_or(0);
+    counters.gpu_total_bytes = plan_.gpu->total_bytes;
+  }
+  return counters;
+}
 
 }  // namespace lockstep::compute

@@ -22,11 +22,20 @@ constexpr double kDefaultKvShare = 0.5;
 // Of a GPU's memory, for the model and the cache.
 constexpr double kDefaultGpuMemoryFraction = 0.9;
 
+struct PassSizes {
+  int batch_count;
+  int chunk_token_count;
+};
+constexpr PassSizes kSmallPasses = {32, 512};
+// For a GPU that has the memory for them beside a whole context.
+constexpr PassSizes kLargePasses = {256, 2048};
+
 // In logits. docs/divergence.md has the measurements behind it.
 constexpr double kDefaultMargin = 0.13;
 
 // In the order of each enum.
-constexpr auto kPrecisionNames = std::to_array<std::string_view>({"fp32", "int8", "bf16", "fp16"});
+constexpr auto kPrecisionNames =
+    std::to_array<std::string_view>({"fp32", "int8", "bf16", "fp16", "bf16-hopper", "bf16-ampere"});
 constexpr auto kKvTypeNames = std::to_array<std::string_view>({"fp32", "bf16", "int8"});
 constexpr auto kAttentionNames = std::to_array<std::string_view>({"fused", "plain"});
 constexpr auto kSettingNames = std::to_array<std::string_view>(
@@ -83,6 +92,7 @@ absl::Status ChooseDevice(const EngineOptions& options, const MachineFacts& mach
   }
   if (MayUseGpu(options) && machine.gpu.ok()) {
     plan.gpu = *machine.gpu;
+    plan.gpu_tuning = options.gpu_tuning;
     plan.thread_count = 0;
     if (options.thread_count) {
       plan.downgrades[Setting::kThreads] = "--threads has no effect, since the model runs on a GPU";
@@ -105,13 +115,40 @@ absl::Status ChooseDevice(const EngineOptions& options, const MachineFacts& mach
   return absl::OkStatus();
 }
 
+// These modes define attention too, over keys and values in BF16.
+absl::Status FitTensorCoreMode(const EngineOptions& options, const ModelSpec& model, Plan& plan) {
+  const std::string_view name = NameOf(plan.precision);
+  if (plan.gpu && plan.gpu->tensor_core_mode() != plan.precision) {
+    return InvalidArgument("the {} cannot compute {}; use --precision {}, or --device cpu",
+                           plan.gpu->name, name, NameOf(plan.gpu->tensor_core_mode()));
+  }
+  if (model.head_size > kMaxFusedHeadSize) {
+    return InvalidArgument(
+        "{} takes heads of at most {} elements, but the model's have {}; use "
+        "--precision fp32",
+        name, kMaxFusedHeadSize, model.head_size);
+  }
+  if (std::exchange(plan.attention, AttentionKernel::kFused) != AttentionKernel::kFused) {
+    plan.downgrades[Setting::kAttention] =
+        fmt::format("the attention kernel goes from plain to fused, since {} has no other", name);
+  }
+  if (std::exchange(plan.kv.type, KvType::kBf16) != KvType::kBf16 && options.kv_type != "auto") {
+    plan.downgrades[Setting::kKvType] = fmt::format(
+        "the KV type goes from {} to bf16, since {} has no other", options.kv_type, name);
+  }
+  return absl::OkStatus();
+}
+
 // The KV type depends on the attention kernel, and that on the model.
 absl::Status ChooseArithmetic(const EngineOptions& options, const ModelNeeds& model, Plan& plan) {
   ASSIGN_OR_RETURN(plan.precision,
                    OneOf<Precision>("--precision", options.precision, kPrecisionNames));
   ASSIGN_OR_RETURN(plan.attention,
                    OneOf<AttentionKernel>("--attention", options.attention, kAttentionNames));
-  ASSIGN_OR_RETURN(plan.kv.type, OneOf<KvType>("--kv-type", options.kv_type, kKvTypeNames));
+  if (options.kv_type != "auto") {
+    ASSIGN_OR_RETURN(plan.kv.type, OneOf<KvType>("--kv-type", options.kv_type, kKvTypeNames));
+  }
+  if (SumsAsTensorCores(plan.precision)) return FitTensorCoreMode(options, model.spec, plan);
   if (plan.precision == Precision::kInt8 && !model.has_mxfp4) {
     plan.precision = Precision::kFp32;
     plan.downgrades[Setting::kPrecision] =
@@ -135,20 +172,26 @@ absl::Status ChooseArithmetic(const EngineOptions& options, const ModelNeeds& mo
 }
 
 void ChooseHead(const EngineOptions& options, Plan& plan) {
-  plan.certified_head = !Has16Bits(plan.precision) && !options.no_certified_head;
+  plan.certified_head = !Has16Bits(plan.precision) && !SumsAsTensorCores(plan.precision) &&
+                        !options.no_certified_head;
   if (Has16Bits(plan.precision)) {
     plan.margin = static_cast<float>(options.margin.value_or(kDefaultMargin));
   } else if (options.margin.value_or(0) > 0) {
-    plan.downgrades[Setting::kMargin] = fmt::format(
-        "--margin has no effect, since the head is always FP32 in {}", NameOf(plan.precision));
+    plan.downgrades[Setting::kMargin] =
+        fmt::format("--margin has no effect, since {} is exact", NameOf(plan.precision));
   }
 }
 
 // Rough figures will do: they change the speed alone.
-void ChoosePace(const EngineOptions& options, const ModelSpec& model, Plan& plan) {
-  constexpr int kCpuBusyChunkTokenCount = 128;
+void ChoosePace(const EngineOptions& options, const ModelSpec& model, PassSizes sizes, Plan& plan) {
+  plan.max_batch_count = options.max_batch_count.value_or(sizes.batch_count);
+  plan.prefill_chunk_token_count =
+      std::min(options.prefill_chunk_token_count.value_or(sizes.chunk_token_count),
+               plan.context_token_count);
+  // So that a prompt holds up the other streams for about a tenth of a second.
+  const int gpu_busy_count = plan.precision == Precision::kFp32 ? 512 : kMaxCount;
   plan.busy_chunk_token_count =
-      std::min(plan.prefill_chunk_token_count, plan.gpu ? kMaxCount : kCpuBusyChunkTokenCount);
+      std::min(plan.prefill_chunk_token_count, plan.gpu ? gpu_busy_count : 128);
   plan.drafts = !options.no_drafts;
   plan.spare_row_count = plan.isa == "avx512" ? 16 : plan.isa == "scalar" ? 0 : 8;
   // Each row brings experts of its own to be read.
@@ -257,24 +300,28 @@ absl::StatusOr<Plan> ResolvePlan(const EngineOptions& options, const ModelNeeds&
   RETURN_IF_ERROR(CheckCounts(options, model.spec));
   const int context_token_count =
       options.context_token_count.value_or(model.spec.context_token_count);
-  Plan plan = {
-      .thread_count = options.thread_count.value_or(machine.cpu_count),
-      .max_batch_count = options.max_batch_count,
-      .prefill_chunk_token_count = std::min(options.prefill_chunk_token_count, context_token_count),
-      .context_token_count = context_token_count,
-      .window_token_count = std::ranges::max(model.spec.window_token_counts),
-      .max_waiting_count = options.max_waiting_count};
+  Plan plan = {.thread_count = options.thread_count.value_or(machine.cpu_count),
+               .context_token_count = context_token_count,
+               .window_token_count = std::ranges::max(model.spec.window_token_counts),
+               .max_waiting_count = options.max_waiting_count};
   RETURN_IF_ERROR(ChooseDevice(options, machine, plan));
   RETURN_IF_ERROR(ChooseArithmetic(options, model, plan));
   ChooseHead(options, plan);
-  ChoosePace(options, model.spec, plan);
   int64_t available_bytes = machine.available_memory_bytes;
   if (plan.gpu) {
     const double fraction = options.gpu_memory_fraction.value_or(kDefaultGpuMemoryFraction);
     available_bytes =
         std::min(plan.gpu->free_bytes,
                  static_cast<int64_t>(fraction * static_cast<double>(plan.gpu->total_bytes)));
+    Plan large = plan;
+    ChoosePace(options, model.spec, kLargePasses, large);
+    if (FitInMemory(options, model, available_bytes, large).ok() &&
+        large.context_token_count >=
+            std::min(context_token_count, options.kv_token_count.value_or(kMaxCount))) {
+      return large;
+    }
   }
+  ChoosePace(options, model.spec, kSmallPasses, plan);
   if (FitInMemory(options, model, available_bytes, plan).ok()) return plan;
   plan.certified_head = false;
   RETURN_IF_ERROR(FitInMemory(options, model, available_bytes, plan));

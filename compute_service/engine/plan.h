@@ -18,16 +18,17 @@ namespace lockstep::compute {
 struct EngineOptions {
   std::string device = "auto";
   std::string precision = "fp32";
-  std::string kv_type = "fp32";
+  std::string kv_type = "auto";
   std::string attention = "fused";
   std::string isa = "auto";
   std::optional<int> thread_count;
-  int max_batch_count = 32;                // Requests that run at once.
-  int prefill_chunk_token_count = 512;     // Prompt tokens in one pass.
-  std::optional<int> kv_token_count;       // The cache, shared by all requests.
-  std::optional<int> context_token_count;  // --max-model-len: a prompt plus its output.
-  int max_waiting_count = 1024;            // --max-queue
+  std::optional<int> max_batch_count;            // Requests that run at once.
+  std::optional<int> prefill_chunk_token_count;  // Prompt tokens in one pass.
+  std::optional<int> kv_token_count;             // The cache, shared by all requests.
+  std::optional<int> context_token_count;        // --max-model-len: a prompt plus its output.
+  int max_waiting_count = 1024;                  // --max-queue
   std::optional<double> gpu_memory_fraction;
+  std::string gpu_tuning;
   std::optional<double> margin;
   bool no_certified_head = false;
   bool no_drafts = false;
@@ -62,8 +63,9 @@ struct Plan {
   Precision precision = Precision::kFp32;
   AttentionKernel attention = AttentionKernel::kFused;
   KvCacheSpec kv;
-  bool certified_head = false;  // Only in the exact modes.
-  float margin = 0;             // Only in the others.
+  bool certified_head = false;  // Only in fp32 and int8.
+  float margin = 0;             // Only in bf16 and fp16.
+  std::string gpu_tuning;
   std::string isa;
   int thread_count = 0;
   int max_batch_count = 0;

@@ -28,7 +28,7 @@ int Activations::LinearInputCount(const ModelSpec& spec) {
 
 int64_t Activations::RowSizeBytes(const ModelSpec& spec, Precision precision) {
   const int64_t routed =
-      spec.routing.expert_count + int64_t{spec.routing.chosen_count} * (spec.hidden_size + 2);
+      spec.routing.expert_count + int64_t{spec.routing.chosen_count} * (spec.hidden_size + 3);
   // A back end keeps a linear layer's input in int8 or 16 bits, in at most two bytes an element.
   const int64_t narrow_bytes = precision != Precision::kFp32
                                    ? int64_t{2} * LinearRowCount(spec) * LinearInputCount(spec)
@@ -56,6 +56,7 @@ absl::StatusOr<Activations> Activations::Create(Device& device, const ModelSpec&
   ASSIGN_OR_RETURN(routes.rows, device.Allocate<int>(choices));
   ASSIGN_OR_RETURN(routes.weights, device.Allocate<float>(choices));
   ASSIGN_OR_RETURN(routes.first_rows, device.Allocate<int>(spec.routing.expert_count + 1));
+  ASSIGN_OR_RETURN(routes.tokens, device.Allocate<int>(choices));
   const auto dense = [&](float* data, int column_count) {
     return Tensor{data, row_count, column_count, static_cast<size_t>(column_count)};
   };
@@ -66,30 +67,27 @@ absl::StatusOr<Activations> Activations::Create(Device& device, const ModelSpec&
                      .normed = dense(narrow, spec.hidden_size),
                      .attended = dense(narrow, spec.query_size()),
                      .qkv = qkv,
-                     .qk = qkv.Columns(0, spec.query_size() + spec.kv_size()),
                      .q = qkv.Columns(0, spec.query_size()),
                      .k = qkv.Columns(spec.query_size(), spec.kv_size()),
                      .v = qkv.Columns(spec.query_size() + spec.kv_size(), spec.kv_size()),
                      .gate_up = gate_up,
                      .gate = gate_up.Columns(0, DenseMlpSize(spec)),
-                     .up = gate_up.Columns(DenseMlpSize(spec), DenseMlpSize(spec)),
                      .router_logits = dense(router_logits, spec.routing.expert_count),
                      .routes = routes,
                      .dispatched = dense(dispatched, spec.hidden_size),
                      .expert_gate_up = expert_gate_up,
                      .expert_gate = expert_gate_up.Columns(0, spec.expert_size),
-                     .expert_up = expert_gate_up.Columns(spec.expert_size, spec.expert_size),
                      .logits = dense(logits, spec.token_count).Rows(0, logit_row_count)}
       .FirstRows(row_count);
 }
 
 Activations Activations::FirstRows(int row_count) const {
   Activations a = *this;
-  for (Tensor* tensor : {&a.residual, &a.normed, &a.attended, &a.qkv, &a.qk, &a.q, &a.k, &a.v,
-                         &a.gate_up, &a.gate, &a.up, &a.router_logits}) {
+  for (Tensor* tensor : {&a.residual, &a.normed, &a.attended, &a.qkv, &a.q, &a.k, &a.v, &a.gate_up,
+                         &a.gate, &a.router_logits}) {
     tensor->row_count = row_count;
   }
-  for (Tensor* tensor : {&a.dispatched, &a.expert_gate_up, &a.expert_gate, &a.expert_up}) {
+  for (Tensor* tensor : {&a.dispatched, &a.expert_gate_up, &a.expert_gate}) {
     tensor->row_count = row_count * routes.spec.chosen_count;
   }
   return a;

@@ -28,21 +28,18 @@ struct Activations {
   Tensor residual;  // [token, hidden]
   Tensor normed;    // [token, hidden]
   Tensor attended;  // [token, query_head * head_size], where `normed` was.
-  Tensor qkv;       // The next four view it.
-  Tensor qk;
+  Tensor qkv;       // The next three view it.
   Tensor q;
   Tensor k;
   Tensor v;
-  Tensor gate_up;  // Where `qkv` was. The next two view it.
-  Tensor gate;
-  Tensor up;
+  Tensor gate_up;        // Where `qkv` was.
+  Tensor gate;           // Its first half.
   Tensor router_logits;  // [token, expert]
   Routes routes;
   Tensor dispatched;      // [token * choice, hidden]: the experts' inputs, and then their outputs.
-  Tensor expert_gate_up;  // [token * choice, ...], where `qkv` was. The next two view it.
-  Tensor expert_gate;
-  Tensor expert_up;
-  Tensor logits;  // [wanted token, vocabulary]
+  Tensor expert_gate_up;  // [token * choice, ...], where `qkv` was.
+  Tensor expert_gate;     // Its first half.
+  Tensor logits;          // [wanted token, vocabulary]
 };
 
 }  // namespace lockstep::compute

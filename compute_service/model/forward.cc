@@ -9,26 +9,22 @@ void AttentionBlock(Ops& ops, const Layer& layer, const Batch& batch, KvPages pa
   ops.Linear(a.normed, layer.qkv, Write::kReplace, a.qkv);
   if (layer.query_norm) ops.RmsNorm(a.q, *layer.query_norm, a.q);
   if (layer.key_norm) ops.RmsNorm(a.k, *layer.key_norm, a.k);
-  ops.Rope(batch, layer.attention, a.qk);
-  ops.StoreKv(batch, layer.attention, a.k, a.v, pages);
+  ops.RopeAndStoreKv(batch, layer.attention, a.q, a.k, a.v, pages);
   ops.Attend(batch, layer.attention, layer.sinks, a.q, pages, a.attended);
   ops.Linear(a.attended, layer.attention_output, Write::kAdd, a.residual);
 }
 
 void MlpBlock(Ops& ops, const Layer& layer, const Activations& a) {
   ops.RmsNorm(a.residual, layer.mlp_norm, a.normed);
-  ops.Linear(a.normed, layer.gate_up, Write::kReplace, a.gate_up);
-  ops.Gate(layer.gate, a.gate, a.up);
+  ops.GatedLinear(a.normed, layer.gate_up, layer.gate, a.gate_up);
   ops.Linear(a.gate, layer.down, Write::kAdd, a.residual);
 }
 
 void ExpertBlock(Ops& ops, const Layer& layer, const Activations& a) {
-  ops.RmsNorm(a.residual, layer.mlp_norm, a.normed);
-  ops.Linear(a.normed, *layer.router, Write::kReplace, a.router_logits);
-  ops.Route(a.router_logits, a.routes);
-  ops.Dispatch(a.normed, a.routes, a.dispatched);
-  ops.ExpertLinear(a.dispatched, a.routes, layer.gate_up, a.expert_gate_up);
-  ops.Gate(layer.gate, a.expert_gate, a.expert_up);
+  ops.NormAndRoute(a.residual, {layer.mlp_norm, *layer.router, a.normed, a.router_logits},
+                   a.routes);
+  ops.GatedExpertLinear(a.normed, a.routes, layer.gate_up, layer.gate, a.dispatched,
+                        a.expert_gate_up);
   ops.ExpertLinear(a.expert_gate, a.routes, layer.down, a.dispatched);
   ops.Mix(a.dispatched, a.routes, a.residual);
 }

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "common/base/hash.h"
+#include "compute_service/backend/operand_weights.h"
 #include "compute_service/numerics/estimates.h"
 
 namespace lockstep::compute {
@@ -51,6 +52,8 @@ absl::StatusOr<NumberType> TypeFor(Precision precision, const StoredLinear& stor
   return overflows ? stored_type : type;
 }
 
+enum class Use { kPlain, kGated };
+
 class Loader {
  public:
   Loader(const ModelSpec& spec, Precision precision, Device& device)
@@ -66,7 +69,7 @@ class Loader {
         .scales = scales, .size = static_cast<int>(stored.shape[0]), .epsilon = spec_.norm_epsilon};
   }
 
-  absl::StatusOr<LinearWeights> LoadLinear(const StoredLinear& stored) {
+  absl::StatusOr<LinearWeights> LoadLinear(const StoredLinear& stored, Use use = Use::kPlain) {
     int64_t row_count = 0;
     for (const StoredMatrix& part : stored.weights) row_count += RowCountOf(part);
     const int output_count = static_cast<int>(row_count / stored.expert_count);
@@ -76,7 +79,8 @@ class Loader {
                      device_.AllocateMatrix({.type = type,
                                              .output_count = output_count,
                                              .input_count = stored.weights[0].shape.input_count,
-                                             .expert_count = stored.expert_count}));
+                                             .expert_count = stored.expert_count,
+                                             .is_gated = use == Use::kGated}));
     int64_t next_row = 0;
     for (const StoredMatrix& part : stored.weights) {
       RETURN_IF_ERROR(Read(part, type, [&](WeightRows rows) {
@@ -144,7 +148,7 @@ class Loader {
     if (stored.router) {
       ASSIGN_OR_RETURN(layer.router, LoadLinear(*stored.router));
     }
-    ASSIGN_OR_RETURN(layer.gate_up, LoadLinear(stored.gate_up));
+    ASSIGN_OR_RETURN(layer.gate_up, LoadLinear(stored.gate_up, Use::kGated));
     ASSIGN_OR_RETURN(layer.down, LoadLinear(stored.down));
     return layer;
   }
@@ -168,7 +172,7 @@ class Loader {
         narrowed = NarrowedTo(type, Widened(stored, rows.values));
         rows.values = narrowed;
       }
-      use(rows);
+      use(SumsAsTensorCores(precision_) ? operands_.Of(type, rows) : rows);
       return absl::OkStatus();
     }));
     if (matrix.scales) hasher_.Add(scales.Hex());
@@ -215,6 +219,7 @@ class Loader {
   FastHasher hasher_;
   std::string values_;
   std::string scales_;
+  OperandWeights operands_;
 };
 
 }  // namespace

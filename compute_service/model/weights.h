@@ -1,5 +1,6 @@
 // A checkpoint's weights on a device. Matrices keep their stored type; norms and biases are FP32.
 // In the 16-bit modes all but MXFP4 are first rounded to that type, unless it would overflow.
+// In the tensor-core modes, matrices hold operands in BF16 or MXFP4.
 
 #pragma once
 

@@ -18,16 +18,24 @@ namespace lockstep::compute {
 // No checkpoint holds kInt8: those are the bare codes of the head's rough copy.
 enum class NumberType { kBf16, kFp16, kFp32, kMxfp4, kInt8 };
 
-// In int8, the activations that meet MXFP4 weights are rounded in blocks of 32. In the last two,
+// In int8, the activations that meet MXFP4 weights are rounded in blocks of 32. In kBf16 and kFp16,
 // weights and each operation's results are rounded to 16 bits, and the order of a sum is not fixed.
-enum class Precision { kFp32, kInt8, kBf16, kFp16 };
+// The last two are exact again: see tensor_cores.h.
+enum class Precision { kFp32, kInt8, kBf16, kFp16, kBf16Hopper, kBf16Ampere };
 
-constexpr bool Has16Bits(Precision precision) { return precision >= Precision::kBf16; }
+constexpr bool Has16Bits(Precision precision) {
+  return precision == Precision::kBf16 || precision == Precision::kFp16;
+}
+
+constexpr bool SumsAsTensorCores(Precision precision) {
+  return precision == Precision::kBf16Hopper || precision == Precision::kBf16Ampere;
+}
 
 // Of weights that a checkpoint holds as `stored`.
 constexpr NumberType TypeInMemory(Precision precision, NumberType stored) {
-  if (!Has16Bits(precision) || stored >= NumberType::kMxfp4) return stored;
-  return precision == Precision::kBf16 ? NumberType::kBf16 : NumberType::kFp16;
+  const bool narrows = Has16Bits(precision) || SumsAsTensorCores(precision);
+  if (!narrows || stored >= NumberType::kMxfp4) return stored;
+  return precision == Precision::kFp16 ? NumberType::kFp16 : NumberType::kBf16;
 }
 
 enum class KvType { kFp32, kBf16, kInt8 };

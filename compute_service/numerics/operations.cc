@@ -20,6 +20,10 @@ float AddSegments(size_t input_count, std::optional<float> bias, std::optional<f
   return sum;
 }
 
+float ChainIn(Precision precision, std::span<const float> a, std::span<const float> b) {
+  return SumsAsTensorCores(precision) ? ChainOfSteps(FamilyOf(precision), a, b) : Chain(a, b);
+}
+
 // Returns `sum` with the block that starts at `first` taken in.
 float AddBlock(Precision precision, std::span<const float> input, Mxfp4Values weights, size_t first,
                float sum) {
@@ -38,24 +42,32 @@ float AddBlock(Precision precision, std::span<const float> input, Mxfp4Values we
   return std::fma(static_cast<float>(block), scale * (input_scale / 2), sum);
 }
 
-// Positions [begin, end) lie in one block. `output` starts at +0.
-Softmax AttendBlock(const AttentionSpec& spec, int begin, int end, std::span<const float> query,
-                    std::span<const float> keys, std::span<const float> values,
-                    std::span<float> output) {
+// Positions [begin, end) lie in one block.
+Softmax AttendBlock(Precision precision, const AttentionSpec& spec, int begin, int end,
+                    std::span<const float> query, std::span<const float> keys,
+                    std::span<const float> values, std::span<float> output) {
   const size_t size = spec.head_size;
   Softmax block;
   std::vector<float> scores;
   for (int position = begin; position < end; ++position) {
-    scores.push_back(Chain(query, keys.subspan(position * size, size)) * spec.scale);
+    scores.push_back(ChainIn(precision, query, keys.subspan(position * size, size)) * spec.scale);
     block.maximum = std::max(block.maximum, scores.back());
   }
   std::array<float, kRowChainCount> chains = {};
+  const bool takes_steps = SumsAsTensorCores(precision);
+  const int padding_count = takes_steps ? begin % FamilyOf(precision).pair_count : 0;
+  std::vector<float> weights(padding_count);
   for (int position = begin; position < end; ++position) {
-    const float weight = Exp(scores[position - begin] - block.maximum);
-    chains[position % kRowChainCount] += weight;
-    for (size_t i = 0; i < size; ++i) {
-      output[i] = std::fma(weight, values[position * size + i], output[i]);
+    weights.push_back(Exp(scores[position - begin] - block.maximum));
+    chains[position % kRowChainCount] += weights.back();
+  }
+  std::vector<float> column(weights.size());
+  for (size_t i = 0; i < size; ++i) {
+    for (int position = begin; position < end; ++position) {
+      const float value = values[position * size + i];
+      column[padding_count + position - begin] = takes_steps ? ToValueOperand(value) : value;
     }
+    output[i] = ChainIn(precision, weights, column);
   }
   block.total = FoldChains(chains);
   return block;
@@ -69,15 +81,22 @@ float Chain(std::span<const float> a, std::span<const float> b) {
   return sum;
 }
 
-float LinearOutput(std::span<const float> input, std::span<const float> weights,
-                   std::optional<float> bias, std::optional<float> residual) {
+float LinearOutput(Precision precision, std::span<const float> input,
+                   std::span<const float> weights, std::optional<float> bias,
+                   std::optional<float> residual) {
   return AddSegments(input.size(), bias, residual, [&](size_t begin, size_t end) {
-    return Chain(input.subspan(begin, end - begin), weights.subspan(begin, end - begin));
+    return ChainIn(precision, input.subspan(begin, end - begin),
+                   weights.subspan(begin, end - begin));
   });
 }
 
 float LinearOutput(Precision precision, std::span<const float> input, Mxfp4Values weights,
                    std::optional<float> bias, std::optional<float> residual) {
+  if (SumsAsTensorCores(precision)) {
+    std::vector<float> widened(input.size());
+    for (size_t i = 0; i < widened.size(); ++i) widened[i] = weights[i];
+    return LinearOutput(precision, input, widened, bias, residual);
+  }
   return AddSegments(input.size(), bias, residual, [&](size_t begin, size_t end) {
     float sum = 0;
     for (size_t first = begin; first < end; first += kMxfp4BlockSize) {
@@ -106,7 +125,7 @@ void RoundToKvType(KvType type, std::span<float> head) {
   }
 }
 
-void Attend(const AttentionSpec& spec, int position, std::optional<float> sink,
+void Attend(Precision precision, const AttentionSpec& spec, int position, std::optional<float> sink,
             std::span<const float> query, std::span<const float> keys,
             std::span<const float> values, std::span<float> output) {
   Softmax all = Softmax::Start(sink);
@@ -115,7 +134,7 @@ void Attend(const AttentionSpec& spec, int position, std::optional<float> sink,
     const int end = std::min(position + 1, (begin / kAttentionBlockSize + 1) * kAttentionBlockSize);
     std::vector<float> block(spec.head_size);
     const Softmax::Factors factors =
-        all.Fold(AttendBlock(spec, begin, end, query, keys, values, block));
+        all.Fold(AttendBlock(precision, spec, begin, end, query, keys, values, block));
     for (int i = 0; i < spec.head_size; ++i) {
       output[i] = std::fma(block[i], factors.block, output[i] * factors.earlier);
     }

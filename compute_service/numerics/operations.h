@@ -1,5 +1,6 @@
 // The definition of each operation of the forward pass, in scalar code. Every kernel equals these
-// bit for bit. A chain starts at +0 and takes one FMA per element, in order.
+// bit for bit. A chain starts at +0 and takes one FMA per element, in order. In the tensor-core
+// modes, the chains of linear layers and of attention take steps instead (tensor_cores.h).
 //
 // Saved digests rest on all of numerics/: a change to any result needs a new kArithmeticVersion.
 
@@ -13,6 +14,7 @@
 #include "compute_service/numerics/elementary.h"
 #include "compute_service/numerics/formats.h"
 #include "compute_service/numerics/mxfp4.h"
+#include "compute_service/numerics/tensor_cores.h"
 
 namespace lockstep::compute {
 
@@ -26,12 +28,14 @@ float Chain(std::span<const float> a, std::span<const float> b);
 
 // One output of a linear layer: a chain for each segment; the segments added in order, then the
 // bias, then the residual.
-float LinearOutput(std::span<const float> input, std::span<const float> weights,
-                   std::optional<float> bias, std::optional<float> residual);
+float LinearOutput(Precision precision, std::span<const float> input,
+                   std::span<const float> weights, std::optional<float> bias,
+                   std::optional<float> residual);
 
 // The same with MXFP4 weights. Within a segment, each block takes `sum = fma(block, scale, sum)`.
 // In FP32, `block` is a chain over the unscaled codes. In int8, it is the exact sum of the doubled
 // codes times the input's codes, and `scale` is the weights' scale times half the input's.
+// The tensor-core modes widen the weights with their scales, and take them as any others.
 float LinearOutput(Precision precision, std::span<const float> input, Mxfp4Values weights,
                    std::optional<float> bias, std::optional<float> residual);
 
@@ -71,6 +75,10 @@ LOCKSTEP_SHARED inline float ClampedGate(float gate, float up, GateClamp clamp) 
 }
 
 struct GateSpec {
+  LOCKSTEP_SHARED float Of(float gate, float up) const {
+    return clamp ? ClampedGate(gate, up, *clamp) : SwiGlu(gate, up);
+  }
+
   std::optional<GateClamp> clamp;  // Without one, the gate is SwiGLU.
 };
 
@@ -115,8 +123,9 @@ struct AttentionSpec {
   }
 };
 
-// One query head at `position`. `keys` and `values` are [position + 1, head_size].
-void Attend(const AttentionSpec& spec, int position, std::optional<float> sink,
+// One query head at `position`. `keys` and `values` are [position + 1, head_size]. In the
+// tensor-core modes, the steps over the values start at multiples of their length in the sequence.
+void Attend(Precision precision, const AttentionSpec& spec, int position, std::optional<float> sink,
             std::span<const float> query, std::span<const float> keys,
             std::span<const float> values, std::span<float> output);
 

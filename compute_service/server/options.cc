@@ -39,9 +39,13 @@ void AddEngineFlags(Command& command, ServiceOptions& options) {
   command.AddNumber({"--gpu-memory-fraction", "F",
                      "Of a GPU's memory, for the model and its KV cache; by default 0.9"},
                     engine.gpu_memory_fraction, 0.001, 1.0);
-  command.AddText({"--precision", "NAME", "fp32 or int8, which are exact; or bf16 or fp16"},
+  command.AddText({"--gpu-tuning", "SETTINGS", "Choices of kernels, as gpu-check finds them"},
+                  engine.gpu_tuning);
+  command.AddText({"--precision", "NAME",
+                   "fp32, int8, bf16-hopper or bf16-ampere, which are exact; or bf16 or fp16"},
                   engine.precision);
-  command.AddText({"--kv-type", "NAME", "The KV cache's number format: fp32, bf16 or int8"},
+  command.AddText({"--kv-type", "NAME",
+                   "The KV cache's number format: fp32, bf16 or int8; auto suits the precision"},
                   engine.kv_type);
   command.AddText({"--attention", "NAME", "The attention kernel: fused or plain"},
                   engine.attention);
@@ -59,12 +63,14 @@ void AddEngineFlags(Command& command, ServiceOptions& options) {
   command.AddText({"--isa", "NAME", "The CPU's instruction set"}, engine.isa);
   command.AddNumber({"--threads", "N", "Compute threads; by default, one for each core"},
                     engine.thread_count, 1);
-  command.AddNumber({"--max-batch", "N", "Requests that run at once"}, engine.max_batch_count, 1,
-                    kMaxRequestCount);
+  command.AddNumber(
+      {"--max-batch", "N", "Requests that run at once; by default 32, or 256 on a GPU"},
+      engine.max_batch_count, 1, kMaxRequestCount);
   command.AddNumber({"--max-queue", "N", "Requests that may wait"}, engine.max_waiting_count, 1,
                     kMaxRequestCount);
-  command.AddNumber({"--prefill-chunk", "N", "Prompt tokens in one pass"},
-                    engine.prefill_chunk_token_count, 1);
+  command.AddNumber(
+      {"--prefill-chunk", "N", "Prompt tokens in one pass; by default 512, or 2048 on a GPU"},
+      engine.prefill_chunk_token_count, 1);
   command.AddNumber({"--kv-tokens", "N", "The size of the KV cache, shared by all requests"},
                     engine.kv_token_count, 1);
   command.AddNumber({"--max-model-len", "N", "The most tokens of a prompt and its output"},

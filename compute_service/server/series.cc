@@ -17,6 +17,10 @@ void AddEngineSeries(Metrics& metrics, const std::function<EngineCounters()>& re
         return static_cast<double>(counters.used_kv_block_count) /
                std::max(1, counters.kv_block_count);
       });
+  add(kGauge, "gpu_memory_used_bytes", "What all processes hold of the GPU's memory.",
+      &EngineCounters::gpu_used_bytes);
+  add(kGauge, "gpu_memory_total_bytes", "The GPU's memory; 0 on a CPU.",
+      &EngineCounters::gpu_total_bytes);
   add(kCounter, "kv_cache_full_total", "Times that a request had to wait for KV cache.",
       &EngineCounters::kv_cache_full_total);
   add(kCounter, "num_preemptions_total", "Requests sent back to the queue for lack of KV cache.",

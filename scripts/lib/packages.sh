@@ -20,7 +20,7 @@ install_packages() {
 
 # What a build with LOCKSTEP_CORE_ONLY links.
 core_packages=(libabsl-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev libpcre2-dev libspdlog-dev
-  libssl-dev libutf8proc-dev libxxhash-dev)
+  libcli11-dev libssl-dev libutf8proc-dev libxxhash-dev)
 # Debian 12's default Boost is 1.74, which has no Boost.JSON.
 if grep -qs '^VERSION_CODENAME=bookworm' /etc/os-release; then
   core_packages+=(libboost{,-context}1.81-dev)
@@ -30,6 +30,6 @@ fi
 
 install_build_packages() {
   install_packages ca-certificates cmake g++ ninja-build pkgconf "${core_packages[@]}" \
-    libcivetweb-dev libcli11-dev libcurl4-openssl-dev libgrpc++-dev libprotobuf-dev \
+    libcivetweb-dev libcurl4-openssl-dev libgrpc++-dev libprotobuf-dev \
     prometheus-cpp-dev protobuf-compiler protobuf-compiler-grpc zlib1g-dev
 }

@@ -1,9 +1,10 @@
 lockstep_test(numerics numerics lockstep_numerics)
+lockstep_test_program(tensor-core-step numerics/tensor_core_step.cc lockstep_numerics)
 lockstep_test(backend backend lockstep_cpu)
 lockstep_test(checkpoint checkpoint lockstep_checkpoint)
 add_subdirectory(chat)
 lockstep_test(engine engine lockstep_engine)
-lockstep_test(cuda cuda lockstep_engine)
+lockstep_test(cuda cuda lockstep_gpu_check)
 set_target_properties(cuda_test PROPERTIES EMULATES_CUDA ON)
 target_compile_definitions(cuda_test PRIVATE KERNEL_FOLDER="${PROJECT_SOURCE_DIR}/compute_service/backend/cuda")
 

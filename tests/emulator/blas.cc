@@ -9,12 +9,8 @@ class EmulatedBlas final : public Blas {
  public:
   explicit EmulatedBlas(cudaStream_t stream) : stream_(stream) {}
 
-  absl::Status Prepare(const PackedMatrix& /*matrix*/, int /*max_row_count*/) override {
-    return absl::OkStatus();
-  }
-
-  absl::Status Multiply(const PackedMatrix& matrix, const void* input, int row_count,
-                        float* sums) override {
+  absl::Status Multiply(const PackedMatrix& matrix, const void* input, int row_count, float* sums,
+                        int /*rank*/) override {
     emulator::Enqueue(stream_, [=] {
       const size_t output_count = matrix.panel_count * kPanelWidth;
       const size_t input_count = matrix.chunk_count * PackedMatrix::ChunkSize(matrix.type);

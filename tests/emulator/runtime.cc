@@ -53,7 +53,8 @@ constexpr std::align_val_t kAlignment{256};
 
 std::recursive_mutex mutex;
 bool is_gpu_lost = false;
-int64_t graph_launch_count = 0;
+Counts counts;
+Hardware hardware;
 std::map<const void*, int> allowed_shared_bytes;
 std::map<const char*, size_t> allocations;  // On the device, or pinned.
 
@@ -62,6 +63,9 @@ cudaError_t Health() {
   return is_gpu_lost || (file != nullptr && std::filesystem::exists(file)) ? cudaErrorUnknown
                                                                            : cudaSuccess;
 }
+
+// All others have at least what sm_86 and sm_89 have.
+int MaxSharedBytes() { return (hardware.architecture == 90 ? 227 : 99) << 10; }
 
 bool IsKnownToGpu(const void* data, size_t size) {
   const auto* first = static_cast<const char*>(data);
@@ -84,10 +88,21 @@ void SetGpuLost(bool is_lost) {
   is_gpu_lost = is_lost;
 }
 
-int64_t GraphLaunchCount() {
+Counts TakeCounts() {
   const std::scoped_lock lock(mutex);
-  return graph_launch_count;
+  return std::exchange(counts, {});
 }
+
+void SetHardware(Hardware changed) {
+  const std::scoped_lock lock(mutex);
+  hardware = changed;
+}
+
+Counts& CurrentCounts() { return counts; }
+
+const Hardware& CurrentHardware() { return hardware; }
+
+int KernelArchitecture() { return hardware.kernel_architecture; }
 
 cudaError_t Enqueue(cudaStream_t stream, std::function<void()> work) {
   const std::scoped_lock lock(mutex);
@@ -101,7 +116,7 @@ cudaError_t Enqueue(cudaStream_t stream, std::function<void()> work) {
 
 cudaError_t AllowSharedBytes(const void* kernel, int size_bytes) {
   const std::scoped_lock lock(mutex);
-  if (size_bytes > 99 << 10) return cudaErrorInvalidValue;  // As on sm_86 and sm_89.
+  if (size_bytes > MaxSharedBytes()) return cudaErrorInvalidValue;
   allowed_shared_bytes[kernel] = size_bytes;
   return cudaSuccess;
 }
@@ -116,6 +131,9 @@ cudaError_t Launch(const cudaLaunchConfig_t& config, const void* kernel,
     return cudaErrorInvalidConfiguration;
   }
   return Enqueue(config.stream, [config, run = std::move(run)] {
+    ++counts.kernel_count;
+    counts.overlapped_kernel_count += config.numAttrs;
+    counts.block_count += config.gridDim.x;
     RunGrid(config.gridDim.x, config.blockDim.x, config.dynamicSmemBytes, run);
   });
 }
@@ -140,17 +158,19 @@ cudaError_t cudaGetDeviceCount(int* count) {
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
-  *properties = {"emulator", 9, 0, emulator::kMultiprocessorCount};
-  return cudaSuccess;
-}
-
-cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*device*/) {
-  *value = attribute == cudaDevAttrMultiProcessorCount ? emulator::kMultiprocessorCount : 9;
+  *properties = {.name = "emulator",
+                 .major = emulator::hardware.architecture / 10,
+                 .minor = emulator::hardware.architecture % 10,
+                 .multiProcessorCount = emulator::kMultiprocessorCount,
+                 .l2CacheSize = 64 << 10,
+                 .sharedMemPerBlockOptin = static_cast<size_t>(emulator::MaxSharedBytes())};
   return cudaSuccess;
 }
 
 cudaError_t cudaMemGetInfo(size_t* free_bytes, size_t* total_bytes) {
+  const std::scoped_lock lock(emulator::mutex);
   *free_bytes = *total_bytes = emulator::kMemoryBytes;
+  for (const auto& [data, size] : emulator::allocations) *free_bytes -= std::min(*free_bytes, size);
   return cudaSuccess;
 }
 
@@ -181,14 +201,10 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size, cudaMemcpyK
                             cudaStream_t stream) {
   const std::scoped_lock lock(emulator::mutex);
   if (stream->captured) return cudaErrorStreamCaptureUnsupported;  // A pass must hold no copy.
-  if (emulator::IsKnownToGpu(from, size)) {
-    return emulator::Enqueue(stream, [=] { std::memcpy(to, from, size); });
+  if (!emulator::IsKnownToGpu(from, size) && !emulator::IsKnownToGpu(to, size)) {
+    return cudaErrorInvalidValue;
   }
-  if (!emulator::IsKnownToGpu(to, size)) return cudaErrorInvalidValue;
-  // Memory that is not pinned is read at once.
-  return emulator::Enqueue(stream, [to, bytes = std::string(static_cast<const char*>(from), size)] {
-    bytes.copy(static_cast<char*>(to), bytes.size());
-  });
+  return emulator::Enqueue(stream, [=] { std::memcpy(to, from, size); });
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
@@ -245,7 +261,7 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* runnable, cudaGraph_t graph, u
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t runnable, cudaStream_t stream) {
   const std::scoped_lock lock(emulator::mutex);
-  ++emulator::graph_launch_count;
+  ++emulator::counts.graph_count;
   for (const std::function<void()>& step : runnable->steps) emulator::Enqueue(stream, step);
   return cudaSuccess;
 }

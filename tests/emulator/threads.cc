@@ -17,7 +17,7 @@
 
 #include "tests/emulator/emulator.h"
 
-dim3 threadIdx, blockIdx, blockDim;
+dim3 threadIdx, blockIdx, blockDim, gridDim;
 
 namespace lockstep::emulator {
 namespace {
@@ -60,6 +60,12 @@ void Switch(context::fiber& other, Stack& its_stack) {
 
 enum class State { kAtWarpBarrier, kAtExchange, kAtBlockBarrier, kEnded };
 
+struct Copy {
+  uint4* to;
+  uint4 value;
+  int group;
+};
+
 struct Thread {
   context::fiber fiber;
   Stack stack;
@@ -67,6 +73,8 @@ struct Thread {
   int line = 0;  // Of its barrier.
   unsigned exchange_count = 0;
   bool has_awaited = false;
+  std::vector<Copy> copies;  // That are on their way.
+  int group_count = 0;       // That have been committed.
 };
 
 struct Machine {
@@ -115,6 +123,7 @@ context::fiber RunKernels(context::fiber&& scheduler) {
     (*machine.kernel)();
     if (!std::exchange(Self().has_awaited, false)) Refuse("a thread did not await earlier kernels");
     Self().exchange_count = 0;
+    Self().copies.clear();
     Wait(State::kEnded);
   }
 }
@@ -178,6 +187,21 @@ void* SharedBytes() { return TheMachine().shared.data(); }
 
 void NoteAwaitOfEarlierKernels() { Self().has_awaited = true; }
 
+void StartCopy(uint4* to, const uint4* from) {
+  Self().copies.push_back({to, *from, Self().group_count});
+  *to = {~0U, ~0U, ~0U, ~0U};
+}
+
+void CommitCopies() { ++Self().group_count; }
+
+void AwaitCopies(int pending_count) {
+  std::erase_if(Self().copies, [&](const Copy& copy) {
+    const bool is_due = copy.group < Self().group_count - pending_count;
+    if (is_due) *copy.to = copy.value;
+    return is_due;
+  });
+}
+
 void SeedOrders(uint32_t seed) { TheMachine().random.seed(seed); }
 
 std::set<std::string> TakeReachedBarriers() {
@@ -199,6 +223,7 @@ void RunGrid(unsigned block_count, unsigned thread_count, size_t shared_bytes,
   Machine& machine = TheMachine();
   machine.kernel = &kernel;
   machine.shared = std::vector<std::byte>(shared_bytes);
+  gridDim.x = block_count;
   blockDim.x = thread_count;
   for (const unsigned block : Shuffled(block_count)) {
     blockIdx.x = block;

@@ -63,6 +63,20 @@ def test_32_constrained_clients_get_the_digests_of_the_cpu(start, program, gpu_e
         assert len(set(expected)) > 16
 
 
+def test_a_receipt_from_the_tensor_cores_verifies_on_the_cpu(start, lockstep, byte_model):
+    with start("test-bin/emulated-compute", "--precision", "bf16-hopper") as server:
+        client = ComputeClient(server.channel)
+        assert client.info().plan.device == "cuda"
+        request = raw("Who?", constraint={"json_schema": json.dumps(PERSON)}, max_tokens=40)
+        request.receipt = True
+        receipt = client.generate(request).summary.receipt
+        assert 0 < server.metrics()["gpu_memory_used_bytes"] < 2 << 30
+        assert server.metrics()["gpu_memory_total_bytes"] == 2 << 30
+    assert "v1:bf16-hopper:kv-bf16:" in receipt
+    result = lockstep("verify", "--model", byte_model, "--device", "cpu", "-", stdin=receipt)
+    assert (result.returncode, ": verified: " in result.stdout) == (0, True), result.stderr
+
+
 def test_without_a_gpu_cuda_is_an_error_and_auto_says_what_it_took(lockstep, byte_model, gpu_error):
     if not gpu_error:
         pytest.skip("needs a machine without a GPU")

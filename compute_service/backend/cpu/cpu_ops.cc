@@ -130,7 +130,8 @@ void CpuOps::Multiply(Tensor input, const int* first_rows, const LinearWeights& 
     const int first_row = first_rows[expert] + rows.first;
     LinearWeights own = {ExpertOf(matrix, kernels_.panel_width, expert), weights.bias};
     if (own.bias != nullptr) own.bias += static_cast<size_t>(expert) * matrix.output_count;
-    kernels_.linear({.input = input.Rows(first_row, rows.count),
+    kernels_.linear({.precision = precision_,
+                     .input = input.Rows(first_row, rows.count),
                      .int8_input = int8_input.From(first_row),
                      .weights = own,
                      .write = write,
@@ -147,6 +148,20 @@ void CpuOps::Linear(Tensor input, const LinearWeights& weights, Write write, Ten
   Multiply(input, first_rows.data(), weights, write, output);
 }
 
+void CpuOps::Gate(const GateSpec& spec, Tensor both) {
+  const int count = both.column_count / 2;
+  const Tensor gate = both.Columns(0, count);
+  ForEachRow(gate,
+             [&](int row) { kernels_.gate(spec, gate.row(row), gate.row(row) + count, count); });
+  Round(gate);
+}
+
+void CpuOps::GatedLinear(Tensor input, const LinearWeights& weights, const GateSpec& gate,
+                         Tensor output) {
+  Linear(input, weights, Write::kReplace, output);
+  Gate(gate, output);
+}
+
 void CpuOps::Rope(const Batch& batch, const AttentionSpec& spec, Tensor heads) {
   ForEachRow(heads, [&](int row) {
     for (int column = 0; column < heads.column_count; column += spec.head_size) {
@@ -156,8 +171,10 @@ void CpuOps::Rope(const Batch& batch, const AttentionSpec& spec, Tensor heads) {
   Round(heads);
 }
 
-void CpuOps::StoreKv(const Batch& batch, const AttentionSpec& spec, Tensor keys, Tensor values,
-                     KvPages pages) {
+void CpuOps::RopeAndStoreKv(const Batch& batch, const AttentionSpec& spec, Tensor queries,
+                            Tensor keys, Tensor values, KvPages pages) {
+  Rope(batch, spec, queries);
+  Rope(batch, spec, keys);
   pool_.Run(spec.kv_head_count, [&](int head, int) {
     for (const Run& run : batch.runs) {
       for (int i = 0; i < run.row_count; ++i) {
@@ -165,6 +182,10 @@ void CpuOps::StoreKv(const Batch& batch, const AttentionSpec& spec, Tensor keys,
         const auto head_of = [&](Tensor tensor) {
           return std::span(tensor.row(run.first_row + i) + head * spec.head_size, spec.head_size);
         };
+        if (SumsAsTensorCores(precision_)) {
+          for (float& key : head_of(keys)) key = ToOperand(key);
+          for (float& value : head_of(values)) value = ToValueOperand(value);
+        }
         StoreInPage(head_of(keys), head_of(values), pages,
                     run.PagesFor(spec)[position / kPageTokenCount], head,
                     position % kPageTokenCount);
@@ -179,8 +200,9 @@ void CpuOps::Attend(const Batch& batch, const AttentionSpec& spec, const float* 
   const auto part_count_of = [&](const Run& run) {
     return CeilDivide(run.row_count * group_size, kAttentionTaskRowCount);
   };
-  const auto attend =
+  auto attend =
       attention_ == AttentionKernel::kFused ? kernels_.attend_fused : kernels_.attend_plainly;
+  if (SumsAsTensorCores(precision_)) attend = kernels_.attend_as_tensor_cores;
   int part_count = 0;
   for (const Run& run : batch.runs) part_count += part_count_of(run);
   pool_.Run(part_count * spec.kv_head_count, [&](int task, int thread) {
@@ -189,7 +211,8 @@ void CpuOps::Attend(const Batch& batch, const AttentionSpec& spec, const float* 
     const Run* run = batch.runs.data();
     while (part >= part_count_of(*run)) part -= part_count_of(*run++);
     const int first_query = part * kAttentionTaskRowCount;
-    attend({.spec = spec,
+    attend({.precision = precision_,
+            .spec = spec,
             .sinks = sinks,
             .run = *run,
             .queries = queries,
@@ -204,13 +227,10 @@ void CpuOps::Attend(const Batch& batch, const AttentionSpec& spec, const float* 
   Round(output);
 }
 
-void CpuOps::Gate(const GateSpec& spec, Tensor gate, Tensor up) {
-  ForEachRow(gate,
-             [&](int row) { kernels_.gate(spec, gate.row(row), up.row(row), gate.column_count); });
-  Round(gate);
-}
-
-void CpuOps::Route(Tensor logits, const Routes& routes) {
+void CpuOps::NormAndRoute(Tensor input, const Router& router, const Routes& routes) {
+  const Tensor logits = router.logits;
+  RmsNorm(input, router.norm, router.normed);
+  Linear(router.normed, router.weights, Write::kReplace, logits);
   const size_t count = routes.spec.chosen_count;
   // The rows hold expert ids until a counting sort has placed them.
   ForEachRow(logits, [&](int token) {
@@ -222,14 +242,17 @@ void CpuOps::Route(Tensor logits, const Routes& routes) {
   std::ranges::fill(first_rows, 0);
   for (const int expert : rows) ++first_rows[expert];
   std::partial_sum(first_rows.begin(), first_rows.end(), first_rows.begin());
-  for (int& row : rows) row = --first_rows[row];
+  for (size_t choice = 0; choice < rows.size(); ++choice) {
+    rows[choice] = --first_rows[rows[choice]];
+    routes.tokens[rows[choice]] = static_cast<int>(choice / count);
+  }
 }
 
-void CpuOps::Dispatch(Tensor input, const Routes& routes, Tensor output) {
-  ForEachRow(output, [&](int choice) {
-    std::copy_n(input.row(choice / routes.spec.chosen_count), input.column_count,
-                output.row(routes.rows[choice]));
-  });
+void CpuOps::GatedExpertLinear(Tensor input, const Routes& routes, const LinearWeights& weights,
+                               const GateSpec& gate, Tensor scratch, Tensor output) {
+  SelectRows(input, std::span(routes.tokens, scratch.row_count), scratch);
+  ExpertLinear(scratch, routes, weights, output);
+  Gate(gate, output);
 }
 
 void CpuOps::ExpertLinear(Tensor input, const Routes& routes, const LinearWeights& weights,
@@ -262,7 +285,8 @@ void CpuOps::Refine(Tensor input, const Refinement& refinement,
                                            refinement.bounds, queries[row], logits.row(row), panels)
                           : ListAllowedPanels(*queries[row].mask, kernels_.panel_width, panels);
     for (const int panel : panels.first(count)) {
-      kernels_.linear({.input = input.Rows(row, 1),
+      kernels_.linear({.precision = precision_,
+                       .input = input.Rows(row, 1),
                        .weights = weights,
                        .write = Write::kReplace,
                        .output = logits.Rows(row, 1),

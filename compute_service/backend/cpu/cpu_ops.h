@@ -21,14 +21,15 @@ class CpuOps final : public Ops {
   void Embed(const Batch& batch, const Matrix& table, Tensor output) override;
   void RmsNorm(Tensor input, const NormWeights& norm, Tensor output) override;
   void Linear(Tensor input, const LinearWeights& weights, Write write, Tensor output) override;
-  void Rope(const Batch& batch, const AttentionSpec& spec, Tensor heads) override;
-  void StoreKv(const Batch& batch, const AttentionSpec& spec, Tensor keys, Tensor values,
-               KvPages pages) override;
+  void GatedLinear(Tensor input, const LinearWeights& weights, const GateSpec& gate,
+                   Tensor output) override;
+  void RopeAndStoreKv(const Batch& batch, const AttentionSpec& spec, Tensor queries, Tensor keys,
+                      Tensor values, KvPages pages) override;
   void Attend(const Batch& batch, const AttentionSpec& spec, const float* sinks, Tensor queries,
               KvPages pages, Tensor output) override;
-  void Gate(const GateSpec& spec, Tensor gate, Tensor up) override;
-  void Route(Tensor logits, const Routes& routes) override;
-  void Dispatch(Tensor input, const Routes& routes, Tensor output) override;
+  void NormAndRoute(Tensor input, const Router& router, const Routes& routes) override;
+  void GatedExpertLinear(Tensor input, const Routes& routes, const LinearWeights& weights,
+                         const GateSpec& gate, Tensor scratch, Tensor output) override;
   void ExpertLinear(Tensor input, const Routes& routes, const LinearWeights& weights,
                     Tensor output) override;
   void Mix(Tensor outputs, const Routes& routes, Tensor residual) override;
@@ -44,6 +45,8 @@ class CpuOps final : public Ops {
   void Multiply(Tensor input, const int* first_rows, const LinearWeights& weights, Write write,
                 Tensor output);
   Int8Rows Quantize(Tensor input);
+  void Rope(const Batch& batch, const AttentionSpec& spec, Tensor heads);
+  void Gate(const GateSpec& spec, Tensor both);
   // In the 16-bit modes.
   void Round(Tensor results);
 

@@ -22,9 +22,11 @@
 #include "compute_service/backend/cpu/simd-inl.h"
 #include "compute_service/backend/cpu/tile-inl.h"
 #include "compute_service/backend/cpu/mxfp4-inl.h"
+#include "compute_service/backend/cpu/tensor_cores-inl.h"
 #include "compute_service/backend/cpu/linear-inl.h"
 #include "compute_service/backend/cpu/attention-inl.h"
 #include "compute_service/backend/cpu/plain_attention-inl.h"
+#include "compute_service/backend/cpu/tensor_core_attention-inl.h"
 #include "compute_service/backend/cpu/rows-inl.h"
 #include "compute_service/backend/cpu/logits-inl.h"
 // clang-format on
@@ -38,6 +40,7 @@ constexpr Kernels MakeKernels(std::string_view isa) {
           .quantize = QuantizeKernel,
           .attend_fused = FusedAttentionKernel,
           .attend_plainly = PlainAttentionKernel,
+          .attend_as_tensor_cores = TensorCoreAttentionKernel,
           .rms_norm = RmsNormKernel,
           .rotate = RotateKernel,
           .gate = GateKernel,

@@ -17,11 +17,22 @@ inline constexpr int kLinearTaskRowCount = 192;
 inline constexpr int kLinearTaskSumCount = kLinearTaskRowCount * 256;
 inline constexpr int kAttentionTaskRowCount = 48;
 
+inline constexpr int kMaxPanelWidth = 32;
+
+// Neighbouring inputs of one row, as the tensor-core modes multiply them.
+struct OperandGroup {
+  static constexpr int kSize = 16;
+
+  std::array<float, kSize> values;
+  std::array<uint32_t, kSize> exponents;  // Each value's BF16 exponent field, in both halves.
+};
+
 // A thread's working memory, sized to stay in its second-level cache.
 union alignas(64) Scratch {
   struct {
     float inputs[kLinearTaskRowCount * kSegmentSize];
     float sums[kLinearTaskSumCount];
+    OperandGroup operands[kLinearTaskRowCount * kSegmentSize / OperandGroup::kSize];
   } linear;
   struct {
     float queries[kAttentionTaskRowCount * kMaxFusedHeadSize];
@@ -31,6 +42,13 @@ union alignas(64) Scratch {
     // The keys or values of one head of one page that is not FP32, and room to read past them.
     float widened[(kPageTokenCount + 1) * kMaxFusedHeadSize];
   } attention;
+  struct {
+    OperandGroup queries[kAttentionTaskRowCount * kMaxFusedHeadSize / OperandGroup::kSize];
+    OperandGroup weights[kAttentionTaskRowCount * kAttentionBlockSize / OperandGroup::kSize];
+    float scores[kAttentionTaskRowCount * kAttentionBlockSize];
+    float sums[kAttentionTaskRowCount * kMaxPanelWidth];
+    Bf16 values[kAttentionBlockSize * kMaxFusedHeadSize];
+  } tensor_core_attention;
 };
 
 // A linear layer's input in int8, [segment, row, kSegmentBlockCount].
@@ -46,6 +64,7 @@ struct Int8Rows {
 
 // Some panels of a linear layer, for at most kLinearTaskRowCount rows and kLinearTaskSumCount sums.
 struct LinearTask {
+  Precision precision;
   Tensor input;
   Int8Rows int8_input;  // Without blocks, unless MXFP4 weights are to meet int8.
   const LinearWeights& weights;
@@ -81,6 +100,7 @@ struct AttentionTask {
     return {pages, spec.head_size, run.PagesFor(spec)[page], kv_head};
   }
 
+  Precision precision;
   const AttentionSpec& spec;
   const float* sinks;
   const Run& run;
@@ -100,6 +120,7 @@ struct Kernels {
   void (*quantize)(const float* input, int input_count, Int8Rows output);
   void (*attend_fused)(const AttentionTask& task, Scratch& scratch);
   void (*attend_plainly)(const AttentionTask& task, Scratch& scratch);
+  void (*attend_as_tensor_cores)(const AttentionTask& task, Scratch& scratch);
   void (*rms_norm)(const float* input, const NormWeights& norm, float* output);
   void (*rotate)(const float* rope_row, int head_size, float* head);
   void (*gate)(const GateSpec& spec, float* gate, const float* up, int count);

@@ -1,4 +1,4 @@
-// Linear layers. Both paths leave their sums in the scratch as [panel, row, kPanelWidth].
+// Linear layers. All paths leave their sums in the scratch as [panel, row, kPanelWidth].
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::compute::HWY_NAMESPACE {
@@ -86,6 +86,47 @@ void SumPanels(const LinearTask& task, Scratch& scratch) {
   }
 }
 
+// One segment of a panel, with its scales taken in.
+inline void WidenToBf16(const Tile<Mxfp4ForFp32>& tile, Bf16* panel) {
+  for (int block = 0; block < tile.step_count / kMxfp4BlockSize; ++block) {
+    const PanelBlock stored(tile, 0, block);
+    const Pair scale = {LoadScales(stored.scales), LoadScales(stored.scales + kLaneCount)};
+#pragma GCC unroll 4
+    for (int input = 0; input < kMxfp4BlockSize; ++input, panel += kPanelWidth) {
+      const Pair codes = LoadCodePair(stored.codes + input / 4 * kVectorBytes, input % 4);
+      // Only a NaN can have bits in its low half.
+      const Words both = hn::Or(hn::ShiftRight<16>(WordsOf(codes.low * scale.low)),
+                                WordsOf(SplitBf16(WordsOf(codes.high * scale.high)).high));
+      hn::StoreU(both, kWords, reinterpret_cast<uint32_t*>(panel));
+    }
+  }
+}
+
+// In the tensor-core modes.
+template <typename Weight>
+void SumPanelsInSteps(const LinearTask& task, Scratch& scratch) {
+  const int row_count = task.input.row_count;
+  const int input_count = task.weights.matrix.input_count;
+  OperandRows rows = {scratch.linear.operands, row_count};
+  float* chains = scratch.linear.inputs;
+  alignas(64) Bf16 widened[kSegmentSize * kPanelWidth];
+  for (int input = 0; input < input_count; input += kSegmentSize) {
+    const int count = std::min(kSegmentSize, input_count - input);
+    for (int row = 0; row < row_count; ++row) rows.Set(row, task.input.row(row) + input, count);
+    for (int panel = 0; panel < task.panel_count; ++panel) {
+      const Tile<Weight> tile = TileAt<Weight>(task, panel, input, scratch);
+      const Bf16* weights = widened;
+      if constexpr (kIsMxfp4<Weight>) {
+        WidenToBf16(tile, widened);
+      } else {
+        weights = tile.weights;
+      }
+      ChainSteps(task.precision, rows, {weights, kPanelWidth, count}, chains);
+      EndSegment(row_count, 1, chains, tile);
+    }
+  }
+}
+
 inline void WriteOutputs(const LinearTask& task, const Scratch& scratch) {
   const float* bias = task.weights.bias;
   const bool add = task.write == Write::kAdd;
@@ -113,9 +154,10 @@ inline void WriteOutputs(const LinearTask& task, const Scratch& scratch) {
 }
 
 inline void LinearKernel(const LinearTask& task, Scratch& scratch) {
+  const bool takes_steps = SumsAsTensorCores(task.precision);
   switch (task.weights.matrix.type) {
     case NumberType::kBf16:
-      SumPanels<Bf16>(task, scratch);
+      (takes_steps ? SumPanelsInSteps<Bf16> : SumPanels<Bf16>)(task, scratch);
       break;
     case NumberType::kFp16:
       SumPanels<Fp16>(task, scratch);
@@ -127,7 +169,9 @@ inline void LinearKernel(const LinearTask& task, Scratch& scratch) {
       SumPanels<int8_t>(task, scratch);
       break;
     case NumberType::kMxfp4:
-      if (task.int8_input.blocks == nullptr) {
+      if (takes_steps) {
+        SumPanelsInSteps<Mxfp4ForFp32>(task, scratch);
+      } else if (task.int8_input.blocks == nullptr) {
         SumPanels<Mxfp4ForFp32>(task, scratch);
       } else {
         SumPanels<Mxfp4ForInt8>(task, scratch);

@@ -13,10 +13,19 @@ absl::StatusOr<GpuFacts> FindGpu() {
                "this Lockstep was built without the CUDA toolkit");
 }
 
-absl::StatusOr<std::unique_ptr<Device>> CreateCudaDevice(const DeviceSpec& /*spec*/) {
+absl::StatusOr<int64_t> GpuUsedBytes() { return FindGpu().status(); }
+
+absl::StatusOr<std::unique_ptr<GpuDevice>> CreateCudaDevice(const DeviceSpec& /*spec*/) {
   return FindGpu().status();
 }
 
+std::vector<std::string> GpuKernelNames(Precision /*precision*/, NumberType /*type*/) { return {}; }
+
 absl::StatusOr<double> MeasureGpuBandwidth(size_t /*size_bytes*/) { return FindGpu().status(); }
+
+absl::StatusOr<std::vector<double>> MeasureCublas(int /*output_count*/, int /*input_count*/,
+                                                  std::span<const int> /*row_counts*/) {
+  return FindGpu().status();
+}
 
 }  // namespace lockstep::compute

@@ -1,12 +1,8 @@
-// Paged attention. A block takes some queries of one KV head through the blocks of 128 positions:
-// first each thread scores one position for all of them, and then each warp weighs the values for
-// a quarter of them. Scores never leave shared memory.
-//
-// In decoding there are too few queries to fill a GPU, so each block of positions gets a block of
-// threads, and a second kernel folds their results in order.
+// Paged attention in FP32. A block of threads takes one task through its blocks of 128 positions:
+// first each thread scores one position for all queries, and then each warp weighs the values for a
+// quarter of the queries. Scores never leave shared memory.
 
-#include "compute_service/backend/cuda/elements.h"
-#include "compute_service/backend/cuda/kernels.h"
+#include "compute_service/backend/cuda/attention_tasks.h"
 #include "compute_service/backend/cuda/kv_head.h"
 
 namespace lockstep::compute::cuda {
@@ -15,42 +11,6 @@ namespace {
 static_assert(kPageTokenCount == kLaneCount);
 constexpr int kWarpCount = kAttentionBlockSize / kLaneCount;
 
-struct Cut {
-  // Of a block of positions: its outputs, its maximum and its total.
-  __device__ float* Partial(int row, int head, int part) const {
-    const size_t query = size_t{1} * row * attention.spec.query_head_count + head;
-    return partials + (query * part_count + part) * (attention.spec.head_size + 2);
-  }
-
-  __device__ Softmax Start(int head) const {
-    const float* sinks = attention.sinks;
-    return Softmax::Start(sinks == nullptr ? std::nullopt : std::optional(sinks[head]));
-  }
-
-  Attention attention;
-  RowGroups groups;
-  int head_count;       // A block's queries are [row, head].
-  int head_part_count;  // Blocks that share the heads of one KV head.
-  int part_count;       // Blocks that share the positions. If several, they write `partials`.
-  float* partials;
-};
-
-struct Query {
-  // A bit for each position of a page that it sees.
-  __device__ uint32_t Sees(int page) const {
-    const auto below = [&](int position) {
-      const int count = position - page * kPageTokenCount;
-      return count >= kPageTokenCount ? kAllLanes : (1U << std::max(count, 0)) - 1;
-    };
-    return below(end) & ~below(begin);
-  }
-
-  int row = 0;
-  int head = 0;
-  int begin = 0;  // The positions that it sees. A query that only fills the tile sees none.
-  int end = 0;
-};
-
 template <typename Element, int kQueries>
 class Tile {
  public:
@@ -58,43 +18,30 @@ class Tile {
     return sizeof(float) * kQueries * (head_size + kAttentionBlockSize);
   }
 
-  __device__ Tile(const Cut& cut, RowGroup rows, int kv_head, int head_part)
-      : cut_(cut),
-        spec_(cut.attention.spec),
-        rows_(rows),
-        kv_head_(kv_head),
-        head_part_(head_part),
-        first_position_(cut.attention.batch.positions[rows.first_row]),
-        pages_(cut.attention.batch.PagesOf(spec_, rows.first_row)) {}
+  __device__ Tile(const AttentionTasks& tasks, const AttentionTask& task)
+      : tasks_(tasks), attention_(tasks.attention), spec_(attention_.spec), task_(task) {}
 
-  __device__ __forceinline__ void Run(int part) const {
-    const Query all = {.begin = spec_.FirstVisiblePosition(first_position_),
-                       .end = first_position_ + rows_.row_count};
-    const int first_block = all.begin / kAttentionBlockSize + part;
-    const int last_block = (all.end - 1) / kAttentionBlockSize;
-    if (first_block > last_block) return;
-
-    Fetch(all, first_block);
+  __device__ __forceinline__ void Run() const {
+    tasks_.Fetch(task_, task_.first_block * kWarpCount + Warp());
     Query own[kOwnCount];
     Softmax softmaxes[kOwnCount];
 #pragma unroll
     for (int i = 0; i < kOwnCount; ++i) {
-      own[i] = QueryAt(Warp() * kOwnCount + i);
-      softmaxes[i] = cut_.Start(own[i].head);
-      const float* source = cut_.attention.queries.row(own[i].row) + own[i].head * spec_.head_size;
+      own[i] = tasks_.QueryOf(task_, Warp() * kOwnCount + i);
+      softmaxes[i] = StartOf(attention_, own[i].head);
+      const float* source = attention_.queries.row(own[i].row) + own[i].head * spec_.head_size;
       for (int at = Lane(); at < spec_.head_size; at += kLaneCount) {
         queries()[at * kQueries + Warp() * kOwnCount + i] = source[at];
       }
     }
-    for (int block = first_block; block <= (cut_.part_count > 1 ? first_block : last_block);
-         ++block) {
+    for (int block = task_.first_block; block <= task_.last_block; ++block) {
       __syncthreads();
-      if (const int page = block * kWarpCount + Warp(); (all.Sees(page) >> Lane() & 1) != 0) {
+      if (const int page = block * kWarpCount + Warp(); (task_.all.Sees(page) >> Lane() & 1) != 0) {
         Score(HeadOf(page));
       }
       __syncthreads();
-      if (cut_.part_count == 1) Fetch(all, block + 1);
-      Weigh(block, part, own, softmaxes);
+      if (!task_.is_split) tasks_.Fetch(task_, (block + 1) * kWarpCount + Warp());
+      Weigh(block, own, softmaxes);
     }
   }
 
@@ -110,28 +57,7 @@ class Tile {
   }
 
   __device__ Head HeadOf(int page) const {
-    return {cut_.attention.pages, spec_.head_size, pages_[page], kv_head_};
-  }
-
-  // Starts this warp's page of a block on its way from memory.
-  __device__ void Fetch(const Query& all, int block) const {
-    constexpr int kLineBytes = 128;
-    const int page = block * kWarpCount + Warp();
-    if (all.Sees(page) == 0) return;
-    const auto* bytes = reinterpret_cast<const char*>(HeadOf(page).keys);
-    const size_t size_bytes = KvHeadSizeBytes(cut_.attention.pages.type, spec_.head_size);
-    for (size_t at = Lane() * kLineBytes; at < size_bytes; at += kLaneCount * kLineBytes)
-      Prefetch(bytes + at);
-  }
-
-  __device__ Query QueryAt(int token) const {
-    const int group_size = spec_.query_head_count / spec_.kv_head_count;
-    const int head = head_part_ * cut_.head_count + TakeDigit(token, cut_.head_count);
-    if (token >= rows_.row_count || head >= group_size) return {};
-    return {.row = rows_.first_row + token,
-            .head = kv_head_ * group_size + head,
-            .begin = spec_.FirstVisiblePosition(first_position_ + token),
-            .end = first_position_ + token + 1};
+    return {attention_.pages, spec_.head_size, task_.pages[page], task_.kv_head};
   }
 
   // This thread's position, for all queries.
@@ -213,24 +139,22 @@ class Tile {
   }
 
   // The outputs so far wait in the output tensor, so that a head of any size needs no registers.
-  __device__ __forceinline__ void Weigh(int block, int part, const Query* own,
-                                        Softmax* softmaxes) const {
+  __device__ __forceinline__ void Weigh(int block, const Query* own, Softmax* softmaxes) const {
     const int begin = block * kAttentionBlockSize;
     const int end = begin + kAttentionBlockSize;
-    const auto is_reached = [&](int i) { return own[i].begin < end && own[i].end > begin; };
     Softmax::Factors factors[kOwnCount] = {};
 #pragma unroll
     for (int i = 0; i < kOwnCount; ++i) {
-      if (!is_reached(i)) continue;
+      if (!own[i].Reaches(block)) continue;
       uint32_t seen[kWarpCount];
 #pragma unroll
       for (int page = 0; page < kWarpCount; ++page)
         seen[page] = own[i].Sees(block * kWarpCount + page);
       const Softmax softmax = Exponentiate(seen, OwnScores(i));
-      if (cut_.part_count == 1) {
+      if (!task_.is_split) {
         factors[i] = softmaxes[i].Fold(softmax);
       } else if (Lane() < 2) {
-        cut_.Partial(own[i].row, own[i].head, part)[spec_.head_size + Lane()] =
+        tasks_.PartialOf(own[i], block)[spec_.head_size + Lane()] =
             Lane() == 0 ? softmax.maximum : softmax.total;
       }
     }
@@ -241,120 +165,55 @@ class Tile {
 #pragma unroll
       for (int at = 0; at < 2 * kOwnCount; ++at) {
         const int i = at / 2;
-        if (!is_reached(i)) continue;
+        if (!own[i].Reaches(block)) continue;
         const int element = 2 * pair + at % 2;
         const float sum = at % 2 == 0 ? sums[i].x : sums[i].y;
-        if (cut_.part_count > 1) {
-          cut_.Partial(own[i].row, own[i].head, part)[element] = sum;
+        if (task_.is_split) {
+          tasks_.PartialOf(own[i], block)[element] = sum;
           continue;
         }
-        float& output =
-            cut_.attention.output.row(own[i].row)[own[i].head * spec_.head_size + element];
+        float& output = attention_.output.row(own[i].row)[own[i].head * spec_.head_size + element];
         const float earlier = own[i].begin >= begin ? 0 : output;
         const float folded = std::fma(sum, factors[i].block, earlier * factors[i].earlier);
-        output = own[i].end > end ? folded
-                                  : RoundTo(cut_.attention.precision, folded / softmaxes[i].total);
+        output =
+            own[i].end > end ? folded : RoundTo(attention_.precision, folded / softmaxes[i].total);
       }
     }
   }
 
-  const Cut& cut_;
+  const AttentionTasks& tasks_;
+  const Attention& attention_;
   const AttentionSpec& spec_;
-  const RowGroup rows_;
-  const int kv_head_;
-  const int head_part_;
-  const int first_position_;
-  const int* const pages_;
+  const AttentionTask task_;
 };
 
 template <typename Element, int kQueries>
-__global__ void __launch_bounds__(kAttentionBlockSize, kQueries > 8 ? 3 : 4) AttendKernel(Cut cut) {
+__global__ void __launch_bounds__(kAttentionBlockSize, kQueries > 8 ? 3 : 4)
+    AttendKernel(AttentionTasks tasks) {
   AwaitEarlierKernels();
-  int index = static_cast<int>(blockIdx.x);
-  const int head_part = TakeDigit(index, cut.head_part_count);
-  const int kv_head = TakeDigit(index, cut.attention.spec.kv_head_count);
-  const int part = TakeDigit(index, cut.part_count);
-  // A run's last queries see the most, so they start first.
-  const RowGroup rows = cut.groups.Find(cut.groups.bound - 1 - index);
-  if (rows.row_count > 0) Tile<Element, kQueries>(cut, rows, kv_head, head_part).Run(part);
+  const AttentionTask task = tasks.Find(static_cast<int>(blockIdx.x));
+  if (!task.is_empty()) Tile<Element, kQueries>(tasks, task).Run();
 }
 
-struct FoldStep {
-  __device__ void operator()(int row, int column) const {
-    const Attention& attention = cut.attention;
-    const int size = attention.spec.head_size;
-    const int position = attention.batch.positions[row];
-    const int count = position / kAttentionBlockSize + 1 -
-                      attention.spec.FirstVisiblePosition(position) / kAttentionBlockSize;
-    const float* partial = cut.Partial(row, column / size, 0);
-    Softmax all = cut.Start(column / size);
-    float output = 0;
-#pragma unroll 4
-    for (int part = 0; part < count; ++part, partial += size + 2) {
-      const Softmax::Factors factors = all.Fold({partial[size], partial[size + 1]});
-      output = std::fma(partial[column % size], factors.block, output * factors.earlier);
-    }
-    attention.output.row(row)[column] = RoundTo(attention.precision, output / all.total);
-  }
-
-  Cut cut;
-};
-
-// A block takes `query_count` queries, at most kQueries.
+// A task has `query_count` queries, at most kQueries.
 template <typename Element, int kQueries>
-void Attend(Queue& queue, const Attention& attention, int query_count, int part_count = 1,
-            float* partials = nullptr) {
-  const BatchView& batch = attention.batch;
-  const AttentionSpec& spec = attention.spec;
-  const int group_size = spec.query_head_count / spec.kv_head_count;
-  const int head_count = std::min(group_size, query_count);
-  const bool decodes = batch.row_count == batch.run_count;
-  const Cut cut = {.attention = attention,
-                   .groups = {decodes ? nullptr : batch.first_rows, batch.run_count,
-                              batch.row_count, decodes ? 1 : query_count / head_count},
-                   .head_count = head_count,
-                   .head_part_count = CeilDivide(group_size, head_count),
-                   .part_count = part_count,
-                   .partials = partials};
-  static_assert(Tile<Element, kQueries>::SharedBytes(kMaxHeadSize) <= kMaxSharedBytes);
+void Attend(Queue& queue, const Attention& attention, int query_count = kQueries) {
+  using Own = Tile<Element, kQueries>;
+  static_assert(Own::SharedBytes(kMaxHeadSize) <= kPortableSharedBytes);
+  const AttentionTasks tasks(attention, query_count);
   queue.Launch("Attend", AttendKernel<Element, kQueries>,
-               {int64_t{cut.groups.bound} * part_count * spec.kv_head_count * cut.head_part_count,
-                kAttentionBlockSize, Tile<Element, kQueries>::SharedBytes(spec.head_size)},
-               cut);
-  if (part_count == 1) return;
-  ForEachElement(queue, "Attend", batch.row_count, attention.output.column_count, FoldStep{cut});
-}
-
-// Of a pass that only decodes.
-Attention SomeRows(Attention attention, int first, int count) {
-  BatchView& batch = attention.batch;
-  batch.row_count = batch.run_count = count;
-  for (const int** array : {&batch.positions, &batch.tables, &batch.window_tables}) *array += first;
-  attention.queries = attention.queries.Rows(first, count);
-  attention.output = attention.output.Rows(first, count);
-  return attention;
+               {tasks.count(), kAttentionBlockSize, Own::SharedBytes(attention.spec.head_size)},
+               tasks);
 }
 
 }  // namespace
 
-void AttendFused(Queue& queue, const Attention& attention, std::span<float> scratch) {
-  const BatchView& batch = attention.batch;
-  const AttentionSpec& spec = attention.spec;
-  int part_count = batch.max_block_count;
-  if (spec.window_token_count > 0) {
-    part_count =
-        std::min(part_count, CeilDivide(spec.window_token_count - 1, kAttentionBlockSize) + 1);
-  }
-  const auto step = static_cast<int>(
-      scratch.size() / AttentionScratchCount(spec.query_head_count, part_count, spec.head_size));
+void AttendFused(Queue& queue, const Attention& attention) {
   VisitKvType(attention.pages.type, [&](auto element) {
     using Element = decltype(element);
-    if (batch.row_count != batch.run_count) return Attend<Element, 16>(queue, attention, 16);
-    if (part_count == 1 || step == 0) return Attend<Element, 8>(queue, attention, 8);
-    for (int first = 0; first < batch.row_count; first += step) {
-      Attend<Element, 8>(queue, SomeRows(attention, first, std::min(step, batch.row_count - first)),
-                         8, part_count, scratch.data());
-    }
+    // Small tasks end sooner, and large ones read the pages less often.
+    if (attention.batch.has_whole_runs) return Attend<Element, 16>(queue, attention);
+    Attend<Element, 8>(queue, attention);
   });
 }
 

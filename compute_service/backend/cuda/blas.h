@@ -14,18 +14,18 @@ namespace lockstep::compute::cuda {
 
 class Blas {
  public:
+  static constexpr int kMaxAlgorithmCount = 4;
+
   // `gpu` must outlive the result.
   static absl::StatusOr<std::unique_ptr<Blas>> Load(Gpu& gpu);
 
   virtual ~Blas() = default;
 
-  // Pins an algorithm for this shape, for any number of rows up to the one given. The layout is
-  // kRows.
-  virtual absl::Status Prepare(const PackedMatrix& matrix, int max_row_count) = 0;
-
-  // Launches sums[row, output] = input[row, input] times the matrix. Both are padded as it is.
+  // Launches sums[row, output] = input[row, input] times the matrix, whose layout is kRows. Both
+  // are padded as it is. `rank` picks among the algorithms that the library suggests for this size,
+  // the best first, and past the last it takes that one.
   virtual absl::Status Multiply(const PackedMatrix& matrix, const void* input, int row_count,
-                                float* sums) = 0;
+                                float* sums, int rank) = 0;
 };
 
 }  // namespace lockstep::compute::cuda

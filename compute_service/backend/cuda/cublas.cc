@@ -7,7 +7,7 @@
 
 #include <algorithm>
 #include <map>
-#include <span>
+#include <vector>
 
 #include "compute_service/backend/cuda/blas.h"
 
@@ -24,7 +24,6 @@ constexpr auto kFunctionNames = std::to_array<const char*>({
     "cublasLtDestroy",
     "cublasLtGetStatusString",
     "cublasLtMatmul",
-    "cublasLtMatmulAlgoCheck",
     "cublasLtMatmulAlgoGetHeuristic",
     "cublasLtMatmulDescCreate",
     "cublasLtMatmulDescDestroy",
@@ -34,12 +33,9 @@ constexpr auto kFunctionNames = std::to_array<const char*>({
     "cublasLtMatmulPreferenceSetAttribute",
     "cublasLtMatrixLayoutCreate",
     "cublasLtMatrixLayoutDestroy",
-    "cublasLtMatrixLayoutSetAttribute",
 });
 
 constexpr uint64_t kWorkspaceBytes = 32 << 20;  // What Hopper's kernels want.
-// The algorithm is chosen for this many rows: between decoding and prefill.
-constexpr int kTypicalRowCount = 64;
 
 class Cublas final : public Blas {
  public:
@@ -59,7 +55,7 @@ class Cublas final : public Blas {
       if (functions_[name] == nullptr) {
         return Error(absl::StatusCode::kFailedPrecondition,
                      "on a GPU, bf16 and fp16 need cuBLASLt: {}. Put its folder in "
-                     "LD_LIBRARY_PATH, or use --precision fp32",
+                     "LD_LIBRARY_PATH, or use another precision",
                      dlerror());
       }
     }
@@ -73,66 +69,56 @@ class Cublas final : public Blas {
     LOCKSTEP_CUBLAS(cublasLtMatmulPreferenceSetAttribute, preference_,
                     CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &kWorkspaceBytes,
                     sizeof kWorkspaceBytes);
-    const uint32_t no_split = CUBLASLT_REDUCTION_SCHEME_NONE;
+    const uint32_t in_fp32 = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
     LOCKSTEP_CUBLAS(cublasLtMatmulPreferenceSetAttribute, preference_,
-                    CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &no_split, sizeof no_split);
+                    CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &in_fp32, sizeof in_fp32);
     return absl::OkStatus();
   }
 
-  absl::Status Prepare(const PackedMatrix& matrix, int max_row_count) override {
-    const auto [found, is_new] = shapes_.try_emplace(KeyOf(matrix));
-    if (!is_new) return absl::OkStatus();
-    Shape& shape = found->second;
-    const auto [type, output_count, input_count] = found->first;
-    LOCKSTEP_CUBLAS(cublasLtMatrixLayoutCreate, &shape.weights, type, input_count, output_count,
-                    input_count);
-    LOCKSTEP_CUBLAS(cublasLtMatrixLayoutCreate, &shape.input, type, input_count, kTypicalRowCount,
-                    input_count);
-    LOCKSTEP_CUBLAS(cublasLtMatrixLayoutCreate, &shape.sums, CUDA_R_32F, output_count,
-                    kTypicalRowCount, output_count);
-    std::array<cublasLtMatmulHeuristicResult_t, 8> best = {};
-    int count = 0;
-    LOCKSTEP_CUBLAS(cublasLtMatmulAlgoGetHeuristic, handle_, operation_, shape.weights, shape.input,
-                    shape.sums, shape.sums, preference_, static_cast<int>(best.size()), best.data(),
-                    &count);
-    for (const cublasLtMatmulHeuristicResult_t& each : std::span(best).first(count)) {
-      shape.algorithm = each.algo;
-      const auto serves = [&](int row_count) { return Try(shape, row_count).ok(); };
-      if (each.state == CUBLAS_STATUS_SUCCESS &&
-          std::ranges::all_of(std::array{1, 7, max_row_count}, serves)) {
-        return absl::OkStatus();
-      }
-    }
-    return Unavailable("cuBLASLt has no algorithm for a matrix of {} by {}; use --precision fp32",
-                       output_count, input_count);
-  }
-
-  absl::Status Multiply(const PackedMatrix& matrix, const void* input, int row_count,
-                        float* sums) override {
-    const Shape& shape = shapes_.at(KeyOf(matrix));
-    RETURN_IF_ERROR(SetRowCount(shape, row_count));
+  absl::Status Multiply(const PackedMatrix& matrix, const void* input, int row_count, float* sums,
+                        int rank) override {
+    const Size size = {matrix.type == NumberType::kBf16 ? CUDA_R_16BF : CUDA_R_16F, row_count,
+                       matrix.panel_count * kPanelWidth,
+                       matrix.chunk_count * PackedMatrix::ChunkSize(matrix.type)};
+    Shape& shape = shapes_[size];
+    if (shape.algorithms.empty()) RETURN_IF_ERROR(Prepare(size, shape));
+    const size_t index = std::min<size_t>(rank, shape.algorithms.size() - 1);
     const float one = 1;
     const float zero = 0;
     LOCKSTEP_CUBLAS(cublasLtMatmul, handle_, operation_, &one, matrix.data, shape.weights, input,
-                    shape.input, &zero, sums, shape.sums, sums, shape.sums, &shape.algorithm,
-                    workspace_, kWorkspaceBytes, gpu_.queue().stream);
+                    shape.input, &zero, sums, shape.sums, sums, shape.sums,
+                    &shape.algorithms[index], workspace_, kWorkspaceBytes, gpu_.queue().stream);
     return absl::OkStatus();
   }
 
  private:
-  using Key = std::tuple<cudaDataType, int, int>;  // With the padded outputs and inputs.
+  using Size = std::tuple<cudaDataType, int, int, int>;  // The rows, the outputs and the inputs.
 
   struct Shape {
     cublasLtMatrixLayout_t weights = nullptr;
     cublasLtMatrixLayout_t input = nullptr;
     cublasLtMatrixLayout_t sums = nullptr;
-    cublasLtMatmulAlgo_t algorithm = {};
+    std::vector<cublasLtMatmulAlgo_t> algorithms;
   };
 
-  static Key KeyOf(const PackedMatrix& matrix) {
-    return {matrix.type == NumberType::kBf16 ? CUDA_R_16BF : CUDA_R_16F,
-            matrix.panel_count * kPanelWidth,
-            matrix.chunk_count * PackedMatrix::ChunkSize(matrix.type)};
+  absl::Status Prepare(Size size, Shape& shape) {
+    const auto [type, row_count, output_count, input_count] = size;
+    LOCKSTEP_CUBLAS(cublasLtMatrixLayoutCreate, &shape.weights, type, input_count, output_count,
+                    input_count);
+    LOCKSTEP_CUBLAS(cublasLtMatrixLayoutCreate, &shape.input, type, input_count, row_count,
+                    input_count);
+    LOCKSTEP_CUBLAS(cublasLtMatrixLayoutCreate, &shape.sums, CUDA_R_32F, output_count, row_count,
+                    output_count);
+    std::array<cublasLtMatmulHeuristicResult_t, kMaxAlgorithmCount> best = {};
+    int count = 0;
+    LOCKSTEP_CUBLAS(cublasLtMatmulAlgoGetHeuristic, handle_, operation_, shape.weights, shape.input,
+                    shape.sums, shape.sums, preference_, kMaxAlgorithmCount, best.data(), &count);
+    for (int i = 0; i < count; ++i) {
+      if (best[i].state == CUBLAS_STATUS_SUCCESS) shape.algorithms.push_back(best[i].algo);
+    }
+    if (!shape.algorithms.empty()) return absl::OkStatus();
+    return Unavailable("cuBLASLt has no algorithm for {} rows and a matrix of {} by {}", row_count,
+                       output_count, input_count);
   }
 
   absl::Status Check(std::string_view call, cublasStatus_t result) const {
@@ -140,24 +126,6 @@ class Cublas final : public Blas {
     const auto describe = reinterpret_cast<decltype(&cublasLtGetStatusString)>(
         functions_.at("cublasLtGetStatusString"));
     return Unavailable("{}: {}", call, describe(result));
-  }
-
-  absl::Status SetRowCount(const Shape& shape, uint64_t count) {
-    for (cublasLtMatrixLayout_t layout : {shape.input, shape.sums}) {
-      LOCKSTEP_CUBLAS(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_COLS, &count,
-                      sizeof count);
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status Try(const Shape& shape, int row_count) {
-    RETURN_IF_ERROR(SetRowCount(shape, row_count));
-    cublasLtMatmulHeuristicResult_t result = {};
-    LOCKSTEP_CUBLAS(cublasLtMatmulAlgoCheck, handle_, operation_, shape.weights, shape.input,
-                    shape.sums, shape.sums, &shape.algorithm, &result);
-    return result.workspaceSize <= kWorkspaceBytes
-               ? absl::OkStatus()
-               : ResourceExhausted("the workspace is too small");
   }
 
   absl::Status Close() {
@@ -178,7 +146,7 @@ class Cublas final : public Blas {
   cublasLtHandle_t handle_ = nullptr;
   cublasLtMatmulDesc_t operation_ = nullptr;
   cublasLtMatmulPreference_t preference_ = nullptr;
-  std::map<Key, Shape> shapes_;
+  std::map<Size, Shape> shapes_;
 };
 
 }  // namespace

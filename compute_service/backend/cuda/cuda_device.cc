@@ -1,9 +1,8 @@
 #include "compute_service/backend/cuda/cuda_device.h"
 
-#include <chrono>
-#include <list>
-
 #include "compute_service/backend/cuda/cuda_ops.h"
+#include "compute_service/backend/cuda/graphs.h"
+#include "compute_service/backend/cuda/products.h"
 
 namespace lockstep::compute {
 namespace cuda {
@@ -11,21 +10,18 @@ namespace {
 
 constexpr int kLeastMajorVersion = 8;
 // Larger passes take so long that their launches do not count.
-constexpr int kMaxGraphRowCount = 128;
-// A graph takes a few megabytes of the GPU's memory.
-constexpr size_t kMaxGraphCount = 48;
+constexpr int kMaxGraphRowCount = 64;
 constexpr size_t kWeightStagingBytes = size_t{1} << 20;
 
-class CudaDevice final : public Device {
+class CudaDevice final : public GpuDevice {
  public:
   CudaDevice(std::unique_ptr<Gpu> gpu, std::unique_ptr<CudaOps> ops, Staging staging,
              Precision precision)
-      : gpu_(std::move(gpu)), ops_(std::move(ops)), staging_(staging), precision_(precision) {}
-
-  ~CudaDevice() override {
-    gpu_->Synchronize().IgnoreError();
-    for (const Graph& graph : graphs_) static_cast<void>(cudaGraphExecDestroy(graph.runnable));
-  }
+      : gpu_(std::move(gpu)),
+        ops_(std::move(ops)),
+        staging_(staging),
+        precision_(precision),
+        graphs_(*gpu_) {}
 
   Ops& ops() override { return *ops_; }
 
@@ -35,6 +31,7 @@ class CudaDevice final : public Device {
 
   void Upload(std::span<const float> values, float* destination) override {
     gpu_->Copy(destination, values.data(), values.size_bytes());
+    gpu_->Synchronize().IgnoreError();  // The caller may free its values now. An error lasts.
   }
 
   absl::Status Download(const float* source, std::span<float> values) override {
@@ -68,56 +65,49 @@ class CudaDevice final : public Device {
 
   void RunPass(const Batch& batch, Replay replay, absl::FunctionRef<void()> operations) override {
     const BatchView& view = ops_->SendBatch(batch);
-    const bool may_replay = replay == Replay::kForEqualShapes && view.row_count == view.run_count &&
-                            view.row_count <= kMaxGraphRowCount;
-    Queue& queue = gpu_->queue();
-    if (may_replay && queue.ok() &&
-        FindOrCapture({view.row_count, view.max_block_count}, operations)) {
-      queue.Check("cudaGraphLaunch", cudaGraphLaunch(graphs_.front().runnable, queue.stream));
-    } else {
-      operations();
+    if (replay == Replay::kForEqualShapes && ops_->tuning().graphs != 0 && !view.has_whole_runs &&
+        view.row_count <= kMaxGraphRowCount) {
+      return graphs_.Run(view, operations);
     }
+    operations();
   }
 
   absl::Status Finish() override { return ops_->Finish(); }
 
- private:
-  struct Graph {
-    std::pair<int, int> shape;  // Its rows, and its blocks of attention.
-    cudaGraphExec_t runnable;
-  };
-
-  // Puts the graph first. Without the memory for a new one, the pass must do without.
-  bool FindOrCapture(std::pair<int, int> shape, absl::FunctionRef<void()> operations) {
-    if (const auto found = std::ranges::find(graphs_, shape, &Graph::shape);
-        found != graphs_.end()) {
-      graphs_.splice(graphs_.begin(), graphs_, found);
-      return true;
-    }
-    Queue& queue = gpu_->queue();
-    if (graphs_.size() == kMaxGraphCount) {
-      queue.Check("cudaGraphExecDestroy", cudaGraphExecDestroy(graphs_.back().runnable));
-      graphs_.pop_back();
-    }
-    const cudaError_t began =
-        cudaStreamBeginCapture(queue.stream, cudaStreamCaptureModeThreadLocal);
-    if (!queue.Check("cudaStreamBeginCapture", began)) return false;
-    operations();
-    cudaGraph_t graph = nullptr;
-    if (!queue.Check("cudaStreamEndCapture", cudaStreamEndCapture(queue.stream, &graph)))
-      return false;
-    cudaGraphExec_t runnable = nullptr;
-    const cudaError_t made = cudaGraphInstantiate(&runnable, graph, 0);
-    if (made != cudaErrorMemoryAllocation) queue.Check("cudaGraphInstantiate", made);
-    if (made == cudaSuccess) graphs_.push_front({shape, runnable});
-    return queue.Check("cudaGraphDestroy", cudaGraphDestroy(graph)) && made == cudaSuccess;
+  absl::Status Tune(std::string_view settings) override {
+    ASSIGN_OR_RETURN(Tuning tuning, Tuning::For(gpu_->name(), settings));
+    graphs_.Clear();
+    ops_->Tune(std::move(tuning));
+    return absl::OkStatus();
   }
 
+  std::string ProductClass(const Matrix& matrix, int row_count) const override {
+    return ClassOf({matrix, precision_}, precision_, row_count);
+  }
+
+  bool CanRun(const Matrix& matrix, std::string_view kernel) const override {
+    return FindKernel(gpu_->queue(), {matrix, precision_}, precision_, kernel) != nullptr;
+  }
+
+  absl::StatusOr<double> TimeAsGraph(absl::FunctionRef<void()> operations) override {
+    return BestSecondsOf(*gpu_, operations);
+  }
+
+  absl::Status MultiplyTiles(std::span<TensorCoreTile> tiles) override {
+    ASSIGN_OR_RETURN(auto* on_device, gpu_->AllocateArray<TensorCoreTile>(tiles.size()));
+    gpu_->Copy(on_device, tiles.data(), tiles.size_bytes());
+    cuda::MultiplyTiles(gpu_->queue(), on_device, static_cast<int>(tiles.size()));
+    gpu_->Copy(tiles.data(), on_device, tiles.size_bytes());
+    gpu_->Free(on_device);
+    return gpu_->status();
+  }
+
+ private:
   const std::unique_ptr<Gpu> gpu_;
   const std::unique_ptr<CudaOps> ops_;
   Staging staging_;  // Holds at least one row of any matrix.
   const Precision precision_;
-  std::list<Graph> graphs_;  // The last used first.
+  Graphs graphs_;
 };
 
 }  // namespace
@@ -143,40 +133,43 @@ absl::StatusOr<GpuFacts> FindGpu() {
     return Error(kUnusable, "the {} has compute capability {}.{}, but {}.0 is needed",
                  properties.name, properties.major, properties.minor, cuda::kLeastMajorVersion);
   }
+  // A driver that is older than the toolkit cannot compile the kernels for a GPU that is newer.
+  cuda::CompiledArchitecture(calls);
   size_t free_bytes = 0;
   size_t total_bytes = 0;
   if (!calls.Check("cudaMemGetInfo", cudaMemGetInfo(&free_bytes, &total_bytes))) {
     return Error(kUnusable, "{}", cuda::Describe(calls.failed_call, calls.error));
   }
-  return GpuFacts{properties.name, properties.multiProcessorCount, static_cast<int64_t>(free_bytes),
-                  static_cast<int64_t>(total_bytes)};
+  return GpuFacts{.name = properties.name,
+                  .compute_capability = 10 * properties.major + properties.minor,
+                  .multiprocessor_count = properties.multiProcessorCount,
+                  .free_bytes = static_cast<int64_t>(free_bytes),
+                  .total_bytes = static_cast<int64_t>(total_bytes)};
 }
 
-absl::StatusOr<std::unique_ptr<Device>> CreateCudaDevice(const DeviceSpec& spec) {
+std::vector<std::string> GpuKernelNames(Precision precision, NumberType type) {
+  // Experts never go to cuBLASLt.
+  return cuda::KernelNames({{.type = type, .expert_count = 2}, precision}, precision);
+}
+
+absl::StatusOr<int64_t> GpuUsedBytes() {
+  size_t free_bytes = 0;
+  size_t total_bytes = 0;
+  const cudaError_t error = cudaMemGetInfo(&free_bytes, &total_bytes);
+  if (error != cudaSuccess) return Unavailable("{}", cuda::Describe("cudaMemGetInfo", error));
+  return static_cast<int64_t>(total_bytes - free_bytes);
+}
+
+absl::StatusOr<std::unique_ptr<GpuDevice>> CreateCudaDevice(const DeviceSpec& spec) {
   ASSIGN_OR_RETURN(std::unique_ptr<cuda::Gpu> gpu, cuda::Gpu::Open());
   ASSIGN_OR_RETURN(std::unique_ptr<cuda::CudaOps> ops, cuda::CudaOps::Create(*gpu, spec));
   ASSIGN_OR_RETURN(const cuda::Staging staging,
                    cuda::Staging::Create(
                        *gpu, cuda::kWeightStagingBytes + sizeof(float) * spec.max_input_count));
-  return std::make_unique<cuda::CudaDevice>(std::move(gpu), std::move(ops), staging,
-                                            spec.precision);
-}
-
-absl::StatusOr<double> MeasureGpuBandwidth(size_t size_bytes) {
-  constexpr int kPassCount = 20;
-  ASSIGN_OR_RETURN(const std::unique_ptr<cuda::Gpu> gpu, cuda::Gpu::Open());
-  ASSIGN_OR_RETURN(void* memory, gpu->Allocate(size_bytes));
-  double best = 0;
-  for (int round = 0; round < 3; ++round) {
-    const auto start = std::chrono::steady_clock::now();
-    for (int pass = 0; pass < kPassCount; ++pass) {
-      cuda::ReadAll(gpu->queue(), static_cast<uint4*>(memory), size_bytes / sizeof(uint4));
-    }
-    RETURN_IF_ERROR(gpu->Synchronize());
-    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-    best = std::max(best, static_cast<double>(size_bytes) * kPassCount / time.count());
-  }
-  return best;
+  auto device =
+      std::make_unique<cuda::CudaDevice>(std::move(gpu), std::move(ops), staging, spec.precision);
+  RETURN_IF_ERROR(device->Tune(spec.tuning));
+  return device;
 }
 
 }  // namespace lockstep::compute

@@ -4,8 +4,10 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "compute_service/backend/device.h"
+#include "compute_service/numerics/tensor_cores.h"
 
 namespace lockstep::compute {
 
@@ -13,12 +15,18 @@ namespace lockstep::compute {
 // padding of the weights; and each sequence's page tables and mask.
 constexpr int64_t GpuReservedBytes(int64_t weight_size_bytes, int64_t run_count, int position_count,
                                    int logit_count) {
-  return (int64_t{768} << 20) + weight_size_bytes / 100 +
-         run_count * (position_count / 4 + logit_count / 4);
+  return (int64_t{1} << 30) + weight_size_bytes / 100 +
+         run_count * (position_count / 4 + logit_count / 2);
 }
 
 struct GpuFacts {
+  // The one tensor-core mode that this GPU can run. Ada, which is 8.9, sums as Ampere does.
+  Precision tensor_core_mode() const {
+    return compute_capability >= 90 ? Precision::kBf16Hopper : Precision::kBf16Ampere;
+  }
+
   std::string name;
+  int compute_capability = 0;  // Times ten.
   int multiprocessor_count = 0;
   int64_t free_bytes = 0;
   int64_t total_bytes = 0;
@@ -27,9 +35,37 @@ struct GpuFacts {
 // NOT_FOUND if the machine has none. Any other error is about one that is there and cannot be used.
 absl::StatusOr<GpuFacts> FindGpu();
 
-absl::StatusOr<std::unique_ptr<Device>> CreateCudaDevice(const DeviceSpec& spec);
+// What all processes hold of the GPU's memory now. Thread-safe.
+absl::StatusOr<int64_t> GpuUsedBytes();
+
+class GpuDevice : public Device {
+ public:
+  // Replaces DeviceSpec::tuning for the operations that follow. See tuning.h.
+  virtual absl::Status Tune(std::string_view settings) = 0;
+
+  // The setting that chooses the kernel for such a product.
+  virtual std::string ProductClass(const Matrix& matrix, int row_count) const = 0;
+  // Whether this GPU has the shared memory for one of GpuKernelNames.
+  virtual bool CanRun(const Matrix& matrix, std::string_view kernel) const = 0;
+
+  // See BestSecondsOf in graphs.h.
+  virtual absl::StatusOr<double> TimeAsGraph(absl::FunctionRef<void()> operations) = 0;
+
+  // One `mma` instruction for each, whatever the precision. It waits for them.
+  virtual absl::Status MultiplyTiles(std::span<TensorCoreTile> tiles) = 0;
+};
+
+absl::StatusOr<std::unique_ptr<GpuDevice>> CreateCudaDevice(const DeviceSpec& spec);
+
+// The kernels that can multiply by weights of this type.
+std::vector<std::string> GpuKernelNames(Precision precision, NumberType type);
 
 // By plain reads of `size_bytes`, in bytes a second: the ceiling for decoding.
 absl::StatusOr<double> MeasureGpuBandwidth(size_t size_bytes);
+
+// The seconds that the best of cuBLASLt's suggested algorithms takes for a BF16 product with FP32
+// results, for each number of rows. The weights are not in the GPU's cache.
+absl::StatusOr<std::vector<double>> MeasureCublas(int output_count, int input_count,
+                                                  std::span<const int> row_counts);
 
 }  // namespace lockstep::compute

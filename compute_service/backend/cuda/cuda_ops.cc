@@ -1,25 +1,12 @@
 #include "compute_service/backend/cuda/cuda_ops.h"
 
-#include <bit>
+#include "compute_service/backend/cuda/products.h"
 
 namespace lockstep::compute::cuda {
 namespace {
 
-// In floats. Past these, attention and cuBLASLt take some rows at a time.
-constexpr size_t kMaxAttentionScratchCount = size_t{32} << 20;
-constexpr size_t kMaxBlasSumCount = size_t{16} << 20;
-
-// A power of two, so that few graphs serve all lengths.
-int BlockBound(int position_count) {
-  return static_cast<int>(std::bit_ceil<uint32_t>(CeilDivide(position_count, kAttentionBlockSize)));
-}
-
-size_t BatchSizeBytes(const DeviceSpec& spec) {
-  const size_t each_run = 1 + 2 * CeilDivide<size_t>(spec.max_position_count, kPageTokenCount);
-  const size_t each_token = 4 + spec.head_size;
-  return sizeof(int) * (each_run * spec.max_run_count + each_token * spec.max_token_count) +
-         8 * Staging::kAlignmentBytes;
-}
+// Past so many sums, cuBLASLt takes some rows at a time.
+constexpr size_t kMaxBlasSumCount = size_t{64} << 20;
 
 size_t QuerySizeBytes(const DeviceSpec& spec) {
   const size_t mask_bytes = CeilDivide<size_t>(spec.max_logit_count, 8);
@@ -47,38 +34,30 @@ const QueryView* Stage(std::span<const SamplingQuery> queries, Staging& staging)
   return views.on_device;
 }
 
-absl::StatusOr<std::span<float>> AllocateFloats(Gpu& gpu, size_t count) {
-  ASSIGN_OR_RETURN(void* data, gpu.Allocate(sizeof(float) * count));
-  return std::span(static_cast<float*>(data), count);
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<CudaOps>> CudaOps::Create(Gpu& gpu, const DeviceSpec& spec) {
-  const size_t run_count = spec.max_run_count;
   const size_t query_count = spec.max_query_count;
-  ASSIGN_OR_RETURN(const Staging batch, Staging::Create(gpu, BatchSizeBytes(spec)));
+  ASSIGN_OR_RETURN(const BatchSender sender, BatchSender::Create(gpu, spec));
   ASSIGN_OR_RETURN(const Staging rows, Staging::Create(gpu, sizeof(int) * query_count));
   ASSIGN_OR_RETURN(const Staging refined, Staging::Create(gpu, QuerySizeBytes(spec)));
   ASSIGN_OR_RETURN(const Staging queries, Staging::Create(gpu, QuerySizeBytes(spec)));
-  std::unique_ptr<CudaOps> ops(new CudaOps(gpu, spec, batch, rows, refined, queries));
+  std::unique_ptr<CudaOps> ops(new CudaOps(gpu, spec, sender, rows, refined, queries));
 
   if (Has16Bits(spec.precision)) {
     ASSIGN_OR_RETURN(ops->blas_, Blas::Load(gpu));
   }
   if (spec.precision != Precision::kFp32) {
-    ASSIGN_OR_RETURN(ops->narrow_input_,
-                     gpu.Allocate(spec.max_row_count * NarrowRowSizeBytes(spec.max_input_count)));
+    const size_t size_bytes = NarrowInputSizeBytes(spec.max_row_count, spec.max_input_count);
+    ASSIGN_OR_RETURN(ops->narrow_input_, gpu.AllocateArray<uint4>(size_bytes / sizeof(uint4)));
   }
-  const size_t scratch_count = AttentionScratchCount(
-      run_count * spec.query_head_count, BlockBound(spec.max_position_count), spec.head_size);
-  ASSIGN_OR_RETURN(ops->attention_scratch_,
-                   AllocateFloats(gpu, std::min(scratch_count, kMaxAttentionScratchCount)));
-  ASSIGN_OR_RETURN(void* floors, gpu.Allocate(sizeof(RowFloors) * query_count));
-  ops->floors_ = static_cast<RowFloors*>(floors);
-  ASSIGN_OR_RETURN(void* choices, gpu.Allocate(sizeof(Choice) * query_count));
+  const size_t chunk_count = query_count * CeilDivide(spec.max_logit_count, kChunkTokenCount);
+  ASSIGN_OR_RETURN(ops->ticket_, gpu.AllocateArray<int>(1));
+  ASSIGN_OR_RETURN(ops->chunk_summaries_, gpu.AllocateArray<ChunkSummary>(chunk_count));
+  ASSIGN_OR_RETURN(ops->chunk_bounds_, gpu.AllocateArray<ChunkBounds>(chunk_count));
+  ASSIGN_OR_RETURN(ops->floors_, gpu.AllocateArray<Floors>(query_count));
+  ASSIGN_OR_RETURN(ops->choices_, gpu.AllocateArray<Choice>(query_count));
   ASSIGN_OR_RETURN(void* pinned_choices, gpu.AllocatePinned(sizeof(Choice) * query_count));
-  ops->choices_ = static_cast<Choice*>(choices);
   ops->pinned_choices_ = static_cast<Choice*>(pinned_choices);
   return ops;
 }
@@ -88,55 +67,21 @@ absl::Status CudaOps::Prepare(const PackedMatrix& matrix) {
   const size_t width = size_t{kPanelWidth} * matrix.panel_count;
   const size_t count = std::min(width * spec_.max_row_count, kMaxBlasSumCount);
   if (count > blas_sums_.size()) {
-    ASSIGN_OR_RETURN(blas_sums_, AllocateFloats(gpu_, count));
+    ASSIGN_OR_RETURN(float* sums, gpu_.AllocateArray<float>(count));
+    gpu_.Free(blas_sums_.data());
+    blas_sums_ = {sums, count};
   }
-  return blas_->Prepare(matrix, spec_.max_row_count);
+  return absl::OkStatus();
+}
+
+void CudaOps::Tune(Tuning tuning) {
+  tuning_ = std::move(tuning);
+  gpu_.queue().overlaps_kernels = tuning_.overlap != 0 && gpu_.can_overlap_kernels();
+  gpu_.queue().prefetch_bytes = gpu_.cache_size_bytes() / 100 * tuning_.prefetch_percent;
 }
 
 const BatchView& CudaOps::SendBatch(const Batch& batch) {
-  const size_t row_count = batch.tokens.size();
-  size_t page_count = 0;
-  int position_count = 0;
-  for (const Run& run : batch.runs) {
-    page_count += run.pages.size() + run.window_pages.size();
-    position_count = std::max(position_count, run.first_position + run.row_count);
-  }
-
-  Staging& staging = batch_staging_;
-  staging.Clear();
-  const auto first_rows = staging.Add<int>(batch.runs.size() + 1);
-  const auto positions = staging.Add<int>(row_count);
-  const auto tables = staging.Add<int>(row_count);
-  const auto window_tables = staging.Add<int>(row_count);
-  batch_ = {.row_count = static_cast<int>(row_count),
-            .run_count = static_cast<int>(batch.runs.size()),
-            .max_block_count = BlockBound(position_count),
-            .first_rows = first_rows.on_device,
-            .tokens = staging.Add(batch.tokens),
-            .positions = positions.on_device,
-            .tables = tables.on_device,
-            .window_tables = window_tables.on_device,
-            .rope = staging.Add(batch.rope)};
-  const auto pages = staging.Add<int>(page_count);  // Last, since only its size is free to change.
-  batch_.pages = pages.on_device;
-
-  int* next_page = pages.on_host;
-  const auto add_table = [&](const Run& run, std::span<const int> table, int* starts) {
-    std::fill_n(starts + run.first_row, run.row_count, static_cast<int>(next_page - pages.on_host));
-    next_page = std::ranges::copy(table, next_page).out;
-  };
-  int* next_run = first_rows.on_host;
-  for (const Run& run : batch.runs) {
-    *next_run++ = run.first_row;
-    for (int i = 0; i < run.row_count; ++i) {
-      positions.on_host[run.first_row + i] = run.first_position + i;
-    }
-    add_table(run, run.pages, tables.on_host);
-    add_table(run, run.window_pages, window_tables.on_host);
-  }
-  *next_run = batch_.row_count;
-  staging.Send();
-  return batch_;
+  return batch_ = sender_.Send(batch, tuning_.split_row_count);
 }
 
 absl::Status CudaOps::Finish() {
@@ -154,6 +99,15 @@ void CudaOps::RmsNorm(Tensor input, const NormWeights& norm, Tensor output) {
   cuda::RmsNorm(context(), input, norm, output);
 }
 
+Product CudaOps::ProductOf(Tensor input, const LinearWeights& weights, Tensor output) const {
+  return {.input = input,
+          .matrix = {weights.matrix, spec_.precision},
+          .bias = weights.bias,
+          .output = weights.matrix.is_gated ? output.Columns(0, output.column_count / 2) : output,
+          .precision = precision(),
+          .narrow_input = narrow_input_};
+}
+
 void CudaOps::MultiplyByBlas(const Product& product) {
   const size_t width = size_t{kPanelWidth} * product.matrix.panel_count;
   const int step = static_cast<int>(blas_sums_.size() / width);
@@ -162,67 +116,72 @@ void CudaOps::MultiplyByBlas(const Product& product) {
     Product part = product;
     part.input = product.input.Rows(first, count);
     part.output = product.output.Rows(first, count);
-    NarrowInput(gpu_.queue(), part, narrow_input_);
-    gpu_.Fail(blas_->Multiply(part.matrix, narrow_input_, count, blas_sums_.data()));
+    NarrowForBlas(gpu_.queue(), part);
+    gpu_.Fail(blas_->Multiply(part.matrix, narrow_input_, count, blas_sums_.data(), 0));
     WriteSums(gpu_.queue(), part, blas_sums_.data());
   }
 }
 
-void CudaOps::Multiply(Tensor input, const int* first_rows, const LinearWeights& weights,
-                       Write write, Tensor output) {
-  const Product product = {.input = input,
-                           .first_rows = first_rows,
-                           .matrix = {weights.matrix, spec_.precision},
-                           .bias = weights.bias,
-                           .write = write,
-                           .output = output,
-                           .precision = rounded()};
-  switch (product.matrix.layout) {
-    case Layout::kLanes:
-      return MultiplyInFp32(gpu_.queue(), product);
-    case Layout::kFragments:
-      return MultiplyInInt8(gpu_.queue(), product, narrow_input_);
-    case Layout::kRows:
-      if (rounding_ == Rounding::kNone) return MultiplyInFp32(gpu_.queue(), product);
-      return MultiplyByBlas(product);
+void CudaOps::Multiply(const Product& product) {
+  if (product.matrix.layout == Layout::kRows && Has16Bits(product.precision)) {
+    return MultiplyByBlas(product);
   }
+  cuda::Multiply(gpu_.queue(), tuning_, product);
 }
 
 void CudaOps::Linear(Tensor input, const LinearWeights& weights, Write write, Tensor output) {
-  Multiply(input, nullptr, weights, write, output);
+  Product product = ProductOf(input, weights, output);
+  product.write = write;
+  Multiply(product);
 }
 
-void CudaOps::Rope(const Batch& /*batch*/, const AttentionSpec& spec, Tensor heads) {
-  cuda::Rope(context(), batch_, spec.head_size, heads);
+void CudaOps::GatedLinear(Tensor input, const LinearWeights& weights, const GateSpec& gate,
+                          Tensor output) {
+  Product product = ProductOf(input, weights, output);
+  product.gate = gate;
+  Multiply(product);
 }
 
-void CudaOps::StoreKv(const Batch& /*batch*/, const AttentionSpec& spec, Tensor keys, Tensor values,
-                      KvPages pages) {
-  cuda::StoreKv(gpu_.queue(), batch_, spec, keys, values, pages);
+void CudaOps::RopeAndStoreKv(const Batch& /*batch*/, const AttentionSpec& spec, Tensor queries,
+                             Tensor keys, Tensor values, KvPages pages) {
+  cuda::RopeAndStoreKv(context(), batch_, spec, queries, keys, values, pages);
 }
 
 void CudaOps::Attend(const Batch& /*batch*/, const AttentionSpec& spec, const float* sinks,
                      Tensor queries, KvPages pages, Tensor output) {
-  const Attention attention = {batch_, spec, sinks, queries, pages, output, rounded()};
-  if (spec_.attention == AttentionKernel::kPlain) return AttendPlainly(gpu_.queue(), attention);
-  AttendFused(gpu_.queue(), attention, attention_scratch_);
+  const Attention attention = {batch_, spec,   sinks,       queries,
+                               pages,  output, precision(), sender_.partials()};
+  auto attend = spec_.attention == AttentionKernel::kPlain ? AttendPlainly : AttendFused;
+  if (SumsAsTensorCores(spec_.precision)) attend = AttendOnTensorCores;
+  attend(gpu_.queue(), attention);
+  FoldPartials(gpu_.queue(), attention);
 }
 
-void CudaOps::Gate(const GateSpec& spec, Tensor gate, Tensor up) {
-  cuda::Gate(context(), spec, gate, up);
+void CudaOps::NormAndRoute(Tensor input, const Router& router, const Routes& routes) {
+  const Product product = ProductOf(router.normed, router.weights, router.logits);
+  if (input.row_count <= tuning_.fused_router_row_count &&
+      product.matrix.type == NumberType::kBf16 && product.matrix.layout != Layout::kRows) {
+    return cuda::NormAndRoute(gpu_.queue(), input, router.norm, product, routes, ticket_);
+  }
+  RmsNorm(input, router.norm, router.normed);
+  Multiply(product);
+  Route(gpu_.queue(), router.logits, routes, ticket_);
 }
 
-void CudaOps::Route(Tensor logits, const Routes& routes) {
-  cuda::Route(gpu_.queue(), logits, routes);
-}
-
-void CudaOps::Dispatch(Tensor input, const Routes& routes, Tensor output) {
-  cuda::Dispatch(gpu_.queue(), input, routes, output);
+void CudaOps::GatedExpertLinear(Tensor input, const Routes& routes, const LinearWeights& weights,
+                                const GateSpec& gate, Tensor /*scratch*/, Tensor output) {
+  Product product = ProductOf(input, weights, output);
+  product.input_rows = routes.tokens;
+  product.first_rows = routes.first_rows;
+  product.gate = gate;
+  Multiply(product);
 }
 
 void CudaOps::ExpertLinear(Tensor input, const Routes& routes, const LinearWeights& weights,
                            Tensor output) {
-  Multiply(input, routes.first_rows, weights, Write::kReplace, output);
+  Product product = ProductOf(input, weights, output);
+  product.first_rows = routes.first_rows;
+  Multiply(product);
 }
 
 void CudaOps::Mix(Tensor outputs, const Routes& routes, Tensor residual) {
@@ -245,6 +204,7 @@ void CudaOps::Refine(Tensor input, const Refinement& refinement,
                               refinement.bounds,
                               refinement.estimated_row_count,
                               views,
+                              chunk_bounds_,
                               floors_,
                               logits});
 }
@@ -255,11 +215,13 @@ void CudaOps::Sample(Tensor logits, std::span<const SamplingQuery> queries,
   const QueryView* views = Stage(queries, query_staging_);
   query_staging_.SendAhead();
   size_t most_adjustments = 0;
+  bool needs_masses = false;
   for (const SamplingQuery& query : queries) {
     most_adjustments = std::max(most_adjustments, query.adjustments.size());
+    needs_masses |= query.spec.temperature > 0 || query.spec.top_logprob_count;
   }
   Adjust(gpu_.queue(), logits, views, static_cast<int>(most_adjustments));
-  cuda::Sample(gpu_.queue(), logits, views, choices_);
+  cuda::Sample(gpu_.queue(), {logits, views, needs_masses, chunk_summaries_, choices_});
   gpu_.Copy(pinned_choices_, choices_, choices.size_bytes());
   awaited_choices_ = choices;
 }

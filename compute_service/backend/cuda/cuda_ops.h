@@ -2,9 +2,11 @@
 
 #pragma once
 
+#include "compute_service/backend/cuda/batch_sender.h"
 #include "compute_service/backend/cuda/blas.h"
 #include "compute_service/backend/cuda/kernels.h"
 #include "compute_service/backend/cuda/staging.h"
+#include "compute_service/backend/cuda/tuning.h"
 #include "compute_service/backend/device.h"
 
 namespace lockstep::compute::cuda {
@@ -16,7 +18,9 @@ class CudaOps final : public Ops {
 
   // Once for each matrix, before any pass.
   absl::Status Prepare(const PackedMatrix& matrix);
-  // For the operations that follow. Batches that agree in the view's counts get equal views.
+  void Tune(Tuning tuning);
+  const Tuning& tuning() const { return tuning_; }
+  // For the operations that follow.
   const BatchView& SendBatch(const Batch& batch);
   // Waits for the GPU, and delivers the last Sample's choices.
   absl::Status Finish();
@@ -25,14 +29,15 @@ class CudaOps final : public Ops {
   void Embed(const Batch& batch, const Matrix& table, Tensor output) override;
   void RmsNorm(Tensor input, const NormWeights& norm, Tensor output) override;
   void Linear(Tensor input, const LinearWeights& weights, Write write, Tensor output) override;
-  void Rope(const Batch& batch, const AttentionSpec& spec, Tensor heads) override;
-  void StoreKv(const Batch& batch, const AttentionSpec& spec, Tensor keys, Tensor values,
-               KvPages pages) override;
+  void GatedLinear(Tensor input, const LinearWeights& weights, const GateSpec& gate,
+                   Tensor output) override;
+  void RopeAndStoreKv(const Batch& batch, const AttentionSpec& spec, Tensor queries, Tensor keys,
+                      Tensor values, KvPages pages) override;
   void Attend(const Batch& batch, const AttentionSpec& spec, const float* sinks, Tensor queries,
               KvPages pages, Tensor output) override;
-  void Gate(const GateSpec& spec, Tensor gate, Tensor up) override;
-  void Route(Tensor logits, const Routes& routes) override;
-  void Dispatch(Tensor input, const Routes& routes, Tensor output) override;
+  void NormAndRoute(Tensor input, const Router& router, const Routes& routes) override;
+  void GatedExpertLinear(Tensor input, const Routes& routes, const LinearWeights& weights,
+                         const GateSpec& gate, Tensor scratch, Tensor output) override;
   void ExpertLinear(Tensor input, const Routes& routes, const LinearWeights& weights,
                     Tensor output) override;
   void Mix(Tensor outputs, const Routes& routes, Tensor residual) override;
@@ -43,38 +48,43 @@ class CudaOps final : public Ops {
               std::span<Choice> choices) override;
 
  private:
-  CudaOps(Gpu& gpu, const DeviceSpec& spec, Staging batch, Staging rows, Staging refined,
+  CudaOps(Gpu& gpu, DeviceSpec spec, BatchSender sender, Staging rows, Staging refined,
           Staging queries)
       : gpu_(gpu),
-        spec_(spec),
-        batch_staging_(batch),
+        spec_(std::move(spec)),
+        sender_(sender),
         row_staging_(rows),
         refine_staging_(refined),
         query_staging_(queries) {}
 
-  // What results are rounded to.
-  Precision rounded() const {
-    return rounding_ == Rounding::kNone ? Precision::kFp32 : spec_.precision;
+  // Without its rounding, a 16-bit mode is FP32.
+  Precision precision() const {
+    const bool is_unrounded = Has16Bits(spec_.precision) && rounding_ == Rounding::kNone;
+    return is_unrounded ? Precision::kFp32 : spec_.precision;
   }
-  Context context() { return {gpu_.queue(), rounded()}; }
-  void Multiply(Tensor input, const int* first_rows, const LinearWeights& weights, Write write,
-                Tensor output);
+  Context context() { return {gpu_.queue(), precision()}; }
+  // A plain one, for the caller to amend. A gated matrix gets the first half of `output`.
+  Product ProductOf(Tensor input, const LinearWeights& weights, Tensor output) const;
+  void Multiply(const Product& product);
   void MultiplyByBlas(const Product& product);
 
   Gpu& gpu_;
   const DeviceSpec spec_;
+  Tuning tuning_;
   Rounding rounding_ = Rounding::kToPrecision;
-  Staging batch_staging_;
+  BatchSender sender_;
   Staging row_staging_;
   Staging refine_staging_;
   Staging query_staging_;
   BatchView batch_;
   std::unique_ptr<Blas> blas_;  // In the 16-bit modes.
   // On the device.
-  void* narrow_input_ = nullptr;
+  uint4* narrow_input_ = nullptr;
   std::span<float> blas_sums_;
-  std::span<float> attention_scratch_;
-  RowFloors* floors_ = nullptr;
+  int* ticket_ = nullptr;
+  ChunkSummary* chunk_summaries_ = nullptr;
+  ChunkBounds* chunk_bounds_ = nullptr;
+  Floors* floors_ = nullptr;
   Choice* choices_ = nullptr;
   // On the host.
   Choice* pinned_choices_ = nullptr;

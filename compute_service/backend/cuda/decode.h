@@ -7,6 +7,7 @@
 #pragma once
 
 #include <bit>
+#include <span>
 #include <type_traits>
 
 #include "compute_service/backend/cuda/intrinsics.h"
@@ -24,8 +25,17 @@ __device__ inline uint32_t WithSignsMoved(uint32_t stored) {
 __device__ inline uint32_t DoubledCodes(uint32_t word, int half) {
   const uint32_t magnitudes = (word & 0x77777777) >> 16 * half;
   const uint32_t is_negative = PermuteBytes(word << 4 * half, 0, 0xBA98);
-  return (PermuteBytes(0x03020100, 0x0C080604, magnitudes) & ~is_negative) |
-         (PermuteBytes(0xFDFEFF00, 0xF4F8FAFC, magnitudes) & is_negative);
+  return (PermuteBytes(InRegister(0x03020100), 0x0C080604, magnitudes) & ~is_negative) |
+         (PermuteBytes(InRegister(0xFDFEFF00), 0xF4F8FAFC, magnitudes) & is_negative);
+}
+
+// Codes 4 * half to 4 * half + 3, unscaled, as two pairs of BF16.
+__device__ inline uint2 Bf16Codes(uint32_t word, int half) {
+  const uint32_t magnitudes = (word & 0x77777777) >> 16 * half;
+  const uint32_t low = PermuteBytes(InRegister(0xC0800000), 0xC0804000, magnitudes);
+  const uint32_t high = PermuteBytes(InRegister(0x3F3F3F00), 0x40404040, magnitudes) |
+                        (word << 4 * half & 0x80808080);
+  return {PermuteBytes(low, high, 0x5140), PermuteBytes(low, high, 0x7362)};
 }
 
 // How one word of a chunk widens.
@@ -53,7 +63,7 @@ struct Word {
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         const uint32_t bytes =
-            PermuteBytes(0x3E3C3800, 0x46444240, (word & 0x77777777) >> 16 * half) |
+            PermuteBytes(InRegister(0x3E3C3800), 0x46444240, (word & 0x77777777) >> 16 * half) |
             (word << 4 * half & 0x80808080);
         WidenHalves(PermuteBytes(bytes, 0, 0x1404), values + 4 * half);
         WidenHalves(PermuteBytes(bytes, 0, 0x3424), values + 4 * half + 2);
@@ -72,6 +82,19 @@ template <NumberType kType>
 __device__ void WidenChunk(const uint4& chunk, float* values) {
 #pragma unroll
   for (int i = 0; i < 4; ++i) Word<kType>::Widen(WordOf(chunk, i), values + i * Word<kType>::kSize);
+}
+
+// A lane's next chunks of a panel. Those past its end are zeros.
+template <Layout kLayout = Layout::kLanes>
+__device__ void LoadChunks(const PackedMatrix& matrix, const uint4* panel, int first, int lane,
+                           std::span<uint4> chunks) {
+  constexpr bool kInRows = kLayout == Layout::kRows;
+  constexpr int kStride = kInRows ? 1 : kPanelWidth;
+  const uint4* own = panel + first * kStride + (kInRows ? lane * matrix.chunk_count : lane);
+#pragma unroll
+  for (int i = 0; i < static_cast<int>(chunks.size()); ++i) {
+    chunks[i] = first + i < matrix.chunk_count ? LoadOnce(own + i * kStride) : uint4{};
+  }
 }
 
 // Calls visit(type), with the type as a constant, unless it is kInt8.

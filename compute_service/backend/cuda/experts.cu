@@ -1,7 +1,9 @@
 // Chooses each token's experts, sorts the choices by expert, and mixes the outputs again.
 
 #include "compute_service/backend/cuda/elements.h"
-#include "compute_service/backend/cuda/kernels.h"
+#include "compute_service/backend/cuda/fp32_sums.h"
+#include "compute_service/backend/cuda/fragment_sums.h"
+#include "compute_service/backend/cuda/norm.h"
 
 namespace lockstep::compute::cuda {
 namespace {
@@ -9,6 +11,7 @@ namespace {
 struct Routing {
   Tensor logits;
   Routes routes;
+  int* ticket;  // Counts the blocks that have routed their tokens.
 };
 
 // A NaN comes last. By its bits it could take the greatest rank, which the search starts below.
@@ -31,9 +34,12 @@ __device__ Rank LowestChosen(const RoutingSpec& spec, const float* logits) {
   return lowest;
 }
 
-// As Route in numerics/, by a warp. It also counts each expert's tokens.
-__device__ void RouteToken(const RoutingSpec& spec, const float* logits, int* experts,
-                           float* weights, int* counts) {
+// As Route in numerics/, by a warp. The rows hold the experts' ids until SortChoices.
+__device__ __forceinline__ void RouteToken(const Routing& routing, int token) {
+  const RoutingSpec& spec = routing.routes.spec;
+  const float* logits = routing.logits.row(token);
+  int* experts = routing.routes.rows + token * spec.chosen_count;
+  float* weights = routing.routes.weights + token * spec.chosen_count;
   const auto greater_or_nan = [](float a, float b) { return std::isnan(b) ? b : std::max(a, b); };
   float maximum = -kInfinity;
   for (int expert = Lane(); expert < spec.expert_count; expert += kLaneCount) {
@@ -62,26 +68,36 @@ __device__ void RouteToken(const RoutingSpec& spec, const float* logits, int* ex
       const int choice = earlier_count + __popc(lanes & ((1U << Lane()) - 1));
       experts[choice] = expert;
       weights[choice] = Exp(logits[expert] - maximum) / total;
-      atomicAdd(counts + expert, 1);
     }
     earlier_count += __popc(lanes);
   }
 }
 
-// One block, with a warp for each token in turn. An expert's rows come in any order, which changes
-// no result.
-__global__ void __launch_bounds__(1024) RouteKernel(Routing routing) {
-  AwaitEarlierKernels();
+size_t SortSharedBytes(const RoutingSpec& spec) { return sizeof(int) * (1 + spec.expert_count); }
+
+// Every block calls this after its tokens, and the last to come gives each choice its row. An
+// expert's rows come in any order, which changes no result.
+__device__ __forceinline__ void SortChoices(const Routing& routing) {
   const Routes& routes = routing.routes;
   const int expert_count = routes.spec.expert_count;
-  const int chosen_count = routes.spec.chosen_count;
+  const int choice_count = routing.logits.row_count * routes.spec.chosen_count;
   const int stride = static_cast<int>(blockDim.x);
-  int* counts = SharedMemory<int>();  // [expert]; later, each one's next row.
+  int* is_last = SharedMemory<int>();
+  int* counts = is_last + 1;  // [expert]; later, each one's next row.
   for (int expert = Thread(); expert < expert_count; expert += stride) counts[expert] = 0;
+  if (gridDim.x > 1) __threadfence();
   __syncthreads();
-  for (int token = Warp(); token < routing.logits.row_count; token += WarpCount()) {
-    RouteToken(routes.spec, routing.logits.row(token), routes.rows + token * chosen_count,
-               routes.weights + token * chosen_count, counts);
+  if (gridDim.x > 1) {
+    if (Thread() == 0) {
+      *is_last = atomicAdd(routing.ticket, 1) == static_cast<int>(gridDim.x) - 1;
+      if (*is_last != 0) *routing.ticket = 0;
+      __threadfence();
+    }
+    __syncthreads();
+    if (*is_last != 1) return;
+  }
+  for (int i = Thread(); i < choice_count; i += stride) {
+    atomicAdd(counts + __ldcg(routes.rows + i), 1);
   }
   __syncthreads();
   if (Warp() == 0) {
@@ -95,20 +111,57 @@ __global__ void __launch_bounds__(1024) RouteKernel(Routing routing) {
     }
   }
   __syncthreads();
-  for (int i = Thread(); i < routing.logits.row_count * chosen_count; i += stride) {
-    routes.rows[i] = atomicAdd(counts + routes.rows[i], 1);
+  for (int i = Thread(); i < choice_count; i += stride) {
+    const int row = atomicAdd(counts + __ldcg(routes.rows + i), 1);
+    routes.rows[i] = row;
+    routes.tokens[row] = i / routes.spec.chosen_count;
   }
 }
 
-struct DispatchStep {
-  __device__ void operator()(int choice, int column) const {
-    output.row(routes.rows[choice])[column] = input.row(choice / routes.spec.chosen_count)[column];
-  }
+// A warp for each token.
+__global__ void __launch_bounds__(1024) RouteKernel(Routing routing) {
+  AwaitEarlierKernels();
+  const int token = static_cast<int>(blockIdx.x) * WarpCount() + Warp();
+  if (token < routing.logits.row_count) RouteToken(routing, token);
+  SortChoices(routing);
+}
 
+struct NormAndRouting {
   Tensor input;
-  Routes routes;
-  Tensor output;
+  NormWeights norm;
+  Product router;
+  Routing routing;
 };
+
+// A block for each token.
+template <typename Sums>
+__global__ void __launch_bounds__(Sums::kMaxWarpCount* kLaneCount, 1)
+    NormAndRouteKernel(NormAndRouting work) {
+  const PackedMatrix& matrix = work.router.matrix;
+  const int token = static_cast<int>(blockIdx.x);
+  PrefetchNorm(work.norm);
+  for (int panel = token; panel < matrix.panel_count; panel += static_cast<int>(gridDim.x)) {
+    PrefetchPanel(matrix, 0, panel, static_cast<int>(matrix.panel_stride));
+  }
+  AwaitEarlierKernels();
+  Normalize(work.input.row(token), work.norm, work.router.precision, work.router.input.row(token));
+  for (int panel = 0; panel <= matrix.panel_count; ++panel) {
+    __syncthreads();
+    if (panel < matrix.panel_count) MultiplyPanel<Sums>(work.router, {0, token, 1}, panel);
+  }
+  if (Warp() == 0) RouteToken(work.routing, token);
+  SortChoices(work.routing);
+}
+
+template <typename Sums>
+void Launch(Queue& queue, const NormAndRouting& work) {
+  const int warp_count = SegmentWarpCount<Sums>(work.router.matrix);
+  const size_t shared_bytes =
+      std::max({NormSharedBytes(work.norm.size), SegmentSharedBytes<Sums>(warp_count),
+                SortSharedBytes(work.routing.routes.spec)});
+  queue.Launch("NormAndRoute", NormAndRouteKernel<Sums>,
+               {work.input.row_count, warp_count * kLaneCount, shared_bytes}, work);
+}
 
 struct MixStep {
   __device__ void operator()(int token, int column) const {
@@ -130,15 +183,21 @@ struct MixStep {
 
 }  // namespace
 
-void Route(Queue& queue, Tensor logits, const Routes& routes) {
-  const int thread_count = kLaneCount * std::clamp(logits.row_count, 1, 32);
-  queue.Launch("Route", RouteKernel, {1, thread_count, sizeof(int) * routes.spec.expert_count},
-               {logits, routes});
+void Route(Queue& queue, Tensor logits, const Routes& routes, int* ticket) {
+  const int warp_count = std::clamp(logits.row_count, 1, 32);
+  queue.Launch("Route", RouteKernel,
+               {CeilDivide(logits.row_count, warp_count), warp_count * kLaneCount,
+                SortSharedBytes(routes.spec)},
+               {logits, routes, ticket});
 }
 
-void Dispatch(Queue& queue, Tensor input, const Routes& routes, Tensor output) {
-  ForEachElement(queue, "Dispatch", output.row_count, input.column_count,
-                 DispatchStep{input, routes, output});
+void NormAndRoute(Queue& queue, Tensor input, const NormWeights& norm, const Product& router,
+                  const Routes& routes, int* ticket) {
+  const NormAndRouting work = {input, norm, router, {router.output, routes, ticket}};
+  if (router.matrix.layout == Layout::kLanes) {
+    return Launch<Fp32Sums<NumberType::kBf16, 1>>(queue, work);
+  }
+  Launch<FragmentSums<Bf16Format, 1, Narrowing::kInWarp, 1>>(queue, work);
 }
 
 void Mix(Context context, Tensor outputs, const Routes& routes, Tensor residual) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compute_service/backend/cuda/kernels.h"
+
 namespace lockstep::compute::cuda {
 
 std::string Describe(std::string_view call, cudaError_t error) {
@@ -11,12 +13,13 @@ std::string Describe(std::string_view call, cudaError_t error) {
 absl::StatusOr<std::unique_ptr<Gpu>> Gpu::Open() {
   std::unique_ptr<Gpu> gpu(new Gpu());
   Queue& queue = gpu->queue_;
-  int major = 0;
-  queue.Check("cudaDeviceGetAttribute",
-              cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0));
-  queue.Check("cudaDeviceGetAttribute", cudaDeviceGetAttribute(&queue.multiprocessor_count,
-                                                               cudaDevAttrMultiProcessorCount, 0));
-  queue.can_overlap_kernels = major >= 9;
+  cudaDeviceProp properties = {};
+  queue.Check("cudaGetDeviceProperties", cudaGetDeviceProperties(&properties, 0));
+  gpu->name_ = properties.name;
+  gpu->cache_size_bytes_ = properties.l2CacheSize;
+  queue.multiprocessor_count = properties.multiProcessorCount;
+  queue.max_shared_bytes = static_cast<int>(properties.sharedMemPerBlockOptin);
+  gpu->can_overlap_kernels_ = CompiledArchitecture(queue) >= 90;
   for (cudaStream_t* stream : {&queue.stream, &gpu->side_stream_}) {
     queue.Check("cudaStreamCreate", cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking));
   }
@@ -50,6 +53,10 @@ absl::StatusOr<void*> Gpu::Allocate(size_t size_bytes) {
   memory_.push_back(data);
   queue_.Check("cudaMemsetAsync", cudaMemsetAsync(data, 0, size_bytes, queue_.stream));
   return data;
+}
+
+void Gpu::Free(void* data) {
+  if (Synchronize().ok() && std::erase(memory_, data) > 0) queue_.Check("cudaFree", cudaFree(data));
 }
 
 absl::StatusOr<void*> Gpu::AllocatePinned(size_t size_bytes) {

@@ -20,6 +20,11 @@ class Gpu {
   ~Gpu();
 
   Queue& queue() { return queue_; }
+  const std::string& name() const { return name_; }
+  // Whether the kernels that the driver has loaded wait for earlier ones by themselves. Those
+  // compiled for an older GPU do not, whichever GPU runs them.
+  bool can_overlap_kernels() const { return can_overlap_kernels_; }
+  size_t cache_size_bytes() const { return cache_size_bytes_; }
   // For copies that overlap the kernels.
   cudaStream_t side_stream() const { return side_stream_; }
 
@@ -29,7 +34,16 @@ class Gpu {
   absl::StatusOr<void*> AllocatePinned(size_t size_bytes);
   absl::StatusOr<cudaEvent_t> CreateEvent();
 
-  // In the stream's order. Memory that is not pinned may be reused as soon as this returns.
+  template <typename T>
+  absl::StatusOr<T*> AllocateArray(size_t count) {
+    ASSIGN_OR_RETURN(void* data, Allocate(sizeof(T) * count));
+    return static_cast<T*>(data);
+  }
+
+  // Waits for the stream, and gives back what Allocate returned. Null is ignored.
+  void Free(void* data);
+
+  // In the stream's order. The host's memory, pinned or not, must stay as it is until Synchronize.
   void Copy(void* destination, const void* source, size_t size_bytes);
 
   // For an error that is not the CUDA runtime's.
@@ -40,8 +54,11 @@ class Gpu {
  private:
   Gpu() = default;
 
+  std::string name_;
   Queue queue_;
   cudaStream_t side_stream_ = nullptr;
+  bool can_overlap_kernels_ = false;
+  int cache_size_bytes_ = 0;
   absl::Status failure_;
   std::vector<void*> memory_;
   std::vector<void*> pinned_memory_;

@@ -34,9 +34,43 @@ __device__ inline int Afresh(int value) {
   return value;
 }
 
+// A constant that stays in a register. The assembler would otherwise load it anew for each byte
+// permutation. Blocks have one dimension, so this adds nothing.
+__device__ inline uint32_t InRegister(uint32_t constant) { return constant + threadIdx.y; }
+
 // Into the second-level cache.
 __device__ inline void Prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+// Into the second-level cache, by one thread. Both arguments are multiples of 16. Before sm_90 it
+// does nothing: there it would take an instruction for each line.
+__device__ inline void PrefetchRange([[maybe_unused]] const void* address,
+                                     [[maybe_unused]] uint32_t size_bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(size_bytes));
+#endif
+}
+
+// Starts a copy from global to shared memory. It belongs to the group that CommitCopies next
+// closes.
+__device__ inline void CopyAsync(uint4* to, const uint4* from) {
+  const auto address = static_cast<uint32_t>(__cvta_generic_to_shared(to));
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(from));
+}
+
+__device__ inline void CommitCopies() { asm volatile("cp.async.commit_group;"); }
+
+// Waits until at most so many of this thread's groups are still on their way.
+template <int kPendingCount>
+__device__ void AwaitCopies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPendingCount) : "memory");
+}
+
+// A plain load by all lanes of a warp, whose bank conflicts the emulator counts.
+template <typename T>
+__device__ T LoadShared(const T* address) {
+  return *address;
 }
 
 // For weights, which never change and would only crowd the first-level cache.
@@ -61,6 +95,32 @@ __device__ inline void WidenHalves(uint32_t halves, float* values) {
   asm("{ .reg .f16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }"
       : "=f"(values[0]), "=f"(values[1])
       : "r"(halves));
+}
+
+// Rounds both to the nearest BF16, ties to even.
+__device__ inline uint32_t PackBf16(float low, float high) {
+  uint32_t pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+// Two products of BF16 numbers.
+__device__ inline uint32_t MultiplyBf16Pairs(uint32_t a, uint32_t b) {
+  uint32_t pair;
+  asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(pair) : "r"(a), "r"(b), "r"(0x80008000));
+  return pair;
+}
+
+// sums[16, 8] += a[16, 16] b[16, 8] in BF16, by the whole warp, in the steps of the GPU's family
+// (numerics/tensor_cores.h). With g = lane / 4 and m = lane % 4, a lane holds a[g][2m...],
+// a[g + 8][2m...], a[g][8 + 2m...] and a[g + 8][8 + 2m...]; b[2m...][g] and b[8 + 2m...][g]; and
+// the sums as below.
+__device__ inline void MultiplyBf16(const uint4& a, uint2 b, float (&sums)[4]) {
+  asm volatile(
+      "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
 }
 
 // sums[16, 8] += a[16, 32] b[32, 8] in int8, by the whole warp. With g = lane / 4 and m = lane % 4,

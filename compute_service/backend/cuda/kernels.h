@@ -3,34 +3,24 @@
 
 #pragma once
 
+#include "compute_service/backend/cuda/batch_view.h"
 #include "compute_service/backend/cuda/packed.h"
 #include "compute_service/backend/ops.h"
 #include "compute_service/numerics/estimates.h"
 
 namespace lockstep::compute::cuda {
 
-// A Batch. Tables are named by where they start among `pages`.
-struct BatchView {
-  LOCKSTEP_SHARED const int* PagesOf(const AttentionSpec& spec, int row) const {
-    return pages + (spec.window_token_count == 0 ? tables : window_tables)[row];
-  }
-
-  int row_count = 0;
-  int run_count = 0;
-  int max_block_count = 0;          // Of attention: no sequence has more.
-  const int* first_rows = nullptr;  // [run + 1]
-  const TokenId* tokens = nullptr;  // [row], as are the next three.
-  const int* positions = nullptr;
-  const int* tables = nullptr;
-  const int* window_tables = nullptr;
-  const float* rope = nullptr;
-  const int* pages = nullptr;
-};
-
 struct Context {
   Queue& queue;
   Precision precision;
 };
+
+// probes.cu
+// The compute capability, times ten, that the loaded kernels were compiled for.
+int CompiledArchitecture(Queue& queue);
+// Reads all of `memory` as fast as the GPU can. It writes to it only if it holds other than zeros.
+void ReadAll(Queue& queue, uint4* memory, size_t count);
+void MultiplyTiles(Queue& queue, TensorCoreTile* tiles, int count);
 
 // weights.cu
 struct StoredRows {
@@ -40,41 +30,67 @@ struct StoredRows {
 };
 void Pack(Queue& queue, StoredRows rows, int expert, int first_output, const PackedMatrix& matrix);
 void Embed(Queue& queue, const BatchView& batch, const PackedMatrix& table, Tensor output);
-// Reads all of `memory` as fast as the GPU can. It writes to it only if it holds other than zeros.
-void ReadAll(Queue& queue, uint4* memory, size_t count);
 
 // rows.cu
 void RmsNorm(Context context, Tensor input, const NormWeights& norm, Tensor output);
-void Rope(Context context, const BatchView& batch, int head_size, Tensor heads);
-void Gate(Context context, const GateSpec& spec, Tensor gate, Tensor up);
 void SelectRows(Queue& queue, Tensor input, const int* rows, Tensor output);
 
-// experts.cu
-void Route(Queue& queue, Tensor logits, const Routes& routes);
-void Dispatch(Queue& queue, Tensor input, const Routes& routes, Tensor output);
-void Mix(Context context, Tensor outputs, const Routes& routes, Tensor residual);
-
+// A linear layer, with its bias and then its gate or its residual.
 struct Product {
+  LOCKSTEP_SHARED const float* InputOf(int row) const {
+    return input.row(input_rows == nullptr ? row : input_rows[row]);
+  }
+  // If the rows spread evenly.
+  int RowsPerExpert() const { return CeilDivide(output.row_count, matrix.expert_count); }
+
   Tensor input;
-  const int* first_rows;  // [expert + 1], or null without experts.
+  const int* input_rows = nullptr;  // [row], or null if they are the output's.
+  const int* first_rows = nullptr;  // [expert + 1], or null without experts.
   PackedMatrix matrix;
-  const float* bias;
-  Write write;
+  const float* bias = nullptr;
+  Write write = Write::kReplace;
+  GateSpec gate;  // If the matrix is gated. The output then has a column for each gate.
   Tensor output;
-  Precision precision;
+  Precision precision = Precision::kFp32;
+  uint4* narrow_input = nullptr;  // Scratch of NarrowInputSizeBytes, for int8 or 16 bits.
 };
-// A row of the input in int8 or in 16 bits takes less than this.
-constexpr size_t NarrowRowSizeBytes(int input_count) {
-  return size_t{2} * RoundUp(input_count, kSegmentSize);
+// A tile may read past the last row.
+constexpr size_t NarrowInputSizeBytes(int row_count, int input_count) {
+  return size_t{2} *
+         (size_t{1} * row_count * RoundUp(input_count, kSegmentSize) + 256 * kBlockSize);
 }
-// linear.cu, for Layout::kLanes and, more slowly, kRows; and linear_int8.cu, for kFragments.
-void MultiplyInFp32(Queue& queue, const Product& product);
-void MultiplyInInt8(Queue& queue, const Product& product, void* narrow_input);
+
+// One of the ways to compute a product. All give the same bits, and products.h chooses.
+struct ProductKernel {
+  const char* name;
+  void (*launch)(Queue& queue, const Product& product);
+  size_t shared_bytes = 0;  // Of a block, where some GPUs have less.
+};
+// linear.cu and linear_tiles.cu, for Layout::kLanes and, more slowly, kRows.
+std::span<const ProductKernel> Fp32RowKernels(const PackedMatrix& matrix);
+std::span<const ProductKernel> Fp32TileKernels(const PackedMatrix& matrix);
+// fragment_rows.cu and fragment_tiles.cu, for Layout::kFragments.
+std::span<const ProductKernel> FragmentRowKernels(Precision precision, NumberType type);
+std::span<const ProductKernel> FragmentTileKernels(Precision precision, NumberType type);
+void NarrowToFragments(Queue& queue, const Product& product);
 // linear_ends.cu: the steps before and after cuBLASLt. Rows are padded as the matrix is.
-void NarrowInput(Queue& queue, const Product& product, void* narrow_input);
+void NarrowForBlas(Queue& queue, const Product& product);
 void WriteSums(Queue& queue, const Product& product, const float* sums);
 
-// store_kv.cu and attention.cu
+// experts.cu. `ticket` points to a zero, and does so again after the kernel.
+void Route(Queue& queue, Tensor logits, const Routes& routes, int* ticket);
+// In one launch, a block for each token. `router` multiplies the normed rows by a BF16 matrix that
+// is not in Layout::kRows.
+void NormAndRoute(Queue& queue, Tensor input, const NormWeights& norm, const Product& router,
+                  const Routes& routes, int* ticket);
+void Mix(Context context, Tensor outputs, const Routes& routes, Tensor residual);
+
+// rope_and_store.cu
+void RopeAndStoreKv(Context context, const BatchView& batch, const AttentionSpec& spec,
+                    Tensor queries, Tensor keys, Tensor values, KvPages pages);
+
+// attention.cu, fragment_attention.cu and attention_fold.cu. The first three leave partial results
+// for the rows that are split, and FoldPartials ends those.
 struct Attention {
   BatchView batch;
   AttentionSpec spec;
@@ -83,30 +99,45 @@ struct Attention {
   KvPages pages;
   Tensor output;
   Precision precision;
+  float* partials;  // PartialFloatCount for each.
 };
-void StoreKv(Queue& queue, const BatchView& batch, const AttentionSpec& spec, Tensor keys,
-             Tensor values, KvPages pages);
-// Decoding gives each block of positions to its own multiprocessor, for as many rows at a time as
-// `scratch` has room for.
-void AttendFused(Queue& queue, const Attention& attention, std::span<float> scratch);
+void AttendFused(Queue& queue, const Attention& attention);
 void AttendPlainly(Queue& queue, const Attention& attention);
-constexpr size_t AttentionScratchCount(size_t query_count, int block_count, int head_size) {
-  return query_count * block_count * (head_size + 2);
+void AttendOnTensorCores(Queue& queue, const Attention& attention);
+void FoldPartials(Queue& queue, const Attention& attention);
+constexpr size_t PartialFloatCount(size_t query_head_count, int head_size) {
+  return query_head_count * (head_size + 2);
 }
 
-// sampling.cu
+// sampling.cu and refine.cu cut a row of logits into chunks, a warp each.
+inline constexpr int kChunkTokenCount = 256;
+using Rank = unsigned long long;  // A logit and its token: see RankOf.
 struct QueryView {
   SamplingQuery query;  // Without its mask, and with its adjustments on the device.
   const uint32_t* mask_words;
   int mask_token_count;
   float* raw_logits;  // [adjustment]: Adjust keeps them for Sample.
 };
+struct ChunkSummary {
+  Rank best;       // Of the allowed tokens; 0 without any.
+  Rank base_best;  // Of the tokens that logprobs are shares of.
+  Rank winner;     // The best with its noise, before top-k and top-p.
+  Rank mass;       // Of the allowed tokens, at the temperature.
+  Rank base_mass;
+};
+struct Sampling {
+  Tensor logits;
+  const QueryView* queries;
+  bool needs_masses;     // Whether any row has a temperature or logprobs.
+  ChunkSummary* chunks;  // [row, chunk], scratch.
+  Choice* choices;
+};
 void Adjust(Queue& queue, Tensor logits, const QueryView* queries, int max_adjustment_count);
-void Sample(Queue& queue, Tensor logits, const QueryView* queries, Choice* choices);
+void Sample(Queue& queue, const Sampling& work);
 
-// refine.cu
-struct RowFloors {
-  Floors floors;
+struct ChunkBounds {
+  float low;  // The greatest of each end among the allowed tokens.
+  float high;
   float input_length;
 };
 struct Refining {
@@ -115,7 +146,8 @@ struct Refining {
   ErrorBounds bounds;
   int estimated_row_count;
   const QueryView* queries;
-  RowFloors* found;  // [row], scratch.
+  ChunkBounds* chunks;  // [row, chunk], scratch.
+  Floors* floors;       // [row], scratch.
   Tensor logits;
 };
 void Refine(Queue& queue, const Refining& work);

@@ -5,7 +5,7 @@
 #include <type_traits>
 
 #include "compute_service/backend/cuda/intrinsics.h"
-#include "compute_service/backend/tensor.h"
+#include "compute_service/backend/cuda/packed.h"
 
 namespace lockstep::compute::cuda {
 
@@ -49,8 +49,39 @@ struct KvHead {
     }
   }
 
+  __device__ void StoreKey(int slot, int element, float key, float scale) const {
+    reinterpret_cast<Element*>(keys + element / 2 * kPageTokenCount + slot)[element % 2] =
+        Narrow(key, scale);
+  }
+  __device__ void StoreValue(int slot, int element, float value, float scale) const {
+    const auto head_size = static_cast<int>(values - keys) / (kPageTokenCount / 2);
+    reinterpret_cast<Element*>(values)[slot * head_size + element] = Narrow(value, scale);
+  }
+
   Pair* keys;    // [pair, token], so that lanes take positions.
   Pair* values;  // [token, pair], so that lanes take the head's elements.
+};
+
+// The same in the tensor-core modes, as operands in the order of the lanes' fragments.
+struct FragmentKvHead {
+  static constexpr bool kHasScales = false;
+
+  __device__ FragmentKvHead(KvPages pages, int head_size, int page, int kv_head)
+      : keys(reinterpret_cast<uint4*>(pages.data + page * pages.page_stride_bytes +
+                                      kv_head * KvHeadSizeBytes(KvType::kBf16, head_size))),
+        values(keys + head_size * kPageTokenCount * sizeof(Bf16) / sizeof(uint4)) {}
+
+  __device__ void StoreKey(int slot, int element, float key, float /*scale*/) const {
+    reinterpret_cast<Bf16*>(keys + element / 2 * 8 + slot % 8)[slot / 8 * 2 + element % 2] =
+        RoundToBf16(WithinOperandRange(key));
+  }
+  __device__ void StoreValue(int slot, int element, float value, float /*scale*/) const {
+    reinterpret_cast<Bf16*>(values)[element * kPageTokenCount + FragmentIndex(slot)] =
+        RoundToBf16(ToValueOperand(value));
+  }
+
+  uint4* keys;    // [pair of elements, token % 8], with a word for each token / 8.
+  uint4* values;  // [element, FragmentIndex(token) / 8]
 };
 
 }  // namespace lockstep::compute::cuda

@@ -1,28 +1,26 @@
 // What a product by cuBLASLt needs before and after it.
 
 #include "compute_service/backend/cuda/elements.h"
-#include "compute_service/backend/cuda/segments.h"
+#include "compute_service/backend/cuda/outputs.h"
 
 namespace lockstep::compute::cuda {
 namespace {
 
 struct NarrowStep {
   __device__ void operator()(int row, int column) const {
-    const float value = column < input.column_count ? input.row(row)[column] : 0;
-    output[size_t{1} * row * stride + column] =
-        precision == Precision::kBf16 ? RoundToBf16(value).bits : RoundToFp16(value).bits;
+    const float value = column < product.input.column_count ? product.InputOf(row)[column] : 0;
+    reinterpret_cast<uint16_t*>(product.narrow_input)[size_t{1} * row * stride + column] =
+        product.precision == Precision::kBf16 ? RoundToBf16(value).bits : RoundToFp16(value).bits;
   }
 
-  Tensor input;
-  uint16_t* output;
+  Product product;
   int stride;
-  Precision precision;
 };
 
 struct WriteStep {
-  __device__ void operator()(int row, int output) const {
+  __device__ void operator()(int row, int slot) const {
     const size_t stride = product.matrix.panel_count * kPanelWidth;
-    WriteOutput(product, 0, row, output, sums[row * stride + output]);
+    WriteSlot(product, row, slot, sums[row * stride + slot] + BiasOf(product, 0, slot));
   }
 
   Product product;
@@ -31,16 +29,15 @@ struct WriteStep {
 
 }  // namespace
 
-void NarrowInput(Queue& queue, const Product& product, void* narrow_input) {
+void NarrowForBlas(Queue& queue, const Product& product) {
   const int stride = product.matrix.chunk_count * PackedMatrix::ChunkSize(product.matrix.type);
-  ForEachElement(
-      queue, "NarrowInput", product.input.row_count, stride,
-      NarrowStep{product.input, static_cast<uint16_t*>(narrow_input), stride, product.precision});
+  ForEachElement(queue, "NarrowForBlas", product.output.row_count, stride,
+                 NarrowStep{product, stride});
 }
 
 void WriteSums(Queue& queue, const Product& product, const float* sums) {
-  ForEachElement(queue, "WriteSums", product.input.row_count, product.matrix.output_count,
-                 WriteStep{product, sums});
+  ForEachElement(queue, "WriteSums", product.output.row_count,
+                 product.matrix.panel_count * kPanelWidth, WriteStep{product, sums});
 }
 
 }  // namespace lockstep::compute::cuda

@@ -2,7 +2,7 @@
 // four panels through all inputs, 32 a step, and each thread 4 rows and 8 outputs of those.
 
 #include "compute_service/backend/cuda/decode.h"
-#include "compute_service/backend/cuda/segments.h"
+#include "compute_service/backend/cuda/outputs.h"
 
 namespace lockstep::compute::cuda {
 namespace {
@@ -60,7 +60,7 @@ struct Fetched {
 #pragma unroll
     for (int i = 0; i < kFetchedRowCount; ++i) {
       const int row = rows.first_row + std::min(Warp() * kFetchedRowCount + i, rows.row_count - 1);
-      inputs[i] = column < matrix.input_count ? product.input.row(row)[column] : kNothing;
+      inputs[i] = column < matrix.input_count ? product.InputOf(row)[column] : kNothing;
     }
   }
 
@@ -143,27 +143,37 @@ __global__ void __launch_bounds__(kTileWidth, 3) TilesKernel(Tiles tiles) {
     }
   }
 #pragma unroll
-  for (int i = 0; i < kOwnCount; ++i) {
-    if (const int row = FirstOwnRow() + i / kOwnWidth; row < rows.row_count) {
-      WriteOutput(product, rows.owner, rows.first_row + row,
-                  tile * kTileWidth + OwnOutput(i % kOwnWidth), totals[i]);
+  for (int first = 0; first < kOwnWidth; first += 4) {
+    const FourSlots slots(product, rows.owner, tile * kTileWidth + OwnOutput(first));
+#pragma unroll
+    for (int i = 0; i < kOwnRowCount; ++i) {
+      if (FirstOwnRow() + i >= rows.row_count) break;
+      const float* own = totals + i * kOwnWidth + first;
+      float values[] = {own[0], own[1], own[2], own[3]};
+      slots.Complete(rows.first_row + FirstOwnRow() + i, values);
+      slots.Write(product.precision, rows.first_row + FirstOwnRow() + i, values);
     }
   }
 }
 
-}  // namespace
-
-bool MultiplyByTiles(Queue& queue, const Product& product) {
+template <NumberType kType>
+void MultiplyByTiles(Queue& queue, const Product& product) {
+  static_assert(sizeof(Step) <= kPortableSharedBytes);
   const RowGroups groups = GroupsOf(product, kTileRowCount);
   const int64_t count = int64_t{groups.bound} * CeilDivide(product.matrix.output_count, kTileWidth);
-  if (RowsPerExpert(product) < kTileRowCount / 2 || count < queue.multiprocessor_count)
-    return false;
-  static_assert(sizeof(Step) <= kMaxSharedBytes);
-  VisitWeightType(product.matrix.type, [&](auto type) {
-    queue.Launch("Linear", TilesKernel<decltype(type)::value>, {count, kTileWidth, sizeof(Step)},
-                 {product, groups});
-  });
-  return true;
+  queue.Launch("Linear", TilesKernel<kType>, {count, kTileWidth, sizeof(Step)}, {product, groups});
+}
+
+template <NumberType kType>
+constexpr std::array<ProductKernel, 1> kKernels = {{{"tiles-32x128", MultiplyByTiles<kType>}}};
+
+}  // namespace
+
+std::span<const ProductKernel> Fp32TileKernels(const PackedMatrix& matrix) {
+  std::span<const ProductKernel> kernels;
+  if (matrix.layout != Layout::kLanes) return kernels;
+  VisitWeightType(matrix.type, [&](auto type) { kernels = kKernels<decltype(type)::value>; });
+  return kernels;
 }
 
 }  // namespace lockstep::compute::cuda

@@ -1,5 +1,5 @@
-// The GPU's layouts of a matrix. An output's weights are cut into chunks of 16 bytes, the last one
-// padded with zeros, and outputs are grouped in panels of 32, the last one padded likewise.
+// The GPU's layouts of a matrix. Outputs lie in slots, which are grouped in panels of 32, and an
+// output's weights are cut into chunks of 16 bytes. Both are padded with zeros.
 
 #pragma once
 
@@ -11,27 +11,36 @@
 namespace lockstep::compute::cuda {
 
 inline constexpr int kPanelWidth = kLaneCount;
-inline constexpr int kSegmentBlockCount = kSegmentSize / kMxfp4BlockSize;
+// Inputs come in blocks, as in MXFP4. The tensor cores' tiles take two blocks at a time.
+inline constexpr int kBlockSize = kMxfp4BlockSize;
+inline constexpr int kStageBlockCount = 2;
+inline constexpr int kSegmentBlockCount = kSegmentSize / kBlockSize;
 // What the scales of one segment of an MXFP4 panel take.
 inline constexpr int kScaleChunkCount = kPanelWidth * kSegmentBlockCount / sizeof(uint4);
 
 enum class Layout {
-  // A panel is [chunk, output]: a lane follows one output's chain, and a warp loads 512 bytes in a
-  // row. In MXFP4 a chunk is a block, and the scales follow the codes as [segment, output, block].
+  // A panel is [chunk, slot]: a lane follows one output's chain, and a warp loads 512 bytes in a
+  // row. In MXFP4 a chunk is a block, and the scales follow the codes as [segment, slot, block].
   kLanes,
-  // MXFP4 for the tensor cores. A block's words are [output % 8, word, output / 8], so that a lane
-  // loads its fragments of two products at once. The scales are [segment, output % 8, block,
-  // output / 8].
+  // For the tensor cores: a lane loads its `mma` fragments as they lie. With g = lane / 4 and
+  // m = lane % 4, it has slots 4g to 4g + 3, and of each block the inputs whose FragmentIndex is
+  // 8m to 8m + 7. In BF16 a panel is [block, half of the block, pair of the slots, lane]. In MXFP4
+  // it is [block, lane] with a word for each slot, and the scales follow as [block, slot].
   kFragments,
-  // [output, chunk], for cuBLASLt.
+  // [slot, chunk], for cuBLASLt.
   kRows,
 };
+
+// Orders 32 numbers so that the eight that a lane gives to two `mma` steps are neighbours.
+constexpr int FragmentIndex(int index) { return index % 8 / 2 * 8 + index / 8 * 2 + index % 2; }
 
 struct PackedMatrix : Matrix {
   PackedMatrix(const Matrix& matrix, Precision precision)
       : Matrix(matrix),
         layout(LayoutOf(matrix, precision)),
-        chunk_count(CeilDivide(input_count, ChunkSize(type))),
+        chunk_count(CeilDivide(
+            RoundUp(input_count, layout == Layout::kFragments ? kStageBlockCount * kBlockSize : 1),
+            ChunkSize(type))),
         segment_count(CeilDivide(input_count, kSegmentSize)),
         panel_count(CeilDivide(output_count, kPanelWidth)),
         panel_stride(size_t{kPanelWidth} * chunk_count +
@@ -39,12 +48,13 @@ struct PackedMatrix : Matrix {
 
   // The weights in a chunk.
   static constexpr int ChunkSize(NumberType type) {
-    return type == NumberType::kMxfp4 ? kMxfp4BlockSize
+    return type == NumberType::kMxfp4 ? kBlockSize
                                       : static_cast<int>(sizeof(uint4) / SizeBytes(type));
   }
 
   // cuBLASLt has no MXFP4, and would need the experts' rows on the host.
   static Layout LayoutOf(const Matrix& matrix, Precision precision) {
+    if (SumsAsTensorCores(precision)) return Layout::kFragments;
     if (matrix.type == NumberType::kMxfp4) {
       return precision == Precision::kInt8 ? Layout::kFragments : Layout::kLanes;
     }
@@ -55,6 +65,15 @@ struct PackedMatrix : Matrix {
 
   size_t size_bytes() const { return sizeof(uint4) * panel_stride * panel_count * expert_count; }
 
+  // In a gated matrix, each gate lies in an even slot and its factor in the next.
+  LOCKSTEP_SHARED int SlotOf(int output) const {
+    const int half = output_count / 2;
+    return is_gated ? output % half * 2 + output / half : output;
+  }
+  LOCKSTEP_SHARED int OutputIn(int slot) const {
+    return is_gated ? slot % 2 * (output_count / 2) + slot / 2 : slot;
+  }
+
   LOCKSTEP_SHARED uint4* Panel(int expert, int panel) const {
     return static_cast<uint4*>(data) + (size_t{1} * expert * panel_count + panel) * panel_stride;
   }
@@ -62,10 +81,22 @@ struct PackedMatrix : Matrix {
     return Panel(expert, panel) + chunk_count * kPanelWidth + segment * kScaleChunkCount;
   }
   // Not in kFragments.
-  LOCKSTEP_SHARED uint4* Chunk(int expert, int output, int chunk) const {
-    const int slot = output % kPanelWidth;
-    return Panel(expert, output / kPanelWidth) +
-           (layout == Layout::kRows ? slot * chunk_count + chunk : chunk * kPanelWidth + slot);
+  LOCKSTEP_SHARED uint4* Chunk(int expert, int slot, int chunk) const {
+    const int within = slot % kPanelWidth;
+    return Panel(expert, slot / kPanelWidth) +
+           (layout == Layout::kRows ? within * chunk_count + chunk : chunk * kPanelWidth + within);
+  }
+  // Not in MXFP4.
+  template <typename Weight>
+  LOCKSTEP_SHARED Weight& Element(int expert, int slot, int input) const {
+    constexpr int kChunkSize = sizeof(uint4) / sizeof(Weight);
+    if (layout != Layout::kFragments) {
+      return reinterpret_cast<Weight*>(Chunk(expert, slot, input / kChunkSize))[input % kChunkSize];
+    }
+    const int lane = slot % kPanelWidth / 4 * 4 + input % 8 / 2;
+    uint4* chunk =
+        Panel(expert, slot / kPanelWidth) + (input / 16 * 2 + slot % 4 / 2) * kLaneCount + lane;
+    return reinterpret_cast<Weight*>(chunk)[input % 16 / 8 * 4 + slot % 2 * 2 + input % 2];
   }
 
   Layout layout;

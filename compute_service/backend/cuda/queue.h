@@ -11,9 +11,9 @@
 namespace lockstep::compute::cuda {
 
 inline constexpr int kLaneCount = 32;
-// What a block may have without asking, and what sm_86 and sm_89, the poorest, allow it.
+// What a block may have without asking, and what every supported GPU allows it.
 inline constexpr int kDefaultSharedBytes = 48 << 10;
-inline constexpr int kMaxSharedBytes = 99 << 10;
+inline constexpr int kPortableSharedBytes = 99 << 10;
 
 struct Grid {
   int64_t block_count = 0;
@@ -39,7 +39,7 @@ struct Queue {
     if (!ok() || grid.block_count == 0) return;
     if (grid.shared_bytes > kDefaultSharedBytes) {
       Check(name, cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                       kMaxSharedBytes));
+                                       max_shared_bytes));
     }
     cudaLaunchAttribute overlap = {.id = cudaLaunchAttributeProgrammaticStreamSerialization};
     overlap.val.programmaticStreamSerializationAllowed = 1;
@@ -48,13 +48,15 @@ struct Queue {
                                        .dynamicSmemBytes = grid.shared_bytes,
                                        .stream = stream,
                                        .attrs = &overlap,
-                                       .numAttrs = can_overlap_kernels ? 1U : 0U};
+                                       .numAttrs = overlaps_kernels ? 1U : 0U};
     Check(name, cudaLaunchKernelEx(&config, kernel, arguments));
   }
 
   cudaStream_t stream = nullptr;
   int multiprocessor_count = 0;
-  bool can_overlap_kernels = false;  // See AwaitEarlierKernels.
+  int max_shared_bytes = 0;       // What this GPU allows a block.
+  bool overlaps_kernels = false;  // See AwaitEarlierKernels.
+  size_t prefetch_bytes = 0;      // How many weights a product may fetch ahead into the cache.
   cudaError_t error = cudaSuccess;
   const char* failed_call = nullptr;
 };

@@ -1,133 +1,116 @@
 // The frame of the linear kernels that read each weight once: a block takes one panel and a few
 // rows, and each of its warps a segment. So a matrix of 2,880 inputs keeps a dozen warps loading
 // for each 32 outputs, and the sums still meet in the order of the definition.
+//
+// A kernel is this frame and a type `Sums`. That has kRowCount; kMaxWarpCount and kBlockCount, the
+// warps and blocks that share out a multiprocessor's registers; kAreaCount, the floats of shared
+// memory that a warp needs; and Write(product, task, area), by which a warp leaves its segment's
+// sums there, [row, slot].
 
 #pragma once
 
-#include "compute_service/backend/cuda/kernels.h"
-#include "compute_service/backend/cuda/warp.h"
+#include "compute_service/backend/cuda/outputs.h"
 
 namespace lockstep::compute::cuda {
 
-// Chunks that a lane asks for before it uses the first. In MXFP4 that is a whole segment.
-inline constexpr int kLoadCount = 8;
-static_assert(kLoadCount == kSegmentBlockCount);
-
-// Adding this changes nothing, not even the sign of a zero. Padding is made to yield it.
-inline constexpr float kNothing = -0.f;
-
-// Takes the bias and the residual.
-__device__ inline void WriteOutput(const Product& product, int expert, int row, int output,
-                                   float sum) {
-  const int output_count = product.matrix.output_count;
-  if (output >= output_count) return;
-  float& value = product.output.row(row)[output];
-  if (product.bias != nullptr) sum += product.bias[size_t{1} * expert * output_count + output];
-  if (product.write == Write::kAdd) sum += value;
-  value = RoundTo(product.precision, sum);
-}
-
-inline RowGroups GroupsOf(const Product& product, int size) {
-  return {product.first_rows, product.matrix.expert_count, product.input.row_count, size};
-}
-
-// If the rows spread evenly.
-inline int RowsPerExpert(const Product& product) {
-  return CeilDivide(product.input.row_count, product.matrix.expert_count);
-}
-
-// A lane's next chunks of a panel. Those past its end are zeros.
-template <Layout kLayout = Layout::kLanes>
-__device__ void LoadChunks(const PackedMatrix& matrix, const uint4* panel, int first, int lane,
-                           std::span<uint4> chunks) {
-  constexpr bool kInRows = kLayout == Layout::kRows;
-  constexpr int kStride = kInRows ? 1 : kPanelWidth;
-  const uint4* own = panel + first * kStride + (kInRows ? lane * matrix.chunk_count : lane);
-#pragma unroll
-  for (int i = 0; i < static_cast<int>(chunks.size()); ++i) {
-    chunks[i] = first + i < matrix.chunk_count ? LoadOnce(own + i * kStride) : uint4{};
-  }
-}
-
-struct SegmentPlace {
+struct SegmentTask {
   RowGroup rows;
   int panel;
   int segment;
   int lane;
 };
 
-// `Sums` has kRowCount; kMaxWarpCount, among which it shares out a multiprocessor's
-// registers; kAreaCount, the floats of shared memory that a warp needs; and
-// Write(product, place, area), by which a warp leaves its segment's sums there, [row, output].
 template <typename Sums>
-struct Segments {
-  Product product;
-  RowGroups groups;
-  Sums sums;
-};
+int SegmentWarpCount(const PackedMatrix& matrix) {
+  return CeilDivide(matrix.segment_count, CeilDivide(matrix.segment_count, Sums::kMaxWarpCount));
+}
 
 template <typename Sums>
-__global__ void __launch_bounds__(Sums::kMaxWarpCount* kLaneCount, 1)
-    SegmentsKernel(Segments<Sums> work) {
-  const PackedMatrix& matrix = work.product.matrix;
-  // The groups of a panel are neighbours, so that all but one find it in the cache.
-  int panel = static_cast<int>(blockIdx.x);
-  const int group = TakeDigit(panel, work.groups.bound);
-  if (work.groups.first_rows == nullptr) {
-    constexpr int kLineChunkCount = kLoadCount * kPanelWidth / kLaneCount;
-    const int first = Warp() * (kSegmentSize / PackedMatrix::ChunkSize(matrix.type));
-    const int index = first * kPanelWidth + Lane() * kLineChunkCount;
-    if (index < matrix.chunk_count * kPanelWidth) Prefetch(matrix.Panel(0, panel) + index);
-  }
-  AwaitEarlierKernels();
-  const RowGroup rows = work.groups.Find(group);
-  if (rows.row_count == 0) return;
-  if (const float* bias = work.product.bias; bias != nullptr && Thread() == 0) {
-    Prefetch(bias + size_t{1} * rows.owner * matrix.output_count + panel * kPanelWidth);
-  }
+constexpr size_t SegmentSharedBytes(int warp_count) {
+  return sizeof(float) * (Sums::kRowCount * kPanelWidth + warp_count * Sums::kAreaCount);
+}
 
-  float* totals = SharedMemory<float>();  // [row, output]
+// By a whole block, which takes all of its shared memory.
+template <typename Sums>
+__device__ __forceinline__ void MultiplyPanel(const Product& product, RowGroup rows, int panel) {
+  const int slot = panel * kPanelWidth + Lane();
+  const float bias = BiasOf(product, rows.owner, slot);
+  float* totals = SharedMemory<float>();  // [row, slot]
   float* areas = totals + Sums::kRowCount * kPanelWidth;
   for (int first = 0;; first += WarpCount()) {
-    const int count = std::min(WarpCount(), matrix.segment_count - first);
-    const bool is_last = first + count == matrix.segment_count;
+    const int count = std::min(WarpCount(), product.matrix.segment_count - first);
+    const bool is_last = first + count == product.matrix.segment_count;
     if (Warp() < count) {
-      work.sums.Write(work.product, {rows, panel, first + Warp(), Afresh(Lane())},
-                      areas + Warp() * Sums::kAreaCount);
+      Sums::Write(product, {rows, panel, first + Warp(), Afresh(Lane())},
+                  areas + Warp() * Sums::kAreaCount);
     }
     __syncthreads();
     for (int row = Warp(); row < rows.row_count; row += WarpCount()) {
-      const int slot = row * kPanelWidth + Lane();
-      float sum = first == 0 ? kNothing : totals[slot];
+      const int own = row * kPanelWidth + Lane();
+      float sum = first == 0 ? kNothing : totals[own];
 #pragma unroll 4
-      for (int warp = 0; warp < count; ++warp) sum += areas[warp * Sums::kAreaCount + slot];
-      totals[slot] = sum;
-      if (is_last) {
-        WriteOutput(work.product, rows.owner, rows.first_row + row, panel * kPanelWidth + Lane(),
-                    sum);
-      }
+      for (int warp = 0; warp < count; ++warp) sum += areas[warp * Sums::kAreaCount + own];
+      totals[own] = sum;
+      if (is_last) WriteSlot(product, rows.first_row + row, slot, sum + bias);
     }
     if (is_last) return;
     __syncthreads();
   }
 }
 
-template <typename Sums>
-void MultiplyBySegments(Queue& queue, const Product& product, const Sums& sums = {}) {
-  const RowGroups groups = GroupsOf(product, Sums::kRowCount);
-  const int segment_count = product.matrix.segment_count;
-  const int warp_count = CeilDivide(segment_count, CeilDivide(segment_count, Sums::kMaxWarpCount));
-  constexpr auto kSharedBytes = [](int warps) {
-    return sizeof(float) * (Sums::kRowCount * kPanelWidth + warps * Sums::kAreaCount);
-  };
-  static_assert(kSharedBytes(Sums::kMaxWarpCount) <= kMaxSharedBytes);
-  queue.Launch("Linear", SegmentsKernel<Sums>,
-               {int64_t{groups.bound} * product.matrix.panel_count, warp_count * kLaneCount,
-                kSharedBytes(warp_count)},
-               {product, groups, sums});
+// Starts the first `chunk_count` chunks of a panel on their way to the cache, a share by each warp.
+__device__ inline void PrefetchPanel(const PackedMatrix& matrix, int expert, int panel,
+                                     int chunk_count) {
+  const int share = CeilDivide(chunk_count, WarpCount());
+  const int count = std::min(share, chunk_count - Warp() * share);
+  if (Lane() != 0 || count <= 0 || panel >= matrix.panel_count) return;
+  PrefetchRange(matrix.Panel(expert, panel) + Warp() * share, sizeof(uint4) * count);
 }
 
-// linear_tiles.cu. Does nothing, and returns false, if the tiles would be too few or too empty.
-bool MultiplyByTiles(Queue& queue, const Product& product);
+struct Segments {
+  // The memory would idle while a block starts, sums and writes, so each block fetches for a later
+  // one. The first blocks of a dense matrix fetch their own too, while earlier kernels still run.
+  __device__ void Prefetch(int expert, int panel) const {
+    if (panel < prefetch_distance) PrefetchPanel(product.matrix, expert, panel, prefetch_count);
+    PrefetchPanel(product.matrix, expert, panel + prefetch_distance, prefetch_count);
+  }
+
+  Product product;
+  RowGroups groups;
+  int prefetch_distance;  // In panels.
+  int prefetch_count;     // The chunks of each.
+};
+
+template <typename Sums>
+__global__ void __launch_bounds__(Sums::kMaxWarpCount* kLaneCount, Sums::kBlockCount)
+    SegmentsKernel(Segments work) {
+  // The groups of a panel are neighbours, so that all but one find it in the cache.
+  int panel = static_cast<int>(blockIdx.x);
+  const int group = TakeDigit(panel, work.groups.bound);
+  const bool is_dense = work.groups.first_rows == nullptr;
+  if (is_dense && group == 0) work.Prefetch(0, panel);
+  AwaitEarlierKernels();
+  const RowGroup rows = work.groups.Find(group);
+  if (rows.row_count == 0) return;
+  if (!is_dense) work.Prefetch(rows.owner, panel);
+  MultiplyPanel<Sums>(work.product, rows, panel);
+}
+
+template <typename Sums>
+void MultiplyBySegments(Queue& queue, const Product& product) {
+  static_assert(SegmentSharedBytes<Sums>(Sums::kMaxWarpCount) <= kPortableSharedBytes);
+  const PackedMatrix& matrix = product.matrix;
+  const RowGroups groups = GroupsOf(product, Sums::kRowCount);
+  const int warp_count = SegmentWarpCount<Sums>(matrix);
+  const int distance = CeilDivide(queue.multiprocessor_count * Sums::kBlockCount, groups.bound);
+  const size_t fetched_panel_count = size_t{1} * std::min(2 * distance, matrix.panel_count) *
+                                     std::min(groups.bound, matrix.expert_count);
+  const size_t prefetch_count =
+      std::min(matrix.panel_stride, queue.prefetch_bytes / sizeof(uint4) / fetched_panel_count);
+  queue.Launch("Linear", SegmentsKernel<Sums>,
+               {int64_t{groups.bound} * matrix.panel_count, warp_count * kLaneCount,
+                SegmentSharedBytes<Sums>(warp_count)},
+               {product, groups, distance, static_cast<int>(prefetch_count)});
+}
 
 }  // namespace lockstep::compute::cuda

@@ -1,10 +1,10 @@
-// Passes over a row of logits by a whole block, for the kernels that take a block for each row.
-// All threads of the block call each function, and all get its result.
+// Passes over a row of logits in chunks of 256. A first kernel spreads the chunks over the whole
+// GPU, a warp each, and leaves a summary of each. One block for the row then reads the summaries,
+// and only those chunks that can still matter.
 
 #pragma once
 
 #include "compute_service/backend/cuda/warp.h"
-#include "compute_service/backend/tensor.h"
 
 namespace lockstep::compute::cuda {
 
@@ -13,11 +13,33 @@ struct Joining {
   Rank joined[kLaneCount];
 };
 
-inline Grid GridOfRows(Tensor logits, size_t shared_bytes = sizeof(Joining)) {
-  return {logits.row_count, std::min(1024, RoundUp(CeilDivide(logits.column_count, 8), kLaneCount)),
-          shared_bytes};
+constexpr int ChunkCountOf(Tensor logits) {
+  return CeilDivide(logits.column_count, kChunkTokenCount);
 }
 
+inline Grid GridOfRows(Tensor logits, size_t shared_bytes = sizeof(Joining)) {
+  return {logits.row_count, kLaneCount * std::min(kLaneCount, ChunkCountOf(logits)), shared_bytes};
+}
+
+inline constexpr int kBlockChunkCount = 8;
+
+inline Grid GridOfChunks(Tensor logits) {
+  return {int64_t{logits.row_count} * CeilDivide(ChunkCountOf(logits), kBlockChunkCount),
+          kBlockChunkCount * kLaneCount, sizeof(Joining)};
+}
+
+// A warp's own in GridOfChunks. The chunk may be past the row's end.
+struct OwnChunk {
+  __device__ explicit OwnChunk(Tensor logits) : row(static_cast<int>(blockIdx.x)) {
+    chunk = TakeDigit(row, CeilDivide(ChunkCountOf(logits), kBlockChunkCount)) * kBlockChunkCount +
+            Warp();
+  }
+
+  int row;
+  int chunk;
+};
+
+// By all threads of the block, which all get the result.
 template <typename Join>
 __device__ Rank JoinThreads(Rank value, Join join) {
   Joining& shared = *SharedMemory<Joining>();
@@ -29,26 +51,47 @@ __device__ Rank JoinThreads(Rank value, Join join) {
   return value;
 }
 
+// Likewise, of value_of(chunk) for each chunk.
+template <typename Join, typename ValueOf>
+__device__ Rank JoinChunks(int chunk_count, Join join, ValueOf value_of) {
+  Rank value = 0;
+  for (int chunk = Thread(); chunk < chunk_count; chunk += static_cast<int>(blockDim.x)) {
+    value = join(value, value_of(chunk));
+  }
+  return JoinThreads(value, join);
+}
+
 // The allowed tokens of a row or, without a mask, all those with a finite logit.
 struct Tokens {
+  // By a warp. It calls visit(token, logit).
   template <typename Visit>
-  __device__ __forceinline__ void ForEach(Visit visit) const {
-    constexpr int kBatchSize = 8;
-    const int stride = static_cast<int>(blockDim.x);
-    for (int first = Thread(); first < count; first += kBatchSize * stride) {
-      float values[kBatchSize];
-      uint32_t words[kBatchSize];
+  __device__ __forceinline__ void ForEachIn(int chunk, Visit visit) const {
+    constexpr int kOwnCount = kChunkTokenCount / kLaneCount;
+    const int first = chunk * kChunkTokenCount + Lane();
+    float values[kOwnCount];
+    uint32_t words[kOwnCount];
 #pragma unroll
-      for (int i = 0; i < kBatchSize; ++i) {
-        const int token = std::min(first + i * stride, count - 1);
-        values[i] = logits[token];
-        words[i] = mask_words == nullptr ? 0 : mask_words[token / 32];
-      }
+    for (int i = 0; i < kOwnCount; ++i) {
+      const int token = std::min(first + i * kLaneCount, count - 1);
+      values[i] = logits[token];
+      words[i] = mask_words == nullptr ? 0 : mask_words[token / 32];
+    }
 #pragma unroll
-      for (int i = 0; i < kBatchSize; ++i) {
-        const bool counts =
-            mask_words == nullptr ? std::isfinite(values[i]) : (words[i] >> Lane() & 1) != 0;
-        if (counts && first + i * stride < count) visit(first + i * stride, values[i]);
+    for (int i = 0; i < kOwnCount; ++i) {
+      const bool counts =
+          mask_words == nullptr ? std::isfinite(values[i]) : (words[i] >> Lane() & 1) != 0;
+      if (counts && first + i * kLaneCount < count) visit(first + i * kLaneCount, values[i]);
+    }
+  }
+
+  // By a block, for the chunks where matters(chunk) holds.
+  template <typename Matters, typename Visit>
+  __device__ __forceinline__ void ForEachWhere(Matters matters, Visit visit) const {
+    for (int first = Warp(); first * kChunkTokenCount < count; first += kLaneCount * WarpCount()) {
+      const int own = first + Lane() * WarpCount();
+      uint32_t lanes = __ballot_sync(kAllLanes, own * kChunkTokenCount < count && matters(own));
+      for (; lanes != 0; lanes &= lanes - 1) {
+        ForEachIn(first + (__ffs(static_cast<int>(lanes)) - 1) * WarpCount(), visit);
       }
     }
   }

@@ -8,8 +8,7 @@
 
 #include "common/base/rounding.h"
 #include "compute_service/backend/cuda/intrinsics.h"
-#include "compute_service/backend/cuda/queue.h"
-#include "compute_service/numerics/operations.h"
+#include "compute_service/backend/cuda/kernels.h"
 
 namespace lockstep::compute::cuda {
 
@@ -71,7 +70,6 @@ __device__ inline uint32_t MagnitudeBits(float value) {
 }
 
 // For one thread, and not for NaN. Ranks compare as RanksAbove does, and none is 0.
-using Rank = unsigned long long;
 __device__ inline Rank RankOf(float logit, int id) {
   const auto bits = std::bit_cast<uint32_t>(logit + 0.f);  // Turns -0 into +0.
   return Rank{bits >> 31 != 0 ? ~bits : bits | 1U << 31} << 32 | ~static_cast<uint32_t>(id);

@@ -11,12 +11,19 @@ struct TestCase {
   std::string name;
   Trial::Case run;
   bool is_exact = true;
+  std::string tuning;  // What leads the GPU to the kernels that the case is for.
 };
 
 std::vector<TestCase> TestCasesFor(const SelfTestSpec& spec);
 
+// Those for the sampler and the refinement.
+absl::Status TrySampling(Trial& trial);
+absl::Status TryRefining(Trial& trial, NumberType type);
+inline constexpr int kTestedLogitCount = 1003;
+inline constexpr int kSampledRowCount = 48;
+
 // What a device, and a Trial, must have room for.
 DeviceSpec LimitsOfTestCases(const SelfTestSpec& spec);
-size_t FloatsOfTestCases(const SelfTestSpec& spec);
+inline constexpr size_t kTestCaseFloatCount = 1 << 20;
 
 }  // namespace lockstep::compute

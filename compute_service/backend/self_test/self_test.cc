@@ -1,11 +1,15 @@
 #include "compute_service/backend/self_test/self_test.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "common/base/machine.h"
 #include "compute_service/backend/cpu/cpu_device.h"
 #include "compute_service/backend/cuda/cuda_device.h"
 #include "compute_service/backend/self_test/cases.h"
+#include "compute_service/backend/self_test/tensor_core_probe.h"
 
 namespace lockstep::compute {
 namespace {
@@ -22,9 +26,8 @@ absl::StatusOr<int64_t> Compare(const TestCase& each, uint64_t seed, Trial& gpu,
   ASSIGN_OR_RETURN(const std::vector<float> tested, gpu.Run(each.run, seed));
   for (size_t i = 0; i < expected.size(); ++i) {
     if (Agree(tested[i], expected[i], each.is_exact)) continue;
-    return Error(absl::StatusCode::kInternal,
-                 "value {} of {} is {} on the GPU, but {} on the CPU; use --device cpu", i,
-                 expected.size(), tested[i], expected[i]);
+    return Error(absl::StatusCode::kInternal, "value {} of {} is {} on the GPU, but {} on the CPU",
+                 i, expected.size(), tested[i], expected[i]);
   }
   return std::ssize(expected);
 }
@@ -38,19 +41,28 @@ std::vector<std::string> SelfTestCaseNames(const SelfTestSpec& spec) {
 }
 
 absl::StatusOr<int64_t> RunSelfTest(const SelfTestSpec& spec) {
+  constexpr int kProbedTileCount = 60;
   const DeviceSpec limits = LimitsOfTestCases(spec);
   const CpuSpec cpu_spec = {SupportedIsas().front(), std::min(4, UsableCpuCount())};
-  ASSIGN_OR_RETURN(const std::unique_ptr<Device> gpu, CreateCudaDevice(limits));
+  ASSIGN_OR_RETURN(const std::unique_ptr<GpuDevice> gpu, CreateCudaDevice(limits));
   ASSIGN_OR_RETURN(const std::unique_ptr<Device> cpu, CreateCpuDevice(cpu_spec, limits));
-  ASSIGN_OR_RETURN(Trial on_gpu, Trial::Create(*gpu, spec.precision, FloatsOfTestCases(spec)));
-  ASSIGN_OR_RETURN(Trial on_cpu, Trial::Create(*cpu, spec.precision, FloatsOfTestCases(spec)));
+  if (SumsAsTensorCores(spec.precision)) {
+    RETURN_IF_ERROR(ProbeTensorCores(*gpu, spec.precision, kProbedTileCount, spec.seed).status());
+  }
+  ASSIGN_OR_RETURN(Trial on_gpu, Trial::Create(*gpu, spec.precision, kTestCaseFloatCount));
+  ASSIGN_OR_RETURN(Trial on_cpu, Trial::Create(*cpu, spec.precision, kTestCaseFloatCount));
   int64_t total = 0;
+  std::vector<std::string> faults;
   for (const TestCase& each : TestCasesFor(spec)) {
     if (!spec.only_case.empty() && each.name != spec.only_case) continue;
-    ASSIGN_OR_RETURN(const int64_t count, At(each.name, Compare(each, spec.seed, on_gpu, on_cpu)));
-    total += count;
+    RETURN_IF_ERROR(gpu->Tune(spec.tuning + " " + each.tuning));
+    const absl::StatusOr<int64_t> count = At(each.name, Compare(each, spec.seed, on_gpu, on_cpu));
+    total += count.value_or(0);
+    if (!count.ok()) faults.emplace_back(Message(count.status()));
+    if (!gpu->Finish().ok()) break;
   }
-  return total;
+  if (faults.empty()) return total;
+  return Error(absl::StatusCode::kInternal, "{}", fmt::join(faults, "; "));
 }
 
 }  // namespace lockstep::compute

@@ -13,7 +13,7 @@ namespace lockstep::compute {
 struct SelfTestSpec {
   Precision precision = Precision::kFp32;
   AttentionKernel attention = AttentionKernel::kFused;
-  int multiprocessor_count = 1;  // Some kernels are chosen only where they can fill the GPU.
+  std::string tuning;  // As in DeviceSpec.
   uint64_t seed = 0;
   std::string only_case;  // If not empty, the others are skipped.
 };
@@ -21,7 +21,7 @@ struct SelfTestSpec {
 std::vector<std::string> SelfTestCaseNames(const SelfTestSpec& spec);
 
 // Returns how many values it compared. They must agree bit for bit; those that came from cuBLASLt,
-// to their last place in 16 bits. An error names the case and the first value that differs.
+// to their last place in 16 bits. An error names each case that fails, and its first wrong value.
 absl::StatusOr<int64_t> RunSelfTest(const SelfTestSpec& spec);
 
 }  // namespace lockstep::compute

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "common/base/rounding.h"
+#include "compute_service/backend/operand_weights.h"
 
 namespace lockstep::compute {
 namespace {
@@ -70,6 +71,25 @@ float* Trial::Private(size_t count) {
   return data;
 }
 
+Tensor Trial::PrivateTensor(int row_count, int column_count) {
+  const size_t stride = column_count;
+  return {Private(row_count * stride), row_count, column_count, stride};
+}
+
+void Trial::Fill(const Matrix& matrix, int expert, WeightRows rows) {
+  OperandWeights operands;
+  if (SumsAsTensorCores(precision_)) rows = operands.Of(matrix.type, rows);
+  const int split = rows.count / 3;  // In two parts, as stacked layers arrive.
+  device_->UploadRows(rows.Rows(split, rows.count - split), expert, split, matrix);
+  device_->UploadRows(rows.Rows(0, split), expert, 0, matrix);
+}
+
+absl::StatusOr<Matrix> Trial::MatrixOf(const Matrix& shape, std::span<const float> values) {
+  ASSIGN_OR_RETURN(const Matrix matrix, device_->AllocateMatrix(shape));
+  Fill(matrix, 0, {shape.output_count, NarrowedTo(shape.type, values)});
+  return matrix;
+}
+
 absl::StatusOr<Matrix> Trial::RandomMatrix(const Matrix& shape) {
   ASSIGN_OR_RETURN(const Matrix matrix, device_->AllocateMatrix(shape));
   const size_t count = size_t{1} * shape.output_count * shape.input_count;
@@ -90,10 +110,7 @@ absl::StatusOr<Matrix> Trial::RandomMatrix(const Matrix& shape) {
       for (int i = 0; i < shape.input_count; ++i) floats[i] *= 0x1p-128f;
       values = NarrowedTo(shape.type, floats);
     }
-    const WeightRows rows = {shape.output_count, values, scales};
-    const int split = shape.output_count / 3;  // In two parts, as stacked layers arrive.
-    device_->UploadRows(rows.Rows(split, rows.count - split), expert, split, matrix);
-    device_->UploadRows(rows.Rows(0, split), expert, 0, matrix);
+    Fill(matrix, expert, {shape.output_count, values, scales});
   }
   return matrix;
 }

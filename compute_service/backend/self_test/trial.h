@@ -11,6 +11,8 @@
 
 namespace lockstep::compute {
 
+inline constexpr auto kGpuNan = std::bit_cast<float>(0x7FFFFFFF);  // The one that a GPU makes.
+
 class Trial {
  public:
   using Case = std::function<absl::Status(Trial&)>;
@@ -21,6 +23,7 @@ class Trial {
   // Returns every tensor that the case made, with its padding, and what it noted.
   absl::StatusOr<std::vector<float>> Run(const Case& run, uint64_t seed);
 
+  Precision precision() const { return precision_; }
   Device& device() { return *device_; }
   Ops& ops() { return device_->ops(); }
 
@@ -37,7 +40,10 @@ class Trial {
   Tensor RandomTensor(int row_count, int column_count, float bound = 2);
   // All bits set, and not collected: for what each back end lays out in its own way.
   float* Private(size_t count);
+  Tensor PrivateTensor(int row_count, int column_count);
   absl::StatusOr<Matrix> RandomMatrix(const Matrix& shape);
+  // `values` is [output, input], and the type is one of floats.
+  absl::StatusOr<Matrix> MatrixOf(const Matrix& shape, std::span<const float> values);
 
   void Note(float value) { noted_.push_back(value); }
 
@@ -46,6 +52,7 @@ class Trial {
       : device_(&device), precision_(precision), memory_(memory) {}
 
   void CheckRoom() const;
+  void Fill(const Matrix& matrix, int expert, WeightRows rows);
 
   Device* device_;
   Precision precision_;

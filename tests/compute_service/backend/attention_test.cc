@@ -7,19 +7,21 @@ class AttentionTest : public OpsTest {
  protected:
   // Each sequence is {tokens already cached, new tokens}. Unwritten slots hold poison.
   void CheckAttention(AttentionKernel kernel, KvType type, const AttentionSpec& spec,
-                      const std::vector<std::pair<int, int>>& sequences) {
+                      const std::vector<std::pair<int, int>>& sequences,
+                      Precision precision = Precision::kFp32) {
     SCOPED_TRACE(fmt::format("{} heads on {} of size {}, window {}, kernel {}, type {}",
                              spec.query_head_count, spec.kv_head_count, spec.head_size,
                              spec.window_token_count, static_cast<int>(kernel),
                              static_cast<int>(type)));
     const int kv_size = spec.kv_head_count * spec.head_size;
     constexpr int kPageCount = 61;
-    const std::unique_ptr<Device> device = CreateDevice({.attention = kernel});
+    const std::unique_ptr<Device> device = CreateDevice({precision, kernel});
     KvPages pages = {
         .page_stride_bytes = spec.kv_head_count * KvHeadSizeBytes(type, spec.head_size),
         .type = type};
     pages.data = *device->Allocate<std::byte>(kPageCount * pages.page_stride_bytes);
-    std::fill_n(pages.data, kPageCount * pages.page_stride_bytes, std::byte{0xFF});
+    std::fill_n(pages.data, kPageCount * pages.page_stride_bytes,
+                std::byte(SumsAsTensorCores(precision) ? 0 : 0xFF));
     const float* sinks =
         random_.Between(0, 1) == 0 ? nullptr : RandomTensor(1, spec.query_head_count, 9).data;
 
@@ -39,7 +41,17 @@ class AttentionTest : public OpsTest {
       const std::array<compute::Run, 2> parts = {
           compute::Run{0, old_count, 0, table, table},
           compute::Run{old_count, new_count, old_count, table, table}};
-      device->ops().StoreKv({.runs = parts}, spec, keys, values, pages);
+      if (SumsAsTensorCores(precision)) {
+        values.row(count - 1)[0] = kPoison;
+        values.row(count / 2)[1] = -1e30f;
+        keys.row(count / 2)[0] = 1e-20f;
+      }
+      const auto copy_of = [&](Tensor tensor) {
+        const Tensor copy = RandomTensor(count, kv_size);
+        for (int row = 0; row < count; ++row) device_->Upload(RowOf(tensor, row), copy.row(row));
+        return copy;
+      };
+      StoreKv(device->ops(), parts, spec, copy_of(keys), copy_of(values), pages);
       // Pages behind the window are gone, and the first page is never lent.
       std::fill_n(table.begin(), spec.FirstVisiblePosition(old_count) / kPageTokenCount, 0);
       runs.push_back({row_count, new_count, old_count, table, table});
@@ -55,7 +67,8 @@ class AttentionTest : public OpsTest {
         const int kv_column = head / (spec.query_head_count / spec.kv_head_count) * spec.head_size;
         const auto as_stored = [&](Tensor tensor) {
           std::vector<float> all = ValuesOf(tensor.Columns(kv_column, spec.head_size));
-          for (size_t at = 0; at < all.size(); at += spec.head_size) {
+          for (size_t at = 0; at < all.size() && !SumsAsTensorCores(precision);
+               at += spec.head_size) {
             RoundToKvType(type, std::span(all).subspan(at, spec.head_size));
           }
           return all;
@@ -68,8 +81,8 @@ class AttentionTest : public OpsTest {
             return RowOf(tensor.Columns(head * spec.head_size, spec.head_size),
                          runs[i].first_row + token);
           };
-          Attend(spec, runs[i].first_position + token, sink, head_of(queries), keys, values,
-                 expected);
+          Attend(precision, spec, runs[i].first_position + token, sink, head_of(queries), keys,
+                 values, expected);
           ASSERT_TRUE(SameBits(head_of(output), expected))
               << "run " << i << ", token " << token << ", head " << head;
         }
@@ -96,6 +109,22 @@ TEST_P(AttentionTest, AttentionEqualsItsDefinition) {
   }
 }
 
+TEST_P(AttentionTest, TensorCoreAttentionEqualsItsDefinition) {
+  const std::vector<std::pair<int, int>> sequences = {
+      {0, 1}, {0, 40}, {127, 1}, {120, 20}, {300, 3}};
+  for (const Precision precision : {Precision::kBf16Hopper, Precision::kBf16Ampere}) {
+    const auto check = [&](const AttentionSpec& spec, const auto& own_sequences) {
+      CheckAttention(AttentionKernel::kFused, KvType::kBf16, spec, own_sequences, precision);
+    };
+    for (const int window : {0, 1, 5, 131}) {
+      check({6, 2, 18, 0.25f, window}, sequences);
+      check({2, 2, 64, 9.f, window}, sequences);
+    }
+    check({50, 1, 2, 1.f, 0}, sequences);
+    check({1, 1, kMaxFusedHeadSize, 0.05f, 0}, std::vector{std::pair(120, 15)});
+  }
+}
+
 TEST_P(AttentionTest, AttentionIgnoresInfiniteValuesThatAreMasked) {
   const AttentionSpec spec = {1, 1, 16, 1.f, 2};
   const KvPages pages = {*device_->Allocate<std::byte>(KvHeadSizeBytes(KvType::kFp32, 16))};
@@ -104,7 +133,7 @@ TEST_P(AttentionTest, AttentionIgnoresInfiniteValuesThatAreMasked) {
   const Tensor values = RandomTensor(6, 16);
   const Tensor output = RandomTensor(6, 16);
   values.row(2)[0] = kInfinity;
-  ops_.StoreKv({.runs = {&run, 1}}, spec, RandomTensor(6, 16), values, pages);
+  StoreKv(ops_, {&run, 1}, spec, RandomTensor(6, 16), values, pages);
   ops_.Attend({.runs = {&run, 1}}, spec, nullptr, RandomTensor(6, 16), pages, output);
   for (int row = 0; row < 6; ++row)
     EXPECT_EQ(std::isfinite(output.row(row)[0]), row < 2 || row > 3) << row;

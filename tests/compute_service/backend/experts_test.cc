@@ -1,9 +1,15 @@
-// MXFP4 weights in both precisions, and the operations of a mixture of experts.
+// MXFP4 weights in each exact precision, and the operations of a mixture of experts.
 
+#include <map>
+
+#include "compute_service/backend/operand_weights.h"
 #include "tests/compute_service/backend/ops_fixture.h"
 
 namespace lockstep::compute {
 namespace {
+
+constexpr std::array kExactPrecisions = {Precision::kFp32, Precision::kInt8, Precision::kBf16Hopper,
+                                         Precision::kBf16Ampere};
 
 class ExpertsTest : public OpsTest {
  protected:
@@ -30,7 +36,12 @@ class ExpertsTest : public OpsTest {
   }
 
   Device& DeviceFor(Precision precision) {
-    return precision == Precision::kInt8 ? *int8_device_ : *device_;
+    std::unique_ptr<Device>& device = devices_[precision];
+    if (device == nullptr) {
+      device =
+          CreateDevice({.precision = precision, .max_row_count = 600, .max_input_count = 2880});
+    }
+    return *device;
   }
 
   Matrix Upload(Precision precision, const Stored& stored) {
@@ -39,7 +50,9 @@ class ExpertsTest : public OpsTest {
     };
     const Matrix matrix = *DeviceFor(precision).AllocateMatrix(stored.shape);
     const int count = matrix.output_count;
-    const WeightRows rows = {matrix.expert_count * count, view(stored.values), view(stored.scales)};
+    WeightRows rows = {matrix.expert_count * count, view(stored.values), view(stored.scales)};
+    OperandWeights operands;
+    if (SumsAsTensorCores(precision)) rows = operands.Of(matrix.type, rows);
     for (int expert = 0; expert < matrix.expert_count; ++expert) {
       for (const auto& [first, end] : {std::pair(count / 3, count), {0, count / 3}}) {
         DeviceFor(precision).UploadRows(rows.Rows(expert * count + first, end - first), expert,
@@ -63,12 +76,12 @@ class ExpertsTest : public OpsTest {
     for (size_t i = 0; i < size; ++i) {
       row[i] = WidenAt(NumberType::kBf16, stored.values.data(), output * size + i);
     }
-    return LinearOutput(input, row, own_bias, residual);
+    return LinearOutput(precision, input, row, own_bias, residual);
   }
 
   void CheckLinear(Tensor input, const Stored& stored) {
     const int output_count = stored.shape.output_count;
-    for (const Precision precision : {Precision::kFp32, Precision::kInt8}) {
+    for (const Precision precision : kExactPrecisions) {
       const float* bias = random_.Between(0, 1) == 0 ? nullptr : RandomTensor(1, output_count).data;
       const Write write = random_.Between(0, 1) == 0 ? Write::kReplace : Write::kAdd;
       const Tensor output = RandomTensor(input.row_count, output_count, 1e-38f);
@@ -92,49 +105,78 @@ class ExpertsTest : public OpsTest {
                 RandomWeights({nullptr, NumberType::kMxfp4, output_count, 32 * block_count}));
   }
 
-  // A whole layer but for its gate. Expert 0 is everybody's, and the last is nobody's.
+  // The router's weights are the identity, so ties stay ties.
+  Router RouterFor(Device& device, int expert_count, int token_count) {
+    std::vector<float> identity(expert_count * expert_count);
+    for (int i = 0; i < expert_count; ++i) identity[i * expert_count + i] = 1;
+    const Tensor ones = RandomTensor(1, expert_count);
+    std::ranges::fill(RowOf(ones, 0), 1);
+    return {.norm = {ones.data, expert_count, 1e-5f},
+            .weights = {MatrixOf(device, NumberType::kBf16, identity, expert_count)},
+            .normed = RandomTensor(token_count, expert_count),
+            .logits = RandomTensor(token_count, expert_count)};
+  }
+
+  // A whole layer. Expert 0 is everybody's, and the last is nobody's.
   void CheckExperts(Precision precision, const Matrix& shape, const RoutingSpec& spec,
                     int token_count) {
     const int count = spec.chosen_count;
-    const Stored stored = RandomWeights(shape);
+    const int width = shape.output_count / 2;
+    const Stored up = RandomWeights(shape);
+    const Stored down = RandomWeights({nullptr, NumberType::kBf16, 5, width, shape.expert_count});
     const float* bias = RandomTensor(1, shape.expert_count * shape.output_count).data;
     const Tensor input = RandomTensor(token_count, shape.input_count);
-    const Tensor logits = RandomTensor(token_count, spec.expert_count);
-    const Tensor residual = RandomTensor(token_count, shape.output_count);
-    std::vector<float> expected;
+    const Tensor scores = RandomTensor(token_count, spec.expert_count);
+    const Tensor residual = RandomTensor(token_count, 5);
+    std::vector<float> expected = ValuesOf(residual);
     for (int token = 0; token < token_count; ++token) {
-      for (float& logit : RowOf(logits, token)) logit = token % 2 == 0 ? std::round(logit) : logit;
-      logits.row(token)[spec.expert_count - 1] = -3;
-      logits.row(token)[0] = 3;
-      std::vector<int> experts(count);
-      std::vector<float> weights(count);
-      Route(spec, RowOf(logits, token), experts, weights);
-      for (int i = 0; i < shape.output_count; ++i) {
-        std::vector<float> outputs(count);
-        std::ranges::transform(experts, outputs.begin(), [&](int expert) {
-          return Definition(precision, RowOf(input, token), stored, expert * shape.output_count + i,
-                            bias);
-        });
-        expected.push_back(MixOutput(outputs, weights, residual.row(token)[i]));
-      }
+      for (float& score : RowOf(scores, token)) score = token % 2 == 0 ? std::round(score) : score;
+      scores.row(token)[spec.expert_count - 1] = -3;
+      scores.row(token)[0] = 3;
     }
     Device& device = DeviceFor(precision);
+    const Router router = RouterFor(device, spec.expert_count, token_count);
     const Routes routes = {spec, *device.Allocate<int>(token_count * count),
                            *device.Allocate<float>(token_count * count),
-                           *device.Allocate<int>(spec.expert_count + 1)};
-    const Tensor dispatched = RandomTensor(token_count * count, shape.input_count);
-    const Tensor outputs = RandomTensor(token_count * count, shape.output_count);
-    device.ops().Route(logits, routes);
-    device.ops().Dispatch(input, routes, dispatched);
-    device.ops().ExpertLinear(dispatched, routes, {Upload(precision, stored), bias}, outputs);
+                           *device.Allocate<int>(spec.expert_count + 1),
+                           *device.Allocate<int>(token_count * count)};
+    const Tensor gated = RandomTensor(token_count * count, shape.output_count);
+    const Tensor outputs = RandomTensor(token_count * count, 5);
+    device.ops().NormAndRoute(scores, router, routes);
+    device.ops().GatedExpertLinear(input, routes, {Upload(precision, up), bias}, {},
+                                   RandomTensor(token_count * count, shape.input_count), gated);
+    device.ops().ExpertLinear(gated.Columns(0, width), routes, {Upload(precision, down)}, outputs);
     device.ops().Mix(outputs, routes, residual);
+
+    for (int token = 0; token < token_count; ++token) {
+      std::vector<int> experts(count);
+      std::vector<float> weights(count);
+      Route(spec, RowOf(router.logits, token), experts, weights);
+      ASSERT_EQ(experts[0], 0);
+      std::vector<float> own(5 * count);  // [output, choice]
+      for (int choice = 0; choice < count; ++choice) {
+        std::vector<float> hidden(width);
+        for (int i = 0; i < width; ++i) {
+          const int gate = experts[choice] * shape.output_count + i;
+          hidden[i] = SwiGlu(Definition(precision, RowOf(input, token), up, gate, bias),
+                             Definition(precision, RowOf(input, token), up, gate + width, bias));
+        }
+        for (int i = 0; i < 5; ++i) {
+          own[i * count + choice] =
+              Definition(precision, hidden, down, experts[choice] * 5 + i, nullptr);
+        }
+      }
+      for (int i = 0; i < 5; ++i) {
+        float& value = expected[token * 5 + i];
+        value = MixOutput(std::span(own).subspan(i * count, count), weights, value);
+      }
+    }
     EXPECT_TRUE(SameBits(ValuesOf(residual), expected))
         << fmt::format("precision {}, type {}, {} tokens", static_cast<int>(precision),
                        static_cast<int>(shape.type), token_count);
   }
 
-  std::unique_ptr<Device> int8_device_ =
-      CreateDevice({.precision = Precision::kInt8, .max_row_count = 600, .max_input_count = 2880});
+  std::map<Precision, std::unique_ptr<Device>> devices_;
 };
 
 TEST_P(ExpertsTest, Mxfp4LinearEqualsItsDefinition) {
@@ -172,18 +214,44 @@ TEST_P(ExpertsTest, Int8SumsHoldTheLargestProductsAndOddInputs) {
   CheckLinear(input, stored);
 }
 
+TEST_P(ExpertsTest, Bf16LinearEqualsItsDefinitionOverAllMagnitudes) {
+  for (const int input_count : {1, 7, 9, 16, 17, 256, 301}) {
+    for (const int spread : {2, 15, 45}) {
+      const auto draw = [&] {
+        const int exponent = std::min(random_.Between(-spread, spread), 39);
+        return random_.Between(0, 9) == 0 ? 0 : std::ldexp(random_.Within(2), exponent);
+      };
+      Stored stored = RandomWeights({nullptr, NumberType::kBf16, 37, input_count});
+      std::vector<float> weights(37 * input_count);
+      std::ranges::generate(weights, draw);
+      // The greatest products that a step can have, and weights out of range.
+      std::fill_n(weights.begin(), input_count, 0x1.FEp0f);
+      weights[input_count] = 0x1p41f;
+      weights[2 * input_count] = kPoison;
+      const std::string bytes = NarrowedTo(NumberType::kBf16, weights);
+      stored.values.assign(bytes.begin(), bytes.end());
+      const Tensor input = RandomTensor(9, input_count);
+      for (int row = 0; row < 9; ++row) std::ranges::generate(RowOf(input, row), draw);
+      std::ranges::fill(RowOf(input, 0), -0x1.FEp0f);
+      std::fill_n(input.row(0), std::min(input_count, 16), -0x1.FEp-5f);
+      input.row(1)[input_count - 1] = kInfinity;
+      CheckLinear(input, stored);
+    }
+  }
+}
+
 TEST_P(ExpertsTest, ALayerOfExpertsEqualsItsDefinition) {
   using enum RoutingSpec::Softmax;
   for (const int token_count : {1, 2, 7, 45}) {
-    for (const Precision precision : {Precision::kFp32, Precision::kInt8}) {
-      CheckExperts(precision, {nullptr, NumberType::kMxfp4, 37, 288, 7}, {7, 3, kOverChosen},
+    for (const Precision precision : kExactPrecisions) {
+      CheckExperts(precision, {nullptr, NumberType::kMxfp4, 38, 288, 7}, {7, 3, kOverChosen},
                    token_count);
     }
     CheckExperts(Precision::kInt8, {nullptr, NumberType::kBf16, 70, 45, 4}, {4, 4, kOverAll},
                  token_count);
   }
-  CheckExperts(Precision::kInt8, {nullptr, NumberType::kMxfp4, 5, 32, 40}, {40, 2, kOverAll}, 300);
-  CheckExperts(Precision::kFp32, {nullptr, NumberType::kMxfp4, 5, 32, 1}, {1, 1, kOverAll}, 3);
+  CheckExperts(Precision::kInt8, {nullptr, NumberType::kMxfp4, 6, 32, 40}, {40, 2, kOverAll}, 300);
+  CheckExperts(Precision::kFp32, {nullptr, NumberType::kMxfp4, 6, 32, 1}, {1, 1, kOverAll}, 3);
 }
 
 INSTANTIATE_TEST_SUITE_P(Cpu, ExpertsTest, EachIsaAndThreadCount(), NameOfCase);

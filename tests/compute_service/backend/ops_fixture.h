@@ -65,6 +65,24 @@ class OpsTest : public testing::TestWithParam<std::tuple<std::string, int>> {
     return *CreateCpuDevice({std::get<0>(GetParam()), std::get<1>(GetParam())}, spec);
   }
 
+  // `rows` is [output, input].
+  static Matrix MatrixOf(Device& device, NumberType type, std::span<const float> rows,
+                         int output_count) {
+    const int input_count = static_cast<int>(rows.size()) / output_count;
+    const Matrix matrix = *device.AllocateMatrix({nullptr, type, output_count, input_count});
+    device.UploadRows({output_count, NarrowedTo(type, rows)}, 0, 0, matrix);
+    return matrix;
+  }
+
+  // Stores keys and values as they are, through a rope that turns nothing.
+  void StoreKv(Ops& ops, std::span<const compute::Run> runs, const AttentionSpec& spec, Tensor keys,
+               Tensor values, KvPages pages) {
+    std::vector<float> rope(keys.row_count * spec.head_size);
+    for (size_t i = 0; i < rope.size(); ++i) rope[i] = 2 * i / spec.head_size % 2 == 0 ? 1 : 0;
+    ops.RopeAndStoreKv({.runs = runs, .rope = rope}, spec,
+                       RandomTensor(keys.row_count, spec.head_size), keys, values, pages);
+  }
+
   Random random_{7};
   std::unique_ptr<Device> device_ = CreateDevice({.max_logit_count = kMaxLogitCount});
   Ops& ops_ = device_->ops();

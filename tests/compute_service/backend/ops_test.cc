@@ -42,14 +42,27 @@ class DenseTest : public OpsTest {
     std::vector<float> expected;
     for (int row = 0; row < row_count; ++row) {
       for (int i = 0; i < output_count; ++i) {
-        expected.push_back(LinearOutput(
-            RowOf(input, row), std::span(widened).subspan(i * input_count, input_count),
-            weights.bias == nullptr ? std::nullopt : std::optional(weights.bias[i]),
-            write == Write::kAdd ? std::optional(output.row(row)[i]) : std::nullopt));
+        expected.push_back(
+            LinearOutput(Precision::kFp32, RowOf(input, row),
+                         std::span(widened).subspan(i * input_count, input_count),
+                         weights.bias == nullptr ? std::nullopt : std::optional(weights.bias[i]),
+                         write == Write::kAdd ? std::optional(output.row(row)[i]) : std::nullopt));
       }
     }
     ops_.Linear(input, weights, write, output);
     EXPECT_TRUE(SameBits(ValuesOf(output), expected));
+  }
+
+  // The gates and their factors are the weights of a layer whose only input is 1.
+  std::vector<float> Gated(const GateSpec& spec, Tensor gate, Tensor up) {
+    std::vector<float> both = ValuesOf(gate);
+    std::ranges::copy(ValuesOf(up), std::back_inserter(both));
+    const int count = static_cast<int>(both.size());
+    const Tensor one = RandomTensor(1, 1);
+    one.data[0] = 1;
+    const Tensor output = RandomTensor(1, count);
+    ops_.GatedLinear(one, {MatrixOf(*device_, NumberType::kFp32, both, count)}, spec, output);
+    return ValuesOf(output.Columns(0, count / 2));
   }
 };
 
@@ -105,7 +118,9 @@ TEST_P(DenseTest, RopeEqualsItsDefinition) {
                expected[head * size + size / 2 + i]);
       }
     }
-    ops_.Rope({.rope = rope}, {.head_size = size}, heads);
+    // Without runs, nothing is stored.
+    ops_.RopeAndStoreKv({.rope = rope}, {.head_size = size}, heads.Columns(0, 2 * size),
+                        heads.Columns(2 * size, size), {}, {});
     EXPECT_TRUE(SameBits(ValuesOf(heads), expected)) << size;
   }
 }
@@ -116,8 +131,7 @@ TEST_P(DenseTest, GateEqualsItsDefinition) {
     const Tensor up = RandomTensor(20, 1003);
     std::vector<float> expected = ValuesOf(gate);
     std::ranges::transform(expected, ValuesOf(up), expected.begin(), SwiGlu);
-    ops_.Gate({}, gate, up);
-    EXPECT_TRUE(SameBits(ValuesOf(gate), expected)) << bound;
+    EXPECT_TRUE(SameBits(Gated({}, gate, up), expected)) << bound;
   }
 }
 
@@ -130,9 +144,9 @@ TEST_P(DenseTest, TheClampedGateEqualsItsDefinition) {
     std::vector<float> expected = ValuesOf(gate);
     std::ranges::transform(expected, ValuesOf(up), expected.begin(),
                            [&](float g, float u) { return ClampedGate(g, u, kClamp); });
-    ops_.Gate({kClamp}, gate, up);
-    EXPECT_TRUE(SameBits(ValuesOf(gate), expected)) << bound;
-    EXPECT_TRUE(std::isnan(gate.row(0)[3]) && std::isnan(gate.row(1)[5]));
+    const std::vector<float> gated = Gated({kClamp}, gate, up);
+    EXPECT_TRUE(SameBits(gated, expected)) << bound;
+    EXPECT_TRUE(std::isnan(gated[3]) && std::isnan(gated[1003 + 5]));
   }
 }
 

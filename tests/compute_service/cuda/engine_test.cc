@@ -1,10 +1,11 @@
 // The real engine on the emulated GPU.
 
 #include "compute_service/backend/self_test/self_test.h"
+#include "compute_service/engine/devices.h"
+#include "tests/compute_service/cuda/hardware.h"
 #include "tests/compute_service/engine/fallbacks.h"
 #include "tests/compute_service/engine/golden.h"
 #include "tests/compute_service/engine/reuse.h"
-#include "tests/emulator/emulator.h"
 
 namespace lockstep::compute {
 namespace {
@@ -14,13 +15,14 @@ using ::testing::HasSubstr;
 class EmulatedEngineTest : public testing::TestWithParam<Variant> {};
 
 TEST_P(EmulatedEngineTest, GivesTheCpusDigests) {
-  const int64_t launch_count = emulator::GraphLaunchCount();
+  const ScopedHardware hardware(GetParam().precision);
   const auto engine =
       GetParam().Start({.device = "cuda", .prefill_chunk_token_count = 50, .kv_token_count = 480});
   EXPECT_EQ(engine->plan().DeviceName(), "cuda (emulator)");
+  emulator::TakeCounts();
   ExpectGoldenDigests(*engine, 1, GetParam().digests);
-  EXPECT_GT(emulator::GraphLaunchCount(), launch_count + 20);
-  EXPECT_GT(engine->counters().head_row_totals[1], 0) << "the certified head did not run";
+  EXPECT_GT(emulator::TakeCounts().graph_count, 20);
+  EXPECT_EQ(engine->counters().head_row_totals[1] > 0, engine->plan().certified_head);
 }
 
 INSTANTIATE_TEST_SUITE_P(Tiny, EmulatedEngineTest, testing::ValuesIn(GoldenVariants()),
@@ -85,9 +87,41 @@ TEST(EmulatedEngine, AGpuThatFailsItsSelfTestIsRefused) {
   emulator::RemoveBarrier(*emulator::TakeReachedBarriers().begin());
   const TemporaryFolder folder;
   TinyModel().WriteTo(folder);
-  EXPECT_THAT(ErrorOf(Engine::Create(folder.path(), Vocabulary::OfBytes(), {})),
-              HasSubstr("the self-test of the emulator failed: RmsNorm: value"));
+  EXPECT_THAT(
+      ErrorOf(Engine::Create(folder.path(), Vocabulary::OfBytes(), {})),
+      HasSubstr(
+          "the emulator failed its self-test (--device cpu does without it): RmsNorm: value"));
   emulator::RemoveBarrier("");
+}
+
+absl::Status StartStatus(const EngineOptions& options) {
+  const TemporaryFolder folder;
+  TinyModel().WriteTo(folder);
+  return Engine::Create(folder.path(), Vocabulary::OfBytes(), options).status();
+}
+
+TEST(EmulatedEngine, AGpuWhoseTensorCoresSumOtherwiseIsRefusedTheMode) {
+  const ScopedHardware hardware({.summing_architecture = 80});
+  EXPECT_THAT(ErrorOf(StartStatus({.precision = "bf16-hopper"})),
+              HasSubstr("its tensor cores do not sum as this precision defines"));
+  EXPECT_FALSE(IsForAnotherGpu("bf16-hopper"));
+  EXPECT_TRUE(IsForAnotherGpu("bf16-ampere"));
+}
+
+TEST(EmulatedEngine, AGpuThatCannotLoadTheKernelsLeavesTheModelToTheCpu) {
+  const ScopedHardware hardware({.kernel_architecture = 0});
+  EXPECT_THAT(StartEngine()->plan().downgrades.at(Setting::kDevice), HasSubstr("loading a kernel"));
+}
+
+TEST(EmulatedEngine, BadTuningIsRefusedByName) {
+  for (const auto& [settings, error] :
+       {std::pair("graphs=2", "\"graphs=2\": it must be from 0 to 1"),
+        {"overlap=0,speed=1", "\"speed=1\": there is no such"},
+        {"kernel=rows-3", "no kernel is named \"rows-3\""}}) {
+    const absl::Status status = StartStatus({.gpu_tuning = settings});
+    EXPECT_TRUE(absl::IsInvalidArgument(status));
+    EXPECT_THAT(ErrorOf(status), HasSubstr(error));
+  }
 }
 
 TEST(EmulatedEngine, ALostGpuFailsItsRequestsForGoodAndTheNextEngineTakesTheCpu) {

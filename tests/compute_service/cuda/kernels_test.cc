@@ -4,13 +4,15 @@
 
 #include "compute_service/backend/self_test/self_test.h"
 #include "compute_service/engine/plan.h"
-#include "tests/emulator/emulator.h"
+#include "tests/compute_service/cuda/hardware.h"
 #include "tests/support/status_matchers.h"
 
 namespace lockstep::compute {
 
 void PrintTo(const SelfTestSpec& spec, std::ostream* out) {
-  *out << NameOf(spec.precision) << '_' << NameOf(spec.attention);
+  std::string name(NameOf(spec.precision));
+  std::ranges::replace(name, '-', '_');
+  *out << name << '_' << NameOf(spec.attention);
 }
 
 namespace {
@@ -19,18 +21,26 @@ class KernelsTest : public testing::TestWithParam<SelfTestSpec> {};
 
 TEST_P(KernelsTest, EachEqualsTheCpus) {
   SelfTestSpec spec = GetParam();
-  spec.multiprocessor_count = 2;
+  const ScopedHardware hardware(NameOf(spec.precision));
+  emulator::TakeCounts();
   for (spec.seed = 0; spec.seed < 2; ++spec.seed) {
     emulator::SeedOrders(spec.seed);
     ASSERT_OK_AND_ASSIGN(const int64_t value_count, RunSelfTest(spec));
     EXPECT_GT(value_count, 400'000);
   }
+  // The tensor cores' kernels mark their loads from shared memory.
+  const emulator::Counts counts = emulator::TakeCounts();
+  EXPECT_EQ(counts.shared_load_count > 0,
+            SumsAsTensorCores(spec.precision) || spec.precision == Precision::kInt8);
+  EXPECT_EQ(counts.bank_conflict_count, 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(Emulated, KernelsTest,
                          testing::Values(SelfTestSpec{Precision::kFp32},
                                          SelfTestSpec{Precision::kInt8, AttentionKernel::kPlain},
                                          SelfTestSpec{Precision::kBf16},
+                                         SelfTestSpec{Precision::kBf16Hopper},
+                                         SelfTestSpec{Precision::kBf16Ampere},
                                          SelfTestSpec{Precision::kFp16, AttentionKernel::kPlain}),
                          testing::PrintToStringParamName());
 
@@ -48,27 +58,30 @@ std::set<std::string> BarriersInTheSource() {
 }
 
 // In a process of its own, since a race may end in a crash.
-void ExitWithoutBarrier(const std::string& place, const std::vector<std::string>& cases) {
+void ExitWithoutBarrier(const std::string& place, const std::vector<SelfTestSpec>& cases) {
   emulator::RemoveBarrier(place);
-  for (const std::string& name : cases) {
-    if (!RunSelfTest({.multiprocessor_count = 2, .only_case = name}).ok()) std::_Exit(1);
+  for (const SelfTestSpec& spec : cases) {
+    if (!RunSelfTest(spec).ok()) std::_Exit(1);
   }
   std::_Exit(0);
 }
 
 TEST(EmulatedBarriers, TakingOutAnyOneFailsTheSelfTest) {
-  std::map<std::string, std::vector<std::string>> cases;
+  std::map<std::string, std::vector<SelfTestSpec>> cases;
   emulator::TakeReachedBarriers();
-  for (const std::string& name : SelfTestCaseNames({})) {
-    ASSERT_OK(RunSelfTest({.multiprocessor_count = 2, .only_case = name}));
-    for (const std::string& place : emulator::TakeReachedBarriers()) cases[place].push_back(name);
+  for (SelfTestSpec spec : {SelfTestSpec{Precision::kFp32}, {Precision::kBf16Hopper}}) {
+    for (const std::string& name : SelfTestCaseNames(spec)) {
+      spec.only_case = name;
+      ASSERT_OK(RunSelfTest(spec));
+      for (const std::string& place : emulator::TakeReachedBarriers()) cases[place].push_back(spec);
+    }
   }
   const std::set<std::string> places = BarriersInTheSource();
   ASSERT_GT(places.size(), 10);
   for (const std::string& place : places) {
     EXPECT_DEATH(ExitWithoutBarrier(place, cases[place]), "") << place;
   }
-  EXPECT_EXIT(ExitWithoutBarrier("", {"RmsNorm"}), testing::ExitedWithCode(0), "");
+  EXPECT_EXIT(ExitWithoutBarrier("", {{.only_case = "RmsNorm"}}), testing::ExitedWithCode(0), "");
 }
 
 }  // namespace

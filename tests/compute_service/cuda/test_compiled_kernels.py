@@ -1,6 +1,8 @@
 """What nvcc made of the kernels. The build itself refuses one that spills a register."""
 
+import importlib.metadata
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,8 @@ INEXACT = re.compile(
     r"\.(approx|ftz|full)\b|\b(atom|red|w?mma|wgmma)\.\S*(f16|bf16|tf32|f32|f64)"
     r"|\b(add|sub|mul|mad)\.(b?f16|f32|f64)"
 )
+# The one float tensor-core instruction whose sums numerics/tensor_cores.h defines.
+DEFINED_MMA = "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +26,7 @@ def kernels(build):
 
 
 @pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.stem)
-@pytest.mark.parametrize("architecture", [80, 90, 100])
+@pytest.mark.parametrize("architecture", [80, 90, 100, 120])
 def test_a_kernel_is_exact_and_has_only_the_shared_memory_of_its_launch(
     kernels, source, architecture
 ):
@@ -30,7 +34,8 @@ def test_a_kernel_is_exact_and_has_only_the_shared_memory_of_its_launch(
     assert list(folder.glob(f"*_{architecture}.cubin"))
     [ptx] = (path.read_text() for path in folder.glob(f"*_{architecture}.ptx"))
     assert ".entry" in ptx
-    assert [line for line in ptx.splitlines() if INEXACT.search(line)] == []
+    lines = [line for line in ptx.splitlines() if DEFINED_MMA not in line]
+    assert [line for line in lines if INEXACT.search(line)] == []
     # Each launch's size is held to that of sm_86 and sm_89 by the emulator and by static_assert.
     assert re.findall(r"^\s*\.shared .*", ptx, re.MULTILINE) == []
 
@@ -49,10 +54,42 @@ def test_a_kernel_touches_no_memory_before_the_earlier_ones_have_ended(kernels, 
 def test_int8_runs_on_the_tensor_cores_and_weights_come_in_16_bytes(kernels):
     texts = {
         name: (kernels / name / f"{name}.compute_80.ptx").read_text()
-        for name in ["linear", "linear_int8"]
+        for name in ["linear", "fragment_rows"]
     }
-    assert "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32" in texts["linear_int8"]
+    assert "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32" in texts["fragment_rows"]
     assert all("no_allocate.v4.u32" in text for text in texts.values())
+
+
+def main_loop(listing):
+    """The operations of the loop that holds the most `mma` instructions."""
+    operations, labels, loops = [], {}, []
+    for label, operation, operands in re.findall(
+        r"^(\.L_x_\d+):|/\*[0-9a-f]+\*/\s+(?:@\S+ )?([A-Z0-9_]+)(.*);", listing, re.MULTILINE
+    ):
+        if label:
+            labels[label] = len(operations)
+            continue
+        operations.append(operation)
+        target = re.search(r"\.L_x_\d+", operands)
+        if operation == "BRA" and target and target[0] in labels:
+            loops.append(operations[labels[target[0]] :])
+    return max(loops, key=lambda loop: (loop.count("HMMA"), -len(loop)))
+
+
+@pytest.mark.parametrize("architecture", [80, 90, 100, 120])
+@pytest.mark.parametrize("tile", ["Bf16FormatELi1ELi8ELi4", "Mxfp4FormatELi1ELi10ELi4"])
+def test_a_prefill_kernel_has_at_most_four_other_instructions_for_each_mma(
+    kernels, tile, architecture
+):
+    """The tiles are the defaults for many rows, as their mangled names spell them."""
+    files = importlib.metadata.files("nvidia-cuda-nvdisasm")
+    [program] = (file.locate() for file in files if file.name == "nvdisasm")
+    [cubin] = (kernels / "fragment_tiles").glob(f"*_{architecture}.cubin")
+    listings = subprocess.check_output([program, "-c", cubin], text=True).split("\n.text.")[1:]
+    [listing] = (each for each in listings if tile in each.partition(":")[0])
+    loop = main_loop(listing)
+    assert loop.count("HMMA") >= 64
+    assert len(loop) <= 5 * loop.count("HMMA")
 
 
 @pytest.mark.parametrize(

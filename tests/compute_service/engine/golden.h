@@ -43,6 +43,31 @@ inline constexpr Digests kGptOssInt8Digests = {
     "v1:7f08fb3af4e41cfdef0ca5899200a4dffc2ecea5d66d4151317515cacddfdaae",
 };
 
+inline constexpr Digests kDenseHopperDigests = {
+    "v1:310e19c300f7bc7b1cf27e0a70474a6383a228b98f193bc53a94f2e2f52e3d05",
+    "v1:60870c5f375d51f03432b6ece18c9cf93e7f8be40f50724231486c979f471668",
+    "v1:ca05bb20bf4f80f7e2d3c734664864f498fc1dd925de963432c9c7fdf634b83c",
+    "v1:2197a4120d0d4b336497b1d6a62093c4bb57e5222f3c98af8efce563de030a85",
+    "v1:c44170750544ec756085e98001ecfc020ebc76407daed4e8d35e55f9f50840b0",
+    "v1:231d77ec41e0e20275bee7e4f4ba3e249755e29f17862439b5975d48b59902f2",
+};
+inline constexpr Digests kGptOssHopperDigests = {
+    "v1:ba0ff563712212f43b85d101bdb978aba58cc8ab5cb223c8882c8ba6fe28caaf",
+    "v1:63292e8d916241e5571980da6c92e6be08fcdf8a9d0a847b309b52030c5233a6",
+    "v1:c2dab53845f10f6cdd4f27d232ebd7abf5362df2371d9f8309302e4617f927c6",
+    "v1:9f15f1821cd04c597e56fd661891264958b5108599dedd98f8a25ed58983cc91",
+    "v1:6baffb02585c98ea7ca6d05b09e9fedbbe686e7e78c92188c6768a419d834f5a",
+    "v1:646e6ce003927f33ede6aa5ec3cca350137936fa667c90710e1da35cb954c1cb",
+};
+inline constexpr Digests kGptOssAmpereDigests = {
+    "v1:a8148617b883684158f14bb194aa5b42aa79e001823891eefad5c87525d109d1",
+    "v1:26e43cb12dc1243796fc1f53cbf75035fcc294a658ea58ed33ce621f526f8812",
+    "v1:e38b81bbe9b4777e7d83a0c62fc7cd2dab893d6b6f7bd4fa6e43a98167629559",
+    "v1:8993deb8bbc7528b7b5d9d7216ef99fc720f9213aecf4e86ccc3f3ec386a8c4b",
+    "v1:5236e0b91f0949b3bfcd0c24bed6c08ec781d234bd2638b7926cbd0068601bee",
+    "v1:b7e97283eef7bea9572c7637e167c887036fb40528d93752e60c6435a244523e",
+};
+
 // What a fingerprint stands for.
 struct Variant {
   std::unique_ptr<Engine> Start(EngineOptions options) const {
@@ -64,7 +89,10 @@ inline std::vector<Variant> GoldenVariants() {
   return {{"Dense", false, "fp32", "fp32", kDenseDigests},
           {"GptOss", true, "fp32", "fp32", kGptOssDigests},
           {"GptOssWithBf16Kv", true, "fp32", "bf16", kGptOssBf16KvDigests},
-          {"GptOssInInt8WithInt8Kv", true, "int8", "int8", kGptOssInt8Digests}};
+          {"GptOssInInt8WithInt8Kv", true, "int8", "int8", kGptOssInt8Digests},
+          {"DenseAsOnHopper", false, "bf16-hopper", "bf16", kDenseHopperDigests},
+          {"GptOssAsOnHopper", true, "bf16-hopper", "bf16", kGptOssHopperDigests},
+          {"GptOssAsOnAmpere", true, "bf16-ampere", "bf16", kGptOssAmpereDigests}};
 }
 
 // Lengths on both sides of a page, a block and the window.

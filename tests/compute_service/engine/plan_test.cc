@@ -30,8 +30,9 @@ ModelSpec SpecWithWindows(int count) {
 // All but the cache takes 1000 MiB.
 absl::StatusOr<Plan> Resolve(const EngineOptions& options, int64_t available_mebibytes,
                              const ModelSpec& spec = SpecWithWindows(0)) {
-  const int64_t activations = Activations::RowSizeBytes(spec, Precision::kFp32) *
-                              (options.prefill_chunk_token_count + options.max_batch_count);
+  const int64_t activations =
+      Activations::RowSizeBytes(spec, Precision::kFp32) *
+      (options.prefill_chunk_token_count.value_or(512) + options.max_batch_count.value_or(32));
   return ResolvePlan(options, {.spec = spec, .weight_size_bytes = 872 * kMebibyte - activations},
                      {.isas = {"avx2", "scalar"},
                       .cpu_count = 3,
@@ -93,7 +94,7 @@ TEST(Plan, WhatWasAskedForIsKeptOrRefused) {
   EXPECT_THAT(ErrorOf(Resolve({.thread_count = 0}, 9000)), HasSubstr("--threads is 0"));
 }
 
-const GpuFacts kGpu = {"Card", 1, 9000 * kMebibyte, 10'000 * kMebibyte};
+const GpuFacts kGpu = {"Card", 90, 1, 9000 * kMebibyte, 10'000 * kMebibyte};
 
 TEST(Plan, TheDeviceFollowsTheFlagsAndTheMachine) {
   const ModelSpec spec = SpecWithWindows(0);
@@ -121,14 +122,47 @@ TEST(Plan, TheDeviceFollowsTheFlagsAndTheMachine) {
               HasSubstr("of GPU memory, but 524288000"));
 }
 
+TEST(Plan, AGpuTakesLargerPassesUnlessTheyCostContext) {
+  ModelSpec spec = SpecWithWindows(0);
+  spec.context_token_count = 4096;
+  spec.hidden_size = 8192;
+  const auto sizes = [&](const EngineOptions& options) {
+    const Plan plan = ResolvePlan(options, {spec}, {{"avx2"}, 2, 9000 * kMebibyte, kGpu}).value();
+    return std::array{plan.max_batch_count, plan.prefill_chunk_token_count,
+                      plan.context_token_count};
+  };
+  EXPECT_THAT(sizes({"cpu"}), ElementsAre(32, 512, 4096));
+  EXPECT_THAT(sizes({}), ElementsAre(256, 2048, 4096));
+  EXPECT_THAT(sizes({.max_batch_count = 3}), ElementsAre(3, 2048, 4096));
+  EXPECT_THAT(sizes({.gpu_memory_fraction = 0.522}), ElementsAre(32, 512, 4096));
+}
+
+TEST(Plan, ATensorCoreModeHasItsOwnCacheAndNeedsItsOwnFamilyOfGpu) {
+  ModelSpec spec = SpecWithWindows(0);
+  const auto resolve = [&](const EngineOptions& options) {
+    return ResolvePlan(options, {spec}, {{"avx2"}, 2, 9000 * kMebibyte, kGpu});
+  };
+  ASSERT_OK_AND_ASSIGN(const Plan plan, resolve({.precision = "bf16-hopper"}));
+  EXPECT_EQ(plan.kv.type, KvType::kBf16);
+  EXPECT_FALSE(plan.has_head_bounds());
+  EXPECT_THAT(plan.downgrades, IsEmpty());
+  EXPECT_THAT(resolve({"cpu", "bf16-ampere", "fp32", "plain"})->downgrades,
+              ElementsAre(Pair(Setting::kAttention, HasSubstr("from plain to fused")),
+                          Pair(Setting::kKvType, HasSubstr("from fp32 to bf16"))));
+  EXPECT_THAT(ErrorOf(resolve({.precision = "bf16-ampere"})),
+              HasSubstr("the Card cannot compute bf16-ampere; use --precision bf16-hopper"));
+  spec.head_size = 258;
+  EXPECT_THAT(ErrorOf(resolve({.precision = "bf16-hopper"})), HasSubstr("at most 256 elements"));
+}
+
 TEST(Plan, TheCacheTakesWhatTheModelLeavesOfAGpusFraction) {
   const ModelSpec spec = SpecWithWindows(0);
   const auto token_count = [&](double fraction) {
     const MachineFacts machine = {{"avx2"}, 2, kMebibyte, kGpu};
     return ResolvePlan({.gpu_memory_fraction = fraction}, {spec}, machine)->kv_token_count();
   };
-  EXPECT_NEAR(token_count(0.5), 5000 - 768, 64);
-  EXPECT_NEAR(token_count(1), 9000 - 768, 64);  // No more than is free.
+  EXPECT_NEAR(token_count(0.5), 5000 - 1024, 64);
+  EXPECT_NEAR(token_count(1), 9000 - 1024, 64);  // No more than is free.
 }
 
 // Each row covers the combinations of its words; "*" is any. The first row that fits counts. An

@@ -188,10 +188,10 @@ TEST(Linear, AddsSegmentsThenTheBiasThenTheResidual) {
   std::vector<float> weights(300, 0);
   weights[0] = 0x1p24f;
   weights[254] = weights[255] = 1;
-  EXPECT_EQ(LinearOutput(ones, weights, {}, {}), 0x1p24f);
+  EXPECT_EQ(LinearOutput(Precision::kFp32, ones, weights, {}, {}), 0x1p24f);
   weights[256] = weights[257] = 1;
-  EXPECT_EQ(LinearOutput(ones, weights, {}, {}), 0x1p24f + 2);
-  EXPECT_EQ(LinearOutput(ones, weights, -0x1p24f, 0.5f), 2.5f);
+  EXPECT_EQ(LinearOutput(Precision::kFp32, ones, weights, {}, {}), 0x1p24f + 2);
+  EXPECT_EQ(LinearOutput(Precision::kFp32, ones, weights, -0x1p24f, 0.5f), 2.5f);
 }
 
 TEST(Noise, PhiloxGivesItsPublishedValues) {

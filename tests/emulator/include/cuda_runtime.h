@@ -31,7 +31,7 @@ struct dim3 {
   explicit dim3(unsigned x = 1) : x(x) {}
   unsigned x;
 };
-extern dim3 threadIdx, blockIdx, blockDim;
+extern dim3 threadIdx, blockIdx, blockDim, gridDim;
 
 enum cudaError_t {
   cudaSuccess,
@@ -43,7 +43,6 @@ enum cudaError_t {
   cudaErrorStreamCaptureUnsupported,
   cudaErrorUnknown,
 };
-enum cudaDeviceAttr { cudaDevAttrComputeCapabilityMajor, cudaDevAttrMultiProcessorCount };
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
 enum cudaLaunchAttributeID { cudaLaunchAttributeProgrammaticStreamSerialization };
 enum cudaMemcpyKind { cudaMemcpyDefault };
@@ -57,7 +56,11 @@ using cudaGraphExec_t = cudaGraph_t;
 
 struct cudaDeviceProp {
   char name[256];
-  int major, minor, multiProcessorCount;
+  int major, minor, multiProcessorCount, l2CacheSize;
+  size_t sharedMemPerBlockOptin;
+};
+struct cudaFuncAttributes {
+  int ptxVersion;
 };
 struct cudaLaunchAttribute {
   cudaLaunchAttributeID id;
@@ -77,7 +80,6 @@ const char* cudaGetErrorString(cudaError_t error);
 cudaError_t cudaDriverGetVersion(int* version);
 cudaError_t cudaGetDeviceCount(int* count);
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device);
-cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device);
 cudaError_t cudaMemGetInfo(size_t* free_bytes, size_t* total_bytes);
 cudaError_t cudaMalloc(void** data, size_t size);
 cudaError_t cudaMallocHost(void** data, size_t size);
@@ -102,6 +104,7 @@ cudaError_t cudaGraphDestroy(cudaGraph_t graph);
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t runnable);
 
 namespace lockstep::emulator {
+int KernelArchitecture();
 cudaError_t AllowSharedBytes(const void* kernel, int size_bytes);
 cudaError_t Launch(const cudaLaunchConfig_t& config, const void* kernel, std::function<void()> run);
 cudaError_t Enqueue(cudaStream_t stream, std::function<void()> work);
@@ -110,6 +113,12 @@ cudaError_t Enqueue(cudaStream_t stream, std::function<void()> work);
 template <typename Kernel>
 cudaError_t cudaFuncSetAttribute(Kernel* kernel, cudaFuncAttribute, int value) {
   return lockstep::emulator::AllowSharedBytes(reinterpret_cast<const void*>(kernel), value);
+}
+
+template <typename Kernel>
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel*) {
+  attributes->ptxVersion = lockstep::emulator::KernelArchitecture();
+  return attributes->ptxVersion == 0 ? cudaErrorInvalidValue : cudaSuccess;
 }
 
 template <typename Arguments>

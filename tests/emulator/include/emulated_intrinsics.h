@@ -29,6 +29,11 @@ void AwaitWarp(Place place);
 const LaneWords* Exchange(const LaneWords& own);
 void* SharedBytes();
 void NoteAwaitOfEarlierKernels();
+void NoteSharedLoad(const void* address, size_t size_bytes);
+// The destination holds NaN until the copy is awaited.
+void StartCopy(uint4* to, const uint4* from);
+void CommitCopies();
+void AwaitCopies(int pending_count);
 
 template <typename T>
 T FromLane(T value, unsigned lane) {
@@ -70,6 +75,8 @@ inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int __popc(uint32_t bits) { return std::popcount(bits); }
 // Threads take turns, so this is atomic. There is none for floats.
 inline int atomicAdd(int* sum, int value) { return (*sum += value) - value; }
+inline void __threadfence() {}
+inline int __ldcg(const int* address) { return *address; }
 // NOLINTEND
 
 namespace lockstep::compute::cuda {
@@ -83,10 +90,44 @@ inline void AwaitEarlierKernels() { emulator::NoteAwaitOfEarlierKernels(); }
 
 inline int Afresh(int value) { return value; }
 
+inline uint32_t InRegister(uint32_t constant) { return constant; }
+
 // The read lets AddressSanitizer check the address.
 inline void Prefetch(const void* address) {
   static_cast<void>(*static_cast<const volatile char*>(address));
 }
+
+inline void PrefetchRange(const void* address, uint32_t size_bytes) {
+  Prefetch(address);
+  Prefetch(static_cast<const char*>(address) + size_bytes - 1);
+}
+
+inline void CopyAsync(uint4* to, const uint4* from) { emulator::StartCopy(to, from); }
+
+inline void CommitCopies() { emulator::CommitCopies(); }
+
+template <int kPendingCount>
+void AwaitCopies() {
+  emulator::AwaitCopies(kPendingCount);
+}
+
+template <typename T>
+T LoadShared(const T* address) {
+  const T value = *address;
+  emulator::NoteSharedLoad(address, sizeof value);
+  return value;
+}
+
+inline uint32_t PackBf16(float low, float high) {
+  return RoundToBf16(low).bits | uint32_t{RoundToBf16(high).bits} << 16;
+}
+
+inline uint32_t MultiplyBf16Pairs(uint32_t a, uint32_t b) {
+  const auto half = [](uint32_t bits) { return Widen(Bf16{static_cast<uint16_t>(bits)}); };
+  return PackBf16(half(a) * half(b), half(a >> 16) * half(b >> 16));
+}
+
+void MultiplyBf16(const uint4& a, uint2 b, float (&sums)[4]);
 
 inline uint4 LoadOnce(const uint4* address) { return *address; }
 

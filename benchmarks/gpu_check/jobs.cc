@@ -1,0 +1,146 @@
+#include "benchmarks/gpu_check/jobs.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <fstream>
+
+#include "benchmarks/gpu_check/expected.h"
+#include "benchmarks/gpu_check/parts.h"
+#include "common/base/file.h"
+
+namespace lockstep::compute {
+namespace {
+
+using Words = std::vector<std::string>;
+
+constexpr std::string_view kTensorCores = "tensor-cores";
+
+// A job for each model and precision. An empty word stands for none.
+struct Part {
+  std::string name;
+  Findings (*run)(const Subject&);
+  double limit_seconds;
+  Words models = {""};
+  Words precisions = {""};
+};
+
+// Checks come before timings. gpt-oss is tuned last, so that it wins the classes that both have.
+std::vector<Part> AllParts() {
+  const std::string tensor(kTensorCores);
+  const Words all = {"fp32", "int8", tensor, "bf16", "fp16"};
+  const Words exact = {"fp32", "int8", tensor};
+  const Words both = {"llama", "gpt-oss"};
+  return {{"gpu", DescribeGpu, 60},
+          {"kernels", CheckKernels, 90, {""}, all},
+          {"probe", CheckTensorCores, 60, {""}, {tensor}},
+          {"models", CheckModel, 120, {"gpt-oss", "qwen"}, all},
+          {"long", CheckLongAttention, 60, {""}, {"fp32", tensor}},
+          {"cublas", TimeCublas, 60, both},
+          {"tune", TuneProducts, 180, both, exact},
+          {"tuned", CheckModel, 120, {"gpt-oss"}, exact},
+          {"profile", ProfileOperations, 120, both, exact},
+          {"speed", MeasureSpeed, 240, both, {"fp32", "int8", tensor, "bf16"}},
+          {"drafts", MeasureDrafts, 240, {"gpt-oss"}, {"fp32", tensor}}};
+}
+
+// A job's part, model and precision.
+using Name = std::array<std::string, 3>;
+
+std::string Joined(const Name& name) {
+  Words words(name.begin(), name.end());
+  std::erase(words, "");
+  return fmt::format("{}", fmt::join(words, "/"));
+}
+
+absl::StatusOr<Subject> SubjectOf(const Name& name, const CheckOptions& options) {
+  Subject subject = {.device = options.is_on_cpu ? "cpu" : "cuda", .scale = options.scale};
+  if (name[1] == "llama") subject.family = Family::kLlama;
+  if (name[1] == "qwen") subject.family = Family::kQwen;
+  using enum Precision;
+  for (const Precision precision : {kInt8, kBf16, kFp16, kBf16Hopper, kBf16Ampere}) {
+    if (name[2] == NameOf(precision)) subject.precision = precision;
+  }
+  if (name[2] == kTensorCores) {
+    ASSIGN_OR_RETURN(const GpuFacts gpu, FindGpu());
+    subject.precision = gpu.tensor_core_mode();
+  }
+  return subject;
+}
+
+absl::Status CheckDigest(Name name, const Subject& subject, std::string_view digest) {
+  if (name[0] == "tuned") name[0] = "models";
+  name[2] = NameOf(subject.precision);
+  const auto* const found =
+      std::ranges::find(kExpectedDigests, Joined(name), &ExpectedDigests::job);
+  std::string_view expected = "none";
+  if (found != kExpectedDigests.end())
+    expected = subject.scale == Scale::kReal ? found->real : found->small;
+  if (digest == expected) return absl::OkStatus();
+  return Error(absl::StatusCode::kInternal, "the digest is {}, but the CPU's is {}", digest,
+               expected);
+}
+
+Findings RunJob(const Part& part, const Name& name, const CheckOptions& options,
+                const std::string& added_tuning) {
+  const std::filesystem::path winners = options.folder / "tuning.txt";
+  ASSIGN_OR_RETURN(Subject subject, SubjectOf(name, options));
+  subject.tuning = fmt::format("{} {} {}", ReadTextFile(winners, 1 << 20).value_or(""),
+                               options.tuning, added_tuning);
+  ASSIGN_OR_RETURN(json::object found, part.run(subject));
+  if (const json::value* digest = Find(found, "digest")) {
+    RETURN_IF_ERROR(CheckDigest(name, subject, digest->as_string()));
+  }
+  if (const json::value* settings = Find(found, "settings");
+      settings != nullptr && added_tuning.empty()) {
+    std::ofstream(winners, std::ios::app) << settings->as_string().c_str();
+    found.erase("settings");
+  }
+  return found;
+}
+
+std::vector<std::pair<Part, Name>> AllJobs(bool is_on_cpu) {
+  std::vector<std::pair<Part, Name>> jobs;
+  for (Part& part : AllParts()) {
+    if (is_on_cpu && part.name != "models" && part.name != "long") continue;
+    if (is_on_cpu) {
+      std::erase_if(part.precisions, [](auto& name) { return name != "fp32" && name != "int8"; });
+      part.precisions.insert(part.precisions.end(), {"bf16-hopper", "bf16-ampere"});
+    }
+    for (const std::string& model : part.models) {
+      for (const std::string& precision : part.precisions) {
+        // Only MXFP4 weights have an int8 mode.
+        if (precision == "int8" && !model.empty() && model != "gpt-oss") continue;
+        jobs.emplace_back(part, Name{part.name, model, precision});
+      }
+    }
+  }
+  return jobs;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<CheckJob>> ListJobs(const CheckOptions& options) {
+  const auto all = AllJobs(options.is_on_cpu);
+  std::array<bool, 3> is_named = {};  // For each kind of word.
+  for (const std::string& word : options.words) {
+    const auto has_word = [&](const auto& job) { return std::ranges::count(job.second, word) > 0; };
+    const auto job = std::ranges::find_if(all, has_word);
+    if (job == all.end()) return InvalidArgument("no job has \"{}\" in its name", word);
+    is_named[std::ranges::find(job->second, word) - job->second.begin()] = true;
+  }
+  std::vector<CheckJob> jobs;
+  for (const auto& [part, name] : all) {
+    bool is_chosen = true;
+    for (size_t kind = 0; kind < name.size(); ++kind) {
+      is_chosen &= !is_named[kind] || name[kind].empty() || options.words.contains(name[kind]);
+    }
+    if (!is_chosen) continue;
+    jobs.push_back({Joined(name), part.limit_seconds * (options.is_on_cpu ? 10 : 1),
+                    std::bind_front(RunJob, part, name, options)});
+  }
+  if (jobs.empty()) return InvalidArgument("no job has all of these words in its name");
+  return jobs;
+}
+
+}  // namespace lockstep::compute

@@ -1,0 +1,47 @@
+// A Batch as the kernels read it.
+//
+// A short run, such as one token with its drafts, has too few queries to fill a GPU. Its attention
+// is split: each of its rows gets a partial result for each block of 128 positions, which different
+// multiprocessors compute, and a second kernel folds in order.
+
+#pragma once
+
+#include "compute_service/backend/batch.h"
+
+namespace lockstep::compute::cuda {
+
+struct RowView {
+  int position;
+  int table;  // Where its page tables start among the batch's pages.
+  int window_table;
+  int first_partial;  // That of block 0, or -1 if its run is not split.
+  int run_begin;      // The rows of its run.
+  int run_end;
+};
+
+// Batches without whole runs get the same launches if their shapes are equal, as a graph needs.
+struct BatchShape {
+  bool operator==(const BatchShape&) const = default;
+
+  int row_count = 0;
+  int split_row_end = 0;  // No row from here on is split.
+  int partial_bound = 0;  // A power of two, or 0.
+  bool has_whole_runs = false;
+};
+
+struct BatchView : BatchShape {
+  LOCKSTEP_SHARED const int* PagesOf(const AttentionSpec& spec, const RowView& row) const {
+    return pages + (spec.window_token_count == 0 ? row.table : row.window_table);
+  }
+
+  const TokenId* tokens = nullptr;    // [row]
+  const RowView* rows = nullptr;      // [row]
+  const float* rope = nullptr;        // [row, head_size]
+  const int* partial_rows = nullptr;  // [partial_bound]: whose each is, or -1.
+  const int* pages = nullptr;
+  // Only for whole runs.
+  int run_count = 0;
+  const int* first_rows = nullptr;  // [run + 1]
+};
+
+}  // namespace lockstep::compute::cuda

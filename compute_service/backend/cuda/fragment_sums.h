@@ -1,0 +1,93 @@
+// A segment's sums on the tensor cores, for the frame of segments.h.
+
+#pragma once
+
+#include "compute_service/backend/cuda/fragments.h"
+#include "compute_service/backend/cuda/segments.h"
+
+namespace lockstep::compute::cuda {
+
+// With one or two rows, it costs less for each warp to narrow its own inputs than to launch a
+// kernel for that.
+enum class Narrowing { kBeforehand, kInWarp };
+
+template <typename Format, int kTiles, Narrowing kNarrowing, int kBlocks>
+struct FragmentSums {
+  static constexpr bool kNarrows = kNarrowing == Narrowing::kInWarp;
+  static constexpr int kRowCount = kTiles * kTileRowCount;
+  static constexpr int kMaxWarpCount = 12;
+  static constexpr int kBlockCount = kBlocks;
+  static constexpr int kAreaCount =
+      kRowCount * (kNarrows ? kSegmentBlockCount * kRowChunkCount * 4 : kPanelWidth);
+  // The blocks whose weights a lane asks for before it uses the first.
+  static constexpr int kPieceBlockCount = !Format::kHasScales ? 2 * kStageBlockCount / kBlocks
+                                          : Format::kHasInputScales && (kBlocks > 1 || kTiles > 2)
+                                              ? kSegmentBlockCount / 2
+                                              : kSegmentBlockCount;
+
+  using Stored = StoredBlock<Format::kChunkCount>;
+
+  __device__ __forceinline__ static void LoadPiece(const PackedMatrix& matrix, SegmentTask task,
+                                                   int first_block, Stored* piece) {
+    const uint4* panel = matrix.Panel(task.rows.owner, task.panel);
+    const auto* scales =
+        reinterpret_cast<const uint32_t*>(matrix.Scales(task.rows.owner, task.panel, 0));
+#pragma unroll
+    for (int i = 0; i < kPieceBlockCount; ++i) {
+      LoadChunks(matrix, panel, (first_block + i) * Format::kChunkCount, task.lane,
+                 piece[i].chunks);
+      if (Format::kHasScales) {
+        piece[i].scales = scales[(first_block + i) * kPanelWidth / 4 + task.lane / 4];
+      }
+    }
+  }
+
+  __device__ __forceinline__ static void Write(const Product& product, SegmentTask task,
+                                               float* area) {
+    const int begin = task.segment * kSegmentBlockCount;
+    const int end =
+        std::min(begin + kSegmentBlockCount, CeilDivide(product.matrix.input_count, kBlockSize));
+    const size_t block_stride =
+        size_t{kRowChunkCount} * (kNarrows ? kRowCount : product.output.row_count);
+    uint4* inputs = kNarrows ? reinterpret_cast<uint4*>(area)
+                             : product.narrow_input + begin * block_stride +
+                                   task.rows.first_row * kRowChunkCount;
+    TileSums sums[kTiles] = {};
+#pragma unroll 1
+    for (int first = begin; first < end; first += kPieceBlockCount) {
+      Stored piece[kPieceBlockCount];
+      LoadPiece(product.matrix, task, first, piece);
+      if (kNarrows && first == begin) {
+#pragma unroll 1
+        for (int row = 0; row < task.rows.row_count; ++row) {
+          NarrowSegment<Format>(product, task.rows.first_row + row, task.segment,
+                                inputs + row * kRowChunkCount, block_stride);
+        }
+        __syncwarp();
+      }
+      // Blocks past the end have zeros for weights and inputs, and change no sum.
+#pragma unroll
+      for (int i = 0; i < kPieceBlockCount; ++i) {
+        const typename Format::Weights weights = Format::Decode(piece[i]);
+        const uint4* block = inputs + (first - begin + i) * block_stride;
+#pragma unroll
+        for (int tile = 0; tile < kTiles; ++tile) {
+          Format::Extend(weights,
+                         LoadTile<Format>(block + tile * kLaneCount, task.lane,
+                                          [](const auto* address) { return *address; }),
+                         sums[tile]);
+        }
+      }
+    }
+    // The last `mma` has waited for every lane, so the inputs in `area` are no longer needed.
+#pragma unroll
+    for (int i = 0; i < 2 * kTiles; ++i) {
+      TileSums& own = sums[i / 2];
+      const int row = i / 2 * kTileRowCount + task.lane % 4 * 2 + i % 2;
+      reinterpret_cast<float4*>(area + row * kPanelWidth)[task.lane / 4] = {
+          own.Of(0, i % 2), own.Of(1, i % 2), own.Of(2, i % 2), own.Of(3, i % 2)};
+    }
+  }
+};
+
+}  // namespace lockstep::compute::cuda

@@ -1,0 +1,64 @@
+#include "compute_service/backend/cuda/graphs.h"
+
+#include <algorithm>
+
+#include "common/base/clock.h"
+
+namespace lockstep::compute::cuda {
+namespace {
+
+// A graph takes a few megabytes of the GPU's memory.
+constexpr size_t kMaxGraphCount = 48;
+
+}  // namespace
+
+void Graphs::Run(const BatchShape& shape, absl::FunctionRef<void()> operations) {
+  Queue& queue = gpu_.queue();
+  if (!queue.ok()) return;
+  if (const auto found = std::ranges::find(graphs_, shape, &Graph::shape); found != graphs_.end()) {
+    graphs_.splice(graphs_.begin(), graphs_, found);
+  } else if (!Capture(shape, operations)) {
+    return operations();
+  }
+  queue.Check("cudaGraphLaunch", cudaGraphLaunch(graphs_.front().runnable, queue.stream));
+}
+
+void Graphs::Clear() {
+  gpu_.Synchronize().IgnoreError();  // An error lasts.
+  for (const Graph& graph : graphs_) static_cast<void>(cudaGraphExecDestroy(graph.runnable));
+  graphs_.clear();
+}
+
+// Without the memory for a new graph, the pass must do without.
+bool Graphs::Capture(const BatchShape& shape, absl::FunctionRef<void()> operations) {
+  Queue& queue = gpu_.queue();
+  if (graphs_.size() == kMaxGraphCount) {
+    queue.Check("cudaGraphExecDestroy", cudaGraphExecDestroy(graphs_.back().runnable));
+    graphs_.pop_back();
+  }
+  const cudaError_t began = cudaStreamBeginCapture(queue.stream, cudaStreamCaptureModeThreadLocal);
+  if (!queue.Check("cudaStreamBeginCapture", began)) return false;
+  operations();
+  cudaGraph_t graph = nullptr;
+  if (!queue.Check("cudaStreamEndCapture", cudaStreamEndCapture(queue.stream, &graph)))
+    return false;
+  cudaGraphExec_t runnable = nullptr;
+  const cudaError_t made = cudaGraphInstantiate(&runnable, graph, 0);
+  if (made != cudaErrorMemoryAllocation) queue.Check("cudaGraphInstantiate", made);
+  if (made == cudaSuccess) graphs_.push_front({shape, runnable});
+  return queue.Check("cudaGraphDestroy", cudaGraphDestroy(graph)) && made == cudaSuccess;
+}
+
+absl::StatusOr<double> BestSecondsOf(Gpu& gpu, absl::FunctionRef<void()> operations) {
+  Graphs graphs(gpu);
+  double best = kInfinity;
+  for (int round = 0; round < 3; ++round) {
+    const Clock::time_point start = Clock::now();
+    graphs.Run({}, operations);
+    RETURN_IF_ERROR(gpu.Synchronize());
+    best = std::min(best, SecondsSince(start));
+  }
+  return best;
+}
+
+}  // namespace lockstep::compute::cuda

@@ -1,0 +1,41 @@
+// Records passes as CUDA graphs, and replays them for later batches of the same shape. Not
+// thread-safe.
+
+#pragma once
+
+#include <list>
+
+#include "absl/functional/function_ref.h"
+#include "compute_service/backend/cuda/batch_view.h"
+#include "compute_service/backend/cuda/gpu.h"
+
+namespace lockstep::compute::cuda {
+
+class Graphs {
+ public:
+  // `gpu` must outlive this.
+  explicit Graphs(Gpu& gpu) : gpu_(gpu) {}
+  Graphs(const Graphs&) = delete;
+  Graphs& operator=(const Graphs&) = delete;
+  ~Graphs() { Clear(); }
+
+  // Launches what `operations` launches. It is not called if a graph of this shape is kept.
+  void Run(const BatchShape& shape, absl::FunctionRef<void()> operations);
+  void Clear();
+
+ private:
+  struct Graph {
+    BatchShape shape;
+    cudaGraphExec_t runnable;
+  };
+
+  bool Capture(const BatchShape& shape, absl::FunctionRef<void()> operations);
+
+  Gpu& gpu_;
+  std::list<Graph> graphs_;  // The last used first.
+};
+
+// The shortest of a few runs of `operations` as a graph, in which the host's launches do not count.
+absl::StatusOr<double> BestSecondsOf(Gpu& gpu, absl::FunctionRef<void()> operations);
+
+}  // namespace lockstep::compute::cuda

@@ -1,0 +1,17 @@
+// The winners of the tuner in gpu-check, for each GPU that it has run on. See docs/gpu.md.
+
+#pragma once
+
+#include <array>
+#include <string_view>
+
+namespace lockstep::compute::cuda {
+
+struct TuningTable {
+  std::string_view gpu;  // A part of its name.
+  std::string_view settings;
+};
+
+inline constexpr std::array<TuningTable, 0> kTuningTables = {};
+
+}  // namespace lockstep::compute::cuda
