@@ -25,8 +25,8 @@ __device__ inline uint32_t WithSignsMoved(uint32_t stored) {
 __device__ inline uint32_t DoubledCodes(uint32_t word, int half) {
   const uint32_t magnitudes = (word & 0x77777777) >> 16 * half;
   const uint32_t is_negative = PermuteBytes(word << 4 * half, 0, 0xBA98);
-  return (PermuteBytes(InRegister(0x03020100), 0x0C080604, magnitudes) & ~is_negative) |
-         (PermuteBytes(InRegister(0xFDFEFF00), 0xF4F8FAFC, magnitudes) & is_negative);
+  return (PermuteBytes(0x03020100, 0x0C080604, magnitudes) & ~is_negative) |
+         (PermuteBytes(0xFDFEFF00, 0xF4F8FAFC, magnitudes) & is_negative);
 }
 
 // Codes 4 * half to 4 * half + 3, unscaled, as two pairs of BF16.
@@ -63,7 +63,7 @@ struct Word {
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         const uint32_t bytes =
-            PermuteBytes(InRegister(0x3E3C3800), 0x46444240, (word & 0x77777777) >> 16 * half) |
+            PermuteBytes(0x3E3C3800, 0x46444240, (word & 0x77777777) >> 16 * half) |
             (word << 4 * half & 0x80808080);
         WidenHalves(PermuteBytes(bytes, 0, 0x1404), values + 4 * half);
         WidenHalves(PermuteBytes(bytes, 0, 0x3424), values + 4 * half + 2);

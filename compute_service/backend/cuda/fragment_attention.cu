@@ -230,7 +230,8 @@ class Tile {
   Softmax softmaxes_[2];
 };
 
-__global__ void __launch_bounds__(kWarpCount* kLaneCount, 3) AttendKernel(AttentionTasks tasks) {
+__global__ void __launch_bounds__(kWarpCount* kLaneCount, kArchitecture < 100 ? 3 : 2)
+    AttendKernel(AttentionTasks tasks) {
   AwaitEarlierKernels();
   const AttentionTask task = tasks.Find(static_cast<int>(blockIdx.x) * kWarpCount + Warp());
   if (!task.is_empty()) Tile(tasks, task).Run();

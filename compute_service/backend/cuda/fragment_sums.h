@@ -19,11 +19,12 @@ struct FragmentSums {
   static constexpr int kBlockCount = kBlocks;
   static constexpr int kAreaCount =
       kRowCount * (kNarrows ? kSegmentBlockCount * kRowChunkCount * 4 : kPanelWidth);
-  // The blocks whose weights a lane asks for before it uses the first.
-  static constexpr int kPieceBlockCount = !Format::kHasScales ? 2 * kStageBlockCount / kBlocks
-                                          : Format::kHasInputScales && (kBlocks > 1 || kTiles > 2)
-                                              ? kSegmentBlockCount / 2
-                                              : kSegmentBlockCount;
+  // The blocks whose weights a lane asks for before it uses the first: what its registers allow.
+  static constexpr int kPieceBlockCount = [] {
+    if (!Format::kHasScales) return kBlocks > 1 || kTiles > 2 ? 2 : 4;
+    if (Format::kHasInputScales) return kBlocks > 1 ? 2 : kTiles > 2 ? 4 : 8;
+    return kNarrows && kBlocks > 1 && kArchitecture < 90 ? 4 : 8;
+  }();
 
   using Stored = StoredBlock<Format::kChunkCount>;
 

@@ -11,6 +11,14 @@
 #else
 namespace lockstep::compute::cuda {
 
+// The compute capability, times ten, that this code is being compiled for. The same kernel needs
+// more registers on some. The host's pass sees 90, and must not depend on it.
+#ifdef __CUDA_ARCH__
+inline constexpr int kArchitecture = __CUDA_ARCH__ / 10;
+#else
+inline constexpr int kArchitecture = 90;
+#endif
+
 // All of a block's shared memory. Its size is given at the launch, and it is aligned to 16 bytes.
 template <typename T>
 __device__ T* SharedMemory() {

@@ -12,9 +12,11 @@ template <NumberType kType>
 std::span<const ProductKernel> KernelsOf() {
   static const std::vector<ProductKernel> kernels = [] {
     std::vector<ProductKernel> all = {{"rows-1", MultiplyBySegments<Fp32Sums<kType, 1>>},
-                                      {"rows-1-twice", MultiplyBySegments<Fp32Sums<kType, 1, 2>>},
                                       {"rows-2", MultiplyBySegments<Fp32Sums<kType, 2>>},
                                       {"rows-4", MultiplyBySegments<Fp32Sums<kType, 4>>}};
+    if constexpr (kType != NumberType::kInt8) {
+      all.push_back({"rows-1-twice", MultiplyBySegments<Fp32Sums<kType, 1, 2>>});
+    }
     // Eight rows of a longer piece would not fit the shared memory or the registers.
     if constexpr (PackedMatrix::ChunkSize(kType) <= 8) {
       all.push_back({"rows-8", MultiplyBySegments<Fp32Sums<kType, 8>>});

@@ -81,6 +81,8 @@ inline int __ldcg(const int* address) { return *address; }
 
 namespace lockstep::compute::cuda {
 
+inline constexpr int kArchitecture = 90;
+
 template <typename T>
 T* SharedMemory() {
   return static_cast<T*>(emulator::SharedBytes());
