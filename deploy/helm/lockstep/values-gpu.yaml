@@ -6,6 +6,10 @@ model:
 compute:
   device: cuda
   # The model's whole context would need a larger GPU.
+  # The default precision, fp32, gives the same bits on every GPU, but is slow for long prompts and
+  # large batches. For those, add --precision=bf16-hopper (H100, H200, B200, RTX 50) or
+  # --precision=bf16-ampere (A100, A10, L4, L40S). Both are exact too and halve the KV cache, but
+  # each runs on its own family of GPUs alone, and takes a CPU several times as long to verify.
   extraArgs: [--max-model-len=32768]
   resources:
     requests: {cpu: 2, memory: 4Gi}
