@@ -89,7 +89,8 @@ def test_a_prefill_kernel_has_at_most_four_other_instructions_for_each_mma(
     [listing] = (each for each in listings if tile in each.partition(":")[0])
     loop = main_loop(listing)
     assert loop.count("HMMA") >= 64
-    assert len(loop) <= 5 * loop.count("HMMA")
+    # A NOP does no work: on 12.0 the assembler waits with them for the slower tensor core.
+    assert len(loop) - loop.count("NOP") <= 5 * loop.count("HMMA")
 
 
 @pytest.mark.parametrize(
