@@ -3,6 +3,6 @@ lockstep_library(base base
 lockstep_library(tokens tokens lockstep_base PkgConfig::pcre2 PkgConfig::utf8proc)
 
 if(NOT LOCKSTEP_CORE_ONLY)
-  lockstep_library(hub hub lockstep_base absl::strings CURL::libcurl)
+  lockstep_library(hub hub lockstep_base absl::cord absl::strings CURL::libcurl)
   add_subdirectory(rpc)
 endif()

@@ -4,15 +4,20 @@
 
 #include <algorithm>
 #include <array>
+#include <ctime>
 #include <memory>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/cord.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 
 namespace lockstep {
 namespace {
 
 constexpr long kMaxRedirectCount = 10;
 constexpr size_t kMaxReasonSizeBytes = 200;
+constexpr char kDelayKey[] = "lockstep/delay_seconds";
 
 struct Transfer {
   std::unique_ptr<CURL, void (*)(CURL*)> curl{curl_easy_init(), curl_easy_cleanup};
@@ -58,6 +63,22 @@ std::string Reason(const Transfer& transfer) {
   return fmt::format("HTTP {}{}{}", transfer.HttpStatus(), words.empty() ? "" : ": ", words);
 }
 
+// Retry-After has seconds or a date. RateLimit has items such as `"api";r=0;t=55`, where t is the
+// time until the quota is renewed.
+std::optional<int64_t> DelaySeconds(const Transfer& transfer) {
+  int64_t seconds = 0;
+  const std::string after(transfer.Header("Retry-After"));
+  if (absl::SimpleAtoi(after, &seconds)) return seconds;
+  if (const time_t date = curl_getdate(after.c_str(), nullptr); date > 0) {
+    return date - std::time(nullptr);
+  }
+  const std::string limits(transfer.Header("RateLimit"));
+  for (const auto part : absl::StrSplit(limits, absl::ByAnyChar(";, "))) {
+    if (part.substr(0, 2) == "t=" && absl::SimpleAtoi(part.substr(2), &seconds)) return seconds;
+  }
+  return std::nullopt;
+}
+
 absl::Status Refusal(const HubOptions& options, const Transfer& transfer) {
   const long status = transfer.HttpStatus();
   const std::string_view code = transfer.Header("X-Error-Code");
@@ -69,6 +90,19 @@ absl::Status Refusal(const HubOptions& options, const Transfer& transfer) {
   }
   if (code == "RevisionNotFound") return NotFound("the model has no such revision");
   if (code == "EntryNotFound") return NotFound("the hub has no such file");
+  // A CDN refuses a signed address that has run out, and the hub gives a new one on the next try.
+  const char* last_url = "";
+  curl_easy_getinfo(transfer.curl.get(), CURLINFO_EFFECTIVE_URL, &last_url);
+  if (status == 403 && !std::string_view(last_url).starts_with(options.endpoint + "/")) {
+    return Unavailable("the server that {} redirects to answered {}", options.endpoint,
+                       Reason(transfer));
+  }
+  if (const auto seconds = DelaySeconds(transfer); seconds && (status == 429 || status == 503)) {
+    absl::Status error = Unavailable("{} answered {}, and asks to wait {} s", options.endpoint,
+                                     Reason(transfer), *seconds);
+    error.SetPayload(kDelayKey, absl::Cord(std::to_string(*seconds)));
+    return error;
+  }
   // A hub does not tell a private model from one that does not exist.
   if (status == 401 || status == 403 || status == 404) {
     return NotFound(
@@ -131,6 +165,12 @@ absl::StatusOr<std::string> HttpGet(const HubOptions& options, const std::string
                        error[0] == '\0' ? curl_easy_strerror(result) : error.data());
   }
   return NextPage(transfer.Header("Link"));
+}
+
+std::optional<std::chrono::seconds> AskedDelay(const absl::Status& error) {
+  const auto seconds = error.GetPayload(kDelayKey);
+  if (!seconds) return std::nullopt;
+  return std::chrono::seconds(std::stoll(std::string(*seconds)));
 }
 
 std::string EscapeForUrl(std::string_view text, std::string_view keep) {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -21,6 +22,9 @@ using BodySink = std::function<absl::Status(uint64_t offset, std::string_view by
 // work.
 absl::StatusOr<std::string> HttpGet(const HubOptions& options, const std::string& url,
                                     uint64_t offset, const BodySink& sink);
+
+// How long the hub has asked us to wait, in an error of HttpGet.
+std::optional<std::chrono::seconds> AskedDelay(const absl::Status& error);
 
 // Percent-encodes all but letters, digits, "-._~" and the characters of `keep`.
 std::string EscapeForUrl(std::string_view text, std::string_view keep = "");

@@ -96,45 +96,73 @@ struct Fetch {
   bool show_progress;
 };
 
+absl::StatusOr<ModelLocation> Download(std::string_view name, std::string_view revision,
+                                       const std::string& commit, ModelFiles files,
+                                       const HubOptions& options) {
+  const ModelCache cache(options.cache_folder, name);
+  const RemoteModel remote(options, name);
+  ASSIGN_OR_RETURN(const Listing listing, remote.List(commit));
+  RETURN_IF_ERROR(cache.SaveListing(commit, listing));
+  if (const std::string config = "config.json";
+      options.check_configuration && listing.contains(config)) {
+    const Fetch quietly{name, commit, listing, remote, cache, /*show_progress=*/false};
+    RETURN_IF_ERROR(quietly.Files({&config, 1}));
+    RETURN_IF_ERROR(options.check_configuration(cache.Snapshot(commit)));
+  }
+  const Fetch fetch{name, commit, listing, remote, cache, options.show_progress};
+  RETURN_IF_ERROR(ProvideNeededFiles(listing, files, cache.Snapshot(commit),
+                                     std::bind_front(&Fetch::Files, &fetch)));
+  // Last, so that the snapshot which the revision named before stays in use until this is whole.
+  RETURN_IF_ERROR(cache.SaveRevision(revision, commit));
+  return ModelLocation{.folder = cache.Snapshot(commit), .commit = commit};
+}
+
+// The cached copy serves whenever the hub cannot improve on it, unless it is known to lack a file.
+absl::StatusOr<ModelLocation> Refresh(const ModelLocation& cached, std::string_view name,
+                                      std::string_view revision, ModelFiles files,
+                                      const HubOptions& options) {
+  const auto keep = [&](const absl::Status& reason) {
+    const std::string notice = fmt::format("Using the cached {}: {}\n", name, Message(reason));
+    if (options.show_progress) std::fputs(notice.c_str(), stderr);
+    return cached;
+  };
+  HubOptions hasty = options;
+  hasty.max_attempt_count = 1;
+  hasty.stall_timeout = std::min(options.stall_timeout, kUpdateCheckTimeout);
+  const RemoteModel remote(hasty, name);
+  const absl::StatusOr<std::string> commit =
+      cached.commit == revision ? cached.commit : remote.CommitOf(revision);
+  if (!commit.ok()) return keep(commit.status());
+  absl::Status update;
+  if (*commit != cached.commit) {
+    absl::StatusOr<ModelLocation> updated = Download(name, revision, *commit, files, options);
+    if (updated.ok()) return updated;
+    update = At("its update failed", updated.status());
+  }
+  const ModelCache cache(options.cache_folder, name);
+  if (!cache.HasListing(cached.commit)) {
+    const absl::StatusOr<Listing> listing = remote.List(cached.commit);
+    if (!listing.ok()) return keep(listing.status());
+    if (!cache.CheckWhole(cached.commit, *listing, files).ok()) {
+      return Download(name, revision, cached.commit, files, options);
+    }
+    cache.SaveListing(cached.commit, *listing).IgnoreError();  // The cache may be read-only.
+  }
+  return update.ok() ? cached : keep(update);
+}
+
 absl::StatusOr<ModelLocation> ResolveName(std::string_view name, std::string_view revision,
                                           ModelFiles files, const HubOptions& options) {
-  const ModelCache cache(options.cache_folder, name);
-  absl::StatusOr<ModelLocation> cached = cache.Find(revision, files);
-  if (cached.ok() && (options.offline || cached->commit == revision)) return cached;
+  absl::StatusOr<ModelLocation> cached =
+      ModelCache(options.cache_folder, name).Find(revision, files);
+  if (cached.ok())
+    return options.offline ? cached : Refresh(*cached, name, revision, files, options);
   if (options.offline) {
     return NotFound("there is no such folder, HF_HUB_OFFLINE forbids a download, and {}",
                     Message(cached.status()));
   }
-
-  HubOptions lookup_options = options;
-  if (cached.ok()) {
-    lookup_options.max_attempt_count = 1;
-    lookup_options.stall_timeout = std::min(options.stall_timeout, kUpdateCheckTimeout);
-  }
-  const absl::StatusOr<std::string> commit = RemoteModel(lookup_options, name).CommitOf(revision);
-  if (cached.ok() && !commit.ok() && options.show_progress) {
-    const std::string notice =
-        fmt::format("Using the cached {}: {}\n", name, Message(commit.status()));
-    std::fputs(notice.c_str(), stderr);
-  }
-  if (cached.ok() && commit.value_or(cached->commit) == cached->commit) return cached;
-  RETURN_IF_ERROR(commit.status());
-
-  const RemoteModel remote(options, name);
-  ASSIGN_OR_RETURN(const Listing listing, remote.List(*commit));
-  RETURN_IF_ERROR(cache.SaveListing(*commit, listing));
-  if (const std::string config = "config.json";
-      options.check_configuration && listing.contains(config)) {
-    const Fetch quietly{name, *commit, listing, remote, cache, /*show_progress=*/false};
-    RETURN_IF_ERROR(quietly.Files({&config, 1}));
-    RETURN_IF_ERROR(options.check_configuration(cache.Snapshot(*commit)));
-  }
-  const Fetch fetch{name, *commit, listing, remote, cache, options.show_progress};
-  RETURN_IF_ERROR(ProvideNeededFiles(listing, files, cache.Snapshot(*commit),
-                                     std::bind_front(&Fetch::Files, &fetch)));
-  // Last, so that the snapshot which the revision named before stays in use until this is whole.
-  RETURN_IF_ERROR(cache.SaveRevision(revision, *commit));
-  return ModelLocation{.folder = cache.Snapshot(*commit), .commit = *commit};
+  ASSIGN_OR_RETURN(const std::string commit, RemoteModel(options, name).CommitOf(revision));
+  return Download(name, revision, commit, files, options);
 }
 
 absl::StatusOr<ModelLocation> Resolve(std::string_view model, ModelFiles files,
@@ -179,6 +207,7 @@ HubOptions HubOptions::FromEnvironment() {
     options.token =
         ReadTextFile(PathVariable({"HF_TOKEN_PATH"}, home / "token"), 4096).value_or("");
   }
+  if (IsTrue(Variable({"HF_HUB_DISABLE_IMPLICIT_TOKEN"}))) options.token.clear();
   std::erase_if(options.token, [](char byte) { return !absl::ascii_isgraph(byte); });
   options.ca_file = Variable({"SSL_CERT_FILE"});
   options.offline = IsTrue(Variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}));

@@ -45,9 +45,9 @@ struct ModelLocation {
 
 // `model` is a folder, or a name such as "HuggingFaceTB/SmolLM2-135M-Instruct" with an optional
 // "@revision". A downloaded folder holds each of `files` whole and checked. A cached model is used
-// when the hub cannot be reached. The user's mistakes are NotFound, InvalidArgument or
-// PermissionDenied; the network's are Unavailable or DataLoss; a cache that cannot be written is
-// FailedPrecondition.
+// when the hub cannot be reached, or its update fails. The user's mistakes are NotFound,
+// InvalidArgument or PermissionDenied; the network's are Unavailable or DataLoss; a cache that
+// cannot be written is FailedPrecondition.
 absl::StatusOr<ModelLocation> ResolveModel(
     std::string_view model, ModelFiles files = ModelFiles::kAll,
     const HubOptions& options = HubOptions::FromEnvironment());

@@ -67,7 +67,8 @@ Listing ModelCache::ReadListing(std::string_view commit) const {
     }
     return listing;
   }
-  // Older versions of huggingface_hub keep no listing, so the snapshot has to speak for itself.
+  // hf_hub_download and older versions of huggingface_hub keep no listing, so the snapshot has to
+  // speak for itself.
   std::error_code error;
   for (fs::recursive_directory_iterator entry(Snapshot(commit), error), end; !error && entry != end;
        entry.increment(error)) {
@@ -85,6 +86,17 @@ absl::StatusOr<ModelLocation> ModelCache::Find(std::string_view revision, ModelF
     commit = ReadFile(folder_ / "refs" / revision, 64).value_or("").substr(0, 40);
   const Listing listing = IsHex(commit, 40) ? ReadListing(commit) : Listing();
   if (listing.empty()) return NotFound("it is not in the cache {}", folder_.parent_path().string());
+  RETURN_IF_ERROR(CheckWhole(commit, listing, files));
+  return ModelLocation{.folder = Snapshot(commit), .commit = commit};
+}
+
+bool ModelCache::HasListing(std::string_view commit) const {
+  std::error_code ignored;
+  return fs::exists(folder_ / "trees" / fmt::format("{}.json", commit), ignored);
+}
+
+absl::Status ModelCache::CheckWhole(std::string_view commit, const Listing& listing,
+                                    ModelFiles files) const {
   const absl::Status status =
       ProvideNeededFiles(listing, files, Snapshot(commit), [&](std::span<const std::string> paths) {
         for (const std::string& path : paths) {
@@ -93,8 +105,8 @@ absl::StatusOr<ModelLocation> ModelCache::Find(std::string_view revision, ModelF
         }
         return absl::OkStatus();
       });
-  if (!status.ok()) return NotFound("its copy in the cache is not whole: {}", Message(status));
-  return ModelLocation{.folder = Snapshot(commit), .commit = commit};
+  if (status.ok()) return status;
+  return NotFound("its copy in the cache is not whole: {}", Message(status));
 }
 
 bool ModelCache::Holds(std::string_view commit, std::string_view path,

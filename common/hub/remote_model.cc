@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <thread>
 #include <vector>
 
@@ -17,6 +18,8 @@ namespace {
 
 constexpr size_t kMaxPageSizeBytes = size_t{32} << 20;
 constexpr int kMaxPageCount = 1000;
+// The hub's quotas are for five minutes.
+constexpr std::chrono::minutes kMaxAskedDelay(6);
 
 template <typename... Args>
 absl::Status DataLoss(fmt::format_string<Args...> format, Args&&... args) {
@@ -110,7 +113,13 @@ absl::Status RemoteModel::Retry(const std::function<absl::Status(bool&)>& attemp
                     : advanced               ? 0
                                              : failure_count + 1;
     if (failure_count >= options_.max_attempt_count) return status;
-    std::this_thread::sleep_for(options_.first_retry_delay * (1 << failure_count) / 2);
+    const std::chrono::seconds asked = AskedDelay(status).value_or(std::chrono::seconds(0));
+    if (asked > kMaxAskedDelay) return status;
+    if (asked.count() > 0 && options_.show_progress) {
+      std::fputs(fmt::format("{}\n", Message(status)).c_str(), stderr);
+    }
+    std::this_thread::sleep_for(std::max(asked, std::chrono::seconds(0)) +
+                                options_.first_retry_delay * (1 << failure_count) / 2);
   }
 }
 

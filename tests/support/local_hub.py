@@ -107,6 +107,10 @@ class _Handler(BaseHTTPRequestHandler):
         fault = hub.faults[path].pop(0) if hub.faults[path] else None
         if fault == "busy":
             return self._reply(503, {})
+        if fault == "expired":
+            return self._reply(403, {}, b"<Error>Request has expired</Error>")
+        if fault and ": " in fault:
+            return self._reply(429, dict([fault.split(": ")]))
         if fault == "gated":
             return self._reply(401, {"X-Error-Code": "GatedRepo"})
         content = hub.files[path]

@@ -233,11 +233,56 @@ def test_a_cached_model_needs_no_hub(hub, client):
 def test_a_new_commit_takes_over_only_once_it_is_whole(hub, client):
     old = client.folder(f"{NAME}@refs/pr/1")
     hub.commit, hub.files[WEIGHTS], hub.faults[WEIGHTS] = "2" * 40, b"new", ["gated"]
-    client.error(f"{NAME}@refs/pr/1")
+    assert client.folder(f"{NAME}@refs/pr/1") == old
+    assert (
+        f"Using the cached {NAME}: its update failed: {WEIGHTS}: the model is gated" in client.log
+    )
     assert client.folder(f"{NAME}@refs/pr/1", HF_HUB_OFFLINE="1") == old
     assert contents(client.folder(f"{NAME}@refs/pr/1")) == wanted(hub)
     assert client.commit == "2" * 40
     assert hub.downloads().count("config.json") == 1
+
+
+@pytest.mark.parametrize("header", ["Retry-After: 1", 'RateLimit: "resolvers";r=0;t=1'])
+def test_a_rate_limit_is_waited_out(hub, client, header):
+    hub.faults[WEIGHTS] = [header]
+    start = time.monotonic()
+    assert contents(client.folder()) == wanted(hub)
+    assert time.monotonic() - start >= 1
+    assert "asks to wait 1 s" in client.log
+
+
+@pytest.mark.parametrize("after", ["86400", "Fri, 31 Dec 2100 23:59:59 GMT"])
+def test_a_wait_that_is_too_long_is_named_instead(hub, client, after):
+    hub.faults[WEIGHTS] = [f"Retry-After: {after}"]
+    assert re.match(r"UNAVAILABLE: .*HTTP 429, and asks to wait \d{5,} s", client.error())
+
+
+def test_a_refusal_by_the_cdn_is_tried_again_and_is_no_missing_model(hub, client):
+    cdn = LocalHub(hub.files)
+    hub.other_url = cdn.url
+    try:
+        cdn.faults[WEIGHTS] = ["expired"] * 6
+        assert re.match("UNAVAILABLE: .*redirects to answered HTTP 403", client.error())
+        assert contents(client.folder()) == wanted(hub)
+    finally:
+        cdn.stop()
+
+
+def test_no_token_is_sent_if_the_user_has_said_so(hub, client):
+    client.folder(HF_TOKEN="hf_made_up", HF_HUB_DISABLE_IMPLICIT_TOKEN="1")
+    assert {request.authorization for request in hub.requests} == {None}
+
+
+@pytest.mark.parametrize("suffix", ["", "@" + "1" * 40])
+def test_a_cache_that_was_filled_file_by_file_is_completed(hub, client, suffix):
+    for name in ["config.json", "tokenizer.json", WEIGHTS]:
+        options = {"cache_dir": client.cache, "endpoint": hub.url, "token": False}
+        huggingface_hub.hf_hub_download(NAME, name, **options)
+    hub.faults["generation_config.json"] = ["gated"]
+    assert "generation_config.json" in client.error(NAME + suffix)
+    assert contents(client.folder(NAME + suffix)) == wanted(hub)
+    assert hub.downloads().count(WEIGHTS) == 1
 
 
 def theirs(hub, client, **options):
