@@ -47,6 +47,7 @@ absl::StatusOr<std::vector<TokenId>> EncodeChat(const compute::PromptEncoder& pr
   ASSIGN_OR_RETURN(Chat chat, compute::ReadChat(generation.prompt().chat()));
   ASSIGN_OR_RETURN(const ToolUse use, compute::ReadToolUse(generation.prompt()));
   chat.date = date;
+  chat.may_spell_markers = true;
   const std::string& schema = generation.constraint().json_schema();
   ShowToolsAsThen(prompts.call_syntax(), use, !schema.empty(), chat);
   if (!schema.empty() && !generation.hide_schema() && use.may_answer()) {

@@ -1,14 +1,10 @@
 #include "common/rpc/metrics.h"
 
-#include <prometheus/exposer.h>
 #include <prometheus/registry.h>
-#include <spdlog/spdlog.h>
+#include <prometheus/text_serializer.h>
 
-#include <exception>
 #include <mutex>
 #include <vector>
-
-#include "common/rpc/address.h"
 
 namespace lockstep {
 namespace {
@@ -87,25 +83,9 @@ void Metrics::AddSampled(Kind kind, const std::string& name, const std::string& 
                   .labels = labels});
 }
 
-absl::StatusOr<std::unique_ptr<MetricsEndpoint>> MetricsEndpoint::Start(const std::string& address,
-                                                                        const Metrics& metrics) {
-  ASSIGN_OR_RETURN(Address bound, Address::Parse(address));
-  std::unique_ptr<prometheus::Exposer> exposer;
-  try {
-    exposer = std::make_unique<prometheus::Exposer>(bound.ToString());
-  } catch (const std::exception&) {
-    return Unavailable("cannot listen on {}: the port is in use, or not open to us", address);
-  }
-  exposer->RegisterCollectable(metrics.registry_);
-  exposer->RegisterCollectable(metrics.samplers_);
-  bound.port = exposer->GetListeningPorts().front();
-  spdlog::info("metrics at http://{}/metrics", bound.ToString());
-  return std::unique_ptr<MetricsEndpoint>(new MetricsEndpoint(std::move(exposer)));
+std::string Metrics::Text() const {
+  const prometheus::TextSerializer serializer;
+  return serializer.Serialize(registry_->Collect()) + serializer.Serialize(samplers_->Collect());
 }
-
-MetricsEndpoint::MetricsEndpoint(std::unique_ptr<prometheus::Exposer> exposer)
-    : exposer_(std::move(exposer)) {}
-
-MetricsEndpoint::~MetricsEndpoint() = default;
 
 }  // namespace lockstep

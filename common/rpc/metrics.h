@@ -1,4 +1,4 @@
-// A process's Prometheus series, and the endpoint that serves them. Thread-safe.
+// A process's Prometheus series. Thread-safe.
 //
 // Names get the prefix "lockstep_". Add every series before serving, so that each is exported from
 // the start, and never make a label of a client's text.
@@ -18,7 +18,6 @@
 #include "common/base/status.h"
 
 namespace prometheus {
-class Exposer;
 class Registry;
 }  // namespace prometheus
 
@@ -42,25 +41,14 @@ class Metrics {
                   std::function<double()> read,
                   const std::map<std::string, std::string>& labels = {});
 
+  // All series, in the format that Prometheus scrapes.
+  std::string Text() const;
+
  private:
-  friend class MetricsEndpoint;
   class Samplers;
 
   std::shared_ptr<prometheus::Registry> registry_;
   std::shared_ptr<Samplers> samplers_;
-};
-
-// Serves /metrics over HTTP while it lives.
-class MetricsEndpoint {
- public:
-  static absl::StatusOr<std::unique_ptr<MetricsEndpoint>> Start(const std::string& address,
-                                                                const Metrics& metrics);
-  ~MetricsEndpoint();
-
- private:
-  explicit MetricsEndpoint(std::unique_ptr<prometheus::Exposer> exposer);
-
-  std::unique_ptr<prometheus::Exposer> exposer_;
 };
 
 }  // namespace lockstep

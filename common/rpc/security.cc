@@ -142,10 +142,15 @@ absl::StatusOr<Tokens> Tokens::Read(const std::string& file) {
   return tokens;
 }
 
-absl::Status Tokens::Check(const grpc::CallbackServerContext& context) const {
+std::string_view AuthorizationOf(const grpc::CallbackServerContext& context) {
   const auto found = context.client_metadata().find("authorization");
-  if (found == context.client_metadata().end()) return Check("");
-  return Check({found->second.data(), found->second.size()});
+  if (found == context.client_metadata().end()) return "";
+  return {found->second.data(), found->second.size()};
+}
+
+std::string TenantOf(std::string_view authorization) {
+  const bool is_bearer = absl::StartsWithIgnoreCase(std::string(authorization), kScheme);
+  return Sha256Hex(authorization.substr(is_bearer ? sizeof kScheme - 1 : 0));
 }
 
 absl::Status Tokens::Check(std::string_view authorization) const {
@@ -154,8 +159,7 @@ absl::Status Tokens::Check(std::string_view authorization) const {
   if (!absl::StartsWithIgnoreCase(header, kScheme)) {
     return absl::UnauthenticatedError("a token is needed, as \"authorization: Bearer TOKEN\"");
   }
-  if (std::ranges::count(hashes_, Sha256Hex(header.substr(sizeof kScheme - 1))) > 0)
-    return absl::OkStatus();
+  if (std::ranges::count(hashes_, TenantOf(header)) > 0) return absl::OkStatus();
   return absl::UnauthenticatedError("the bearer token is not one of this server's");
 }
 

@@ -53,6 +53,11 @@ absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> CredentialsOf(
 absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> CredentialsOf(
     const ClientSecurity& security);
 
+// The value of a call's `authorization`; empty without one.
+std::string_view AuthorizationOf(const grpc::CallbackServerContext& context);
+// A hash that is the same for all calls with one bearer token, whether or not a server checks it.
+std::string TenantOf(std::string_view authorization);
+
 // The tokens of a file, one on each line. Immutable.
 class Tokens {
  public:
@@ -63,7 +68,6 @@ class Tokens {
   const std::string& header() const { return header_; }
 
   // UNAUTHENTICATED unless the call carries one of them.
-  absl::Status Check(const grpc::CallbackServerContext& context) const;
   absl::Status Check(std::string_view authorization) const;
 
  private:

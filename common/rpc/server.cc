@@ -7,9 +7,9 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "common/rpc/address.h"
 #include "common/rpc/channel.h"
 #include "common/rpc/program.h"
+#include "common/rpc/tcp_listener.h"
 #include "grpc/health/v1/health.grpc.pb.h"
 
 namespace lockstep {
@@ -37,25 +37,6 @@ void KeepAwake(const std::stop_token& stop, const std::shared_ptr<grpc::Channel>
     grpc::health::v1::HealthCheckResponse response;
     health.Check(&context, {}, &response);
   }
-}
-
-// Listens nowhere if `address_text` is empty. `words` begin the line that logs the address.
-absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(
-    grpc::ServerBuilder& builder, const std::string& address_text,
-    const std::shared_ptr<grpc::ServerCredentials>& credentials, std::string_view words) {
-  // By default two servers could share a port, and each get half of the calls.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  Address address;
-  if (!address_text.empty()) {
-    ASSIGN_OR_RETURN(address, Address::Parse(address_text));
-    builder.AddListeningPort(address.ToString(), credentials, &address.port);
-  }
-  std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
-  if (server == nullptr) {
-    return Unavailable("cannot listen on {}: the port is in use, or not open to us", address_text);
-  }
-  if (!address_text.empty()) spdlog::info("{} {}", words, address.ToString());
-  return server;
 }
 
 }  // namespace
@@ -106,13 +87,14 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
   }
   builder.SetMaxReceiveMessageSize(options.max_request_size_bytes);
   for (HostedService* service : server->services_) builder.RegisterService(&service->handlers());
-  ASSIGN_OR_RETURN(server->server_, At("--listen", Listen(builder, options.listen_address,
-                                                          credentials, "listening on")));
+  ASSIGN_OR_RETURN(server->server_, At("--listen", server->Listen(builder, options.listen_address,
+                                                                  credentials, "listening on")));
   if (!options.health_address.empty()) {
     grpc::ServerBuilder plain;
-    ASSIGN_OR_RETURN(server->health_server_,
-                     At("--health", Listen(plain, options.health_address,
-                                           grpc::InsecureServerCredentials(), "health checks at")));
+    ASSIGN_OR_RETURN(
+        server->health_server_,
+        At("--health", server->Listen(plain, options.health_address,
+                                      grpc::InsecureServerCredentials(), "health checks at")));
   }
   server->SetServing(false);
   server->waker_ = std::jthread(KeepAwake, server->InProcessChannel(),
@@ -123,9 +105,34 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
 Server::Server(ServerOptions options, std::vector<HostedService*> services)
     : options_(std::move(options)), services_(std::move(services)) {}
 
+// gRPC's own listener never accepts again once it has run out of files, so it gets its sockets from
+// ours.
+absl::StatusOr<std::unique_ptr<grpc::Server>> Server::Listen(
+    grpc::ServerBuilder& builder, const std::string& address,
+    const std::shared_ptr<grpc::ServerCredentials>& credentials, std::string_view words) {
+  if (address.empty()) return builder.BuildAndStart();
+  ASSIGN_OR_RETURN(std::unique_ptr<TcpListener> listener, TcpListener::Bind(address));
+  const std::shared_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor =
+      builder.experimental().AddExternalConnectionAcceptor(
+          grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials);
+  std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
+  if (server == nullptr) return Unavailable("gRPC cannot serve on {}", address);
+  listener->Start([acceptor](TcpListener::Socket socket) {
+    boost::system::error_code error;
+    error = socket.native_non_blocking(true, error);
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
+    connection.fd = socket.release(error);
+    if (!error) acceptor->HandleNewConnection(&connection);
+  });
+  spdlog::info("{} {}", words, listener->address().ToString());
+  listeners_.push_back(std::move(listener));
+  return server;
+}
+
 Server::~Server() {
   if (server_ == nullptr) return;
   waker_ = {};
+  listeners_.clear();
   const auto grace = options_.listen_address.empty() ? kFlushTime.zero() : kFlushTime;
   if (health_server_ != nullptr) health_server_->Shutdown(std::chrono::system_clock::now());
   server_->Shutdown(std::chrono::system_clock::now() + grace);

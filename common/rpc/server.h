@@ -14,16 +14,19 @@
 #include "common/base/status.h"
 #include "common/rpc/flags.h"
 #include "common/rpc/logs.h"
-#include "common/rpc/metrics.h"
+#include "common/rpc/metrics_endpoint.h"
 #include "common/rpc/security.h"
 
 namespace grpc {
 class Channel;
 class Server;
+class ServerBuilder;
 class Service;
 }  // namespace grpc
 
 namespace lockstep {
+
+class TcpListener;
 
 // What a server needs of a service that it hosts.
 class HostedService {
@@ -41,7 +44,7 @@ class HostedService {
  protected:
   // Every handler calls this first.
   absl::Status Authenticate(const grpc::CallbackServerContext& context) const {
-    return tokens_.Check(context);
+    return tokens_.Check(AuthorizationOf(context));
   }
   const Tokens& tokens() const { return tokens_; }
 
@@ -87,6 +90,10 @@ class Server {
  private:
   Server(ServerOptions options, std::vector<HostedService*> services);
 
+  // Listens nowhere if `address` is empty. `words` begin the line that logs the address.
+  absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(
+      grpc::ServerBuilder& builder, const std::string& address,
+      const std::shared_ptr<grpc::ServerCredentials>& credentials, std::string_view words);
   void SetServing(bool is_serving);
   void ReportHealth();
 
@@ -94,7 +101,8 @@ class Server {
   const std::vector<HostedService*> services_;
   Tokens tokens_;
   std::unique_ptr<grpc::Server> server_;
-  std::unique_ptr<grpc::Server> health_server_;  // May be null.
+  std::unique_ptr<grpc::Server> health_server_;          // May be null.
+  std::vector<std::unique_ptr<TcpListener>> listeners_;  // Of those two.
   std::unique_ptr<MetricsEndpoint> metrics_endpoint_;
   std::mutex health_mutex_;  // Guards the next two.
   bool is_serving_ = false;

@@ -2,6 +2,8 @@
 
 #include <utf8proc.h>
 
+#include <algorithm>
+
 #include "common/base/utf8.h"
 
 namespace lockstep {
@@ -67,6 +69,7 @@ void AddedTokenMatcher::Add(std::string_view spelling, const AddedToken& token) 
 }
 
 AddedTokenMatcher::Match AddedTokenMatcher::LongestMatch(const MarkedText& text,
+                                                         std::span<const TokenId> markers,
                                                          size_t begin) const {
   Match match;
   int node = 0;
@@ -76,17 +79,18 @@ AddedTokenMatcher::Match AddedTokenMatcher::LongestMatch(const MarkedText& text,
     node = child->second;
     if (token_at_node_[node] == kNone) continue;
     const AddedToken& token = tokens_[token_at_node_[node]];
-    if (!token.control || text.AuthorOf({begin, end}) == Author::kModel) match = {&token, end};
+    const bool is_guarded = token.control || std::ranges::binary_search(markers, token.id);
+    if (!is_guarded || text.AuthorOf({begin, end}) == Author::kModel) match = {&token, end};
   }
   return match;
 }
 
 absl::Status AddedTokenMatcher::Split(
-    const MarkedText& text, std::vector<TokenId>& ids,
+    const MarkedText& text, std::span<const TokenId> markers, std::vector<TokenId>& ids,
     const std::function<absl::Status(ByteRange)>& encode_text) const {
   size_t done = 0;
   for (size_t at = 0; at < text.size() && !tokens_.empty();) {
-    const auto [token, end] = LongestMatch(text, at);
+    const auto [token, end] = LongestMatch(text, markers, at);
     if (token == nullptr) {
       ++at;
     } else if (token->single_word && TouchesWord(text.text(), {at, end})) {

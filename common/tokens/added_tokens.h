@@ -5,6 +5,7 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -33,7 +34,9 @@ class AddedTokenMatcher {
 
   // Appends the tokens found, leftmost and longest first, to `ids`. Each stretch before, between
   // or after them goes to `encode_text` in its turn.
-  absl::Status Split(const MarkedText& text, std::vector<TokenId>& ids,
+  // `markers`, by rising id, are treated as control tokens.
+  absl::Status Split(const MarkedText& text, std::span<const TokenId> markers,
+                     std::vector<TokenId>& ids,
                      const std::function<absl::Status(ByteRange)>& encode_text) const;
 
  private:
@@ -44,7 +47,7 @@ class AddedTokenMatcher {
     size_t end = 0;
   };
 
-  Match LongestMatch(const MarkedText& text, size_t begin) const;
+  Match LongestMatch(const MarkedText& text, std::span<const TokenId> markers, size_t begin) const;
 
   std::vector<AddedToken> tokens_;
   std::vector<int> token_at_node_ = {kNone};           // A trie; node 0 is the root.

@@ -99,10 +99,7 @@ absl::StatusOr<PreTokenizer::Behavior> PreTokenizer::ReadBehavior(const json::va
 absl::Status PreTokenizer::CutFrom(size_t step_index, std::string_view text, TextPlace place,
                                    const WordSink& sink) const {
   if (text.empty()) return absl::OkStatus();
-  if (step_index == steps_.size()) {
-    sink(text);
-    return absl::OkStatus();
-  }
+  if (step_index == steps_.size()) return sink(text);
   const Step& step = steps_[step_index];
   const bool wants_prefix = step.prefix == Prefix::kAlways
                                 ? place != TextPlace::kVerbatim

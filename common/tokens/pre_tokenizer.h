@@ -24,7 +24,7 @@ enum class TextPlace {
 
 class PreTokenizer {
  public:
-  using WordSink = std::function<void(std::string_view)>;
+  using WordSink = std::function<absl::Status(std::string_view)>;
 
   // Leaves the text as one word.
   PreTokenizer() = default;

@@ -19,22 +19,38 @@ absl::Status CheckSize(std::string_view text) {
                            kMaxTextSizeBytes);
 }
 
+size_t LeastTokenCount(const TokenizerParts& parts, std::string_view word) {
+  if (word.size() < Vocabulary::kMaxTokenSizeBytes) return 0;
+  // A space mark in the word stands for a space in a token.
+  size_t longest = parts.space_mark.empty() ? 1 : parts.vocabulary->longest_size_bytes(' ') + 1;
+  for (const char byte : word)
+    longest = std::max(longest, parts.vocabulary->longest_size_bytes(byte));
+  return word.size() / (longest * std::max<size_t>(1, parts.space_mark.size()));
+}
+
 absl::Status EncodeWords(const TokenizerParts& parts, std::string_view text, TextPlace place,
-                         std::vector<TokenId>& ids) {
-  return parts.pre_tokenizer.Cut(text, place,
-                                 [&](std::string_view word) { parts.encoding->Encode(word, ids); });
+                         std::vector<TokenId>& ids, size_t max_token_count = SIZE_MAX) {
+  return parts.pre_tokenizer.Cut(text, place, [&](std::string_view word) {
+    // A long word costs much memory to encode, so it is judged first.
+    if (ids.size() + LeastTokenCount(parts, word) > max_token_count) {
+      return Error(absl::StatusCode::kOutOfRange, "more than {} tokens", max_token_count);
+    }
+    parts.encoding->Encode(word, ids);
+    return absl::OkStatus();
+  });
 }
 
 absl::Status EncodeMarked(const TokenizerParts& parts, const MarkedText& text,
+                          std::span<const TokenId> markers, size_t max_token_count,
                           std::vector<TokenId>& ids) {
   RETURN_IF_ERROR(CheckUtf8(text.text()));
-  return parts.raw_matcher.Split(text, ids, [&](ByteRange outer) -> absl::Status {
+  return parts.raw_matcher.Split(text, markers, ids, [&](ByteRange outer) -> absl::Status {
     ASSIGN_OR_RETURN(const MarkedText normal, parts.normalizer.Apply(text.Slice(outer)));
-    return parts.normalized_matcher.Split(normal, ids, [&](ByteRange inner) {
+    return parts.normalized_matcher.Split(normal, markers, ids, [&](ByteRange inner) {
       const bool at_start = outer.begin == 0 && inner.begin == 0;
       return EncodeWords(
           parts, std::string_view(normal.text()).substr(inner.begin, inner.end - inner.begin),
-          at_start ? TextPlace::kStart : TextPlace::kLater, ids);
+          at_start ? TextPlace::kStart : TextPlace::kLater, ids, max_token_count);
     });
   });
 }
@@ -121,6 +137,10 @@ const std::map<std::string, std::string>& Tokenizer::named_tokens() const {
   return parts_->named_tokens;
 }
 
+const std::map<std::string, TokenId, std::less<>>& Tokenizer::added_tokens() const {
+  return parts_->added_ids;
+}
+
 std::optional<TokenId> Tokenizer::FindAddedToken(std::string_view name) const {
   const auto found = parts_->added_ids.find(name);
   return found == parts_->added_ids.end() ? std::nullopt : std::optional(found->second);
@@ -132,17 +152,19 @@ absl::StatusOr<std::vector<TokenId>> Tokenizer::Encode(std::string_view text,
   std::vector<TokenId> ids;
   if (options.add_bos_and_eos) ids = parts_->ids_before;
   const MarkedText marked(text, options.parse_control_tokens ? Author::kModel : Author::kUser);
-  RETURN_IF_ERROR(EncodeMarked(*parts_, marked, ids));
+  RETURN_IF_ERROR(EncodeMarked(*parts_, marked, {}, options.max_token_count, ids));
   if (options.add_bos_and_eos) {
     ids.insert(ids.end(), parts_->ids_after.begin(), parts_->ids_after.end());
   }
   return ids;
 }
 
-absl::StatusOr<std::vector<TokenId>> Tokenizer::EncodeChat(const MarkedText& text) const {
+absl::StatusOr<std::vector<TokenId>> Tokenizer::EncodeChat(const MarkedText& text,
+                                                           std::span<const TokenId> markers,
+                                                           size_t max_token_count) const {
   RETURN_IF_ERROR(CheckSize(text.text()));
   std::vector<TokenId> ids;
-  RETURN_IF_ERROR(EncodeMarked(*parts_, text, ids));
+  RETURN_IF_ERROR(EncodeMarked(*parts_, text, markers, max_token_count, ids));
   return ids;
 }
 

@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,6 +27,8 @@ struct EncodeOptions {
   bool add_bos_and_eos = true;
   // Whether a control token's name in the text becomes that token, or stays text.
   bool parse_control_tokens = true;
+  // Encoding gives up, with OUT_OF_RANGE, at a word that lies past so many tokens.
+  size_t max_token_count = SIZE_MAX;
 };
 
 class Tokenizer {
@@ -50,8 +53,10 @@ class Tokenizer {
                                               const EncodeOptions& options = {}) const;
 
   // Encodes a rendered chat, adding no BOS. A control token's name stays text if a user wrote any
-  // byte of it.
-  absl::StatusOr<std::vector<TokenId>> EncodeChat(const MarkedText& text) const;
+  // byte of it, and so does that of any of `markers`, which are added tokens by rising id.
+  absl::StatusOr<std::vector<TokenId>> EncodeChat(const MarkedText& text,
+                                                  std::span<const TokenId> markers = {},
+                                                  size_t max_token_count = SIZE_MAX) const;
 
   // Text tokens whose bytes, joined, are exactly `bytes`, which need not be UTF-8: as a model
   // would write them, with no normalizer, prefix space or control token. Fails, naming the byte,
@@ -60,6 +65,8 @@ class Tokenizer {
 
   // The id of an added token, control or not, such as "<|im_end|>" or "<think>".
   std::optional<TokenId> FindAddedToken(std::string_view name) const;
+
+  const std::map<std::string, TokenId, std::less<>>& added_tokens() const;
 
   // Whether the decoder takes one space off the start of a text, as SentencePiece's does. A model
   // then begins its reply with a token such as "▁Yes". It decides no id, and is not in the hash.

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <array>
 #include <memory>
 #include <span>
 #include <string>
@@ -42,6 +43,8 @@ class Vocabulary {
   std::string_view bytes(TokenId token) const {
     return std::string_view(bytes_).substr(starts_[token], starts_[token + 1] - starts_[token]);
   }
+  // Of the text tokens that begin with this byte; 0 without any.
+  size_t longest_size_bytes(char first) const { return longest_[static_cast<uint8_t>(first)]; }
   std::span<const TokenId> end_tokens() const { return end_tokens_; }
 
   // The SHA-256, in hex, of each token in turn: its kind as a byte (0 to 3, in the order above),
@@ -55,6 +58,7 @@ class Vocabulary {
   std::vector<size_t> starts_ = {0};  // [token + 1]
   std::vector<TokenKind> kinds_;
   std::vector<TokenId> end_tokens_;
+  std::array<size_t, 256> longest_ = {};
   std::string hash_;
 };
 

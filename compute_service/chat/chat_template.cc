@@ -8,6 +8,7 @@
 #include "compute_service/chat/chat_variables.h"
 #include "compute_service/chat/jinja/limits.h"
 #include "compute_service/chat/jinja/template.h"
+#include "compute_service/chat/turn_markers.h"
 
 namespace lockstep::compute {
 namespace {
@@ -79,6 +80,8 @@ absl::StatusOr<ChatTemplate> ChatTemplate::Create(const Sources& sources,
     result.tool_template_ = std::make_shared<const jinja::Template>(*std::move(parsed));
     if (name == "default") result.template_ = result.tool_template_;
   }
+  result.markers_ =
+      FindTurnMarkers(*result.tokenizer_, std::array{result.source(), result.tool_source()});
   result.hash_ = hasher.Hex();
   return result;
 }
@@ -96,7 +99,10 @@ absl::StatusOr<MarkedText> ChatTemplate::RenderText(const Chat& chat) const {
 
 absl::StatusOr<ChatPrompt> ChatTemplate::Render(const Chat& chat) const {
   ASSIGN_OR_RETURN(const MarkedText text, RenderText(chat));
-  ASSIGN_OR_RETURN(std::vector<TokenId> token_ids, tokenizer_->EncodeChat(text));
+  const std::span<const TokenId> markers(markers_.data(),
+                                         chat.may_spell_markers ? 0 : markers_.size());
+  ASSIGN_OR_RETURN(std::vector<TokenId> token_ids,
+                   tokenizer_->EncodeChat(text, markers, chat.max_token_count));
   return ChatPrompt{.text = text.text(), .token_ids = std::move(token_ids)};
 }
 

@@ -29,6 +29,9 @@ struct Chat {
   bool add_generation_prompt = true;
   // What strftime_now sees, as YYYY-MM-DD.
   std::string date;
+  // Whether a request's text can spell a turn marker (turn_markers.h). Only an old receipt sets it.
+  bool may_spell_markers = false;
+  size_t max_token_count = SIZE_MAX;  // As in EncodeOptions.
 };
 
 struct ChatPrompt {
@@ -70,6 +73,7 @@ class ChatTemplate {
   std::shared_ptr<const Tokenizer> tokenizer_;
   std::shared_ptr<const jinja::Template> template_;
   std::shared_ptr<const jinja::Template> tool_template_;  // May be the same one.
+  std::vector<TokenId> markers_;
   std::string hash_;
 };
 

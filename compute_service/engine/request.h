@@ -89,7 +89,9 @@ struct Request {
   // A replay ends one token after the expected ones, so its budget may pass the context.
   std::optional<ReplaySpec> replay;
   std::optional<PromptScoring> scoring;
-  // Only requests with equal ones share KV pages.
+  // Only requests that agree in both share KV pages. The server sets the first, and it has no
+  // colon.
+  std::string tenant;
   std::string cache_salt;
   // Its client has a place in the queue already, so a full queue does not refuse it.
   bool is_admitted = false;

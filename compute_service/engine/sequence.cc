@@ -44,7 +44,7 @@ Sequence::Sequence(RequestId id, Request request, Reasoning reasoning,
   const auto is_unknown = [&](TokenId id) { return id < 0 || id >= vocabulary_->token_count(); };
   guess_.erase(std::ranges::find_if(guess_, is_unknown), guess_.end());
   guess_position_ = prompt_token_count_;
-  tables.salt = std::move(request.cache_salt);
+  tables.salt = request.tenant + ":" + request.cache_salt;
 }
 
 int Sequence::runnable_count() const {

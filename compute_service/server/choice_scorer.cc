@@ -63,6 +63,7 @@ class Scorer : public std::enable_shared_from_this<Scorer> {
       Request request = {.prompt = scoring_.lead,
                          .max_token_count = 0,
                          .scoring = PromptScoring{static_cast<int>(scoring_.lead.size())},
+                         .tenant = scoring_.tenant,
                          .cache_salt = scoring_.cache_salt,
                          .is_admitted = true};
       const std::vector<TokenId>& tokens = texts_[next_].tokens;

@@ -23,6 +23,7 @@ struct ChoiceScoring {
   std::vector<std::string> texts;
   bool strips_leading_space = false;
   bool scores_end_tokens = true;  // If not, the empty text has all that the others leave.
+  std::string tenant;
   std::string cache_salt;
   std::stop_token stop;
 };

@@ -35,17 +35,17 @@ Generator::~Generator() { pool_.Stop(); }
 
 int Generator::place_count() const { return PlaceCount(model_.engine().plan()); }
 
-Generator::Cancel Generator::Generate(const v1::Generation& generation,
+Generator::Cancel Generator::Generate(const v1::Generation& generation, std::string tenant,
                                       std::shared_ptr<Recipient> recipient, std::string id) {
-  return Start(generation, std::nullopt, std::move(recipient), std::move(id));
+  return Start(generation, std::move(tenant), std::nullopt, std::move(recipient), std::move(id));
 }
 
 Generator::Cancel Generator::Replay(const v1::Generation& generation, ResolvedRequest resolved,
                                     std::shared_ptr<Recipient> recipient) {
-  return Start(generation, std::move(resolved), std::move(recipient), NewRequestId());
+  return Start(generation, "", std::move(resolved), std::move(recipient), NewRequestId());
 }
 
-Generator::Cancel Generator::Start(const v1::Generation& generation,
+Generator::Cancel Generator::Start(const v1::Generation& generation, std::string tenant,
                                    std::optional<ResolvedRequest> resolved,
                                    std::shared_ptr<Recipient> recipient, std::string id) {
   const auto admit = [&]() -> absl::StatusOr<Job::Tickets> {
@@ -63,8 +63,9 @@ Generator::Cancel Generator::Start(const v1::Generation& generation,
     ASSIGN_OR_RETURN(tickets.places, places_.Enter(count));
     return tickets;
   };
-  const auto job = std::make_shared<Job>(Job::Context{model_, grammar_client_, pool_, series_},
-                                         std::move(id), generation, std::move(recipient));
+  const auto job =
+      std::make_shared<Job>(Job::Context{model_, grammar_client_, pool_, series_}, std::move(id),
+                            std::move(tenant), generation, std::move(recipient));
   if (absl::StatusOr<Job::Tickets> tickets = admit(); tickets.ok()) {
     job->Start(*std::move(tickets), std::move(resolved));
   } else {

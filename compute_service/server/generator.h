@@ -46,9 +46,10 @@ class Generator {
             const Series& series);
   ~Generator();
 
-  // A refusal also goes to the recipient, perhaps before this returns.
-  Cancel Generate(const v1::Generation& generation, std::shared_ptr<Recipient> recipient,
-                  std::string id = NewRequestId());
+  // A refusal also goes to the recipient, perhaps before this returns. Only requests of one
+  // tenant share the prefix cache.
+  Cancel Generate(const v1::Generation& generation, std::string tenant,
+                  std::shared_ptr<Recipient> recipient, std::string id = NewRequestId());
 
   // The same for a receipt's replay, whose defaults are not this server's.
   Cancel Replay(const v1::Generation& generation, ResolvedRequest resolved,
@@ -63,8 +64,9 @@ class Generator {
   Gate& gate() { return calls_; }
 
  private:
-  Cancel Start(const v1::Generation& generation, std::optional<ResolvedRequest> resolved,
-               std::shared_ptr<Recipient> recipient, std::string id);
+  Cancel Start(const v1::Generation& generation, std::string tenant,
+               std::optional<ResolvedRequest> resolved, std::shared_ptr<Recipient> recipient,
+               std::string id);
 
   const Series& series_;
   Gate calls_;       // Until their replies are read, so that slow readers take bounded memory.

@@ -8,6 +8,7 @@
 
 #include "common/base/clock.h"
 #include "common/rpc/grpc_status.h"
+#include "common/rpc/security.h"
 #include "compute_service/server/messages.h"
 
 namespace lockstep::compute {
@@ -27,7 +28,8 @@ class GenerationCall : public Reactor,
   Reactor* Start(const CallSpec& spec) {
     self_ = this->shared_from_this();
     if (spec.generator.ok()) {
-      cancel_ = (*spec.generator)->Generate(spec.generation, self_);
+      cancel_ = (*spec.generator)
+                    ->Generate(spec.generation, TenantOf(AuthorizationOf(spec.context)), self_);
     } else {
       Conclude(spec.generator.status());
     }

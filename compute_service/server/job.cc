@@ -77,6 +77,7 @@ class Job::Sample final : public Listener, public std::enable_shared_from_this<S
                              {texts.begin(), texts.end()},
                              resolved.request.strips_leading_space,
                              resolved.scores_end_tokens,
+                             job_->tenant_,
                              job_->generation_.cache_salt(),
                              job_->stop_.get_token()};
     const auto thinking = output.token_ids().begin();
@@ -116,6 +117,7 @@ absl::Status Job::Prepare(std::optional<ResolvedRequest> resolved) {
     ASSIGN_OR_RETURN(resolved, Resolve(context_.model, generation_, context_.model.Defaults()));
   }
   Request request = resolved->request;
+  request.tenant = tenant_;
   request.is_admitted = true;
   {
     const std::scoped_lock lock(mutex_);

@@ -26,10 +26,11 @@ class Job : public std::enable_shared_from_this<Job> {
     Gate::Ticket places;  // Given back when it ends.
   };
 
-  Job(Context context, std::string id, v1::Generation generation,
+  Job(Context context, std::string id, std::string tenant, v1::Generation generation,
       std::shared_ptr<Recipient> recipient)
       : context_(context),
         id_(std::move(id)),
+        tenant_(std::move(tenant)),
         generation_(std::move(generation)),
         recipient_(std::move(recipient)) {}
 
@@ -53,6 +54,7 @@ class Job : public std::enable_shared_from_this<Job> {
 
   const Context context_;
   const std::string id_;
+  const std::string tenant_;
   const v1::Generation generation_;
   const Clock::time_point arrival_time_ = Clock::now();
   Tickets tickets_;

@@ -14,6 +14,11 @@ void AddServingFlags(Command& command, ServiceOptions& options) {
       options.served_name);
   command.AddText({"--http", "HOST:PORT", "Where to serve the OpenAI-compatible API"},
                   options.http_address);
+  command.AddList(
+      {"--allow-host", "NAME", "Without a token, answer HTTP only under local names and this one"},
+      Command::Repeat::kFlag, options.allowed_hosts);
+  command.AddList({"--allow-origin", "ORIGIN", "Let this site's pages call the HTTP API"},
+                  Command::Repeat::kFlag, options.allowed_origins);
   command.AddNumber(
       {"--http-timeout", "SECONDS", "The longest wait for a request, or for a reader"},
       options.http_timeout_seconds, 0.001, 86'400.0);

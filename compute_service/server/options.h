@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "common/rpc/flags.h"
 #include "compute_service/engine/plan.h"
@@ -18,6 +19,8 @@ struct ServiceOptions {
   std::string chat_template_file;
   std::function<void()> on_fetched;  // Between the download and the loading. May be null.
   std::string http_address;          // Without one, there is no HTTP API.
+  std::vector<std::string> allowed_hosts;
+  std::vector<std::string> allowed_origins;
   double http_timeout_seconds = 60;
   double unread_timeout_seconds = 300;
   int max_http_connection_count = 4096;

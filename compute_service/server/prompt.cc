@@ -90,15 +90,16 @@ PromptEncoder::PromptEncoder(std::shared_ptr<const Tokenizer> tokenizer,
 
 absl::StatusOr<std::vector<TokenId>> PromptEncoder::Encode(const v1::Prompt& prompt,
                                                            AnswerSchema schema,
-                                                           const std::string& date) const {
+                                                           const std::string& date,
+                                                           size_t max_token_count) const {
   RETURN_IF_ERROR(CheckFieldsAreKnown(prompt));
   switch (prompt.form_case()) {
     case v1::Prompt::kText:
-      return tokenizer_->Encode(prompt.text());
+      return tokenizer_->Encode(prompt.text(), {.max_token_count = max_token_count});
     case v1::Prompt::kTokenIds:
       return std::vector<TokenId>(prompt.token_ids().ids().begin(), prompt.token_ids().ids().end());
     case v1::Prompt::kChat:
-      return EncodeChat(prompt, schema, date);
+      return EncodeChat(prompt, schema, date, max_token_count);
     case v1::Prompt::FORM_NOT_SET:
       break;
   }
@@ -107,11 +108,13 @@ absl::StatusOr<std::vector<TokenId>> PromptEncoder::Encode(const v1::Prompt& pro
 
 absl::StatusOr<std::vector<TokenId>> PromptEncoder::EncodeChat(const v1::Prompt& prompt,
                                                                AnswerSchema schema,
-                                                               const std::string& date) const {
+                                                               const std::string& date,
+                                                               size_t max_token_count) const {
   if (!template_.ok()) return InvalidArgument("{}", Message(template_.status()));
   ASSIGN_OR_RETURN(Chat chat, ReadChat(prompt.chat()));
   ASSIGN_OR_RETURN(const ToolUse use, ReadToolUse(prompt));
   chat.date = date;
+  chat.max_token_count = max_token_count;
   RETURN_IF_ERROR(FitRoles(*template_, chat));
   ShowTools(*template_, call_syntax_, use, !schema.text.empty(), chat);
   if (!schema.text.empty() && schema.is_shown && use.may_answer()) {

@@ -32,9 +32,10 @@ class PromptEncoder {
     std::string_view text;  // Empty if there is none.
     bool is_shown = true;   // To a chat.
   };
-  // `date` is the one that a chat's template sees.
+  // `date` is the one that a chat's template sees. `max_token_count` is as in EncodeOptions.
   absl::StatusOr<std::vector<TokenId>> Encode(const v1::Prompt& prompt, AnswerSchema schema,
-                                              const std::string& date) const;
+                                              const std::string& date,
+                                              size_t max_token_count = SIZE_MAX) const;
 
   // Takes a chat that is ready for the template.
   absl::StatusOr<std::vector<TokenId>> Render(const Chat& chat) const;
@@ -57,7 +58,8 @@ class PromptEncoder {
   PromptEncoder(std::shared_ptr<const Tokenizer> tokenizer, absl::StatusOr<ChatTemplate> chat);
 
   absl::StatusOr<std::vector<TokenId>> EncodeChat(const v1::Prompt& prompt, AnswerSchema schema,
-                                                  const std::string& date) const;
+                                                  const std::string& date,
+                                                  size_t max_token_count) const;
 
   std::shared_ptr<const Tokenizer> tokenizer_;
   absl::StatusOr<ChatTemplate> template_;

@@ -36,8 +36,14 @@ absl::Status ResolvePrompt(const ServedModel& model, const v1::Generation& gener
                            ResolvedRequest& resolved) {
   Request& request = resolved.request;
   const std::string& schema = generation.constraint().json_schema();
-  const auto encode = [&](bool is_shown) {
-    return model.prompts().Encode(generation.prompt(), {schema, is_shown}, resolved.date);
+  const auto encode = [&](bool is_shown) -> absl::StatusOr<std::vector<TokenId>> {
+    // A prompt that is only somewhat too long is counted to its end, for the error.
+    const int context_token_count = model.engine().plan().context_token_count;
+    auto tokens = model.prompts().Encode(generation.prompt(), {schema, is_shown}, resolved.date,
+                                         size_t{2} * context_token_count + 16'384);
+    if (!absl::IsOutOfRange(tokens.status())) return tokens;
+    return InvalidArgument("the prompt has {}, but the context holds {}, the output included",
+                           Message(tokens.status()), context_token_count);
   };
   const bool is_shown =
       generation.prompt().has_chat() && !generation.hide_schema() && !schema.empty();

@@ -22,6 +22,9 @@ services:
     environment:
       LOCKSTEP_MODEL: ${LOCKSTEP_MODEL:-HuggingFaceTB/SmolLM2-360M-Instruct}
       HF_TOKEN: ${HF_TOKEN:-}
+      # Inside the container it listens on every address, so this turns the check of Host on.
+      LOCKSTEP_ALLOW_HOST: ${LOCKSTEP_ALLOW_HOST:-compute}
+      LOCKSTEP_ALLOW_ORIGIN: ${LOCKSTEP_ALLOW_ORIGIN:-}
     ports: ["127.0.0.1:50051:50051", "127.0.0.1:8000:8000"]
     volumes: ["models:/cache"]
     depends_on: [grammar]

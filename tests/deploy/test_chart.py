@@ -28,6 +28,8 @@ EVERYTHING = {
         "autoscaling": {"enabled": True, "targetWaitingRequests": 4},
         "podLabels": {"team": "a"},
         "extraArgs": ["--max-queue", 2000000],
+        "allowHosts": ["http.example"],
+        "allowOrigins": ["https://app.example", "*"],
     },
     "grammar": GUARDED
     | SCALED

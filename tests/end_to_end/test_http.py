@@ -13,7 +13,7 @@ from end_to_end.processes import is_idle, wait_until
 BODY = json.dumps({"prompt": "a", "structured_outputs": {"choice": ["yes"]}}).encode()
 ENDLESS = {"prompt": "a", "structured_outputs": {"regex": "[a-z]{100000}"}}
 CANCELLED = 'request_failure_total{code="CANCELLED"}'
-POST = b"POST /v1/completions HTTP/1.1\r\nHost: x\r\n"
+POST = b"POST /v1/completions HTTP/1.1\r\nHost: localhost\r\n"
 
 
 def post(body=BODY, headers=b""):

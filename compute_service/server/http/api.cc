@@ -4,6 +4,7 @@
 #include <ctime>
 
 #include "common/base/json_fields.h"
+#include "common/rpc/security.h"
 #include "compute_service/server/http/completion.h"
 #include "compute_service/server/http/errors.h"
 
@@ -14,7 +15,6 @@ constexpr std::string_view kChatPath = "/v1/chat/completions";
 constexpr std::string_view kCompletionPath = "/v1/completions";
 constexpr std::string_view kModelsPath = "/v1/models";
 constexpr std::string_view kModelPath = "/v1/models/";
-constexpr std::string_view kHealthPath = "/health";
 
 class Ready final : public Response {
  public:
@@ -124,7 +124,10 @@ class Api final : public Handler {
             count, generator.place_count());
       }
     }
-    if (order.ok()) return StartCompletion(generator, *std::move(order), std::move(wake));
+    if (order.ok()) {
+      return StartCompletion(generator, *std::move(order), TenantOf(request.authorization),
+                             std::move(wake));
+    }
     const std::string_view message = Message(order.status());
     const std::string_view field = message.substr(0, message.find_first_of(":["));
     return Answer(ErrorPart(order.status(), fields.contains(field) ? field : ""));

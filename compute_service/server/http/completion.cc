@@ -57,7 +57,8 @@ std::string Event(std::string_view data) { return fmt::format("data: {}\n\n", da
 
 class Completion final : public Response {
  public:
-  Completion(Generator& generator, Order order, std::function<void()> wake)
+  Completion(Generator& generator, Order order, const std::string& tenant,
+             std::function<void()> wake)
       : model_(generator.model()),
         order_(std::move(order)),
         sample_count_(SampleCountOf(order_.generations[0])) {
@@ -65,8 +66,9 @@ class Completion final : public Response {
     inbox_->running_count = order_.generations.size();
     for (int64_t first_choice = 0; const v1::Generation& generation : order_.generations) {
       const auto offset = static_cast<int>(first_choice - generation.sample_index());
-      cancels_.push_back(generator.Generate(
-          generation, std::make_shared<Collector>(inbox_, offset, order_.is_streamed), id_));
+      cancels_.push_back(
+          generator.Generate(generation, tenant,
+                             std::make_shared<Collector>(inbox_, offset, order_.is_streamed), id_));
       first_choice += sample_count_;
     }
   }
@@ -168,8 +170,8 @@ class Completion final : public Response {
 }  // namespace
 
 std::unique_ptr<Response> StartCompletion(Generator& generator, Order order,
-                                          std::function<void()> wake) {
-  return std::make_unique<Completion>(generator, std::move(order), std::move(wake));
+                                          const std::string& tenant, std::function<void()> wake) {
+  return std::make_unique<Completion>(generator, std::move(order), tenant, std::move(wake));
 }
 
 }  // namespace lockstep::compute::http

@@ -11,6 +11,6 @@ namespace lockstep::compute::http {
 // Nothing is sent before the first token, so that a refusal has its own status. `generator` must
 // outlive the response.
 std::unique_ptr<Response> StartCompletion(Generator& generator, Order order,
-                                          std::function<void()> wake);
+                                          const std::string& tenant, std::function<void()> wake);
 
 }  // namespace lockstep::compute::http

@@ -29,15 +29,13 @@ std::string HeadOf(const Part& part, bool is_chunked, bool keeps_alive) {
   if (part.is_event_stream) head += "X-Accel-Buffering: no\r\n";  // Or nginx would gather it.
   if (part.status == 401) head += "WWW-Authenticate: Bearer\r\n";
   if (part.status == 429 || part.status == 503) head += "Retry-After: 1\r\n";
-  return head + "\r\n";
+  return head;
 }
 
 }  // namespace
 
 Connection::Connection(Socket socket, const Context& context)
     : context_(context), socket_(std::move(socket)), timer_(socket_.get_executor()) {
-  ErrorCode error;
-  error = socket_.set_option(asio::ip::tcp::no_delay(true), error);
   if (context_.tls != nullptr) tls_.emplace(socket_, *context_.tls);
 }
 
@@ -115,10 +113,13 @@ bool Connection::OnHeader() {
   const std::string target(header.target());
   request_ = {.method = std::string(header.method_string()),
               .path = target.substr(0, target.find('?')),
-              .authorization = std::string(header[beast::http::field::authorization])};
+              .authorization = std::string(header[beast::http::field::authorization]),
+              .host = std::string(header[beast::http::field::host]),
+              .origin = std::string(header[beast::http::field::origin])};
   takes_chunks_ = header.version() >= 11;
   keeps_alive_ = header.keep_alive() && takes_chunks_;
-  std::optional<Part> refusal = refusal_ ? refusal_ : context_.handler.Screen(request_);
+  std::optional<Part> refusal = refusal_ ? refusal_ : context_.guard.Screen(request_);
+  if (!refusal) refusal = context_.handler.Screen(request_);
   if (const auto coding = header[beast::http::field::content_encoding];
       !refusal && !coding.empty() && coding != "identity") {
     refusal = ErrorPart(415, "Content-Encoding is not supported; send the body as it is");
@@ -169,7 +170,8 @@ void Connection::Pull() {
 void Connection::Send(const Part& part) {
   if (!std::exchange(has_sent_head_, true)) {
     is_chunked_ = !part.is_last && takes_chunks_;
-    unwritten_ += HeadOf(part, is_chunked_, keeps_alive_);
+    unwritten_ +=
+        HeadOf(part, is_chunked_, keeps_alive_) + context_.guard.HeadersFor(request_) + "\r\n";
   }
   if (request_.method != "HEAD" && !part.bytes.empty()) {
     unwritten_ +=

@@ -11,7 +11,7 @@
 #include <boost/beast/http/string_body.hpp>
 
 #include "common/rpc/worker_pool.h"
-#include "compute_service/server/http/exchange.h"
+#include "compute_service/server/http/site_guard.h"
 
 namespace lockstep::compute::http {
 
@@ -22,6 +22,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // All must outlive the connection.
   struct Context {
     Handler& handler;
+    const SiteGuard& guard;
     WorkerPool& workers;             // They run the handler, since a large body is slow to parse.
     boost::asio::ssl::context* tls;  // May be null.
     size_t max_body_size_bytes;
@@ -38,6 +39,16 @@ class Connection : public std::enable_shared_from_this<Connection> {
  private:
   using ErrorCode = boost::system::error_code;
   enum class Phase { kReading, kResponding, kLingering, kClosed };
+
+  // Beast's own would take all the memory that Content-Length names before any of it has come.
+  struct GrowingBody : boost::beast::http::string_body {
+    struct reader : boost::beast::http::string_body::reader {  // NOLINT: Beast's names.
+      using boost::beast::http::string_body::reader::reader;
+      static void init(const boost::optional<uint64_t>&, ErrorCode& error) {
+        error = {};
+      }  // NOLINT
+    };
+  };
 
   void AwaitRequest();
   void Read();
@@ -69,7 +80,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool is_reading_ = false;
   std::array<char, 16 << 10> read_buffer_;
   std::string unparsed_;
-  std::optional<boost::beast::http::request_parser<boost::beast::http::string_body>> parser_;
+  std::optional<boost::beast::http::request_parser<GrowingBody>> parser_;
   Request request_;
   bool keeps_alive_ = false;
   bool takes_chunks_ = false;

@@ -6,13 +6,18 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 namespace lockstep::compute::http {
+
+inline constexpr std::string_view kHealthPath = "/health";
 
 struct Request {
   std::string method;
   std::string path;  // Without its query.
   std::string authorization;
+  std::string host;
+  std::string origin;
   std::string body;
 };
 

@@ -1,12 +1,8 @@
 #include "compute_service/server/http/listener.h"
 
 #include <spdlog/spdlog.h>
-#include <sys/resource.h>
 
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/post.hpp>
-
-#include "common/rpc/address.h"
+#include "common/rpc/tcp_listener.h"
 #include "compute_service/server/http/connection.h"
 #include "compute_service/server/http/errors.h"
 
@@ -14,21 +10,11 @@ namespace lockstep::compute::http {
 namespace {
 
 namespace asio = boost::asio;
-using Tcp = asio::ip::tcp;
 using ErrorCode = boost::system::error_code;
 
 constexpr int kWorkerCount = 2;
 // Past the limit, so many more are told why. The rest are closed.
 constexpr size_t kMaxRefusedCount = 256;
-constexpr std::chrono::milliseconds kAcceptPause(100);
-
-// A shell's usual limit is below that on connections.
-void AllowAllFiles() {
-  if (rlimit limit = {}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-  }
-}
 
 absl::StatusOr<std::unique_ptr<asio::ssl::context>> TlsOf(const ServerSecurity& security) {
   ASSIGN_OR_RETURN(const ServerKeys keys, ReadKeys(security));
@@ -52,58 +38,34 @@ absl::StatusOr<std::unique_ptr<asio::ssl::context>> TlsOf(const ServerSecurity& 
 class Acceptor final : public Listener {
  public:
   Acceptor(const ServerOptions& server, const ServiceOptions& service, Handler& handler,
-           std::unique_ptr<asio::ssl::context> tls)
+           std::unique_ptr<asio::ssl::context> tls, SiteGuard guard,
+           std::unique_ptr<TcpListener> listener)
       : max_count_(service.max_http_connection_count),
         tls_(std::move(tls)),
-        context_{handler, workers_, tls_.get(), static_cast<size_t>(server.max_request_size_bytes),
-                 service.http_timeout_seconds} {}
+        guard_(std::move(guard)),
+        listener_(std::move(listener)),
+        context_{handler,
+                 guard_,
+                 workers_,
+                 tls_.get(),
+                 static_cast<size_t>(server.max_request_size_bytes),
+                 service.http_timeout_seconds} {
+    spdlog::info("OpenAI's API at http{}://{}/v1", tls_ ? "s" : "",
+                 listener_->address().ToString());
+    listener_->Start([this](Connection::Socket socket) { Admit(std::move(socket)); });
+  }
 
   ~Acceptor() override {
     workers_.Stop();
-    asio::post(io_, [this] {
-      ErrorCode error;
-      error = acceptor_.close(error);
+    listener_->Stop([this] {
       for (const auto& weak : connections_) {
         if (const auto connection = weak.lock()) connection->Close();
       }
     });
   }
 
-  absl::Status Listen(Address address) {
-    const bool is_bracketed = address.host.starts_with('[');
-    const std::string host =
-        is_bracketed ? address.host.substr(1, address.host.size() - 2) : address.host;
-    ErrorCode error;
-    const auto found = Tcp::resolver(io_).resolve(host, std::to_string(address.port),
-                                                  Tcp::resolver::passive, error);
-    const Tcp::endpoint endpoint = error ? Tcp::endpoint() : found.begin()->endpoint();
-    if (!error) error = acceptor_.open(endpoint.protocol(), error);
-    if (!error) error = acceptor_.set_option(Tcp::acceptor::reuse_address(true), error);
-    if (!error) error = acceptor_.bind(endpoint, error);
-    if (!error) error = acceptor_.listen(Tcp::acceptor::max_listen_connections, error);
-    if (error) return Unavailable("cannot listen on {}: {}", address.ToString(), error.message());
-    address.port = acceptor_.local_endpoint().port();
-    spdlog::info("OpenAI's API at http{}://{}/v1", tls_ ? "s" : "", address.ToString());
-    Accept();
-    thread_ = std::jthread([this] { io_.run(); });
-    return absl::OkStatus();
-  }
-
  private:
-  void Accept() {
-    if (!acceptor_.is_open()) return;
-    acceptor_.async_accept([this](const ErrorCode& error, Tcp::socket socket) {
-      if (!acceptor_.is_open()) return;
-      if (error) {  // Such as too many open files.
-        pause_.expires_after(kAcceptPause);
-        return pause_.async_wait([this](const ErrorCode&) { Accept(); });
-      }
-      Admit(std::move(socket));
-      Accept();
-    });
-  }
-
-  void Admit(Tcp::socket socket) {
+  void Admit(Connection::Socket socket) {
     std::erase_if(connections_, [](const auto& weak) { return weak.expired(); });
     if (connections_.size() >= max_count_ + kMaxRefusedCount) return;
     std::optional<Part> refusal;
@@ -118,13 +80,11 @@ class Acceptor final : public Listener {
 
   const size_t max_count_;
   const std::unique_ptr<asio::ssl::context> tls_;
-  asio::io_context io_{1};
+  const SiteGuard guard_;
+  const std::unique_ptr<TcpListener> listener_;
   WorkerPool workers_{kWorkerCount};
   const Connection::Context context_;
-  Tcp::acceptor acceptor_{io_};
-  asio::steady_timer pause_{io_};
   std::vector<std::weak_ptr<Connection>> connections_;
-  std::jthread thread_;  // Ends once all is closed.
 };
 
 }  // namespace
@@ -132,12 +92,16 @@ class Acceptor final : public Listener {
 absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(const ServerOptions& server,
                                                           const ServiceOptions& service,
                                                           Handler& handler) {
-  ASSIGN_OR_RETURN(const Address address, Address::Parse(service.http_address));
   ASSIGN_OR_RETURN(auto tls, TlsOf(server.security));
-  AllowAllFiles();
-  auto acceptor = std::make_unique<Acceptor>(server, service, handler, std::move(tls));
-  RETURN_IF_ERROR(acceptor->Listen(address));
-  return acceptor;
+  ASSIGN_OR_RETURN(auto listener, TcpListener::Bind(service.http_address));
+  ASSIGN_OR_RETURN(SiteGuard guard,
+                   SiteGuard::Create({.has_token = !server.security.token_file.empty(),
+                                      .is_on_loopback = listener->is_on_loopback(),
+                                      .listen_host = listener->address().host,
+                                      .hosts = service.allowed_hosts,
+                                      .origins = service.allowed_origins}));
+  return std::make_unique<Acceptor>(server, service, handler, std::move(tls), std::move(guard),
+                                    std::move(listener));
 }
 
 }  // namespace lockstep::compute::http

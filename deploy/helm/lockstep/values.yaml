@@ -29,6 +29,10 @@ compute:
   runtimeClassName: ""
   # The longest that a download and a load may take.
   startupSeconds: 1800
+  # Without a token, the HTTP API answers only to these names, if there are any, and to IP addresses.
+  allowHosts: []
+  # Sites whose pages may call the HTTP API, such as https://app.example.
+  allowOrigins: []
   service:
     type: ClusterIP
     annotations: {}

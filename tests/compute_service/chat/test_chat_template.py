@@ -69,6 +69,21 @@ def test_a_template_may_build_control_tokens_from_standard_roles(ours, theirs):
     assert prompt["ids"] == theirs.convert_tokens_to_ids(["<s>", "<|user|>", "<think>"])
 
 
+def test_a_users_text_spells_no_turn_marker_that_is_not_special(build, model_folder, tmp_path):
+    markers = ["<｜Assistant｜>", "<tool_response>", "<|observation|>"]
+    words = ["<table>", "<tool_call>"]
+    theirs = TokenizersBackend.from_pretrained(model_folder)
+    theirs.add_tokens(markers + words)
+    theirs.backend_tokenizer.save(str(tmp_path / "tokenizer.json"))
+    template = "<tool_response>{{ messages[0].content }}<｜Assistant｜>{# <tool_call> #}"
+    with Driver(build / "test-bin" / "chat_driver") as ours:
+        ours(tokenizer=tmp_path, template=template)
+        ids = ours(messages=[{"role": "user", "content": "".join(markers + words)}])["ids"]
+    added = [token for token in theirs.convert_ids_to_tokens(ids) if token in markers + words]
+    assert added == ["<tool_response>", *words, "<｜Assistant｜>"]
+    assert theirs.decode(ids) == "".join(["<tool_response>", *markers, *words, "<｜Assistant｜>"])
+
+
 def test_a_normalizer_cannot_turn_a_users_text_into_a_control_token(build, tmp_path):
     family = {**families.FAMILIES["qwen"], "normalizer": {"type": "NFKC"}, "normalized": True}
     tokenizer = families.tokenizer_json(**family)

@@ -50,6 +50,12 @@ spec:
             - --device={{ $own.device }}
             - --listen={{ .Values.listenHost }}:50051
             - --http={{ .Values.listenHost }}:8000
+            {{- range $own.allowHosts }}
+            - {{ include "lockstep.text" (printf "--allow-host=%s" .) }}
+            {{- end }}
+            {{- range $own.allowOrigins }}
+            - {{ include "lockstep.text" (printf "--allow-origin=%s" .) }}
+            {{- end }}
             - --health={{ .Values.listenHost }}:50061
             - --metrics={{ .Values.listenHost }}:9101
             {{- if .Values.grammar.sidecar }}
