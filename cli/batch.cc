@@ -116,24 +116,18 @@ Rendered Render(const Place& place, const CallWindow::Outcome& outcome) {
   return rendered;
 }
 
-int64_t CountLines(std::string_view lines) {
-  int64_t count = 0;
-  for (LineReader reader(lines); reader.Next();) ++count;
-  return count;
-}
-
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Batch>> Batch::Open(std::string_view lines,
+absl::StatusOr<std::unique_ptr<Batch>> Batch::Open(const std::string& file,
                                                    const json::object& defaults,
                                                    const BatchOptions& options) {
-  std::unique_ptr<Batch> batch(new Batch(lines, defaults, options));
+  ASSIGN_OR_RETURN(auto lines, BatchReader::Open(file));
+  std::unique_ptr<Batch> batch(new Batch(std::move(lines), defaults, options));
   if (options.output_file.empty() || options.output_file == "-") return batch;
-  LineReader reader(lines);
   const auto next_request = [&]() -> std::optional<ResultFile::Request> {
-    const std::optional<std::string_view> text = reader.Next();
-    if (!text) return std::nullopt;
-    return RequestOf(*text, defaults);
+    const std::optional<BatchReader::Line> line = batch->lines_->Next();
+    if (!line) return std::nullopt;
+    return RequestOf(line->text, defaults);
   };
   ASSIGN_OR_RETURN(batch->file_, At("--out", ResultFile::Open(options.output_file, next_request)));
   return batch;
@@ -147,13 +141,14 @@ absl::Status Batch::Run(compute::v1::ComputeService::Stub& service,
   // One date for all lines, however long they take.
   const std::string date = file_ && !file_->date().empty() ? file_->date() : model.date();
   int64_t cut_count = file_ ? file_->cut_count() : 0;
-  const int64_t line_count = CountLines(lines_);
+  const std::optional<int64_t> line_count = lines_->Start();
+  const std::string of_all = line_count ? fmt::format(" of {}", *line_count) : "";
   std::atomic<int64_t> done_count = 0;
   std::atomic<int64_t> failure_count = 0;
   std::optional<StatusLine> progress;
   if (file_ != nullptr || isatty(STDOUT_FILENO) == 0) {
     progress.emplace([&](int seconds) {
-      return fmt::format("{} of {} lines, {} failed: {} s", done_count.load(), line_count,
+      return fmt::format("{}{} lines, {} failed: {} s", done_count.load(), of_all,
                          failure_count.load(), seconds);
     });
   }
@@ -161,15 +156,19 @@ absl::Status Batch::Run(compute::v1::ComputeService::Stub& service,
   const int usual_count =
       std::max(1, std::min(2 * plan.max_batch_count(), plan.max_waiting_count()));
   CallWindow window(service, options_.max_call_count.value_or(usual_count), options_.retry_seconds);
-  LineReader reader(lines_);
-  for (int64_t index = 0; index < line_count; ++index) {
-    const std::string_view text = *reader.Next();
+  for (int64_t index = 0;; ++index) {
+    // A pipe's writer may be waiting for a result before it sends the next line.
+    while (!window.empty() && !lines_->AwaitLine(std::chrono::milliseconds(5))) {
+      RETURN_IF_ERROR(window.HandOver());
+    }
+    const std::optional<BatchReader::Line> read = lines_->Next();
+    if (!read) break;
     if (file_ && file_->IsDone(index)) {
       ++done_count;
       continue;
     }
-    Line line = ReadLine(text, defaults_);
-    Place place = {index, reader.line_number(), {{"id", line.id}}};
+    Line line = ReadLine(read->text, defaults_);
+    Place place = {index, read->number, {{"id", line.id}}};
     if (file_ != nullptr) place.start["request_hash"] = line.hash;
     place.takes_batch_date = line.generation.ok() && TakesBatchDate(*line.generation);
     if (place.takes_batch_date) line.generation->mutable_prompt()->mutable_chat()->set_date(date);
@@ -184,10 +183,11 @@ absl::Status Batch::Run(compute::v1::ComputeService::Stub& service,
         }));
   }
   RETURN_IF_ERROR(window.Finish());
+  RETURN_IF_ERROR(lines_->status());
   absl::Status cut = CutRepliesError(cut_count);
   if (failure_count == 0) return cut;
   return Error(absl::StatusCode::kAborted, "{} of {} lines failed{}{}", failure_count.load(),
-               line_count, cut.ok() ? "" : ", and ", Message(cut));
+               done_count.load(), cut.ok() ? "" : ", and ", Message(cut));
 }
 
 }  // namespace lockstep

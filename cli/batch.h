@@ -5,8 +5,8 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
 
+#include "cli/batch_reader.h"
 #include "cli/result_file.h"
 #include "common/base/json.h"
 #include "lockstep/compute/v1/compute.grpc.pb.h"
@@ -21,8 +21,8 @@ struct BatchOptions {
 
 class Batch {
  public:
-  // Refuses an output file that is not this batch's. `lines` and `defaults` must outlive it.
-  static absl::StatusOr<std::unique_ptr<Batch>> Open(std::string_view lines,
+  // Refuses an output file that is not this batch's. `defaults` must outlive it.
+  static absl::StatusOr<std::unique_ptr<Batch>> Open(const std::string& file,
                                                      const json::object& defaults,
                                                      const BatchOptions& options);
 
@@ -32,10 +32,10 @@ class Batch {
                    const compute::v1::GetModelInfoResponse& model);
 
  private:
-  Batch(std::string_view lines, const json::object& defaults, BatchOptions options)
-      : lines_(lines), defaults_(defaults), options_(std::move(options)) {}
+  Batch(std::unique_ptr<BatchReader> lines, const json::object& defaults, BatchOptions options)
+      : lines_(std::move(lines)), defaults_(defaults), options_(std::move(options)) {}
 
-  const std::string_view lines_;
+  const std::unique_ptr<BatchReader> lines_;
   const json::object& defaults_;
   const BatchOptions options_;
   std::unique_ptr<ResultFile> file_;  // May be null.

@@ -1,4 +1,4 @@
-// A file with a JSON object on each line, as `generate --batch` and `check --batch` read it.
+// Texts with a JSON object on each line: batches and receipts.
 
 #pragma once
 
@@ -13,9 +13,6 @@
 namespace lockstep {
 
 inline constexpr size_t kMaxBatchSizeBytes = size_t{4} << 30;
-
-// The file's text; "-" is standard input. A file of some other form is refused whole.
-absl::StatusOr<std::string> ReadBatch(const std::string& file);
 
 // An error gives the column, but not the line.
 absl::StatusOr<json::object> ParseBatchLine(std::string_view line);

@@ -36,6 +36,11 @@ class CallWindow {
   // generation that is an error takes its turn as one.
   absl::Status Add(absl::StatusOr<compute::v1::Generation> generation, OnOutcome on_outcome);
   absl::Status Finish();
+  // Hands over the outcomes that are there, and does not wait.
+  absl::Status HandOver() {
+    return RunUntil([] { return true; });
+  }
+  bool empty() const { return items_.empty(); }
 
  private:
   struct Item {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "cli/batch_file.h"
+#include "cli/batch_reader.h"
 #include "cli/output.h"
 #include "cli/request_json.h"
 #include "common/base/clock.h"
@@ -159,16 +160,16 @@ absl::Status CheckBatch(const CheckOptions& options) {
     return InvalidArgument("{}: --timings would overwrite the batch",
                            options.timings_file.string());
   }
-  ASSIGN_OR_RETURN(const std::string batch, ReadBatch(options.batch_file));
+  ASSIGN_OR_RETURN(const auto batch, BatchReader::Open(options.batch_file));
   ASSIGN_OR_RETURN(auto tokenizer, LoadTokenizer(options.vocabulary));
   Judge judge(options, std::move(tokenizer));
   std::ofstream timings_file;
   if (!options.timings_file.empty()) timings_file.open(options.timings_file);
 
-  LineReader lines(batch);
-  for (auto line = lines.Next(); line && timings_file.good(); line = lines.Next()) {
+  batch->Start();
+  for (auto line = batch->Next(); line && timings_file.good(); line = batch->Next()) {
     Timings timings;
-    const json::object result = JudgeLine(*line, lines.line_number(), judge, timings);
+    const json::object result = JudgeLine(line->text, line->number, judge, timings);
     RETURN_IF_ERROR(Print(WriteJson(result) + '\n'));
     if (!timings_file.is_open()) continue;
     timings_file << WriteJson(json::object{{"id", result.at("id")},
@@ -177,7 +178,7 @@ absl::Status CheckBatch(const CheckOptions& options) {
                  << '\n'
                  << std::flush;
   }
-  if (timings_file.good()) return absl::OkStatus();
+  if (timings_file.good()) return batch->status();
   return InvalidArgument("{}: the file cannot be written", options.timings_file.string());
 }
 

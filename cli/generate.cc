@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "cli/batch.h"
-#include "cli/batch_file.h"
 #include "cli/output.h"
 #include "cli/request_json.h"
 #include "common/base/file.h"
@@ -321,12 +320,14 @@ absl::StatusOr<std::string> GenerateCommand::ReadPrompt() const {
 absl::StatusOr<int> GenerateCommand::Generate() const {
   RETURN_IF_ERROR(CheckUsage());
   ASSIGN_OR_RETURN(const json::object defaults, ReadDefaults());
-  ASSIGN_OR_RETURN(const std::string input, IsBatch() ? ReadBatch(batch_file_) : ReadPrompt());
+  std::string prompt;
   std::unique_ptr<Batch> batch;
   if (IsBatch()) {
     BatchOptions options = batch_;
     if (IsHosting()) options.retry_seconds = 0;  // No server will come back.
-    ASSIGN_OR_RETURN(batch, Batch::Open(input, defaults, options));
+    ASSIGN_OR_RETURN(batch, Batch::Open(batch_file_, defaults, options));
+  } else {
+    ASSIGN_OR_RETURN(prompt, ReadPrompt());
   }
 
   std::unique_ptr<Host> host;
@@ -343,7 +344,7 @@ absl::StatusOr<int> GenerateCommand::Generate() const {
   if (batch) return Conclude(batch->Run(service, info));
 
   json::object line;
-  line["prompt"] = input;
+  line["prompt"] = prompt;
   const json::object request = WithDefaults(line, defaults);
   return prints_json_ ? Conclude(PrintReceipt(service, request)) : PrintStream(service, request);
 }

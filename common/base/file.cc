@@ -46,11 +46,16 @@ absl::StatusOr<std::string> Utf16ToUtf8(std::string_view bytes) {
 
 }  // namespace
 
-absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, size_t max_size_bytes) {
+absl::StatusOr<int> OpenForReading(const std::filesystem::path& path) {
   // Standard input may be a socket, which cannot be opened again by name.
   const int descriptor =
       path == "/dev/stdin" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return SystemError(path, errno);
+  return descriptor;
+}
+
+absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, size_t max_size_bytes) {
+  ASSIGN_OR_RETURN(const int descriptor, OpenForReading(path));
   const absl::Cleanup closer = [&] { close(descriptor); };
   std::string bytes;
   std::array<char, 1 << 16> buffer;
@@ -69,9 +74,11 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, size_t m
 
 absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path, size_t max_size_bytes) {
   ASSIGN_OR_RETURN(std::string bytes, ReadFile(path, max_size_bytes));
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    return At(path.string(), Utf16ToUtf8(bytes));
-  }
+  return At(path.string(), DecodeText(std::move(bytes)));
+}
+
+absl::StatusOr<std::string> DecodeText(std::string bytes) {
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) return Utf16ToUtf8(bytes);
   if (bytes.starts_with(kByteOrderMark)) bytes.erase(0, kByteOrderMark.size());
   return bytes;
 }

@@ -18,6 +18,12 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, size_t m
 // PowerShell and Notepad write it. Line ends are kept.
 absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path, size_t max_size_bytes);
 
+// The same for bytes that have been read already.
+absl::StatusOr<std::string> DecodeText(std::string bytes);
+
+// A descriptor for reading, which the caller must close.
+absl::StatusOr<int> OpenForReading(const std::filesystem::path& path);
+
 // A whole file, mapped read-only. Thread-safe.
 class MappedFile {
  public:

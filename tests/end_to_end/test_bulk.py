@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import pty
+import random
 import signal
 import subprocess
 import threading
@@ -232,6 +233,48 @@ def test_a_terminal_shows_progress_and_a_pipe_does_not(build, byte_model, lockst
     os.close(screen)
     os.close(terminal)
     assert b"Loading the model" in shown
+
+
+def test_a_pipe_gets_each_result_before_it_sends_the_next_line(build, server):
+    command = [build / "bin/lockstep", "generate", "--server", server.address, "--batch", "-"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen(["timeout", str(TIMEOUT_SECONDS), *command], **pipes) as process:
+        for index, (before, after) in enumerate([("\ufeff", "\r"), ("\n \n", "\n"), ("", "\r\n")]):
+            process.stdin.write((before + json.dumps(line_of(index)) + after).encode())
+            assert json.loads(process.stdout.readline())["id"] == index
+        process.stdin.write(b"{broken")
+        process.stdin.close()
+        assert json.loads(process.stdout.readline())["error"].startswith("line 5: ")
+    assert process.returncode == 1
+
+
+@pytest.mark.parametrize("is_piped", [False, True])
+def test_lines_keep_their_numbers_wherever_a_read_ends(lockstep, server, tmp_path, is_piped):
+    rng = random.Random(0)
+    lines = [json.dumps({"id": 0}), *(rng.choice([" ", "\t ", "{}"]) for _ in range(5000))]
+    # The first read ends between CR and LF, and one line is longer than a read.
+    lines[0] = lines[0].ljust(65_535)
+    lines[9] = "{}".rjust(200_000)
+    text = (
+        lines[0] + "\r\n" + "".join(line + rng.choice(["\n", "\r\n", "\r"]) for line in lines[1:])
+    )
+    (tmp_path / "in").write_text(text, newline="")
+    source = {"stdin": text} if is_piped else {}
+    batch = "-" if is_piped else tmp_path / "in"
+    result = lockstep("generate", "--server", server.address, "--batch", batch, **source)
+    places = [json.loads(line)["error"].split(":")[0] for line in result.stdout.splitlines()]
+    assert places == [f"line {number}" for number, line in enumerate(lines, 1) if line.strip()]
+
+
+def test_a_piped_batch_resumes(lockstep, server, tmp_path):
+    output = tmp_path / "out"
+    command = ["generate", "--server", server.address, "--batch", "-", "--out", output]
+    lines = [json.dumps(line_of(index)) + "\n" for index in range(4)]
+    assert lockstep(*command, stdin="".join(lines[:2])).returncode == 0
+    first = output.read_text()
+    assert lockstep(*command, stdin="".join(lines)).returncode == 0
+    assert output.read_text().startswith(first)
+    assert [json.loads(line)["id"] for line in output.read_text().splitlines()] == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("is_async", [False, True])
