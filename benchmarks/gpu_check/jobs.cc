@@ -2,12 +2,14 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <unistd.h>
 
 #include <fstream>
 
 #include "benchmarks/gpu_check/expected.h"
 #include "benchmarks/gpu_check/parts.h"
 #include "common/base/file.h"
+#include "common/base/hash.h"
 
 namespace lockstep::compute {
 namespace {
@@ -23,6 +25,7 @@ struct Part {
   double limit_seconds;
   Words models = {""};
   Words precisions = {""};
+  bool uses_winners = false;
 };
 
 // Checks come before timings. gpt-oss is tuned last, so that it wins the classes that both have.
@@ -36,12 +39,12 @@ std::vector<Part> AllParts() {
           {"probe", CheckTensorCores, 60, {""}, {tensor}},
           {"models", CheckModel, 120, {"gpt-oss", "qwen"}, all},
           {"long", CheckLongAttention, 60, {""}, {"fp32", tensor}},
-          {"cublas", TimeCublas, 60, both},
+          {"cublas", TimeCublas, 60, both, {"bf16"}},
           {"tune", TuneProducts, 180, both, exact},
-          {"tuned", CheckModel, 120, {"gpt-oss"}, exact},
-          {"profile", ProfileOperations, 120, both, exact},
-          {"speed", MeasureSpeed, 240, both, {"fp32", "int8", tensor, "bf16"}},
-          {"drafts", MeasureDrafts, 240, {"gpt-oss"}, {"fp32", tensor}}};
+          {"tuned", CheckModel, 120, {"gpt-oss"}, exact, true},
+          {"profile", ProfileOperations, 120, both, exact, true},
+          {"speed", MeasureSpeed, 240, both, {"fp32", "int8", tensor, "bf16"}, true},
+          {"drafts", MeasureDrafts, 240, {"gpt-oss"}, {"fp32", tensor}, true}};
 }
 
 // A job's part, model and precision.
@@ -81,19 +84,45 @@ absl::Status CheckDigest(Name name, const Subject& subject, std::string_view dig
                expected);
 }
 
+std::filesystem::path WinnersFile(const CheckOptions& options) {
+  return options.folder / "tuning.txt";
+}
+
+std::string TuningOf(const Part& part, const CheckOptions& options) {
+  if (!part.uses_winners) return options.tuning;
+  return ReadTextFile(WinnersFile(options), 1 << 20).value_or("") + " " + options.tuning;
+}
+
+// The queue's own process must not touch the GPU, so the machine stands for it.
+absl::StatusOr<std::string> HashOfProgramAndMachine() {
+  ASSIGN_OR_RETURN(const MappedFile program, MappedFile::Open("/proc/self/exe"));
+  std::array<char, 256> host = {};
+  gethostname(host.data(), host.size() - 1);
+  const char* gpus = std::getenv("CUDA_VISIBLE_DEVICES");
+  FastHasher hasher;
+  hasher.Add(program.bytes());
+  hasher.Add(fmt::format("{} {}", host.data(), gpus == nullptr ? "" : gpus));
+  return hasher.Hex();
+}
+
+std::string SetupOf(const Part& part, const CheckOptions& options,
+                    const std::string& program_hash) {
+  return fmt::format("{} {} {}", options.is_on_cpu ? "cpu" : "cuda",
+                     options.scale == Scale::kReal ? "real" : "small",
+                     Sha256Hex(program_hash + TuningOf(part, options)).substr(0, 12));
+}
+
 Findings RunJob(const Part& part, const Name& name, const CheckOptions& options,
                 const std::string& added_tuning) {
-  const std::filesystem::path winners = options.folder / "tuning.txt";
   ASSIGN_OR_RETURN(Subject subject, SubjectOf(name, options));
-  subject.tuning = fmt::format("{} {} {}", ReadTextFile(winners, 1 << 20).value_or(""),
-                               options.tuning, added_tuning);
+  subject.tuning = TuningOf(part, options) + " " + added_tuning;
   ASSIGN_OR_RETURN(json::object found, part.run(subject));
   if (const json::value* digest = Find(found, "digest")) {
     RETURN_IF_ERROR(CheckDigest(name, subject, digest->as_string()));
   }
   if (const json::value* settings = Find(found, "settings");
       settings != nullptr && added_tuning.empty()) {
-    std::ofstream(winners, std::ios::app) << settings->as_string().c_str();
+    std::ofstream(WinnersFile(options), std::ios::app) << settings->as_string().c_str();
     found.erase("settings");
   }
   return found;
@@ -129,6 +158,7 @@ absl::StatusOr<std::vector<CheckJob>> ListJobs(const CheckOptions& options) {
     if (job == all.end()) return InvalidArgument("no job has \"{}\" in its name", word);
     is_named[std::ranges::find(job->second, word) - job->second.begin()] = true;
   }
+  ASSIGN_OR_RETURN(const std::string program_hash, HashOfProgramAndMachine());
   std::vector<CheckJob> jobs;
   for (const auto& [part, name] : all) {
     bool is_chosen = true;
@@ -137,7 +167,8 @@ absl::StatusOr<std::vector<CheckJob>> ListJobs(const CheckOptions& options) {
     }
     if (!is_chosen) continue;
     jobs.push_back({Joined(name), part.limit_seconds * (options.is_on_cpu ? 10 : 1),
-                    std::bind_front(RunJob, part, name, options)});
+                    std::bind_front(RunJob, part, name, options),
+                    std::bind_front(SetupOf, part, options, program_hash)});
   }
   if (jobs.empty()) return InvalidArgument("no job has all of these words in its name");
   return jobs;

@@ -11,7 +11,6 @@
 #include <cstring>
 #include <fstream>
 #include <optional>
-#include <set>
 
 #include "common/base/clock.h"
 
@@ -64,18 +63,18 @@ json::object Try(const CheckJob& job, const std::string& tuning, double limit_se
 }
 
 // A line that an interruption has cut short counts for nothing.
-std::set<std::string> PassedJobs(const std::filesystem::path& results_file) {
-  std::set<std::string> names;
+bool HasPassed(const CheckJob& job, const std::filesystem::path& results_file) {
   std::ifstream file(results_file);
   for (std::string line; std::getline(file, line);) {
     json::value result = ParseJson(line).value_or(nullptr);
     json::object* fields = result.if_object();
     if (fields == nullptr || fields->contains("retried_with")) continue;
-    if ((*fields)["status"] == "passed" && (*fields)["job"].is_string()) {
-      names.emplace(fields->at("job").get_string());
+    if ((*fields)["status"] == "passed" && (*fields)["job"] == job.name.c_str() &&
+        (*fields)["setup"] == job.setup().c_str()) {
+      return true;
     }
   }
-  return names;
+  return false;
 }
 
 }  // namespace
@@ -83,7 +82,6 @@ std::set<std::string> PassedJobs(const std::filesystem::path& results_file) {
 absl::Status RunQueue(std::span<const CheckJob> jobs, const std::filesystem::path& results_file,
                       double deadline_seconds) {
   const Clock::time_point start = Clock::now();
-  const std::set<std::string> passed = PassedJobs(results_file);
   std::ofstream file(results_file, std::ios::app);
   if (!file) return InvalidArgument("{} cannot be written", results_file.string());
 
@@ -94,6 +92,7 @@ absl::Status RunQueue(std::span<const CheckJob> jobs, const std::filesystem::pat
             ? Try(job, tuning, std::min(job.limit_seconds, deadline_seconds - begin))
             : Outcome("not run", "the deadline had passed");
     json::object line = {{"job", job.name},
+                         {"setup", job.setup()},
                          {"seconds", std::round(10 * (SecondsSince(start) - begin)) / 10}};
     if (!tuning.empty()) line["retried_with"] = tuning;
     line.insert(outcome.begin(), outcome.end());
@@ -104,7 +103,11 @@ absl::Status RunQueue(std::span<const CheckJob> jobs, const std::filesystem::pat
   };
   std::vector<std::string> unpassed;
   for (const CheckJob& job : jobs) {
-    if (passed.contains(job.name) || try_and_record(job, "")) continue;
+    if (HasPassed(job, results_file)) {
+      fmt::print(stderr, "{} has passed before\n", job.name);
+      continue;
+    }
+    if (try_and_record(job, "")) continue;
     unpassed.push_back(job.name);
     for (const char* tuning : {"overlap=0", "overlap=0 graphs=0"}) {
       if (SecondsSince(start) >= deadline_seconds || try_and_record(job, tuning)) break;

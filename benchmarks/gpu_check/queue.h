@@ -17,6 +17,8 @@ struct CheckJob {
   double limit_seconds = 0;
   // Returns what it found. `tuning` has settings to add to its own.
   std::function<absl::StatusOr<json::object>(const std::string& tuning)> run;
+  // All else that its result depends on. An earlier pass counts only if this was the same.
+  std::function<std::string()> setup = [] { return std::string(); };
 };
 
 // Appends a line to `results_file` for each try of each job, and prints it. A job that the file

@@ -7,7 +7,8 @@
 namespace lockstep::compute::cuda {
 namespace {
 
-constexpr size_t kMaxPartialFloatCount = size_t{32} << 20;
+// Enough for a token and 15 drafts at 131,072 positions, if its heads have 4,096 elements in all.
+constexpr size_t kMaxPartialFloatCount = size_t{72} << 20;
 
 // A power of two, so that few graphs serve all lengths.
 int PartialBound(int count) {

@@ -9,6 +9,9 @@ namespace {
 
 // A graph takes a few megabytes of the GPU's memory.
 constexpr size_t kMaxGraphCount = 48;
+// A capture costs several passes' launches, so where more shapes are in use than graphs are kept,
+// only one miss in so many replaces a graph.
+constexpr int kMissesPerReplacement = 16;
 
 }  // namespace
 
@@ -29,10 +32,12 @@ void Graphs::Clear() {
   graphs_.clear();
 }
 
-// Without the memory for a new graph, the pass must do without.
+// Without a place or the memory for a new graph, the pass must do without.
 bool Graphs::Capture(const BatchShape& shape, absl::FunctionRef<void()> operations) {
   Queue& queue = gpu_.queue();
   if (graphs_.size() == kMaxGraphCount) {
+    if (++miss_count_ < kMissesPerReplacement) return false;
+    miss_count_ = 0;
     queue.Check("cudaGraphExecDestroy", cudaGraphExecDestroy(graphs_.back().runnable));
     graphs_.pop_back();
   }

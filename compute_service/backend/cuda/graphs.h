@@ -32,6 +32,7 @@ class Graphs {
   bool Capture(const BatchShape& shape, absl::FunctionRef<void()> operations);
 
   Gpu& gpu_;
+  int miss_count_ = 0;       // Since the last graph was dropped.
   std::list<Graph> graphs_;  // The last used first.
 };
 

@@ -33,6 +33,7 @@ absl::Status TryLinear(Trial& trial, const Matrix& shape, int row_count) {
   const float* bias = trial.RandomTensor(1, shape.output_count).data;
   trial.ops().Linear(input, {matrix}, Write::kReplace,
                      trial.RandomTensor(row_count, shape.output_count));
+  trial.Align();  // With 41 outputs all rows then are, and a tile writes four at a time.
   trial.ops().Linear(input, {matrix, bias}, Write::kAdd,
                      trial.RandomTensor(row_count, shape.output_count));
   return absl::OkStatus();
@@ -223,7 +224,7 @@ void AddProducts(const SelfTestSpec& spec, NumberType type, std::vector<TestCase
   for (const std::string& kernel : GpuKernelNames(spec.precision, type)) {
     // A tile gets more rows than it holds, and more stages than its ring.
     const bool is_tile = kernel.starts_with("tiles");
-    const Matrix shape = {nullptr, type, 38, is_tile ? 608 : 288};
+    const Matrix shape = {nullptr, type, 41, is_tile ? 608 : 288};
     cases.push_back({fmt::format("Linear, {} of {}", kernel, type_name),
                      With(TryLinear, shape, is_tile ? 131 : 35), is_exact, "kernel=" + kernel});
     if (type == NumberType::kInt8) continue;

@@ -38,6 +38,8 @@ class Trial {
   // NaN follows each row, to catch a kernel that reads or writes past it.
   Tensor TensorOf(std::span<const float> values, int column_count);
   Tensor RandomTensor(int row_count, int column_count, float bound = 2);
+  // Makes the next tensor start at a multiple of 16 bytes.
+  void Align() { RandomTensor(1, 4 + static_cast<int>((5 - front_count_ % 4) % 4)); }
   // All bits set, and not collected: for what each back end lays out in its own way.
   float* Private(size_t count);
   Tensor PrivateTensor(int row_count, int column_count);

@@ -66,10 +66,10 @@ TEST(EmulatedEngine, OverflowIsRedoneInFp32) { ExpectOverflowToBeRedone("cuda");
 
 TEST(EmulatedEngine, MoreBatchSizesThanGraphsChangeNoDigest) {
   const auto digests = [](const char* device) {
-    const auto engine = StartEngine({.device = device, .max_batch_count = 52}, TinyModel::GptOss());
+    const auto engine = StartEngine({.device = device, .max_batch_count = 64}, TinyModel::GptOss());
     std::vector<std::shared_ptr<Reply>> replies;
-    replies.reserve(52);
-    for (int i = 0; i < 52; ++i) {
+    replies.reserve(64);
+    for (int i = 0; i < 64; ++i) {
       replies.push_back(
           Submit(*engine,
                  {.prompt = {i}, .max_token_count = 3 + i, .masks = LettersOf({.min_count = 99})}));

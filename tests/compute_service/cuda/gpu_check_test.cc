@@ -97,6 +97,14 @@ TEST_F(GpuCheck, WhatTheDeadlineCutsOffIsNoPassAndIsResumed) {
               ElementsAre("gpu passed", "probe/tensor-cores not run", "probe/tensor-cores passed"));
 }
 
+TEST_F(GpuCheck, APassOnTheCpuOrUnderOtherSettingsIsNotResumed) {
+  EXPECT_OK(Run(Jobs({.words = {"long", "fp32"}, .is_on_cpu = true})));
+  EXPECT_OK(Run(Jobs({.words = {"long", "fp32"}})));
+  EXPECT_OK(Run(Jobs({.words = {"long", "fp32"}, .tuning = "graphs=0"})));
+  EXPECT_OK(Run(Jobs({.words = {"long", "fp32"}})));
+  EXPECT_THAT(Results(), ElementsAre("long/fp32 passed", "long/fp32 passed", "long/fp32 passed"));
+}
+
 TEST_F(GpuCheck, AWordThatNamesNoJobIsRefused) {
   EXPECT_THAT(ErrorOf(ListJobs({{"sped"}})), HasSubstr("no job has \"sped\""));
 }
