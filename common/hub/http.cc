@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <ctime>
+#include <map>
 #include <memory>
 
 #include "absl/strings/ascii.h"
@@ -63,8 +64,8 @@ std::string Reason(const Transfer& transfer) {
   return fmt::format("HTTP {}{}{}", transfer.HttpStatus(), words.empty() ? "" : ": ", words);
 }
 
-// Retry-After has seconds or a date. RateLimit has items such as `"api";r=0;t=55`, where t is the
-// time until the quota is renewed.
+// Retry-After has seconds or a date. RateLimit has items such as `"api";r=0;t=55`, where r is what
+// is left of a quota and t the time until it is renewed.
 std::optional<int64_t> DelaySeconds(const Transfer& transfer) {
   int64_t seconds = 0;
   const std::string after(transfer.Header("Retry-After"));
@@ -73,8 +74,12 @@ std::optional<int64_t> DelaySeconds(const Transfer& transfer) {
     return date - std::time(nullptr);
   }
   const std::string limits(transfer.Header("RateLimit"));
-  for (const auto part : absl::StrSplit(limits, absl::ByAnyChar(";, "))) {
-    if (part.substr(0, 2) == "t=" && absl::SimpleAtoi(part.substr(2), &seconds)) return seconds;
+  for (const auto item : absl::StrSplit(limits, ',')) {
+    std::map<std::string, std::string> fields;
+    for (const auto field : absl::StrSplit(item, absl::ByAnyChar("; "))) {
+      fields.insert(std::pair<std::string, std::string>(absl::StrSplit(field, '=')));
+    }
+    if (fields["r"] == "0" && absl::SimpleAtoi(fields["t"], &seconds)) return seconds;
   }
   return std::nullopt;
 }

@@ -117,17 +117,32 @@ absl::StatusOr<ModelLocation> Download(std::string_view name, std::string_view r
   return ModelLocation{.folder = cache.Snapshot(commit), .commit = commit};
 }
 
+void Notify(const std::string& notice) { std::fputs((notice + "\n").c_str(), stderr); }
+
+// Of the files that a model may do without, this one's absence would go unnoticed: it names end
+// tokens.
+constexpr char kGenerationConfig[] = "generation_config.json";
+
+bool MayBeIncomplete(const ModelCache& cache, const ModelLocation& cached) {
+  std::error_code ignored;
+  return !cache.HasListing(cached.commit) &&
+         !fs::exists(cached.folder / kGenerationConfig, ignored);
+}
+
 // The cached copy serves whenever the hub cannot improve on it, unless it is known to lack a file.
 absl::StatusOr<ModelLocation> Refresh(const ModelLocation& cached, std::string_view name,
                                       std::string_view revision, ModelFiles files,
                                       const HubOptions& options) {
   const auto keep = [&](const absl::Status& reason) {
-    const std::string notice = fmt::format("Using the cached {}: {}\n", name, Message(reason));
-    if (options.show_progress) std::fputs(notice.c_str(), stderr);
+    Notify(fmt::format("Using the cached {}: {}", name, Message(reason)));
     return cached;
   };
-  HubOptions hasty = options;
-  hasty.max_attempt_count = 1;
+  const ModelCache cache(options.cache_folder, name);
+  const bool is_in_doubt = MayBeIncomplete(cache, cached);
+  HubOptions unwaiting = options;
+  if (!is_in_doubt) unwaiting.max_asked_delay = kUpdateCheckTimeout;
+  HubOptions hasty = unwaiting;
+  hasty.max_attempt_count = is_in_doubt ? 2 : 1;
   hasty.stall_timeout = std::min(options.stall_timeout, kUpdateCheckTimeout);
   const RemoteModel remote(hasty, name);
   const absl::StatusOr<std::string> commit =
@@ -135,16 +150,15 @@ absl::StatusOr<ModelLocation> Refresh(const ModelLocation& cached, std::string_v
   if (!commit.ok()) return keep(commit.status());
   absl::Status update;
   if (*commit != cached.commit) {
-    absl::StatusOr<ModelLocation> updated = Download(name, revision, *commit, files, options);
+    absl::StatusOr<ModelLocation> updated = Download(name, revision, *commit, files, unwaiting);
     if (updated.ok()) return updated;
     update = At("its update failed", updated.status());
   }
-  const ModelCache cache(options.cache_folder, name);
   if (!cache.HasListing(cached.commit)) {
     const absl::StatusOr<Listing> listing = remote.List(cached.commit);
     if (!listing.ok()) return keep(listing.status());
-    if (!cache.CheckWhole(cached.commit, *listing, files).ok()) {
-      return Download(name, revision, cached.commit, files, options);
+    if (const absl::Status gap = cache.CheckWhole(cached.commit, *listing, files); !gap.ok()) {
+      return At(Message(gap), Download(name, revision, cached.commit, files, options));
     }
     cache.SaveListing(cached.commit, *listing).IgnoreError();  // The cache may be read-only.
   }
@@ -153,10 +167,16 @@ absl::StatusOr<ModelLocation> Refresh(const ModelLocation& cached, std::string_v
 
 absl::StatusOr<ModelLocation> ResolveName(std::string_view name, std::string_view revision,
                                           ModelFiles files, const HubOptions& options) {
-  absl::StatusOr<ModelLocation> cached =
-      ModelCache(options.cache_folder, name).Find(revision, files);
-  if (cached.ok())
-    return options.offline ? cached : Refresh(*cached, name, revision, files, options);
+  const ModelCache cache(options.cache_folder, name);
+  absl::StatusOr<ModelLocation> cached = cache.Find(revision, files);
+  if (cached.ok()) {
+    if (!options.offline) cached = Refresh(*cached, name, revision, files, options);
+    if (cached.ok() && MayBeIncomplete(cache, *cached)) {
+      Notify(fmt::format("The cached {} has no {}. If the hub's has one, end tokens may be missing",
+                         name, kGenerationConfig));
+    }
+    return cached;
+  }
   if (options.offline) {
     return NotFound("there is no such folder, HF_HUB_OFFLINE forbids a download, and {}",
                     Message(cached.status()));

@@ -28,12 +28,14 @@ struct HubOptions {
   std::string token;    // Sent to the endpoint's own host alone.
   std::string ca_file;  // Empty for the system's certificates.
   bool offline = false;
-  bool show_progress = true;  // On standard error.
+  bool show_progress = true;  // On standard error, where notices go in any case.
   // A transfer that stands still for this long is tried again.
   std::chrono::seconds stall_timeout{30};
   // Tries in a row that bring no new byte. The wait between them doubles.
   int max_attempt_count = 4;
   std::chrono::milliseconds first_retry_delay{500};
+  // The longest wait that the hub may ask for. Its quotas are for five minutes.
+  std::chrono::seconds max_asked_delay{360};
   // If set, it sees the folder once config.json is there, and may refuse the rest of the download.
   std::function<absl::Status(const std::filesystem::path&)> check_configuration;
 };

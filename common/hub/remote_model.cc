@@ -18,8 +18,6 @@ namespace {
 
 constexpr size_t kMaxPageSizeBytes = size_t{32} << 20;
 constexpr int kMaxPageCount = 1000;
-// The hub's quotas are for five minutes.
-constexpr std::chrono::minutes kMaxAskedDelay(6);
 
 template <typename... Args>
 absl::Status DataLoss(fmt::format_string<Args...> format, Args&&... args) {
@@ -114,8 +112,8 @@ absl::Status RemoteModel::Retry(const std::function<absl::Status(bool&)>& attemp
                                              : failure_count + 1;
     if (failure_count >= options_.max_attempt_count) return status;
     const std::chrono::seconds asked = AskedDelay(status).value_or(std::chrono::seconds(0));
-    if (asked > kMaxAskedDelay) return status;
-    if (asked.count() > 0 && options_.show_progress) {
+    if (asked > options_.max_asked_delay) return status;
+    if (asked.count() > 0) {
       std::fputs(fmt::format("{}\n", Message(status)).c_str(), stderr);
     }
     std::this_thread::sleep_for(std::max(asked, std::chrono::seconds(0)) +

@@ -110,7 +110,10 @@ Server::Server(ServerOptions options, std::vector<HostedService*> services)
 absl::StatusOr<std::unique_ptr<grpc::Server>> Server::Listen(
     grpc::ServerBuilder& builder, const std::string& address,
     const std::shared_ptr<grpc::ServerCredentials>& credentials, std::string_view words) {
-  if (address.empty()) return builder.BuildAndStart();
+  if (address.empty()) {
+    if (std::unique_ptr<grpc::Server> server = builder.BuildAndStart()) return server;
+    return Unavailable("gRPC does not start");
+  }
   ASSIGN_OR_RETURN(std::unique_ptr<TcpListener> listener, TcpListener::Bind(address));
   const std::shared_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor =
       builder.experimental().AddExternalConnectionAcceptor(
@@ -119,6 +122,8 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Server::Listen(
   if (server == nullptr) return Unavailable("gRPC cannot serve on {}", address);
   listener->Start([acceptor](TcpListener::Socket socket) {
     boost::system::error_code error;
+    socket.remote_endpoint(error);
+    if (error) return;  // It was reset, as by a load balancer's check, and gRPC would log that.
     error = socket.native_non_blocking(true, error);
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
     connection.fd = socket.release(error);

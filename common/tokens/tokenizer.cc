@@ -31,8 +31,11 @@ size_t LeastTokenCount(const TokenizerParts& parts, std::string_view word) {
 absl::Status EncodeWords(const TokenizerParts& parts, std::string_view text, TextPlace place,
                          std::vector<TokenId>& ids, size_t max_token_count = SIZE_MAX) {
   return parts.pre_tokenizer.Cut(text, place, [&](std::string_view word) {
-    // A long word costs much memory to encode, so it is judged first.
-    if (ids.size() + LeastTokenCount(parts, word) > max_token_count) {
+    // A text that is only somewhat too long is counted to its end, for the caller's error. A long
+    // word costs much memory to encode, so it is judged first.
+    constexpr size_t kSlackCount = 16'384;
+    if ((ids.size() > kSlackCount && ids.size() - kSlackCount > max_token_count) ||
+        LeastTokenCount(parts, word) > max_token_count) {
       return Error(absl::StatusCode::kOutOfRange, "more than {} tokens", max_token_count);
     }
     parts.encoding->Encode(word, ids);

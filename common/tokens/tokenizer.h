@@ -27,7 +27,7 @@ struct EncodeOptions {
   bool add_bos_and_eos = true;
   // Whether a control token's name in the text becomes that token, or stays text.
   bool parse_control_tokens = true;
-  // Encoding gives up, with OUT_OF_RANGE, at a word that lies past so many tokens.
+  // Encoding gives up, with OUT_OF_RANGE, once the text is sure to have far more tokens than this.
   size_t max_token_count = SIZE_MAX;
 };
 

@@ -36,28 +36,36 @@ absl::Status ResolvePrompt(const ServedModel& model, const v1::Generation& gener
                            ResolvedRequest& resolved) {
   Request& request = resolved.request;
   const std::string& schema = generation.constraint().json_schema();
-  const auto encode = [&](bool is_shown) -> absl::StatusOr<std::vector<TokenId>> {
-    // A prompt that is only somewhat too long is counted to its end, for the error.
-    const int context_token_count = model.engine().plan().context_token_count;
+  const int context_token_count = model.engine().plan().context_token_count;
+  if (const int count = generation.prompt().chat().messages_size(); count > context_token_count) {
+    return InvalidArgument("the chat has {} messages, but the context holds only {} tokens", count,
+                           context_token_count);
+  }
+  // Leaves the prompt empty if it is too long to be counted.
+  const auto encode = [&](bool is_shown) -> absl::Status {
     auto tokens = model.prompts().Encode(generation.prompt(), {schema, is_shown}, resolved.date,
-                                         size_t{2} * context_token_count + 16'384);
-    if (!absl::IsOutOfRange(tokens.status())) return tokens;
-    return InvalidArgument("the prompt has {}, but the context holds {}, the output included",
-                           Message(tokens.status()), context_token_count);
+                                         context_token_count);
+    if (absl::IsOutOfRange(tokens.status())) {
+      return InvalidArgument("the prompt has {}, but the context holds {}, the output included",
+                             Message(tokens.status()), context_token_count);
+    }
+    ASSIGN_OR_RETURN(request.prompt, std::move(tokens));
+    return model.engine().Check(request);
   };
   const bool is_shown =
       generation.prompt().has_chat() && !generation.hide_schema() && !schema.empty();
-  ASSIGN_OR_RETURN(request.prompt, encode(is_shown));
-  absl::Status refusal = model.engine().Check(request);
-  if (!is_shown || !absl::IsInvalidArgument(refusal)) return refusal;
-
+  absl::Status refusal = encode(is_shown);
   const int64_t shown_token_count = std::ssize(request.prompt);
-  ASSIGN_OR_RETURN(request.prompt, encode(false));
-  if (!model.engine().Check(request).ok()) return refusal;
+  const bool may_be_too_long =
+      shown_token_count > 0 || Message(refusal).starts_with("the prompt has");
+  if (!is_shown || !absl::IsInvalidArgument(refusal) || !may_be_too_long || !encode(false).ok())
+    return refusal;
   return InvalidArgument(
       "{}. The schema shown to the model takes {} of the prompt's tokens; with --hide-schema "
       "(hide_schema in a request) the prompt fits, and the schema is still enforced",
-      Message(refusal), shown_token_count - std::ssize(request.prompt));
+      Message(refusal),
+      shown_token_count > 0 ? std::to_string(shown_token_count - std::ssize(request.prompt))
+                            : "most");
 }
 
 }  // namespace

@@ -27,8 +27,7 @@ class Handlers final : public Service, private v1::ComputeService::CallbackServi
   absl::Status Load(const ServerOptions& server_options, const ServiceOptions& options,
                     GrammarPeer grammar_peer) override {
     if (!options.http_address.empty()) {
-      ASSIGN_OR_RETURN(http_listener_,
-                       At("--http", http::Listener::Start(server_options, options, *http_api_)));
+      ASSIGN_OR_RETURN(http_listener_, http::Listener::Start(server_options, options, *http_api_));
     }
     spdlog::info("loading {}", options.model);
     ASSIGN_OR_RETURN(ServedModel model, ServedModel::Load(options));

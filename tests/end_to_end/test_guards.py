@@ -134,6 +134,19 @@ def test_a_prompt_far_past_the_context_is_refused_before_it_is_counted(server, t
     assert "the prompt has more than" in response.value["error"]["message"]
 
 
+def test_more_messages_than_the_context_has_tokens_are_refused_unread(server):
+    chat = {"messages": [{"role": "user", "content": "hi"}] * 200_000}
+    response = call(server, path="/v1/chat/completions", body=chat)
+    assert "the chat has 200000 messages" in response.value["error"]["message"]
+
+
+def test_a_schema_far_past_the_context_still_gets_its_hint(server):
+    schema = {"type": "boolean", "description": "word " * 100_000}
+    chat = {"messages": [{"role": "user", "content": "hi"}], "structured_outputs": {"json": schema}}
+    response = call(server, path="/v1/chat/completions", body=chat)
+    assert "takes most of the prompt's tokens; with --hide" in response.value["error"]["message"]
+
+
 def connections(stack, address, count, data=b""):
     for _ in range(count):
         stack.enter_context(socket.create_connection(("127.0.0.1", port_of(address)))).sendall(data)

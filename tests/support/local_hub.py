@@ -106,7 +106,7 @@ class _Handler(BaseHTTPRequestHandler):
         hub = self.server
         fault = hub.faults[path].pop(0) if hub.faults[path] else None
         if fault == "busy":
-            return self._reply(503, {})
+            return self._reply(503, {"RateLimit": '"resolvers";r=499;t=280'})
         if fault == "expired":
             return self._reply(403, {}, b"<Error>Request has expired</Error>")
         if fault and ": " in fault:

@@ -42,12 +42,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   // Beast's own would take all the memory that Content-Length names before any of it has come.
   struct GrowingBody : boost::beast::http::string_body {
-    struct reader : boost::beast::http::string_body::reader {  // NOLINT: Beast's names.
+    // NOLINTBEGIN(readability-identifier-naming): Beast's names.
+    struct reader : boost::beast::http::string_body::reader {
       using boost::beast::http::string_body::reader::reader;
-      static void init(const boost::optional<uint64_t>&, ErrorCode& error) {
-        error = {};
-      }  // NOLINT
+      static void init(const boost::optional<uint64_t>&, ErrorCode& error) { error = {}; }
     };
+    // NOLINTEND(readability-identifier-naming)
   };
 
   void AwaitRequest();

@@ -93,7 +93,7 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(const ServerOptions& s
                                                           const ServiceOptions& service,
                                                           Handler& handler) {
   ASSIGN_OR_RETURN(auto tls, TlsOf(server.security));
-  ASSIGN_OR_RETURN(auto listener, TcpListener::Bind(service.http_address));
+  ASSIGN_OR_RETURN(auto listener, At("--http", TcpListener::Bind(service.http_address)));
   ASSIGN_OR_RETURN(SiteGuard guard,
                    SiteGuard::Create({.has_token = !server.security.token_file.empty(),
                                       .is_on_loopback = listener->is_on_loopback(),

@@ -54,7 +54,7 @@ absl::StatusOr<std::vector<SiteGuard::Site>> SiteGuard::ParseAll(
   for (const std::string& list : lists) {
     for (const auto item : absl::StrSplit(list, absl::ByAnyChar(", "), absl::SkipEmpty())) {
       const std::optional<Site> site = Site::Parse(std::string(item));
-      if (!site) {
+      if (!site || site->host.starts_with('.') || site->scheme == "*") {
         return InvalidArgument("\"{}\" is not [SCHEME://]HOST[:PORT], or *", std::string(item));
       }
       sites.push_back(*site);
@@ -92,6 +92,8 @@ bool SiteGuard::IsKnownHost(std::string_view host) const {
 }
 
 std::optional<Part> SiteGuard::Screen(const Request& request) const {
+  const bool is_listed = IsListedOrigin(request.origin);
+  if (is_listed && request.method == "OPTIONS") return Part{.bytes = "{}"};
   if (request.path == kHealthPath) return std::nullopt;
   if (checks_host_ && !request.host.empty() && !IsKnownHost(request.host)) {
     return ErrorPart(403,
@@ -99,10 +101,7 @@ std::optional<Part> SiteGuard::Screen(const Request& request) const {
                                  "\"{}\"; allow it with --allow-host",
                                  Excerpt(request.host, kMaxShownSizeBytes)));
   }
-  if (request.origin.empty()) return std::nullopt;
-  if (IsListedOrigin(request.origin)) {
-    return request.method == "OPTIONS" ? std::optional(Part{.bytes = "{}"}) : std::nullopt;
-  }
+  if (request.origin.empty() || is_listed) return std::nullopt;
   const std::optional<Site> origin = Site::Parse(request.origin);
   // Under the origin's scheme, a Host without a port has the same default one.
   const std::optional<Site> own =

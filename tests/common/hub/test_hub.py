@@ -243,7 +243,9 @@ def test_a_new_commit_takes_over_only_once_it_is_whole(hub, client):
     assert hub.downloads().count("config.json") == 1
 
 
-@pytest.mark.parametrize("header", ["Retry-After: 1", 'RateLimit: "resolvers";r=0;t=1'])
+@pytest.mark.parametrize(
+    "header", ["Retry-After: 1", 'RateLimit: "api";r=9;t=999, "resolvers";r=0;t=1']
+)
 def test_a_rate_limit_is_waited_out(hub, client, header):
     hub.faults[WEIGHTS] = [header]
     start = time.monotonic()
@@ -256,6 +258,12 @@ def test_a_rate_limit_is_waited_out(hub, client, header):
 def test_a_wait_that_is_too_long_is_named_instead(hub, client, after):
     hub.faults[WEIGHTS] = [f"Retry-After: {after}"]
     assert re.match(r"UNAVAILABLE: .*HTTP 429, and asks to wait \d{5,} s", client.error())
+
+
+def test_a_cached_model_does_not_wait_for_a_rate_limited_update(hub, client):
+    old = client.folder()
+    hub.commit, hub.files[WEIGHTS], hub.faults[WEIGHTS] = "2" * 40, b"new", ["Retry-After: 300"]
+    assert client.folder() == old
 
 
 def test_a_refusal_by_the_cdn_is_tried_again_and_is_no_missing_model(hub, client):
@@ -279,6 +287,8 @@ def test_a_cache_that_was_filled_file_by_file_is_completed(hub, client, suffix):
     for name in ["config.json", "tokenizer.json", WEIGHTS]:
         options = {"cache_dir": client.cache, "endpoint": hub.url, "token": False}
         huggingface_hub.hf_hub_download(NAME, name, **options)
+    client.folder(NAME + suffix, HF_HUB_OFFLINE="1", HF_HUB_DISABLE_PROGRESS_BARS="1")
+    assert "has no generation_config.json" in client.log
     hub.faults["generation_config.json"] = ["gated"]
     assert "generation_config.json" in client.error(NAME + suffix)
     assert contents(client.folder(NAME + suffix)) == wanted(hub)
