@@ -105,7 +105,7 @@ absl::Status ModelCache::CheckWhole(std::string_view commit, const Listing& list
         }
         return absl::OkStatus();
       });
-  if (status.ok()) return status;
+  if (status.ok()) return absl::OkStatus();
   return NotFound("its copy in the cache is not whole: {}", Message(status));
 }
 

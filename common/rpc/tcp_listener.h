@@ -17,8 +17,8 @@ class TcpListener {
  public:
   using Socket = boost::asio::ip::tcp::socket;
 
-  // Also raises the process's limit on open files as far as it may.
-  static absl::StatusOr<std::unique_ptr<TcpListener>> Bind(std::string_view address);
+  // `text` is an Address. Also raises the process's limit on open files as far as it may.
+  static absl::StatusOr<std::unique_ptr<TcpListener>> Bind(std::string_view text);
 
   // Drops what the sockets still wait for.
   ~TcpListener();

@@ -47,8 +47,7 @@ DeviceSpec DeviceSpecFor(const Plan& plan, const ModelSpec& model) {
 absl::StatusOr<std::unique_ptr<Device>> CreateDevice(const Plan& plan, const ModelSpec& model) {
   const DeviceSpec spec = DeviceSpecFor(plan, model);
   if (!plan.gpu) return CreateCpuDevice({plan.isa, plan.thread_count}, spec);
-  const absl::Status tested =
-      RunSelfTest({plan.precision, plan.attention, plan.gpu_tuning}).status();
+  absl::Status tested = RunSelfTest({plan.precision, plan.attention, plan.gpu_tuning}).status();
   if (absl::IsInvalidArgument(tested)) return tested;
   RETURN_IF_ERROR(
       At(fmt::format("the {} failed its self-test (--device cpu does without it)", plan.gpu->name),

@@ -39,7 +39,7 @@ struct Hardware {
   int kernel_architecture = 90;   // What the kernels were compiled for; 0 if none can be loaded.
   int summing_architecture = 90;  // Whose tensor cores it has.
 };
-void SetHardware(Hardware hardware);
+void SetHardware(Hardware changed);
 
 // The rest is for when no kernel runs.
 void SeedOrders(uint32_t seed);

@@ -98,7 +98,8 @@ class AttentionTasks {
       const RowGroup rows = whole_.Find(whole_.bound - 1 - index);
       task.row_count = rows.row_count;
       last_row = rows.first_row + rows.row_count - 1;
-    } else if ((index -= whole_.bound) < split_count_) {
+    } else if (index - whole_.bound < split_count_) {
+      index -= whole_.bound;
       last_row = window_block_count_ > 0 ? index / window_block_count_ : batch.partial_rows[index];
     }
     if (last_row < 0) return task;

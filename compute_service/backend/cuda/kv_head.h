@@ -69,7 +69,7 @@ struct FragmentKvHead {
   __device__ FragmentKvHead(KvPages pages, int head_size, int page, int kv_head)
       : keys(reinterpret_cast<uint4*>(pages.data + page * pages.page_stride_bytes +
                                       kv_head * KvHeadSizeBytes(KvType::kBf16, head_size))),
-        values(keys + head_size * kPageTokenCount * sizeof(Bf16) / sizeof(uint4)) {}
+        values(keys + head_size * kPageTokenCount / PackedMatrix::ChunkSize(NumberType::kBf16)) {}
 
   __device__ void StoreKey(int slot, int element, float key, float /*scale*/) const {
     reinterpret_cast<Bf16*>(keys + element / 2 * 8 + slot % 8)[slot / 8 * 2 + element % 2] =

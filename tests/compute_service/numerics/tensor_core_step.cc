@@ -10,7 +10,7 @@
 #include "compute_service/numerics/tensor_cores.h"
 
 int main() {
-  using namespace lockstep::compute;
+  using lockstep::compute::Precision;
   for (size_t count = 0; std::cin >> count;) {
     std::vector<float> numbers(2 * count + 1);
     for (float& number : numbers) {
