@@ -23,12 +23,13 @@ double PowerOfTwo(int exponent) {
 float TensorCoreStep(TensorCoreFamily family, std::span<const float> a, std::span<const float> b,
                      float sum) {
   int greatest = ExponentOf(sum);
-  bool has_nan = std::isnan(sum);
+  // No operand is infinite, but the emulator also takes the rows that only pad a tile through here.
+  bool is_finite = std::isfinite(sum);
   for (size_t i = 0; i < a.size(); ++i) {
-    has_nan |= std::isnan(a[i]) || std::isnan(b[i]);
+    is_finite &= std::isfinite(a[i]) && std::isfinite(b[i]);
     if (a[i] != 0 && b[i] != 0) greatest = std::max(greatest, ExponentOf(a[i]) + ExponentOf(b[i]));
   }
-  if (has_nan) return std::numeric_limits<float>::quiet_NaN();
+  if (!is_finite) return std::numeric_limits<float>::quiet_NaN();
 
   // A double holds each product and the total exactly, and a cast to an integer cuts toward zero.
   const double scale = PowerOfTwo(family.fraction_bit_count - greatest);
