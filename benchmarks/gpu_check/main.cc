@@ -32,7 +32,9 @@ int main(int argc, char** argv) try {
   app.add_flag("--small", is_small, "Tiny models, for the emulator");
   app.add_flag("--on-cpu", options.is_on_cpu, "Confirm the expected digests on the CPU");
   try {
-    app.parse(argc, argv);
+    // CLI11 takes them last first.
+    app.parse(std::vector<std::string>(std::reverse_iterator(argv + argc),
+                                       std::reverse_iterator(argv + 1)));
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
