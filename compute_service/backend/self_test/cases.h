@@ -8,9 +8,12 @@
 namespace lockstep::compute {
 
 struct TestCase {
+  TestCase(std::string name, Trial::Case run, bool is_exact = true, std::string tuning = "")
+      : name(std::move(name)), run(std::move(run)), is_exact(is_exact), tuning(std::move(tuning)) {}
+
   std::string name;
   Trial::Case run;
-  bool is_exact = true;
+  bool is_exact;
   std::string tuning;  // What leads the GPU to the kernels that the case is for.
 };
 
