@@ -2,6 +2,7 @@ lockstep_test_program(read-bandwidth read_bandwidth.cc lockstep_cpu)
 lockstep_test_program(perplexity perplexity.cc lockstep_engine)
 lockstep_test_program(precision-costs precision_costs.cc lockstep_engine)
 lockstep_test_program(layer-errors layer_errors.cc lockstep_engine)
+lockstep_test_program(mask-scaling mask_scaling.cc lockstep_mask)
 lockstep_library(gpu_check gpu_check lockstep_engine CLI11::CLI11)
 # Flags are read once, and CLI11 is slow to optimize.
 set_source_files_properties(gpu_check/main.cc PROPERTIES COMPILE_OPTIONS -O0)

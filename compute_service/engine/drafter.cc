@@ -58,8 +58,8 @@ void Drafter::Receive(const MaskState& state) {
   lacks_outlook_ = false;
   forced_bytes_ = state.forced_bytes.substr(0, kMaxForcedSizeBytes);
   is_narrow_ = !json_.is_open() && state.mask->AllowedCount() <= kMaxNarrowTokenCount;
-  std::span<const TokenId> ending;
-  if (state.ending) ending = *state.ending;
+  if (!state.ending) return json_.SetEnding(state.ending_start);
+  const std::span<const TokenId> ending = *state.ending;
   json_.SetEnding(
       TextOf(vocabulary_, ending.first(std::min(ending.size(), 4 * kMaxDraftTokenCount))));
 }

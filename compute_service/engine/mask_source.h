@@ -25,8 +25,9 @@ struct MaskState {
   // Only a request whose ending may be forced needs it.
   std::optional<std::vector<TokenId>> ending;
   bool is_ending_final = false;  // Only an end token can follow the ending.
-  // With which every sentence goes on from here. They serve only drafts, as may the ending.
+  // With which every sentence goes on from here. They serve only drafts.
   std::string forced_bytes;
+  std::string ending_start;  // For drafts too, where the ending itself is not needed.
 };
 
 // An open session. One thread at a time calls it; destroying it closes the session and does not

@@ -49,6 +49,8 @@ void GrammarClient::Open(grammar::v1::Grammar grammar, SessionOptions options,
   spec.want.set_mask(true);
   spec.want.set_sentence_sizes(options.sentence_sizes);
   spec.want.set_ending(options.ending);
+  spec.want.set_abridge_ending(options.ending);
+  spec.want.set_ending_start(options.ending_start);
   spec.want.set_forced_bytes(options.forced_bytes);
   const auto session = std::make_shared<GrammarSession>(std::move(spec), links_, timers_);
   session->Open(stop, [weak = std::weak_ptr(session), done = std::move(on_opened)](

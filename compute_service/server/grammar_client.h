@@ -45,6 +45,7 @@ class GrammarClient {
     // What each state holds besides its mask.
     bool sentence_sizes = false;
     bool ending = false;
+    bool ending_start = false;
     bool forced_bytes = false;
   };
 

@@ -14,21 +14,27 @@ constexpr std::chrono::milliseconds kRetryDelay(50);
 constexpr double kProbeDelayShare = 0.05;
 constexpr double kProbePatienceShare = 0.25;
 
-absl::StatusOr<MaskState> StateOf(const GrammarStream::State& state, bool has_ending) {
+}  // namespace
+
+absl::StatusOr<MaskState> GrammarSession::Read(const GrammarStream::State& state) {
   if (state.mask == nullptr) return absl::InternalError("the grammar service sent no mask");
-  const auto& sizes = state.message->sentence_sizes_bytes();
+  const v1::State& message = *state.message;
+  const auto& sizes = message.sentence_sizes_bytes();
   MaskState taken = {.mask = state.mask,
                      .sentence_sizes_bytes = {sizes.begin(), sizes.end()},
-                     .forced_bytes = state.message->forced_bytes()};
-  if (has_ending && !state.message->is_ending_unknown()) {
-    const auto& ending = state.message->ending_token_ids();
-    taken.ending.emplace(ending.begin(), ending.end());
-    taken.is_ending_final = state.message->is_ending_final();
-  }
+                     .forced_bytes = message.forced_bytes(),
+                     .ending_start = message.ending_start()};
+  if (!spec_.want.ending() || message.is_ending_unknown()) return taken;
+  const int repeated_count = message.repeated_ending_token_count();
+  if (repeated_count < 0 || repeated_count > std::ssize(last_ending_))
+    return absl::InternalError("the grammar service repeats an ending that it never sent");
+  last_ending_.erase(last_ending_.begin(), last_ending_.end() - repeated_count);
+  last_ending_.insert(last_ending_.begin(), message.ending_token_ids().begin(),
+                      message.ending_token_ids().end());
+  taken.ending = last_ending_;
+  taken.is_ending_final = message.is_ending_final();
   return taken;
 }
-
-}  // namespace
 
 void GrammarSession::Open(const std::stop_token& stop, OnOpened on_opened) {
   const auto give_up = [weak = weak_from_this()](bool is_cancelled) {
@@ -116,6 +122,7 @@ void GrammarSession::OnOpen(Lock lock, const Reply& reply) {
   if (!reply->result->has_missing()) {
     if (on_opened_) report_ = reply->result->opened().report();
     if (tokens_.empty()) return OnState(std::move(lock), reply);
+    Read(reply->states.front()).IgnoreError();  // The next ending may repeat this one.
     spec_.on_rebuilt();
     v1::Operation operation;
     operation.mutable_advance()->mutable_token_ids()->Add(tokens_.begin(), tokens_.end());
@@ -140,7 +147,8 @@ void GrammarSession::OnOpen(Lock lock, const Reply& reply) {
 
 void GrammarSession::OnState(Lock lock, const Reply& reply) {
   if (!reply.ok()) return OnError(std::move(lock), reply.status());
-  Settle(std::move(lock), StateOf(reply->states.front(), spec_.want.ending()));
+  absl::StatusOr<MaskState> state = Read(reply->states.front());
+  Settle(std::move(lock), std::move(state));
 }
 
 void GrammarSession::OnError(Lock lock, const absl::Status& error) {
@@ -239,14 +247,16 @@ void GrammarSession::Foresee(std::span<const TokenId> tokens) {
   *operation.mutable_want() = spec_.want;
   operation.mutable_check_draft()->set_position(static_cast<int>(tokens_.size()));
   operation.mutable_check_draft()->mutable_token_ids()->Add(tokens.begin(), tokens.end());
-  const auto on_reply = [self = shared_from_this(), change_count = ++change_count_,
+  const auto on_reply = [self = shared_from_this(), id = id_, change_count = ++change_count_,
                          draft = std::vector(tokens.begin(), tokens.end())](const Reply& reply) {
     const std::scoped_lock own(self->mutex_);
-    if (!reply.ok() || self->change_count_ != change_count) return;
+    if (!reply.ok() || self->id_ != id) return;
     for (size_t i = 0; i < std::min(draft.size(), reply->states.size()); ++i) {
-      absl::StatusOr<MaskState> state = StateOf(reply->states[i], self->spec_.want.ending());
+      // A state that comes too late is read too, since the next ending may repeat its own.
+      absl::StatusOr<MaskState> state = self->Read(reply->states[i]);
       if (!state.ok()) return;
-      self->foreseen_.push_back({draft[i], *std::move(state)});
+      if (self->change_count_ == change_count)
+        self->foreseen_.push_back({draft[i], *std::move(state)});
     }
   };
   lock.unlock();

@@ -54,6 +54,8 @@ class GrammarSession : public std::enable_shared_from_this<GrammarSession> {
   // An open is silent for as long as its compile takes. So this asks what a sound replica answers
   // at once, and leaves one that does not.
   void Probe(Lock lock);
+  // Needs the lock, and every state of the replica in turn.
+  absl::StatusOr<MaskState> Read(const GrammarStream::State& state);
   void OnOpen(Lock lock, const Reply& reply);
   void OnState(Lock lock, const Reply& reply);
   void OnError(Lock lock, const absl::Status& error);
@@ -76,6 +78,7 @@ class GrammarSession : public std::enable_shared_from_this<GrammarSession> {
   OnOpened on_opened_;
   grammar::v1::CompileReport report_;  // Until `on_opened_` has it.
   std::vector<TokenId> tokens_;
+  std::vector<TokenId> last_ending_;  // The service leaves out what the next one repeats.
   std::optional<absl::StatusOr<MaskState>> state_;  // Nothing while one is awaited.
   Clock::time_point asked_time_;
   bool has_moved_ = false;        // During this wait.

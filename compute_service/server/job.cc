@@ -135,7 +135,8 @@ void Job::Open(const std::shared_ptr<Sample>& sample, const Request& request) {
   const GrammarClient::SessionOptions options = {
       .strips_leading_space = request.strips_leading_space,
       .sentence_sizes = !request.stop_strings.empty(),
-      .ending = request.may_force_end || (drafts && request.is_json),
+      .ending = request.may_force_end,
+      .ending_start = drafts && request.is_json && !request.may_force_end,
       .forced_bytes = drafts};
   const auto on_opened = [this, sample,
                           request](absl::StatusOr<GrammarClient::OpenedSession> session) {

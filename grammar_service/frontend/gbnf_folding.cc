@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "grammar_service/regex/non_empty.h"
 
 namespace lockstep::grammar {
 namespace {
@@ -77,27 +78,10 @@ class Folder {
   TermId Either(const TermIds& parts) { return Over(parts, terms_.Union(parts)); }
   TermId Sequence(const TermIds& parts) { return Over(parts, terms_.Sequence(parts)); }
 
-  // The same texts but the empty one, as a plain term.
-  TermId NotEmpty(TermId term) {
-    if (!terms_[term].nullable) return term;
-    if (const auto known = not_empty_.find(term); known != not_empty_.end()) return known->second;
-    TermIds ways;
-    TermId rest = term;
-    for (; terms_[rest].kind == TermKind::kConcat && budget_.Spend(); rest = terms_[rest].parts[1])
-      ways.push_back(terms_.Concat(NotEmpty(terms_[rest].parts[0]), terms_[rest].parts[1]));
-    const Term& last = terms_[rest];
-    if (last.kind == TermKind::kRepeat) {
-      ways.push_back(terms_.Repeat(last.parts[0], 1, last.max_count));
-    } else if (last.kind == TermKind::kUnion) {
-      for (const TermId part : last.parts) ways.push_back(NotEmpty(part));
-    }
-    return not_empty_[term] = terms_.Union(ways);
-  }
-
   // No round is empty, or every count would stay alive at once.
   TermId Repeat(TermId body, int64_t min_count, int64_t max_count) {
-    return Over({body},
-                terms_.Repeat(NotEmpty(body), terms_[body].nullable ? 0 : min_count, max_count));
+    return Over({body}, terms_.Repeat(non_empty_.Of(body), terms_[body].nullable ? 0 : min_count,
+                                      max_count));
   }
 
   static void MakeText(GbnfExpression& expression, TermId term) {
@@ -197,7 +181,7 @@ class Folder {
   TermPool& terms_;
   Budget& budget_;
   absl::flat_hash_map<TermId, int> depths_;
-  absl::flat_hash_map<TermId, TermId> not_empty_;
+  NonEmptyTerms non_empty_{terms_, budget_};
 };
 
 }  // namespace

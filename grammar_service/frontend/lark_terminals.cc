@@ -84,7 +84,8 @@ Locator LarkTerminals::LocatorOf(const LarkPattern& pattern, size_t offset_bytes
 }
 
 absl::StatusOr<Regex> LarkTerminals::Parse(const LarkPattern& pattern, size_t offset_bytes) {
-  return ParseRegex(pattern.ToRegex(), LocatorOf(pattern, offset_bytes), max_depth_, budget_);
+  return ParseRegex(pattern.ToRegex(), LocatorOf(pattern, offset_bytes), max_depth_, budget_,
+                    PythonDialect(translation_.terms));
 }
 
 absl::Status LarkTerminals::ComposeNamed() {
@@ -317,6 +318,29 @@ absl::Status LarkTerminals::Finish() {
   }
   FindLines(by_rank);
   FindKeywords(by_rank);
+  return lowering_.leading_words() ? MarkWordEnds() : budget_.status();
+}
+
+absl::Status LarkTerminals::MarkWordEnds() {
+  translation_.grammar.marks_words = true;
+  TermPool& terms = translation_.terms;
+  Deriver deriver(terms, budget_);
+  for (const auto& [name, entry] : by_name_) {
+    if (entry.symbol == kEndOfText) continue;
+    TermId& term = translation_.grammar.terminals[entry.symbol].term;
+    const auto has_text = [&](TermId one) {
+      return !deriver.IsEmpty(deriver.Settle(terms.StartingWith(one), kNoByte));
+    };
+    // A relaxed cut starts a terminal as if no word came before it.
+    if (terms[term].starts_behind && !has_text(term) && has_text(deriver.Track(term, 'a'))) {
+      return file_.Refuse(entry.offset_bytes,
+                          fmt::format("the terminal {} matches only after a word character, which "
+                                      "is not supported",
+                                      entry.shown));
+    }
+    ASSIGN_OR_RETURN(const Regex regex, Parse(entry.pattern, entry.offset_bytes));
+    term = terms.Concat(term, lowering_.MarkWordEnd(regex));
+  }
   return budget_.status();
 }
 

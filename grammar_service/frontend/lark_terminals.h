@@ -58,6 +58,8 @@ class LarkTerminals {
   absl::StatusOr<Symbol> AddSchema(const LarkExpression& use);
   bool IsDeclared(std::string_view name) const;
   absl::Status FindIndentation();
+  // Once a terminal starts with `\b`, each must tell whether it ends in a word character.
+  absl::Status MarkWordEnds();
   void FindLines(std::vector<const Entry*> entries);
   void FindKeywords(const std::vector<const Entry*>& by_rank);
 

@@ -33,7 +33,7 @@ struct Terminal {
   Kind kind = Kind::kText;
   std::string name;
   int schema = 0;           // kSchema: its index among the translation's.
-  TermId term = kNoText;    // Settled. Its empty match does not count.
+  TermId term = kNoText;    // Settled but for a leading `\b`. Its empty match does not count.
   bool is_ignored = false;  // May stand between any two terminals.
   bool is_last = false;     // Nothing follows it, which saves masks the search.
   int bracket_step = 0;     // Under Indentation: 1 if it opens a bracket, -1 if it closes one.
@@ -90,6 +90,9 @@ struct Grammar {
   // For Cut::kFirstMatch alone. If it is set, the longest matches count as well as the first. They
   // can differ from it only in lexemes that start with one of these bytes.
   std::optional<ByteSet> longest_match_bytes;
+  // For Cut::kFirstMatch alone. A terminal starts with `\b`, so all leave TermPool::WordMark in the
+  // guard of an end that follows a word character.
+  bool marks_words = false;
   std::vector<Terminal> terminals = {{.kind = Terminal::Kind::kEndOfText, .name = "the end"}};
   std::vector<std::string> nonterminals;
   std::vector<Rule> rules;

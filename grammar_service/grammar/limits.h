@@ -18,12 +18,16 @@ struct Limits {
   int64_t max_schema_alternatives = 10'000;
   // States of the LALR table. Real languages have under 1,000.
   int64_t max_parser_states = 50'000;
-  // The lexer's automaton, which grows as texts reach new states, for each grammar and vocabulary.
+  // The automaton that a compile builds, and the one that a single text needs.
   int64_t max_lexer_bytes = int64_t{128} << 20;
-  // Steps of one advance or one mask. The grammar's other matchers wait meanwhile.
-  int64_t max_match_steps = 50'000'000;
+  // Steps of one advance, mask or ending, counted as if every cache were cold.
+  int64_t max_match_steps = 100'000'000;
+
+  // The next two fail nothing.
   // Masks and automata that a vocabulary keeps for reuse. Past it the oldest are dropped.
   int64_t max_cache_bytes = int64_t{256} << 20;
+  // The automata that a vocabulary's open matchers hold. Past it they borrow one for each call.
+  int64_t max_open_lexer_bytes = int64_t{256} << 20;
 };
 
 }  // namespace lockstep::grammar

@@ -32,9 +32,9 @@ struct CompileOptions {
   bool operator==(const CompileOptions&) const = default;
 };
 
-// The version of the rules by which a constraint's text is read. It rises whenever a constraint
-// comes to allow other texts or to have other endings, and a receipt states it. In version 1, Lark
-// text is cut by the first terminal that matches.
+// The version of the rules by which a constraint's text is read. It rises when a constraint comes
+// to allow other texts or to have other endings than in the last release, and a receipt states it.
+// In version 1, Lark text is cut by the first terminal that matches.
 inline constexpr int kReadingVersion = 2;
 
 struct ConstraintSource {

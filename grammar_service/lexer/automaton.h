@@ -6,6 +6,7 @@
 #include "grammar_service/lexer/outcomes.h"
 #include "grammar_service/regex/deriver.h"
 #include "grammar_service/regex/importer.h"
+#include "grammar_service/regex/runs.h"
 #include "grammar_service/regex/term_pool.h"
 
 namespace lockstep::grammar {
@@ -21,9 +22,11 @@ struct Automaton {
   TermId Own(TermId grammar_term) { return importer(grammar_term); }
 
   Budget& budget;
+  bool holds_text = false;  // A frame has kept a key or an item of some text.
   TermPool terms;
   Importer importer;
   Deriver deriver{terms, budget};
+  Runs runs{terms, deriver, budget};
   Lexer lexer{terms, deriver, budget};
   Outcomes outcomes{lexer, budget};
 };

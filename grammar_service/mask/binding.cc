@@ -3,77 +3,46 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "grammar_service/mask/expectation.h"
 #include "grammar_service/mask/mask_union.h"
 
 namespace lockstep::grammar {
+namespace {
 
-// One call's hold on the recognizer, with a fresh budget.
-class Binding::Turn {
- public:
-  explicit Turn(Binding& binding) : binding_(binding), lock_(binding.mutex_) {
-    binding.recognizer_->budget().Renew();
-  }
-  ~Turn() {
-    binding_.recognizer_->shifter().Forget();
-    const size_t old_size_bytes = binding_.size_bytes();
-    binding_.automaton_size_bytes_ = binding_.recognizer_->budget().size_bytes();
-    binding_.memo_size_bytes_ = binding_.memo_.size_bytes();
-    if (std::atomic<size_t>* growth_bytes = binding_.shared_.growth_bytes) {
-      if (binding_.size_bytes() > old_size_bytes)
-        *growth_bytes += binding_.size_bytes() - old_size_bytes;
-      binding_.last_use_time_ = growth_bytes->load();
-    }
-  }
+// What the containers of an automaton hold while they are empty.
+constexpr size_t kEmptySizeBytes = 16 << 10;
+// Copying or hashing this many tokens of a mask takes about a step.
+constexpr int kTokensPerStep = 2048;
 
-  template <typename Result>
-  absl::StatusOr<Result> Finish(Result result) const {
-    RETURN_IF_ERROR(binding_.recognizer_->budget().status());
-    return result;
-  }
+}  // namespace
 
- private:
-  Binding& binding_;
-  std::lock_guard<std::mutex> lock_;
-};
-
-Binding::Binding(std::shared_ptr<const CompiledGrammar> grammar, Shared shared,
-                 std::unique_ptr<Recognizer> recognizer, size_t max_memo_size_bytes)
-    : grammar_(std::move(grammar)),
-      shared_(shared),
+Binding::Binding(const VocabularyTables& tables, std::unique_ptr<Recognizer> recognizer)
+    : tables_(tables),
+      token_count_(tables.vocabulary->token_count()),
       recognizer_(std::move(recognizer)),
-      builder_(*recognizer_, shared.trie, shared.vocabulary.token_count(), shared.cache),
-      memo_(max_memo_size_bytes) {}
+      builder_(*recognizer_, tables.trie, token_count_, tables.lexeme_tokens),
+      memo_(recognizer_->budget()),
+      speller_(tables.trie) {}
 
-absl::StatusOr<std::shared_ptr<Binding>> Binding::Create(
-    std::shared_ptr<const CompiledGrammar> grammar, Shared shared, size_t max_memo_size_bytes) {
-  ASSIGN_OR_RETURN(auto recognizer, Recognizer::Create(*grammar, shared.trie.alphabet()));
-  std::shared_ptr<Binding> binding(
-      new Binding(std::move(grammar), shared, std::move(recognizer), max_memo_size_bytes));
+absl::StatusOr<std::unique_ptr<Binding>> Binding::Create(const CompiledGrammar& grammar,
+                                                         const VocabularyTables& tables,
+                                                         int64_t step_count) {
+  ASSIGN_OR_RETURN(auto recognizer,
+                   Recognizer::Create(grammar, tables.trie.alphabet(), step_count));
+  std::unique_ptr<Binding> binding(new Binding(tables, std::move(recognizer)));
   RETURN_IF_ERROR(binding->FindSpecialTokens());
-  const Turn turn(*binding);
-  ASSIGN_OR_RETURN(binding->first_,
-                   turn.Finish(binding->Settle(binding->recognizer_->first(), "")));
   return binding;
 }
 
 absl::Status Binding::FindSpecialTokens() {
-  const Vocabulary& vocabulary = shared_.vocabulary;
-  if (recognizer_->special_terminals().empty()) return absl::OkStatus();
-  absl::flat_hash_map<std::string, TokenId> by_name;
-  for (TokenId token = 0; token < vocabulary.token_count(); ++token) {
-    const TokenKind kind = vocabulary.kind(token);
-    if (kind != TokenKind::kSpecial && kind != TokenKind::kEnd) continue;
-    by_name.emplace(fmt::format("<[{}]>", token), token);
-    by_name.emplace(std::string(vocabulary.bytes(token)), token);
-  }
   for (const Symbol terminal : recognizer_->special_terminals()) {
-    const std::string& name = grammar_->grammar().NameOf(terminal);
-    const auto found = by_name.find(name);
-    if (found == by_name.end()) {
+    const std::string& name = recognizer_->grammar().NameOf(terminal);
+    const auto found = tables_.special_tokens.find(name);
+    if (found == tables_.special_tokens.end()) {
       return InvalidArgument("the vocabulary has no special token {}", name);
     }
-    if (vocabulary.kind(found->second) == TokenKind::kEnd) {
+    if (tables_.vocabulary->kind(found->second) == TokenKind::kEnd) {
       return InvalidArgument("{} is an end token, which follows each sentence and is no part of it",
                              name);
     }
@@ -82,22 +51,16 @@ absl::Status Binding::FindSpecialTokens() {
   return absl::OkStatus();
 }
 
-void Binding::ForgetMasks() {
-  const std::unique_lock lock(mutex_, std::try_to_lock);
-  if (!lock) return;
-  memo_.Clear();
-  memo_size_bytes_ = 0;
+size_t Binding::size_bytes() const {
+  return kEmptySizeBytes + recognizer_->budget().size_bytes() + builder_.size_bytes() +
+         speller_.size_bytes();
 }
 
-bool Binding::IsWorn() const {
-  return std::cmp_greater(automaton_size_bytes_.load(), grammar_->limits().max_lexer_bytes / 2);
-}
+void Binding::BeginCall(bool reads_cache) { builder_.set_reads_cache(reads_cache); }
 
-bool Binding::is_one_schema() const {
-  const Grammar& grammar = grammar_->grammar();
-  if (grammar.rules.size() != 1 || grammar.rules[0].right.size() != 1) return false;
-  const Symbol only = grammar.rules[0].right[0];
-  return IsTerminal(only) && grammar.terminals[only].kind == Terminal::Kind::kSchema;
+Work Binding::EndCall() {
+  recognizer_->shifter().Forget();
+  return std::exchange(borrowed_, {});
 }
 
 Position Binding::Settle(Readings readings, std::string tail) {
@@ -112,17 +75,15 @@ Position Binding::Settle(Readings readings, std::string tail) {
   return {std::move(readings), std::move(tail), is_complete};
 }
 
-absl::StatusOr<Binding::Advanced> Binding::AdvanceBytes(const Position& position,
-                                                        std::string_view bytes) {
-  const Turn turn(*this);
+Position Binding::AdvanceBytes(const Position& position, std::string_view bytes,
+                               size_t& size_bytes) {
   Readings readings = position.readings;
   std::string tail = position.tail;
-  const size_t size_bytes = recognizer_->Read(bytes, readings, tail);
-  return turn.Finish(Advanced{Settle(std::move(readings), std::move(tail)), size_bytes});
+  size_bytes = recognizer_->Read(bytes, readings, tail);
+  return Settle(std::move(readings), std::move(tail));
 }
 
-absl::StatusOr<Position> Binding::AdvanceSpecial(const Position& position, TokenId token) {
-  const Turn turn(*this);
+Position Binding::AdvanceSpecial(const Position& position, TokenId token) {
   const Openings openings = recognizer_->Open(position.readings, position.tail);
   Readings readings;
   for (const SpecialToken& special : special_tokens_) {
@@ -130,73 +91,7 @@ absl::StatusOr<Position> Binding::AdvanceSpecial(const Position& position, Token
     const Readings more = recognizer_->StepSpecial(openings, special.terminal);
     readings.insert(readings.end(), more.begin(), more.end());
   }
-  return turn.Finish(Settle(std::move(readings), ""));
-}
-
-absl::StatusOr<std::shared_ptr<const TokenMask>> Binding::Mask(const Position& position) {
-  const Turn turn(*this);
-  const Readings readings = recognizer_->EndKnownLexemes(position.readings, position.tail);
-  if (readings.size() == 1) return turn.Finish(Verify(position, MaskOf(readings[0])));
-  TokenMask mask(shared_.vocabulary.token_count());
-  for (const Reading& reading : readings) {
-    if (const auto part = Verify(position, MaskOf(reading))) AllowAll(*part, mask);
-  }
-  return turn.Finish(memo_.Intern(std::move(mask)));
-}
-
-// The tokens that start with a space are those below one node of the trie, and the walk below it
-// starts at the empty text. The other tokens are allowed as always.
-absl::StatusOr<std::shared_ptr<const TokenMask>> Binding::StrippedFirstMask() {
-  ASSIGN_OR_RETURN(const std::shared_ptr<const TokenMask> unstripped, Mask(first_));
-  const Turn turn(*this);
-  const Fingerprint key = Fingerprint::Of(std::as_bytes(std::span("the stripped first mask")));
-  if (auto known = memo_.FindInterned(key)) return known;
-
-  MaskParts parts;
-  if (const std::optional<TokenTrie::NodeId> space = shared_.trie.Child(TokenTrie::kRoot, ' ')) {
-    parts = builder_.BuildBelow(*space, recognizer_->Open(first_.readings));
-    parts.tokens.push_back(shared_.trie[*space].token);
-  } else {
-    // Without a token for the space alone, the trie holds no token that has a space.
-    parts.tokens = parts.doubtful = shared_.trie.spaced_tokens();
-  }
-  TokenMask mask = *unstripped;
-  for (const TokenId token : shared_.trie.spaced_tokens()) mask.Forbid(token);
-  AllowAll(parts.Join(mask.token_count()), mask);
-  for (const TokenId token : parts.doubtful) {
-    if (!CanRead(first_, shared_.vocabulary.bytes(token).substr(1))) mask.Forbid(token);
-  }
-  RETURN_IF_ERROR(recognizer_->budget().status());
-  shared_.trie.CopyToDuplicates(mask);
-  return memo_.Intern(key, [&] { return std::move(mask); });
-}
-
-// It has no mask once the budget is spent.
-MaskMemo::Entry Binding::MaskOf(const Reading& reading) {
-  const Reading key = shared_.cache == nullptr
-                          ? reading
-                          : ClampCounts(reading, shared_.trie, recognizer_->automaton());
-  if (recognizer_->budget().spent()) return {};
-  if (const MaskMemo::Entry* known = memo_.Find(key)) return *known;
-
-  recognizer_->shifter().Forget();
-  const Openings openings = recognizer_->Open({key});
-  MaskParts parts = builder_.Build(openings);
-  for (const auto& [token, terminal] : special_tokens_) {
-    if (!recognizer_->StepSpecial(openings, terminal).empty()) parts.tokens.push_back(token);
-  }
-  if (recognizer_->IsSentence(openings)) {
-    for (const TokenId token : shared_.vocabulary.end_tokens()) parts.tokens.push_back(token);
-  }
-  if (recognizer_->budget().spent()) return {};
-  const auto make = [&] {
-    TokenMask mask = parts.Join(shared_.vocabulary.token_count());
-    shared_.trie.CopyToDuplicates(mask);
-    return mask;
-  };
-  MaskMemo::Entry entry = {memo_.Intern(parts.Identify(), make), std::move(parts.doubtful)};
-  memo_.Add(key, std::min(parts.lowest_height, recognizer_->shifter().lowest_height_read()), entry);
-  return entry;
+  return Settle(std::move(readings), "");
 }
 
 bool Binding::CanRead(const Position& position, std::string_view bytes) {
@@ -208,81 +103,208 @@ bool Binding::CanRead(const Position& position, std::string_view bytes) {
   return can_read;
 }
 
-std::shared_ptr<const TokenMask> Binding::Verify(const Position& position,
-                                                 const MaskMemo::Entry& entry) {
-  std::optional<TokenMask> mask;
-  for (const TokenId token : entry.doubtful) {
-    if (CanRead(position, shared_.vocabulary.bytes(token))) continue;
-    if (!mask) mask = *entry.mask;
-    mask->Forbid(token);
+std::shared_ptr<const TokenMask> Binding::Mask(const Position& position,
+                                               LeadingSpace leading_space) {
+  if (leading_space == LeadingSpace::kStripped) return StrippedMask(position);
+  const Readings readings = recognizer_->EndKnownLexemes(position.readings, position.tail);
+  if (readings.size() == 1) return MaskOf(position, readings[0]);
+  TokenMask mask(token_count_);
+  for (const Reading& reading : readings) {
+    const std::shared_ptr<const TokenMask> part = MaskOf(position, reading);
+    if (!budget().Spend(token_count_ / kTokensPerStep)) return nullptr;
+    AllowAll(*part, mask);
   }
-  if (!mask) return entry.mask;
-  shared_.trie.CopyToDuplicates(*mask);
-  return memo_.Intern(*std::move(mask));
+  return Intern(std::move(mask));
 }
 
-absl::StatusOr<std::string> Binding::ForcedBytes(const Position& position) {
-  const Turn turn(*this);
-  return turn.Finish(
-      FindForcedBytes(*recognizer_, position.readings, position.tail, kMaxForcedSizeBytes));
+// The tokens that start with a space are those below one node of the trie, and the walk below it
+// starts at the empty text. The other tokens are allowed as always.
+std::shared_ptr<const TokenMask> Binding::StrippedMask(const Position& first) {
+  const std::shared_ptr<const TokenMask> unstripped = Mask(first, LeadingSpace::kKept);
+  if (budget().spent()) return nullptr;
+  if (auto known = stripped_first_mask_.mask.lock()) {
+    borrowed_ += stripped_first_mask_.borrowed;
+    return known;
+  }
+  const TokenTrie& trie = tables_.trie;
+  MaskParts parts;
+  if (const std::optional<TokenTrie::NodeId> space = trie.Child(TokenTrie::kRoot, ' ')) {
+    parts = builder_.Build(recognizer_->Open(first.readings), *space);
+    parts.tokens.push_back(trie[*space].token);
+  } else {
+    // Without a token for the space alone, the trie holds no token that has a space.
+    parts.tokens = parts.doubtful = trie.spaced_tokens();
+  }
+  TokenMask mask = *unstripped;
+  for (const TokenId token : trie.spaced_tokens()) mask.Forbid(token);
+  AllowAll(parts.Join(token_count_), mask);
+  for (const TokenId token : parts.doubtful) {
+    if (!CanRead(first, tables_.vocabulary->bytes(token).substr(1))) mask.Forbid(token);
+  }
+  budget().Allocate(sizeof(stripped_first_mask_));
+  if (budget().spent()) return nullptr;
+  trie.CopyToDuplicates(mask);
+  std::shared_ptr<const TokenMask> interned = Intern(std::move(mask));
+  stripped_first_mask_ = {.mask = interned, .borrowed = parts.borrowed};
+  borrowed_ += parts.borrowed;
+  return interned;
+}
+
+std::shared_ptr<const TokenMask> Binding::MaskOf(const Position& position, const Reading& reading) {
+  const Reading key = ClampCounts(reading, tables_.trie, recognizer_->automaton());
+  if (budget().spent()) return nullptr;
+  const MaskMemo::Entry* known = memo_.Find(key);
+  const bool is_repeat = std::exchange(last_hit_, known) == known;
+  if (!is_repeat) repeated_mask_ = nullptr;
+  if (auto mask =
+          repeated_mask_ == nullptr && known != nullptr ? known->mask.lock() : repeated_mask_) {
+    if (is_repeat && repeated_mask_ == nullptr)
+      repeated_mask_ = {std::make_shared<decltype(mask)>(mask), mask.get()};
+    borrowed_ += known->borrowed;
+    return Verify(position, std::move(mask), known->doubtful);
+  }
+  last_hit_ = nullptr;  // Adding to the memo may free it.
+  recognizer_->shifter().Forget();
+  const Openings openings = recognizer_->Open({key});
+  MaskParts parts = builder_.Build(openings);
+  for (const auto& [token, terminal] : special_tokens_) {
+    if (!recognizer_->StepSpecial(openings, terminal).empty()) parts.tokens.push_back(token);
+  }
+  if (recognizer_->IsSentence(openings)) {
+    for (const TokenId token : tables_.vocabulary->end_tokens()) parts.tokens.push_back(token);
+  }
+  if (!budget().Spend((1 + parts.groups.size()) * (token_count_ / kTokensPerStep))) return nullptr;
+  borrowed_ += parts.borrowed;
+  std::shared_ptr<const TokenMask> mask = Intern(parts);
+  memo_.Add(key, std::min(parts.lowest_height, recognizer_->shifter().lowest_height_read()),
+            {mask, parts.doubtful, parts.borrowed});
+  return Verify(position, std::move(mask), parts.doubtful);
+}
+
+std::shared_ptr<const TokenMask> Binding::Verify(const Position& position,
+                                                 std::shared_ptr<const TokenMask> mask,
+                                                 std::span<const TokenId> doubtful) {
+  std::optional<TokenMask> fewer;
+  for (const TokenId token : doubtful) {
+    if (CanRead(position, tables_.vocabulary->bytes(token))) continue;
+    if (budget().spent()) return nullptr;
+    if (!fewer) fewer = *mask;
+    fewer->Forbid(token);
+  }
+  if (!fewer) return mask;
+  tables_.trie.CopyToDuplicates(*fewer);
+  return Intern(*std::move(fewer));
+}
+
+std::shared_ptr<const TokenMask> Binding::Intern(TokenMask mask) {
+  const std::span<const std::byte> bytes = std::as_bytes(mask.words());
+  const Fingerprint key = Fingerprint::Of(bytes);
+  if (auto known = tables_.masks.Find(key)) return known;
+  return tables_.masks.Add(key, std::make_shared<TokenMask>(std::move(mask)), bytes.size());
+}
+
+std::shared_ptr<const TokenMask> Binding::Intern(const MaskParts& parts) {
+  const Fingerprint key = parts.Identify();
+  if (auto known = tables_.masks.Find(key)) return known;
+  const auto mask = std::make_shared<TokenMask>(parts.Join(token_count_));
+  tables_.trie.CopyToDuplicates(*mask);
+  return tables_.masks.Add(key, mask, mask->words().size_bytes());
+}
+
+std::string Binding::ForcedBytes(const Position& position) {
+  return FindForcedBytes(*recognizer_, position.readings, position.tail, kMaxForcedSizeBytes);
 }
 
 void Binding::Spell(std::string_view text, LeadingSpace leading_space,
-                    std::vector<TokenId>& tokens) const {
-  const TokenTrie& trie = shared_.trie;
+                    std::vector<TokenId>& tokens) {
   if (leading_space == LeadingSpace::kKept || !tokens.empty() || text.empty() ||
-      !trie.alphabet().Has(' ')) {
-    return trie.Spell(text, tokens);
+      !tables_.trie.alphabet().Has(' ')) {
+    return speller_.Spell(text, tokens);
   }
   // A model starts with the space that is stripped, so it is left out only if that saves a token.
-  trie.Spell(" " + std::string(text), tokens);
+  speller_.Spell(" " + std::string(text), tokens);
   if (text.starts_with(' ')) return;
   std::vector<TokenId> bare;
-  trie.Spell(text, bare);
+  speller_.Spell(text, bare);
   if (bare.size() < tokens.size()) tokens = std::move(bare);
 }
 
-absl::StatusOr<std::vector<TokenId>> Binding::Ending(const Position& position,
-                                                     LeadingSpace leading_space) {
-  const Turn turn(*this);
-  if (!ender_) ender_.emplace(*recognizer_);
-  const auto [text, specials] = ender_->Find(position.readings, position.tail);
-  RETURN_IF_ERROR(recognizer_->budget().status());
-  std::vector<TokenId> tokens;
+Completion Binding::Ending(const Position& position, LeadingSpace leading_space) {
+  grammar::Ending ending;
+  if (!position.is_complete && !position.readings.empty())
+    ending = ender().Find(position.readings, position.tail);
+  if (budget().spent()) return {};
+  const std::string_view text = ending.text;
+  Completion completion;
   size_t spelled_size = 0;
-  for (const auto& [size_bytes, terminal] : specials) {
-    Spell(std::string_view(text).substr(spelled_size, size_bytes - spelled_size), leading_space,
-          tokens);
-    tokens.push_back(std::ranges::find(special_tokens_, terminal, &SpecialToken::terminal)->token);
+  for (const auto& [size_bytes, terminal] : ending.specials) {
+    Spell(text.substr(spelled_size, size_bytes - spelled_size), leading_space, completion.tokens);
+    completion.tokens.push_back(
+        std::ranges::find(special_tokens_, terminal, &SpecialToken::terminal)->token);
     spelled_size = size_bytes;
   }
-  Spell(std::string_view(text).substr(spelled_size), leading_space, tokens);
-  return tokens;
+  Spell(text.substr(spelled_size), leading_space, completion.tokens);
+  const bool may_take_space = completion.tokens.empty() && tables_.trie.alphabet().Has(' ') &&
+                              leading_space == LeadingSpace::kStripped;
+  completion.is_final = !may_take_space && IsFinalAfter(position, ending);
+  return completion;
+}
+
+// Of a schema's values only a number can grow. After any other, what may follow depends on the
+// stack below it alone, so the value's rest need not be read each time.
+bool Binding::IsFinalAfter(const Position& position, const grammar::Ending& ending) {
+  const size_t value_size = ending.value_size_bytes;
+  if (value_size == 0 || position.readings.size() > 1 || !position.readings[0].is_framed() ||
+      absl::ascii_isdigit(ending.text[value_size - 1])) {
+    return FollowToFinal(position, ending);
+  }
+  const Reading& reading = position.readings[0];
+  Fingerprinter fingerprinter;
+  fingerprinter.Add(reading.scanner, recognizer_->shifter().BelowFrames(reading.stack)->fingerprint,
+                    Fingerprint::Of(std::as_bytes(std::span(ending.text).subspan(value_size))));
+  for (const auto& [size_bytes, terminal] : ending.specials)
+    fingerprinter.Add(size_bytes - value_size, terminal);
+  const Fingerprint key = fingerprinter.Finish();
+  if (const auto known = is_final_after_value_.find(key); known != is_final_after_value_.end())
+    return known->second;
+  const bool is_final = FollowToFinal(position, ending);
+  budget().Allocate(2 * sizeof(key));
+  return !budget().spent() && (is_final_after_value_[key] = is_final);
 }
 
 // Each byte that the recognizer takes is a token, so no mask is needed.
-absl::StatusOr<bool> Binding::IsFinal(const Position& position, LeadingSpace leading_space) {
-  if (leading_space == LeadingSpace::kStripped && shared_.trie.alphabet().Has(' ')) return false;
-  const Turn turn(*this);
+bool Binding::FollowToFinal(Position position, const grammar::Ending& ending) {
+  const std::string_view text = ending.text;
+  size_t at = 0;
+  for (const auto& [size_bytes, terminal] : ending.specials) {
+    recognizer_->Read(text.substr(at, size_bytes - at), position.readings, position.tail);
+    position = AdvanceSpecial(
+        position, std::ranges::find(special_tokens_, terminal, &SpecialToken::terminal)->token);
+    at = size_bytes;
+  }
+  recognizer_->Read(text.substr(at), position.readings, position.tail);
   const Openings openings = recognizer_->Open(position.readings, position.tail);
   const auto can_stand = [&](const SpecialToken& special) {
     return !recognizer_->StepSpecial(openings, special.terminal).empty();
   };
-  return turn.Finish(!HasNextByte(*recognizer_, openings) &&
-                     std::ranges::none_of(special_tokens_, can_stand));
+  return !HasNextByte(*recognizer_, openings) && std::ranges::none_of(special_tokens_, can_stand);
 }
 
-absl::StatusOr<std::vector<std::string>> Binding::DescribeNext(const Position& position) {
-  const Turn turn(*this);
+std::string Binding::EndingStart(const Position& position) {
+  if (position.is_complete || position.readings.empty()) return "";
+  return ender().FindStart(position.readings, position.tail, kMaxEndingStartSizeBytes);
+}
+
+std::vector<std::string> Binding::DescribeNext(const Position& position) {
   const Openings openings = recognizer_->Open(position.readings, position.tail);
   std::vector<std::string> phrases =
       DescribeNextText(*recognizer_, position.readings, position.tail);
   for (const SpecialToken& special : special_tokens_) {
     if (recognizer_->StepSpecial(openings, special.terminal).empty()) continue;
-    phrases.push_back(grammar_->grammar().NameOf(special.terminal));
+    phrases.push_back(recognizer_->grammar().NameOf(special.terminal));
   }
   if (position.is_complete) phrases.emplace_back("the end");
-  return turn.Finish(std::move(phrases));
+  return phrases;
 }
 
 }  // namespace lockstep::grammar

@@ -1,27 +1,27 @@
-// One grammar with one vocabulary: the automaton and the masks that their matchers share.
-// Thread-safe: calls take turns, and most last microseconds.
+// One grammar with one vocabulary: an automaton that grows as texts reach new states, and the
+// questions that it answers about a place in a text. Not thread-safe.
+//
+// Results mean nothing once budget() is spent. Workspace decides how much a call may spend.
 
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "common/base/status.h"
-#include "common/tokens/vocabulary.h"
 #include "grammar_service/mask/mask_builder.h"
 #include "grammar_service/mask/mask_memo.h"
-#include "grammar_service/mask/token_trie.h"
+#include "grammar_service/mask/speller.h"
+#include "grammar_service/mask/vocabulary_tables.h"
 #include "grammar_service/parser/ender.h"
 
 namespace lockstep::grammar {
 
-// Where a text stands.
+// Where a text stands. It means something only to the binding that made it.
 struct Position {
   Readings readings;  // None if the text is refused, or has ended.
   std::string tail;   // As much of the text's end as the readings need.
@@ -34,87 +34,87 @@ enum class LeadingSpace : bool {
   kStripped,  // That one space is no part of the text, as with SentencePiece's decoder.
 };
 
+// A short run of tokens that makes a text a sentence, without the end token.
+struct Completion {
+  bool operator==(const Completion&) const = default;
+
+  std::vector<TokenId> tokens;
+  bool is_final = false;  // Nothing but an end token is allowed after it.
+};
+
 inline constexpr size_t kMaxForcedSizeBytes = 1024;
+inline constexpr size_t kMaxEndingStartSizeBytes = 192;
 
 class Binding {
  public:
-  // These must outlive the binding.
-  struct Shared {
-    const Vocabulary& vocabulary;
-    const TokenTrie& trie;
-    LexemeTokenCache* cache;  // May be null.
-    // All that the bindings have ever grown by, which is also their clock. May be null.
-    std::atomic<size_t>* growth_bytes = nullptr;
-  };
+  // The grammar and the tables must outlive the binding. It may take `step_count` steps.
+  static absl::StatusOr<std::unique_ptr<Binding>> Create(const CompiledGrammar& grammar,
+                                                         const VocabularyTables& tables,
+                                                         int64_t step_count);
 
-  static absl::StatusOr<std::shared_ptr<Binding>> Create(
-      std::shared_ptr<const CompiledGrammar> grammar, Shared shared, size_t max_memo_size_bytes);
+  Budget& budget() { return recognizer_->budget(); }
+  bool holds_text() const { return recognizer_->automaton().holds_text; }
+  size_t size_bytes() const;
 
-  const Position& first() const { return first_; }
+  // These two stand around each call below. The second returns what others did for the results
+  // that the call took from the vocabulary's cache.
+  void BeginCall(bool reads_cache);
+  Work EndCall();
 
-  struct Advanced {
-    Position position;
-    size_t size_bytes;  // How much of the text could follow.
-  };
-  absl::StatusOr<Advanced> AdvanceBytes(const Position& position, std::string_view bytes);
-  absl::StatusOr<Position> AdvanceSpecial(const Position& position, TokenId token);
-  absl::StatusOr<std::shared_ptr<const TokenMask>> Mask(const Position& position);
-  // The mask at first(), if the token's leading space is stripped.
-  absl::StatusOr<std::shared_ptr<const TokenMask>> StrippedFirstMask();
-  absl::StatusOr<std::string> ForcedBytes(const Position& position);
-  absl::StatusOr<std::vector<TokenId>> Ending(const Position& position, LeadingSpace leading_space);
-  // Whether no token but an end token is allowed.
-  absl::StatusOr<bool> IsFinal(const Position& position, LeadingSpace leading_space);
-  absl::StatusOr<std::vector<std::string>> DescribeNext(const Position& position);
+  Position First() { return Settle(recognizer_->first(), ""); }
+  // Sets `size_bytes` to how much of the text could follow.
+  Position AdvanceBytes(const Position& position, std::string_view bytes, size_t& size_bytes);
+  Position AdvanceSpecial(const Position& position, TokenId token);
 
-  const std::shared_ptr<const CompiledGrammar>& grammar() const { return grammar_; }
-  // The rest do not wait for their turn. This one does nothing while another call has it.
-  void ForgetMasks();
-  size_t last_use_time() const { return last_use_time_; }
-  size_t memo_size_bytes() const { return memo_size_bytes_; }
-  size_t size_bytes() const { return automaton_size_bytes_ + memo_size_bytes_; }
-  // Whether the automaton has grown so much that new matchers should get a new one.
-  bool IsWorn() const;
-  // Whether each sentence is one value of one JSON Schema.
-  bool is_one_schema() const;
-  // If so, whether nothing may follow the value, once a matcher has found that out.
-  std::optional<bool> is_value_final() const { return is_value_final_; }
-  void set_is_value_final(bool is_final) { is_value_final_ = is_final; }
+  std::shared_ptr<const TokenMask> Mask(const Position& position, LeadingSpace leading_space);
+  std::string ForcedBytes(const Position& position);
+  Completion Ending(const Position& position, LeadingSpace leading_space);
+  std::string EndingStart(const Position& position);
+  std::vector<std::string> DescribeNext(const Position& position);
 
  private:
-  class Turn;
   struct SpecialToken {
     TokenId token;
     Symbol terminal;
   };
 
-  Binding(std::shared_ptr<const CompiledGrammar> grammar, Shared shared,
-          std::unique_ptr<Recognizer> recognizer, size_t max_memo_size_bytes);
+  Binding(const VocabularyTables& tables, std::unique_ptr<Recognizer> recognizer);
 
   absl::Status FindSpecialTokens();
   Position Settle(Readings readings, std::string tail);
   // Whether the bytes can follow the text.
   bool CanRead(const Position& position, std::string_view bytes);
-  // Appends tokens for a piece of an ending.
-  void Spell(std::string_view text, LeadingSpace leading_space, std::vector<TokenId>& tokens) const;
-  MaskMemo::Entry MaskOf(const Reading& reading);
+
+  std::shared_ptr<const TokenMask> MaskOf(const Position& position, const Reading& reading);
+  std::shared_ptr<const TokenMask> StrippedMask(const Position& first);
   // Takes out of the mask the doubtful tokens that cannot follow the text.
-  std::shared_ptr<const TokenMask> Verify(const Position& position, const MaskMemo::Entry& entry);
+  std::shared_ptr<const TokenMask> Verify(const Position& position,
+                                          std::shared_ptr<const TokenMask> mask,
+                                          std::span<const TokenId> doubtful);
+  std::shared_ptr<const TokenMask> Intern(TokenMask mask);
+  std::shared_ptr<const TokenMask> Intern(const MaskParts& parts);
 
-  const std::shared_ptr<const CompiledGrammar> grammar_;
-  const Shared shared_;
-  std::vector<SpecialToken> special_tokens_;
-  Position first_;
-  std::atomic<size_t> automaton_size_bytes_ = 0;
-  std::atomic<size_t> memo_size_bytes_ = 0;
-  std::atomic<size_t> last_use_time_ = 0;
-  std::atomic<std::optional<bool>> is_value_final_;
+  Ender& ender() { return ender_ ? *ender_ : ender_.emplace(*recognizer_); }
+  // Appends tokens for a piece of an ending.
+  void Spell(std::string_view text, LeadingSpace leading_space, std::vector<TokenId>& tokens);
+  bool IsFinalAfter(const Position& position, const grammar::Ending& ending);
+  bool FollowToFinal(Position position, const grammar::Ending& ending);
 
-  std::mutex mutex_;  // Guards the rest.
+  const VocabularyTables& tables_;
+  const int token_count_;
   const std::unique_ptr<Recognizer> recognizer_;
+  std::vector<SpecialToken> special_tokens_;
   MaskBuilder builder_;
   MaskMemo memo_;
+  MaskMemo::Entry stripped_first_mask_;
+  // Inside a string, every thread takes the same mask again and again. Through a handle with a
+  // count of its own, they do not all write to one cache line.
+  const MaskMemo::Entry* last_hit_ = nullptr;
+  std::shared_ptr<const TokenMask> repeated_mask_;
+  Work borrowed_;
   std::optional<Ender> ender_;  // Made on first use.
+  Speller speller_;
+  absl::flat_hash_map<Fingerprint, bool> is_final_after_value_;
 };
 
 }  // namespace lockstep::grammar

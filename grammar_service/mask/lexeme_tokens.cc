@@ -21,6 +21,8 @@ constexpr size_t kMinCoveredCount = 6;
 constexpr size_t kMinHubCount = 500;
 // Few tokens are longer.
 constexpr int kMaxCoveredHeight = 32;
+// A proof that tries all runs of characters can meet far more states than the tokens would.
+constexpr size_t kMaxProofPlaceCount = 400;
 
 ByteSet BytesThatMayFollow(std::span<const LexemeEnd> ends, Automaton& automaton) {
   ByteSet bytes;
@@ -46,8 +48,18 @@ class Finder {
         text_(trie.max_depth(), '\0') {}
 
   void Run(LexerState start, TokenTrie::NodeId node) {
+    is_alone_ = automaton_.lexer.mode(start) == Lexer::Mode::kAnyMatch &&
+                automaton_.lexer.candidates(start).size() == 1;
     Place& place = places_.emplace_back(
         Place{.state = start, .live_bytes = automaton_.lexer.next_bytes(start)});
+    if (is_alone_ && node == TokenTrie::kRoot) {
+      const TermId term = automaton_.lexer.candidates(start)[0].term;
+      plain_length_ =
+          std::min(automaton_.runs.Of(term, TextClass::kPlain), TokenTrie::kMaxPlainLength);
+    }
+    if (const int group = plain_length_ > 0 ? Next(place, 'a', 0).staying : kNoGroup;
+        group != kNoGroup)
+      tokens_.staying[group].many = trie_.PlainTokens(plain_length_);
     Visit(trie_[node], 0, place);
   }
 
@@ -62,6 +74,7 @@ class Finder {
     // By class: runs of this many characters are known to stay in the group, and of that many not.
     std::array<uint8_t, kTextClassCount> safe_counts = {};
     std::array<uint8_t, kTextClassCount> unsafe_counts = {};
+    std::array<bool, kTextClassCount> has_asked_runs = {};
     std::array<uint16_t, 256> next = {};  // 1 + an index into `targets`, once it is known.
     absl::InlinedVector<Place*, 4> targets;
   };
@@ -69,23 +82,30 @@ class Finder {
   void Visit(const TokenTrie::Node& node, size_t depth, Place& place) {
     if (!automaton_.budget.Spend(1 + node.child_count / 8)) return;
     for (TokenTrie::NodeId id = node.first_child, end = node.end_child(); id < end; ++id) {
+      if (plain_length_ > 0 && trie_.HasOnlyPlainTokens(id, plain_length_)) continue;
       const uint8_t byte = trie_.byte(id);
-      if (place.leaving_bytes.Has(byte)) tokens_.leaving[place.leaving].rests.push_back(id);
-      if (!place.live_bytes.Has(byte)) continue;
-      Place& next = Next(place, byte, depth);
-      if (next.staying == kNoGroup) continue;
-      const TokenTrie::Node& child = trie_[id];
-      if (child.token != TokenTrie::kNoToken) Add({&child.token, 1}, next.staying);
-      if (child.child_count == 0) continue;
-      if (IsHub(next, id)) {
-        tokens_.hubs.push_back({text_.substr(0, depth + 1), id});
-      } else if (child.class_below != TextClass::kAny && child.height <= kMaxCoveredHeight &&
-                 Covers(next, id, depth + 1)) {
-        Add(trie_.TokensBelow(id), next.staying);
-      } else {
-        Visit(child, depth + 1, next);
-      }
+      const bool stays =
+          place.live_bytes.Has(byte) && VisitChild(id, depth, Next(place, byte, depth));
+      if (place.leaving_bytes.Has(byte) && !(stays && is_alone_))
+        tokens_.leaving[place.leaving].rests.push_back(id);
     }
+  }
+
+  // `place` stands after the child. Returns whether all its tokens were seen to stay at once.
+  bool VisitChild(TokenTrie::NodeId id, size_t depth, Place& place) {
+    if (place.staying == kNoGroup) return false;
+    const TokenTrie::Node& child = trie_[id];
+    if (child.token != TokenTrie::kNoToken) Add({&child.token, 1}, place.staying);
+    if (child.child_count == 0) return true;
+    if (IsHub(place, id)) {
+      tokens_.hubs.push_back({text_.substr(0, depth + 1), id});
+    } else if (child.class_below != TextClass::kAny && Covers(place, id, depth + 1)) {
+      Add(trie_.TokensBelow(id), place.staying);
+      return true;
+    } else {
+      Visit(child, depth + 1, place);
+    }
+    return false;
   }
 
   // Most tokens go on with letters. Where any cut counts, every node would be a hub.
@@ -97,9 +117,28 @@ class Finder {
 
   bool Covers(Place& place, TokenTrie::NodeId id, size_t depth) {
     const TokenTrie::Node& node = trie_[id];
-    return node.height <= place.safe_counts[static_cast<int>(node.class_below)] ||
-           (trie_.TokensBelow(id).size() >= kMinCoveredCount &&
-            IsSafe(place, node.class_below, node.height, depth));
+    const int text_class = static_cast<int>(node.class_below);
+    uint8_t& safe_count = place.safe_counts[text_class];
+    if (is_alone_ && !std::exchange(place.has_asked_runs[text_class], true)) {
+      for (const Lexer::Candidate& only : automaton_.lexer.candidates(place.state))
+        safe_count = std::max<int>(safe_count, automaton_.runs.Of(only.term, node.class_below));
+    }
+    if (node.height <= safe_count) return true;
+    if (node.height > kMaxCoveredHeight || trie_.TokensBelow(id).size() < kMinCoveredCount)
+      return false;
+    const auto tracks = [&](const Lexer::Candidate& one) {
+      return automaton_.terms[one.term].has_tracker;
+    };
+    // A tracker has hundreds of states inside the characters past ASCII, and tokens reach few.
+    if (node.class_below >= TextClass::kWideLetters &&
+        std::ranges::any_of(automaton_.lexer.candidates(place.state), tracks))
+      return false;
+    const size_t old_count = places_.size();
+    max_place_count_ =
+        old_count + kMaxProofPlaceCount - std::min(proof_place_count_, kMaxProofPlaceCount);
+    const bool is_safe = IsSafe(place, node.class_below, node.height, depth);
+    proof_place_count_ += places_.size() - old_count;
+    return is_safe;
   }
 
   // Whether every run of up to `count` characters stays inside the lexeme and in the place's group.
@@ -107,7 +146,8 @@ class Finder {
     uint8_t& safe_count = place.safe_counts[static_cast<int>(text_class)];
     uint8_t& unsafe_count = place.unsafe_counts[static_cast<int>(text_class)];
     if (count <= safe_count) return true;
-    if (unsafe_count != 0 && count >= unsafe_count) return false;
+    if ((unsafe_count != 0 && count >= unsafe_count) || places_.size() > max_place_count_)
+      return false;
     bool only_loops = true;
     const auto is_safe = [&](Place& next, size_t next_depth) {
       only_loops &= &next == &place;
@@ -119,7 +159,7 @@ class Finder {
       unsafe_count = count;
       return false;
     }
-    safe_count = only_loops ? kMaxCoveredHeight : std::max<int>(safe_count, count);
+    safe_count = only_loops ? kLongestRun : std::max<int>(safe_count, count);
     return true;
   }
 
@@ -127,7 +167,8 @@ class Finder {
                  absl::FunctionRef<bool(Place&, size_t)> is_safe) {
     if (bytes.empty()) return is_safe(place, depth);
     ByteSet left = bytes[0] & trie_.alphabet();
-    if (!(left & place.leaving_bytes).empty() || !automaton_.budget.Spend(2)) return false;
+    if ((!is_alone_ && !(left & place.leaving_bytes).empty()) || !automaton_.budget.Spend(2))
+      return false;
     while (!left.empty()) {
       const uint8_t byte = left.Lowest();
       Place& next = Next(place, byte, depth);
@@ -190,6 +231,11 @@ class Finder {
   const TokenTrie& trie_;
   int token_count_;
   LexemeTokens& tokens_;
+  // The lexeme has one way to end, so a token that may stay inside it need not leave it.
+  bool is_alone_ = false;
+  int plain_length_ = 0;          // The plain tokens up to this length stay, and need no visit.
+  size_t proof_place_count_ = 0;  // The places that IsSafe has added.
+  size_t max_place_count_ = 0;    // Where its present call gives up.
   std::string text_;
   std::deque<Place> places_;
   absl::flat_hash_map<LexerState, Place*> by_state_;
@@ -215,7 +261,9 @@ void SortRests(const TokenTrie& trie, LexemeTokens::Leaving& group) {
 LexemeTokens LexemeTokens::Find(LexerState state, TokenTrie::NodeId node, Automaton& automaton,
                                 const TokenTrie& trie, int token_count) {
   LexemeTokens tokens = {.size_bytes = kGroupSizeBytes};
+  const Work before = automaton.budget.used();
   Finder(automaton, trie, token_count, tokens).Run(state, node);
+  tokens.work = automaton.budget.used() - before;
   for (Staying& group : tokens.staying) {
     group.fingerprint = Fingerprint::Of(group.many ? std::as_bytes(group.many->words())
                                                    : std::as_bytes(std::span(group.few)));
@@ -228,31 +276,6 @@ LexemeTokens LexemeTokens::Find(LexerState state, TokenTrie::NodeId node, Automa
     tokens.size_bytes += kGroupSizeBytes + sizeof(group) + std::span(group.rests).size_bytes();
   }
   return tokens;
-}
-
-std::shared_ptr<const LexemeTokens> LexemeTokenCache::Find(const Fingerprint& structure) {
-  const std::lock_guard lock(mutex_);
-  const auto place = places_.find(structure);
-  if (place == places_.end()) return nullptr;
-  entries_.splice(entries_.begin(), entries_, place->second);
-  return place->second->second;
-}
-
-void LexemeTokenCache::Add(const Fingerprint& structure,
-                           std::shared_ptr<const LexemeTokens> tokens) {
-  const std::lock_guard lock(mutex_);
-  if (places_.contains(structure)) return;
-  size_bytes_ += tokens->size_bytes;
-  places_[structure] = entries_.emplace(entries_.begin(), structure, std::move(tokens));
-  for (; size_bytes_ > max_size_bytes_; entries_.pop_back()) {
-    size_bytes_ -= entries_.back().second->size_bytes;
-    places_.erase(entries_.back().first);
-  }
-}
-
-size_t LexemeTokenCache::size_bytes() const {
-  const std::lock_guard lock(mutex_);
-  return size_bytes_;
 }
 
 }  // namespace lockstep::grammar

@@ -8,16 +8,13 @@
 
 #include <array>
 #include <cstddef>
-#include <list>
-#include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "grammar_service/lexer/automaton.h"
+#include "grammar_service/mask/shared_cache.h"
 #include "grammar_service/mask/token_trie.h"
 
 namespace lockstep::grammar {
@@ -31,7 +28,8 @@ struct LexemeTokens {
     Fingerprint fingerprint;  // Of the tokens.
   };
 
-  // Places inside tokens where the lexeme ends in the same ways.
+  // Places inside tokens where the lexeme ends in the same ways. Those may be missing whose tokens
+  // are allowed anyway, by staying.
   struct Leaving {
     // The nodes of this byte, which is the first after the lexeme.
     std::span<const TokenTrie::NodeId> RestsOf(uint8_t byte) const {
@@ -58,26 +56,9 @@ struct LexemeTokens {
   std::vector<Leaving> leaving;
   std::vector<Hub> hubs;
   size_t size_bytes = 0;
+  Work work;  // What finding them took. Whoever finds them in the cache answers for it too.
 };
 
-// Keeps the entries that were used last. Thread-safe.
-class LexemeTokenCache {
- public:
-  explicit LexemeTokenCache(size_t max_size_bytes) : max_size_bytes_(max_size_bytes) {}
-
-  // Null if absent.
-  std::shared_ptr<const LexemeTokens> Find(const Fingerprint& structure);
-  void Add(const Fingerprint& structure, std::shared_ptr<const LexemeTokens> tokens);
-  size_t size_bytes() const;
-
- private:
-  using Entries = std::list<std::pair<Fingerprint, std::shared_ptr<const LexemeTokens>>>;
-
-  const size_t max_size_bytes_;
-  mutable std::mutex mutex_;
-  Entries entries_;  // The one used last comes first.
-  absl::flat_hash_map<Fingerprint, Entries::iterator> places_;
-  size_t size_bytes_ = 0;
-};
+using LexemeTokenCache = SharedCache<LexemeTokens>;
 
 }  // namespace lockstep::grammar

@@ -7,33 +7,24 @@
 
 namespace lockstep::grammar {
 
-MaskParts MaskBuilder::Build(const Openings& openings) {
+MaskParts MaskBuilder::Build(const Openings& openings, TokenTrie::NodeId node) {
   MaskParts parts;
   Openings narrow;
   for (const Reading& reading : openings.readings) {
-    if (cache_ == nullptr) {
-      narrow.readings.push_back(reading);
-    } else if (lexer_.mode(reading.lexeme) == Lexer::Mode::kAnyMatch) {
-      AllowAnyMatch(reading, narrow, parts);
+    if (lexer_.mode(reading.lexeme) == Lexer::Mode::kAnyMatch) {
+      AllowAnyMatch(reading, node, narrow, parts);
     } else {
-      AllowBroad(reading, parts);
+      AllowBroad(reading, parts, node);
     }
   }
-  if (!narrow.readings.empty())
-    walk_.AllowBelow(walk_.From(std::move(narrow)), TokenTrie::kRoot, parts);
-  parts.lowest_height = walk_.Finish();
-  return parts;
-}
-
-MaskParts MaskBuilder::BuildBelow(TokenTrie::NodeId node, Openings openings) {
-  MaskParts parts;
-  walk_.AllowBelow(walk_.From(std::move(openings)), node, parts);
+  if (!narrow.readings.empty()) walk_.AllowBelow(walk_.From(std::move(narrow)), node, parts);
   parts.lowest_height = walk_.Finish();
   return parts;
 }
 
 // The candidates do not compete, so each is looked up alone, where other grammars share it.
-void MaskBuilder::AllowAnyMatch(const Reading& reading, Openings& narrow, MaskParts& parts) {
+void MaskBuilder::AllowAnyMatch(const Reading& reading, TokenTrie::NodeId node, Openings& narrow,
+                                MaskParts& parts) {
   const TermPool& terms = recognizer_.automaton().terms;
   const auto reading_of = [&](std::span<const Lexer::Candidate> candidates) {
     return Reading{lexer_.Start(Lexer::Mode::kAnyMatch, candidates), reading.scanner,
@@ -52,9 +43,9 @@ void MaskBuilder::AllowAnyMatch(const Reading& reading, Openings& narrow, MaskPa
     if (const auto twin =
             term.machine != nullptr ? term.machine->Widen(term.machine_state) : std::nullopt) {
       const Lexer::Candidate wider = {candidate.label, twin->term, candidate.condition};
-      AllowByTwin(own, reading_of({&wider, 1}), twin->telling_byte, parts);
+      AllowByTwin(own, reading_of({&wider, 1}), twin->telling_byte, node, parts);
     } else {
-      AllowBroad(own, parts);
+      AllowBroad(own, parts, node);
     }
   }
   if (literals.size() == candidates.size()) {
@@ -65,26 +56,29 @@ void MaskBuilder::AllowAnyMatch(const Reading& reading, Openings& narrow, MaskPa
 }
 
 void MaskBuilder::AllowByTwin(const Reading& reading, const Reading& twin,
-                              std::optional<uint8_t> telling_byte, MaskParts& parts) {
+                              std::optional<uint8_t> telling_byte, TokenTrie::NodeId node,
+                              MaskParts& parts) {
   std::vector<TokenId> lost;
-  walk_.Compare(PlaceOf(twin), PlaceOf(reading), TokenTrie::kRoot, telling_byte, lost,
-                parts.doubtful);
-  if (lost.empty()) return AllowBroad(twin, parts);
+  walk_.Compare(PlaceOf(twin), PlaceOf(reading), node, telling_byte, lost, parts.doubtful);
+  if (lost.empty()) return AllowBroad(twin, parts, node);
   MaskParts own;
-  AllowBroad(twin, own);
+  AllowBroad(twin, own, node);
   parts.AddExcept(std::move(own), std::move(lost), token_count_);
 }
 
 void MaskBuilder::AllowBroad(const Reading& reading, MaskParts& parts, TokenTrie::NodeId node) {
   Fingerprint structure = lexer_.Structure(reading.lexeme);
   if (node != TokenTrie::kRoot) structure = Fingerprinter().Add(structure, node).Finish();
-  std::shared_ptr<const LexemeTokens> tokens = cache_->Find(structure);
-  if (tokens == nullptr) {
+  std::shared_ptr<const LexemeTokens> tokens = reads_cache_ ? cache_.Find(structure) : nullptr;
+  if (tokens != nullptr) {
+    parts.borrowed += tokens->work;
+  } else {
     tokens = std::make_shared<LexemeTokens>(
         LexemeTokens::Find(reading.lexeme, node, recognizer_.automaton(), trie_, token_count_));
     if (recognizer_.budget().spent()) return;
-    cache_->Add(structure, tokens);
+    cache_.Add(structure, tokens, tokens->size_bytes);
   }
+  if (!recognizer_.budget().Spend(10 + tokens->staying.size() + tokens->leaving.size())) return;
   const auto after = [&](const std::string& witness) {
     return Reading{lexer_.Step(reading.lexeme, witness), reading.scanner, reading.stack};
   };

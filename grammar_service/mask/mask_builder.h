@@ -15,9 +15,8 @@ namespace lockstep::grammar {
 
 class MaskBuilder {
  public:
-  // Without a cache, every lexeme is walked.
   MaskBuilder(Recognizer& recognizer, const TokenTrie& trie, int token_count,
-              LexemeTokenCache* cache)
+              LexemeTokenCache& cache)
       : recognizer_(recognizer),
         lexer_(recognizer.automaton().lexer),
         trie_(trie),
@@ -25,25 +24,28 @@ class MaskBuilder {
         cache_(cache),
         walk_(recognizer, trie) {}
 
-  // Of tokens with equal bytes, only the one in the trie is allowed.
-  MaskParts Build(const Openings& openings);
-  // The same for the tokens below `node`, whose bytes up to there are not read. It walks the trie.
-  MaskParts BuildBelow(TokenTrie::NodeId node, Openings openings);
+  void set_reads_cache(bool reads) { reads_cache_ = reads; }
+  size_t size_bytes() const { return walk_.size_bytes(); }
+
+  // For the tokens below `node`, whose bytes up to there are not read. Of tokens with equal bytes,
+  // only the one in the trie is allowed.
+  MaskParts Build(const Openings& openings, TokenTrie::NodeId node = TokenTrie::kRoot);
 
  private:
-  void AllowAnyMatch(const Reading& reading, Openings& narrow, MaskParts& parts);
+  void AllowAnyMatch(const Reading& reading, TokenTrie::NodeId node, Openings& narrow,
+                     MaskParts& parts);
   void AllowByTwin(const Reading& reading, const Reading& twin, std::optional<uint8_t> telling_byte,
-                   MaskParts& parts);
+                   TokenTrie::NodeId node, MaskParts& parts);
   // For the tokens below `node`, with the reading standing after it.
-  void AllowBroad(const Reading& reading, MaskParts& parts,
-                  TokenTrie::NodeId node = TokenTrie::kRoot);
+  void AllowBroad(const Reading& reading, MaskParts& parts, TokenTrie::NodeId node);
   TrieWalk::Place PlaceOf(const Reading& reading) { return walk_.From({.readings = {reading}}); }
 
   Recognizer& recognizer_;
   Lexer& lexer_;
   const TokenTrie& trie_;
   int token_count_;
-  LexemeTokenCache* cache_;
+  LexemeTokenCache& cache_;
+  bool reads_cache_ = true;
   TrieWalk walk_;
 };
 

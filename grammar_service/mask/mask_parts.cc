@@ -10,6 +10,7 @@
 namespace lockstep::grammar {
 
 void MaskParts::AddExcept(MaskParts other, std::vector<TokenId> lost, int token_count) {
+  borrowed += other.borrowed;
   doubtful.insert(doubtful.end(), other.doubtful.begin(), other.doubtful.end());
   const auto loses_some = [&](const auto& group) {
     return !group->many ||

@@ -21,6 +21,7 @@ struct MaskParts {
   std::vector<TokenId> tokens;
   std::vector<TokenId> doubtful;  // Allowed on a guess: see FrameRules.
   int64_t lowest_height = 0;      // It depends on no stack node below.
+  Work borrowed;                  // What others did for the parts that came from the cache.
 };
 
 }  // namespace lockstep::grammar

@@ -5,99 +5,123 @@
 #include <optional>
 #include <utility>
 
-#include "absl/strings/ascii.h"
-
 namespace lockstep::grammar {
 
-Matcher::Matcher(std::shared_ptr<const VocabularyIndex> index, std::shared_ptr<Binding> binding,
-                 LeadingSpace leading_space)
-    : index_(std::move(index)),
-      binding_(std::move(binding)),
-      position_(binding_->first()),
-      leading_space_(leading_space) {}
+Matcher::Matcher(std::shared_ptr<WorkspaceLease> lease, LeadingSpace leading_space)
+    : lease_(std::move(lease)), leading_space_(leading_space) {}
+
+template <typename Ask>
+auto Matcher::Call(Ask ask) const
+    -> absl::StatusOr<std::invoke_result_t<Ask, Binding&, const Position&>> {
+  std::invoke_result_t<Ask, Binding&, const Position&> result;
+  RETURN_IF_ERROR(lease_->Call(
+      bookmark_, [&](Binding& binding) { result = ask(binding, bookmark_.position); }));
+  return result;
+}
 
 absl::StatusOr<Matcher> Matcher::Create(std::shared_ptr<const CompiledGrammar> grammar,
                                         std::shared_ptr<const VocabularyIndex> index,
-                                        LeadingSpace leading_space) {
-  ASSIGN_OR_RETURN(std::shared_ptr<Binding> binding, index->Bind(std::move(grammar)));
-  return Matcher(std::move(index), std::move(binding), leading_space);
+                                        LeadingSpace leading_space, Slice slice) {
+  Matcher matcher(std::make_shared<WorkspaceLease>(std::move(grammar), std::move(index)),
+                  leading_space);
+  matcher.ExchangeSlice(slice);
+  RETURN_IF_ERROR(matcher.lease_->Call(matcher.bookmark_, [](Binding& /*binding*/) {}));
+  return matcher;
+}
+
+Matcher Matcher::Fork() const {
+  return ForkBeside(
+      {std::make_shared<WorkspaceLease>(lease_->grammar(), lease_->index()), leading_space_});
+}
+
+Matcher Matcher::ForkBeside(const Matcher& other) const {
+  Matcher fork = *this;
+  fork.lease_ = other.lease_;
+  return fork;
 }
 
 std::string_view Matcher::TextOf(TokenId token) const {
-  if (index_->vocabulary().kind(token) != TokenKind::kText) return {};
-  std::string_view bytes = index_->vocabulary().bytes(token);
+  if (vocabulary().kind(token) != TokenKind::kText) return {};
+  std::string_view bytes = vocabulary().bytes(token);
   if (leading_space_ == LeadingSpace::kStripped && bytes.starts_with(' ')) bytes.remove_prefix(1);
   return bytes;
 }
 
+void Matcher::Move(Position position, std::string_view bytes,
+                   std::optional<TokenId> control_token) {
+  const auto step = std::make_shared<TextStep>();
+  step->earlier = std::move(bookmark_.last_step);
+  step->bytes = bytes;
+  step->control_token = control_token;
+  bookmark_.last_step = step;
+  bookmark_.position = std::move(position);
+  leading_space_ = LeadingSpace::kKept;
+}
+
 absl::StatusOr<bool> Matcher::Advance(TokenId token) {
-  const Vocabulary& vocabulary = index_->vocabulary();
-  if (token < 0 || token >= vocabulary.token_count()) {
+  if (token < 0 || token >= vocabulary().token_count()) {
     return InvalidArgument("token {} is outside the vocabulary of {} tokens", token,
-                           vocabulary.token_count());
+                           vocabulary().token_count());
   }
-  switch (vocabulary.kind(token)) {
+  switch (vocabulary().kind(token)) {
     case TokenKind::kText: {
+      if (HasEnded()) return false;
       const std::string_view text = TextOf(token);
       ASSIGN_OR_RETURN(const size_t size_bytes, AdvanceBytes(text));
       if (size_bytes < text.size()) return false;
-      break;
+      leading_space_ = LeadingSpace::kKept;
+      return true;
     }
     case TokenKind::kSpecial: {
-      ASSIGN_OR_RETURN(Position next, binding_->AdvanceSpecial(position_, token));
+      ASSIGN_OR_RETURN(Position next, Call([&](Binding& binding, const Position& position) {
+                         return binding.AdvanceSpecial(position, token);
+                       }));
       if (next.readings.empty()) return false;
-      position_ = std::move(next);
-      break;
+      Move(std::move(next), {}, token);
+      return true;
     }
     case TokenKind::kEnd:
       if (!IsComplete() || HasEnded()) return false;
-      position_.readings.clear();
-      break;
+      Move({}, {}, token);
+      return true;
     case TokenKind::kUnused:
-      return false;
+      break;
   }
-  leading_space_ = LeadingSpace::kKept;
-  return true;
+  return false;
 }
 
 absl::StatusOr<size_t> Matcher::AdvanceBytes(std::string_view bytes) {
-  ASSIGN_OR_RETURN(Binding::Advanced next, binding_->AdvanceBytes(position_, bytes));
-  if (!bytes.empty() && !next.position.readings.empty()) {
-    position_ = std::move(next.position);
-    leading_space_ = LeadingSpace::kKept;
-  }
-  return next.size_bytes;
+  size_t size_bytes = 0;
+  ASSIGN_OR_RETURN(Position next, Call([&](Binding& binding, const Position& position) {
+                     return binding.AdvanceBytes(position, bytes, size_bytes);
+                   }));
+  if (!bytes.empty() && !next.readings.empty()) Move(std::move(next), bytes, std::nullopt);
+  return size_bytes;
 }
 
 absl::StatusOr<std::shared_ptr<const TokenMask>> Matcher::Mask() const {
-  index_->Trim();
-  if (leading_space_ == LeadingSpace::kStripped) return binding_->StrippedFirstMask();
-  return binding_->Mask(position_);
+  return Call(
+      [&](Binding& binding, const Position& at) { return binding.Mask(at, leading_space_); });
 }
 
-absl::StatusOr<std::vector<TokenId>> Matcher::Ending() const {
-  if (IsComplete()) return std::vector<TokenId>();
-  return binding_->Ending(position_, leading_space_);
+absl::StatusOr<std::string> Matcher::ForcedBytes() const {
+  return Call([](Binding& binding, const Position& at) { return binding.ForcedBytes(at); });
 }
 
-absl::StatusOr<bool> Matcher::IsFinalAfter(std::span<const TokenId> ending) const {
-  // Only a number can grow. After any other JSON value a schema allows the same padding, so the
-  // answer for one such ending holds for all of them.
-  const bool closes_value = !ending.empty() && binding_->is_one_schema() &&
-                            !absl::ascii_isdigit(index_->vocabulary().bytes(ending.back()).back());
-  if (const std::optional<bool> known = binding_->is_value_final(); known && closes_value) {
-    return *known;
-  }
-  Matcher ended = *this;
-  for (const TokenId token : ending) RETURN_IF_ERROR(ended.Advance(token).status());
-  ASSIGN_OR_RETURN(const bool is_final, binding_->IsFinal(ended.position_, ended.leading_space_));
-  if (closes_value) binding_->set_is_value_final(is_final);
-  return is_final;
+absl::StatusOr<Completion> Matcher::Ending() const {
+  return Call(
+      [&](Binding& binding, const Position& at) { return binding.Ending(at, leading_space_); });
+}
+
+absl::StatusOr<std::string> Matcher::EndingStart() const {
+  return Call([](Binding& binding, const Position& at) { return binding.EndingStart(at); });
 }
 
 absl::StatusOr<std::string> Matcher::DescribeExpected() const {
   if (HasEnded()) return "nothing";
-  ASSIGN_OR_RETURN(const std::vector<std::string> phrases, binding_->DescribeNext(position_));
+  ASSIGN_OR_RETURN(
+      const std::vector<std::string> phrases,
+      Call([](Binding& binding, const Position& at) { return binding.DescribeNext(at); }));
   if (phrases.size() == 1) return phrases[0];
   return fmt::format("{} or {}", fmt::join(phrases.begin(), phrases.end() - 1, ", "),
                      phrases.back());

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "grammar_service/mask/mask_union.h"
+#include "grammar_service/regex/char_set.h"
+
 namespace lockstep::grammar {
 
 TokenTrie::TokenTrie(const Vocabulary& vocabulary) {
@@ -26,10 +29,14 @@ TokenTrie::TokenTrie(const Vocabulary& vocabulary) {
       sorted_tokens_.push_back(token.second);
     }
   }
+  plain_tokens_.resize(kMaxPlainLength, TokenMask(vocabulary.token_count()));
   Build(distinct);
+  for (size_t i = 1; i < plain_tokens_.size(); ++i)
+    AllowAll(plain_tokens_[i - 1], plain_tokens_[i]);
 }
 
-void TokenTrie::NoteBelow(std::string_view text, std::span<const NodeId> path) {
+void TokenTrie::NoteBelow(const Entry& token, std::span<const NodeId> path, NodeId last) {
+  const std::string_view text = token.first;
   max_depth_ = std::max<int>(max_depth_, text.size());
   TextClass rest = TextClass::kLowerCase;  // From the last whole character on.
   bool has_quote = false;
@@ -43,6 +50,12 @@ void TokenTrie::NoteBelow(std::string_view text, std::span<const NodeId> path) {
     node.class_below = std::max(node.class_below, is_inside ? TextClass::kAny : rest);
     if (has_quote) has_quote_below_[path[at]] = 1;
   }
+  const bool is_plain = rest != TextClass::kAny && (text[0] & 0xC0) != 0x80;
+  const int64_t length = is_plain ? std::min<int64_t>(CharacterCount(text), UINT8_MAX) : UINT8_MAX;
+  if (length <= kMaxPlainLength) plain_tokens_[length - 1].Allow(token.second);
+  plain_lengths_[last] = length;
+  for (const NodeId node : path)
+    plain_lengths_[node] = std::max<int64_t>(plain_lengths_[node], length);
 }
 
 // Depth first, so that a subtree's nodes lie close together.
@@ -55,6 +68,7 @@ void TokenTrie::Build(std::span<const Entry> sorted) {
   nodes_.resize(node_count);
   bytes_.resize(node_count);
   has_quote_below_.resize(node_count);
+  plain_lengths_.resize(node_count);
   ranges_.resize(node_count);
   ranges_[kRoot].count = static_cast<int32_t>(sorted.size());
 
@@ -71,7 +85,7 @@ void TokenTrie::Build(std::span<const Entry> sorted) {
       const char byte = sorted[at].first[depth];
       bytes_[next_id] = byte;
       if (sorted[at].first.size() == depth + 1) {
-        NoteBelow(sorted[at].first, path);
+        NoteBelow(sorted[at], path, next_id);
         nodes_[next_id].token = sorted[at++].second;
       }
       ranges_[next_id].first = at;
@@ -95,28 +109,6 @@ void TokenTrie::CopyToDuplicates(TokenMask& mask) const {
   for (const auto& [original, duplicate] : duplicates_) {
     mask.Allows(original) ? mask.Allow(duplicate) : mask.Forbid(duplicate);
   }
-}
-
-void TokenTrie::Spell(std::string_view text, std::vector<TokenId>& tokens) const {
-  struct Way {
-    size_t token_count = 0;
-    TokenId first_token = kNoToken;
-    size_t next = 0;
-  };
-  std::vector<Way> ways(text.size() + 1);  // [offset] to the end.
-  for (size_t start = text.size(); start-- > 0;) {
-    ways[start] = {SIZE_MAX, kNoToken, text.size()};
-    NodeId node = kRoot;
-    for (size_t at = start; at < text.size(); ++at) {
-      const std::optional<NodeId> child = Child(node, text[at]);
-      if (!child) break;
-      node = *child;
-      if (nodes_[node].token != kNoToken && ways[at + 1].token_count < ways[start].token_count) {
-        ways[start] = {ways[at + 1].token_count + 1, nodes_[node].token, at + 1};
-      }
-    }
-  }
-  for (size_t at = 0; at < text.size(); at = ways[at].next) tokens.push_back(ways[at].first_token);
 }
 
 }  // namespace lockstep::grammar

@@ -10,9 +10,10 @@
 #include <utility>
 #include <vector>
 
+#include "common/tokens/token_mask.h"
 #include "common/tokens/vocabulary.h"
-#include "grammar_service/mask/text_class.h"
 #include "grammar_service/regex/byte_set.h"
+#include "grammar_service/regex/text_class.h"
 
 namespace lockstep::grammar {
 
@@ -46,6 +47,13 @@ class TokenTrie {
   std::span<const TokenId> TokensBelow(NodeId node) const {
     return std::span(sorted_tokens_).subspan(ranges_[node].first, ranges_[node].count);
   }
+  // Most tokens are short runs of TextClass::kPlain, which a lexeme such as `.{0,50}` takes all at
+  // once. These are the ones of up to `length` characters, from 1 to kMaxPlainLength.
+  static constexpr int kMaxPlainLength = 24;
+  const TokenMask& PlainTokens(int length) const { return plain_tokens_[length - 1]; }
+  // Whether they include every token through the node.
+  bool HasOnlyPlainTokens(NodeId node, int length) const { return plain_lengths_[node] <= length; }
+
   int max_depth() const { return max_depth_; }
 
   // The bytes that are tokens by themselves. Texts made of them can be written wherever a token
@@ -56,8 +64,6 @@ class TokenTrie {
 
   // Gives each token the bit of the lowest id that has the same bytes.
   void CopyToDuplicates(TokenMask& mask) const;
-  // Appends the fewest tokens that spell `text`, which must be within the alphabet.
-  void Spell(std::string_view text, std::vector<TokenId>& tokens) const;
 
  private:
   using Entry = std::pair<std::string_view, TokenId>;
@@ -68,13 +74,15 @@ class TokenTrie {
   };
 
   void Build(std::span<const Entry> sorted);
-  // `path` has a node for each beginning of `text` but the whole.
-  void NoteBelow(std::string_view text, std::span<const NodeId> path);
+  // `path` has a node for each beginning of the token but the whole, which is `last`.
+  void NoteBelow(const Entry& token, std::span<const NodeId> path, NodeId last);
 
   std::vector<Node> nodes_;
   std::vector<uint8_t> bytes_;            // [node]
   std::vector<uint8_t> has_quote_below_;  // [node]
-  std::vector<Range> ranges_;             // [node] Among the sorted tokens.
+  std::vector<uint8_t> plain_lengths_;  // [node] Of the longest token through it, if all are plain.
+  std::vector<TokenMask> plain_tokens_;
+  std::vector<Range> ranges_;  // [node] Among the sorted tokens.
   std::vector<TokenId> sorted_tokens_;
   std::vector<TokenId> spaced_tokens_;
   std::vector<std::pair<TokenId, TokenId>> duplicates_;  // The one in the trie, and another.

@@ -103,10 +103,12 @@ void TrieWalk::AllowFrom(Place place, TokenTrie::NodeId node, MaskParts& parts) 
 void TrieWalk::AllowThrough(Place place, uint8_t byte, std::span<const TokenTrie::NodeId> nodes,
                             MaskParts& parts) {
   Entry* next = Next(place, byte);
+  if (next != nullptr && !recognizer_.budget().Spend(nodes.size() / 2)) return;
   for (size_t i = 0; next != nullptr && i < nodes.size(); ++i) AllowFrom(next, nodes[i], parts);
 }
 
 void TrieWalk::AllowBelow(Place place, TokenTrie::NodeId node, MaskParts& parts) {
+  if (!recognizer_.budget().Spend(1 + trie_[node].child_count / 8)) return;
   const ByteSet& next_bytes = NextBytes(place);
   for (TokenTrie::NodeId child = trie_[node].first_child, end = trie_[node].end_child();
        child < end; ++child) {
@@ -118,6 +120,7 @@ void TrieWalk::AllowBelow(Place place, TokenTrie::NodeId node, MaskParts& parts)
 void TrieWalk::Compare(Place twin, Place place, TokenTrie::NodeId node,
                        std::optional<uint8_t> telling_byte, std::vector<TokenId>& lost,
                        std::vector<TokenId>& doubtful) {
+  if (!recognizer_.budget().Spend(1 + trie_[node].child_count / 8)) return;
   const ByteSet& next_bytes = NextBytes(twin);
   NextBytes(place);
   for (TokenTrie::NodeId child = trie_[node].first_child; child < trie_[node].end_child();

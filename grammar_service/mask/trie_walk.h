@@ -30,6 +30,9 @@ class TrieWalk {
   // unless the shifter has noted it.
   int64_t Finish();
 
+  // Of the places that are kept for the next masks.
+  size_t size_bytes() const { return 2 * entries_.size() * sizeof(Entry); }
+
   // The place that goes on in just these ways.
   Place From(Openings openings);
   // The place at which the reading's lexeme has ended.

@@ -3,10 +3,10 @@
 
 #pragma once
 
-#include "grammar_service/mask/binding.h"
+#include "grammar_service/mask/vocabulary_index.h"
 
 namespace lockstep::grammar {
 
-void WarmUp(Binding::Shared shared);
+void WarmUp(const std::shared_ptr<const VocabularyIndex>& index, const Limits& limits);
 
 }  // namespace lockstep::grammar

@@ -4,6 +4,7 @@
 
 #include "grammar_service/parser/findings.h"
 #include "grammar_service/parser/hidden_matches.h"
+#include "grammar_service/regex/rehearsal.h"
 
 namespace lockstep::grammar {
 namespace {
@@ -33,7 +34,8 @@ std::vector<bool> FindEmptyTerminals(const Grammar& grammar, Automaton& automato
     const TermId term = automaton.Own(grammar.terminals[i].term);
     // A first match may look past its own end.
     const bool looks_on = grammar.cut == Cut::kFirstMatch && automaton.terms[term].has_look;
-    is_empty[i] = automaton.deriver.IsEmpty(looks_on ? automaton.terms.StartingWith(term) : term);
+    is_empty[i] = automaton.deriver.IsEmpty(
+        looks_on ? automaton.deriver.Settle(automaton.terms.StartingWith(term), kNoByte) : term);
   }
   return is_empty;
 }
@@ -47,6 +49,12 @@ absl::StatusOr<std::shared_ptr<const CompiledGrammar>> CompiledGrammar::Create(
   const bool has_sentence = grammar.Prune(FindEmptyTerminals(grammar, automaton));
   RETURN_IF_ERROR(budget.status());
   if (!has_sentence) return Unsatisfiable();
+  // The automata of Lark's terminals are built whole below.
+  for (const Terminal& terminal : grammar.terminals) {
+    if (grammar.cut == Cut::kAny)
+      RETURN_IF_ERROR(Rehearse(terminal.term, translation.terms,
+                               {limits.max_match_steps, limits.max_lexer_bytes}, budget));
+  }
 
   ASSIGN_OR_RETURN(LalrTable table, LalrTable::Build(grammar, limits.max_parser_states, budget));
   CompileReport& report = translation.report;

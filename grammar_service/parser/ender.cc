@@ -9,22 +9,55 @@
 namespace lockstep::grammar {
 
 Stack Ender::AppendValue(Reading reading, std::string tail, std::string& text) {
+  constexpr int64_t kRestSizeBytes = 64;
   Lexer& lexer = recognizer_.automaton().lexer;
   Budget& budget = recognizer_.budget();
+  Stack below = recognizer_.shifter().BelowFrames(reading.stack);
+  Piece piece;
+  std::vector<std::pair<Fingerprint, size_t>> passed;  // Stacks, with their offsets in the piece.
   while (budget.Spend(10)) {
     if (lexer.ends(reading.lexeme).empty()) {
       const std::string rest = recognizer_.FramesOf(reading).Hurry(*reading.stack, reading.lexeme);
+      piece.text += rest;
+      if (piece.text.size() >= max_value_size_bytes_) {
+        text += piece.text;
+        return below;
+      }
       reading.lexeme = lexer.Step(reading.lexeme, rest);
       reading.size_bytes += std::ssize(rest);
       tail += rest;
-      text += rest;
       if (!budget.Spend(rest.size()) || lexer.ends(reading.lexeme).empty()) continue;
     }
     reading = recognizer_.EndFramed(reading, tail);
     tail.clear();
     if (recognizer_.HasValue(reading)) break;
+    const Fingerprint key =
+        Fingerprinter().Add(reading.scanner, reading.stack->fingerprint).Finish();
+    if (const auto known = value_rests_.find(key); known != value_rests_.end()) {
+      piece.rest = known->second;
+      break;
+    }
+    passed.emplace_back(key, piece.text.size());
   }
-  return recognizer_.shifter().BelowFrames(reading.stack);
+  text += piece.text;
+  if (piece.rest) AppendRest(*piece.rest, max_value_size_bytes_ - piece.text.size(), text);
+  if (passed.empty()) return below;
+  budget.Allocate(std::ssize(piece.text) + kRestSizeBytes * (1 + std::ssize(passed)));
+  if (budget.spent()) return below;
+  for (const auto& [key, offset_bytes] : passed) value_rests_[key] = {pieces_.size(), offset_bytes};
+  pieces_.push_back(std::move(piece));
+  return below;
+}
+
+void Ender::AppendRest(ValueRest rest, size_t max_size_bytes, std::string& text) {
+  for (std::optional<ValueRest> next = rest; next && max_size_bytes > 0;
+       next = pieces_[next->piece].rest) {
+    const std::string_view part =
+        std::string_view(pieces_[next->piece].text).substr(next->offset_bytes, max_size_bytes);
+    if (!recognizer_.budget().Spend(1 + part.size() / 64)) return;
+    text += part;
+    max_size_bytes -= part.size();
+  }
 }
 
 void Ender::AppendOutsideText(Symbol terminal, Ending& ending) {
@@ -107,7 +140,9 @@ void Ender::AppendBlanks(int32_t column, Start& at) {
 
 Ending Ender::Follow(const Start& start, Planner::Plan plan) {
   const std::optional<Indentation>& marks = recognizer_.grammar().indentation;
-  if (marks) EndBlocksWithLines(recognizer_, planner_, start.stack, start.terminal, plan.shifts);
+  if (marks && !recognizer_.budget().spent())
+    EndBlocksWithLines(recognizer_, planner_, start.stack, start.terminal, plan.shifts);
+  if (recognizer_.budget().spent()) return {};
   Indenter& indenter = recognizer_.indenter();
   Start at = start;
   ParserState state = start.stack->state;
@@ -138,7 +173,8 @@ std::vector<Ender::Start> Ender::FindStarts(const Openings& openings, std::strin
       if (!lexer.ends(reading.lexeme).empty()) continue;
       Ending ending;
       const Stack below = AppendValue(reading, std::string(tail), ending.text);
-      AddStarts({ending, below, reading.scanner, {kAnyText}}, starts);
+      ending.value_size_bytes = ending.text.size();
+      AddStarts({std::move(ending), below, reading.scanner, {kAnyText}}, starts);
       continue;
     }
     for (const auto& [terminal, text, guards, states] :
@@ -152,6 +188,15 @@ std::vector<Ender::Start> Ender::FindStarts(const Openings& openings, std::strin
     }
   }
   return starts;
+}
+
+std::string Ender::FindStart(const Readings& readings, std::string_view tail,
+                             size_t max_size_bytes) {
+  max_value_size_bytes_ = max_size_bytes;
+  const Ending ending = Find(readings, tail);
+  max_value_size_bytes_ = std::string::npos;
+  if (!ending.specials.empty()) max_size_bytes = std::min(max_size_bytes, ending.specials[0].first);
+  return ending.text.substr(0, max_size_bytes);
 }
 
 Ending Ender::Find(const Readings& readings, std::string_view tail) {

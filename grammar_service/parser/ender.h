@@ -4,6 +4,8 @@
 #pragma once
 
 #include <compare>
+#include <deque>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -21,6 +23,8 @@ struct Ending {
   std::string text;
   // The terminals of special tokens, each with the size of the text before it.
   std::vector<std::pair<size_t, Symbol>> specials;
+  // If the text stands inside a schema's value: so many of the first bytes end that.
+  size_t value_size_bytes = 0;
 };
 
 class Ender {
@@ -32,6 +36,9 @@ class Ender {
 
   // There must be a reading.
   Ending Find(const Readings& readings, std::string_view tail);
+
+  // How an ending may start, up to a special token. The work does not grow with a value's rest.
+  std::string FindStart(const Readings& readings, std::string_view tail, size_t max_size_bytes);
 
  private:
   // One way to write the next terminal.
@@ -45,6 +52,16 @@ class Ender {
     int32_t column = 0;
   };
 
+  // The rest of a schema's value: a piece from an offset on, then that piece's own rest.
+  struct ValueRest {
+    size_t piece;
+    size_t offset_bytes;
+  };
+  struct Piece {
+    std::string text;
+    std::optional<ValueRest> rest;
+  };
+
   // `start.stack` is still without the terminal.
   void AddStarts(const Start& start, std::vector<Start>& starts);
   std::vector<Start> FindStarts(const Openings& openings, std::string_view tail);
@@ -53,6 +70,7 @@ class Ender {
   void AppendOutsideText(Symbol terminal, Ending& ending);
   // Appends the rest of a schema's value, and returns the stack below it.
   Stack AppendValue(Reading reading, std::string tail, std::string& text);
+  void AppendRest(ValueRest rest, size_t max_size_bytes, std::string& text);
   // Writes the terminal after `at`, of which the stack is not used.
   bool AppendTerminal(ScannerId scanner, Symbol terminal, Start& at);
   // Takes a newline on to the column.
@@ -62,6 +80,12 @@ class Ender {
   Recognizer& recognizer_;
   Routes routes_;
   Planner planner_;
+  size_t max_value_size_bytes_ = std::string::npos;  // Values are cut there.
+
+  // By the stack between two lexemes. A text that writes an item in its own way comes back to the
+  // stack that an earlier ending passed, so only the way there is new.
+  absl::flat_hash_map<Fingerprint, ValueRest> value_rests_;
+  std::deque<Piece> pieces_;
 };
 
 }  // namespace lockstep::grammar

@@ -26,8 +26,10 @@ Recognizer::Recognizer(const CompiledGrammar& compiled, const ByteSet& alphabet)
 }
 
 absl::StatusOr<std::unique_ptr<Recognizer>> Recognizer::Create(const CompiledGrammar& compiled,
-                                                               const ByteSet& alphabet) {
+                                                               const ByteSet& alphabet,
+                                                               int64_t step_count) {
   std::unique_ptr<Recognizer> recognizer(new Recognizer(compiled, alphabet));
+  recognizer->budget_.Renew({step_count, compiled.limits().max_lexer_bytes});
   const absl::Status started = recognizer->Start(compiled, alphabet);
   RETURN_IF_ERROR(recognizer->budget_.status());
   RETURN_IF_ERROR(started);

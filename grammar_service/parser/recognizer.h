@@ -42,9 +42,10 @@ struct Openings {
 class Recognizer {
  public:
   // Only sentences within `alphabet` count; it fails if there are none. `compiled` must outlive
-  // the recognizer.
+  // the recognizer. It may take `step_count` steps.
   static absl::StatusOr<std::unique_ptr<Recognizer>> Create(const CompiledGrammar& compiled,
-                                                            const ByteSet& alphabet);
+                                                            const ByteSet& alphabet,
+                                                            int64_t step_count);
 
   // The empty text.
   const Readings& first() const { return first_; }

@@ -13,12 +13,13 @@ const std::vector<Routes::Route>& Routes::From(Scanners::Start start) {
   const std::pair key(start.scanner, start.state);
   if (const auto known = known_.find(key); known != known_.end()) return known->second;
   Lexer& lexer = automaton_.lexer;
-  const bool is_plain =
+  const bool is_by_terms =
       lexer.mode(start.state) == Lexer::Mode::kAnyMatch &&
       std::ranges::all_of(lexer.candidates(start.state), [&](const Lexer::Candidate& one) {
-        return automaton_.terms[one.term].is_plain && one.label != kIgnoredLabel;
+        return (automaton_.terms[one.term].is_plain || !automaton_.terms.is_first_reading()) &&
+               one.label != kIgnoredLabel;
       });
-  std::vector<Route> routes = is_plain ? OfAnyMatches(start.state) : Search(start);
+  std::vector<Route> routes = is_by_terms ? OfAnyMatches(start.state) : Search(start);
   for (const Route& route : routes)
     automaton_.budget.Allocate(2 * sizeof(route) + route.text.size());
   return automaton_.budget.spent() ? none_ : known_[key] = std::move(routes);
@@ -28,6 +29,11 @@ std::vector<Routes::Route> Routes::OfAnyMatches(LexerState state) {
   TermPool& terms = automaton_.terms;
   std::vector<Route> routes;
   for (const auto& [label, term, guard, tier] : automaton_.lexer.candidates(state)) {
+    if (!terms[term].is_plain) {
+      std::string text = search_.Find(term);
+      if (!text.empty()) routes.push_back({label, std::move(text), {guard}});
+      continue;
+    }
     TermId best = term;
     std::string text;
     int64_t least_length = kUnbounded;

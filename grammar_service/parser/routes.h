@@ -9,6 +9,7 @@
 
 #include "absl/container/node_hash_map.h"
 #include "grammar_service/parser/scanners.h"
+#include "grammar_service/regex/shortest.h"
 
 namespace lockstep::grammar {
 
@@ -35,6 +36,7 @@ class Routes {
   const Grammar& grammar_;
   Scanners& scanners_;
   Automaton& automaton_;
+  TextSearch search_{automaton_.terms, automaton_.deriver, automaton_.budget};
   absl::node_hash_map<std::pair<ScannerId, LexerState>, std::vector<Route>> known_;
   const std::vector<Route> none_;
 };

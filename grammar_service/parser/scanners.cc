@@ -11,6 +11,7 @@ namespace {
 // Has no candidates. It is also the answer once the budget is spent.
 constexpr ScannerId kNoScanner = 0;
 constexpr int64_t kEntrySizeBytes = 128;
+constexpr std::string_view kWordBytes = "aeiou0123456789";
 
 }  // namespace
 
@@ -35,17 +36,45 @@ ScannerId Scanners::Add(Scanner scanner) {
 
 ScannerId Scanners::Add(Scanner scanner, Lexer::Mode mode, std::span<const Rivals> groups,
                         const ByteSet& bytes) {
-  for (const Rivals& rivals : groups)
-    scanner.starts.push_back(automaton_.lexer.Start(mode, rivals.candidates, rivals.renames));
+  for (const Rivals& rivals : groups) {
+    const auto start = [&](const Rivals& own) {
+      return automaton_.lexer.Start(mode, own.candidates, own.renames);
+    };
+    scanner.starts.push_back(start(rivals));
+    if (grammar_.marks_words) scanner.starts_after_word.push_back(start(AfterWord(rivals)));
+  }
   const ScannerId without_hidden = Add(scanner);
   if (!grammar_.longest_match_bytes) return without_hidden;
   for (const Rivals& rivals : groups) {
-    const LexerState start = StartHidden(mode, rivals, bytes);
-    if (automaton_.outcomes.Of(start) != Outcomes::kNone) scanner.starts.push_back(start);
+    const auto add = [&](const Rivals& own, std::vector<LexerState>& starts) {
+      const LexerState start = StartHidden(mode, own, bytes);
+      if (automaton_.outcomes.Of(start) != Outcomes::kNone) starts.push_back(start);
+    };
+    add(rivals, scanner.starts);
+    if (grammar_.marks_words) add(AfterWord(rivals), scanner.starts_after_word);
   }
-  if (scanner.starts.size() == groups.size()) return without_hidden;
+  if (std::max(scanner.starts.size(), scanner.starts_after_word.size()) == groups.size())
+    return without_hidden;
   scanner.without_hidden = without_hidden;
   return Add(std::move(scanner));
+}
+
+Scanners::Rivals Scanners::AfterWord(Rivals rivals) {
+  // Any word character will do, but terms know only the bytes of their alphabet.
+  const auto* letter = std::ranges::find_if(
+      kWordBytes, [&](char byte) { return automaton_.terms.alphabet().Has(byte); });
+  if (letter == kWordBytes.end()) return rivals;
+  for (Lexer::Candidate& candidate : rivals.candidates)
+    candidate.term = automaton_.deriver.Track(candidate.term, *letter);
+  return rivals;
+}
+
+bool Scanners::HasWordMark(TermId guard) {
+  if (!grammar_.marks_words) return false;
+  const TermId mark = automaton_.terms.WordMark();
+  const Term& whole = automaton_.terms[guard];
+  return guard == mark ||
+         (whole.kind == TermKind::kAnd && std::ranges::count(whole.parts, mark) > 0);
 }
 
 LexerState Scanners::StartHidden(Lexer::Mode mode, const Rivals& rivals, const ByteSet& bytes) {
@@ -71,7 +100,8 @@ LexerState Scanners::StartHidden(Lexer::Mode mode, const Rivals& rivals, const B
 }
 
 LexerState Scanners::HiddenStartOf(ScannerId scanner) const {
-  return scanners_[scanner].without_hidden ? scanners_[scanner].starts.back() : kDeadState;
+  const std::vector<LexerState>& starts = scanners_[scanner].starts;
+  return starts.size() > 1 ? starts.back() : kDeadState;
 }
 
 // A dedent stays, since it stands for the end of the text.
@@ -156,7 +186,8 @@ const Scanners::Boundary& Scanners::AfterIgnored(ScannerId scanner, TermId guard
   const auto known = after_ignored_.find({scanner, guard});
   if (known != after_ignored_.end()) return known->second;
   Boundary boundary;
-  for (const LexerState start : scanners_[scanner].starts) {
+  const Scanner& whole = scanners_[scanner];
+  for (const LexerState start : HasWordMark(guard) ? whole.starts_after_word : whole.starts) {
     const LexerState state = automaton_.lexer.Guarded(start, guard);
     if (state != kDeadState) boundary.starts.push_back({scanner, state});
   }

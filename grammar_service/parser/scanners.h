@@ -71,6 +71,7 @@ class Scanners {
   struct Scanner {
     std::vector<Symbol> terminals;
     std::vector<LexerState> starts;
+    std::vector<LexerState> starts_after_word;  // Only if the grammar marks words.
     Newlines newlines = Newlines::kCount;
     std::optional<ScannerId> without_hidden;  // Set if some starts look for hidden matches.
   };
@@ -87,6 +88,9 @@ class Scanners {
   // Adds a scanner with a start for each group, and for the hidden matches that start with `bytes`.
   ScannerId Add(Scanner scanner, Lexer::Mode mode, std::span<const Rivals> groups,
                 const ByteSet& bytes);
+  // The rivals as they start after a word character.
+  Rivals AfterWord(Rivals rivals);
+  bool HasWordMark(TermId guard);
   LexerState StartHidden(Lexer::Mode mode, const Rivals& rivals, const ByteSet& bytes);
   Rivals RivalsOf(const std::vector<Symbol>& row, Newlines newlines);
   ScannerId AloneFor(Symbol terminal, Newlines newlines, Lexer::Mode mode);

@@ -16,6 +16,23 @@
 
 namespace lockstep::grammar {
 
+// Steps that were taken, and the memory that they left behind.
+struct Work {
+  Work operator+(const Work& other) const {
+    return {step_count + other.step_count, size_bytes + other.size_bytes};
+  }
+  Work operator-(const Work& other) const {
+    return {step_count - other.step_count, size_bytes - other.size_bytes};
+  }
+  Work& operator+=(const Work& other) { return *this = *this + other; }
+  bool FitsIn(const Work& other) const {
+    return step_count <= other.step_count && size_bytes <= other.size_bytes;
+  }
+
+  int64_t step_count = 0;
+  int64_t size_bytes = 0;
+};
+
 class Budget {
  public:
   struct Limit {
@@ -26,12 +43,14 @@ class Budget {
   // Any thread may ask `stop` to end the job, which then fails as Cancelled.
   Budget(Limit steps, Limit bytes, std::stop_token stop = {})
       : steps_(steps), bytes_(bytes), stop_(std::move(stop)) {
-    Renew();
+    Renew({steps.amount, bytes.amount});
   }
 
-  // Starts the next job. Memory stays counted.
-  void Renew() {
-    steps_left_ = steps_.amount;
+  // Starts the next job, which may do this much. Its errors still name the limits.
+  void Renew(Work allowed) {
+    steps_left_ = allowed_step_count_ = allowed.step_count;
+    first_size_bytes_ = size_bytes_;
+    allowed_size_bytes_ = allowed.size_bytes;
     next_poll_ = stop_.stop_possible() ? std::max<int64_t>(steps_left_, 0) : 0;
     failure_ = absl::OkStatus();
   }
@@ -43,19 +62,24 @@ class Budget {
 
   void Allocate(int64_t size_bytes) {
     size_bytes_ += size_bytes;
-    if (size_bytes_ > bytes_.amount && !spent()) Fail(Exceeded(bytes_, "bytes"));
+    if (used().size_bytes > allowed_size_bytes_ && !spent()) Fail(Exceeded(bytes_, "bytes"));
   }
+  // Of all jobs.
   int64_t size_bytes() const { return size_bytes_; }
+
+  // What this job has done so far.
+  Work used() const { return {allowed_step_count_ - steps_left_, size_bytes_ - first_size_bytes_}; }
+  bool is_out_of_steps() const { return spent() && failure_.ok(); }
 
   // Ends the job for another limit's sake.
   void Fail(absl::Status status) {
-    if (!spent()) failure_ = std::move(status);
+    if (spent()) return;
+    failure_ = std::move(status);
+    allowed_step_count_ -= steps_left_ + 1;  // The steps that are left were not used.
     steps_left_ = -1;
   }
 
-  absl::Status status() const {
-    return spent() && failure_.ok() ? Exceeded(steps_, "steps") : failure_;
-  }
+  absl::Status status() const { return is_out_of_steps() ? Exceeded(steps_, "steps") : failure_; }
 
  private:
   static constexpr int64_t kStepsPerPoll = 4096;
@@ -74,6 +98,9 @@ class Budget {
   Limit steps_;
   Limit bytes_;
   std::stop_token stop_;
+  int64_t allowed_step_count_ = 0;
+  int64_t allowed_size_bytes_ = 0;
+  int64_t first_size_bytes_ = 0;
   int64_t steps_left_ = 0;
   int64_t next_poll_ = 0;  // Never negative. Spend looks at `stop_` once fewer steps are left.
   int64_t size_bytes_ = 0;

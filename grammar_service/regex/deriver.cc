@@ -1,7 +1,11 @@
 #include "grammar_service/regex/deriver.h"
 
 #include <algorithm>
+#include <functional>
+#include <queue>
+#include <tuple>
 
+#include "grammar_service/regex/count_merging.h"
 #include "grammar_service/regex/machine.h"
 
 namespace lockstep::grammar {
@@ -10,10 +14,13 @@ namespace {
 // Terms as written nest less than this, but lookaheads in a loop can pile up as text is read.
 constexpr int kMaxDepth = 1000;
 // Past this, the pool's classes are the quicker answer.
-constexpr int kMaxAlikeVisitCount = 300;
+constexpr int kMaxAlikeVisitCount = 600;
 // Past this, a term is not worth a proof that only saves time.
 constexpr int kMaxShortcutVisitCount = 1000;
 constexpr int kVisitsPerStep = 8;
+constexpr int64_t kEntrySizeBytes = 32;
+
+uint64_t KeyOf(TermId term, uint8_t byte) { return static_cast<uint64_t>(term) << 8 | byte; }
 
 // Whether a term's derivative is taken in one piece, there being no order inside it to keep.
 bool IsAtom(const Term& term) {
@@ -42,7 +49,7 @@ void Deriver::Unfold(Branch start, int previous_byte, Visited& visited, Branches
     const Term& head = terms_[head_id];
     const TermId whole = head_id == term ? term : terms_.Concat(head_id, rest);
     if (rest == kAnyText && head.kind == TermKind::kRepeat && whole != term &&
-        !terms_.keeps_old_derivatives()) {
+        !terms_.is_first_reading()) {
       // Before any text `a+` shrinks to `a`, which must not count as visited before it is unfolded.
       pending.push_back({whole, condition});
     } else if (!visited.emplace(whole, condition).second) {
@@ -70,8 +77,11 @@ void Deriver::Unfold(Branch start, int previous_byte, Visited& visited, Branches
       TermId following = Settle(head.parts[0], previous_byte);
       if (head.polarity == Polarity::kNegative) following = terms_.Not(following);
       pending.push_back({rest, terms_.And({condition, following})});
-    } else if (head.kind == TermKind::kBehind) {
-      const bool found = previous_byte != kNoByte && terms_[head.parts[0]].first.Has(previous_byte);
+    } else if (head.kind == TermKind::kBehind || head.kind == TermKind::kTracker) {
+      const Term& wanted = terms_[head.parts[0]];
+      const bool found = head.kind == TermKind::kTracker
+                             ? wanted.nullable
+                             : previous_byte != kNoByte && wanted.first.Has(previous_byte);
       if (found == (head.polarity == Polarity::kPositive)) pending.push_back({rest, condition});
     } else {
       for (size_t i = head.parts.size(); i-- > 0;) {
@@ -104,9 +114,39 @@ bool Deriver::IsFirstMatchLongest(TermId term) const {
   return true;
 }
 
-TermId Deriver::TakeByte(TermId branch_term, uint8_t byte) {
+bool Deriver::Descend() {
+  if (++depth_ > kMaxDepth) {
+    budget_.Fail(ResourceExhausted("a pattern nests deeper than the limit of {}", kMaxDepth));
+  }
+  return !budget_.spent();
+}
+
+TermId Deriver::TrackParts(TermId term, uint8_t byte) {
+  const uint64_t key = KeyOf(term, byte);
+  if (const auto known = tracked_.find(key); known != tracked_.end()) return known->second;
+  TermId result = kNoText;
+  if (Descend()) {
+    // A sequence may be too long for a level of recursion for each part.
+    TermIds heads;
+    for (; terms_[term].kind == TermKind::kConcat && terms_[term].has_tracker;
+         term = terms_[term].parts[1]) {
+      heads.push_back(Track(terms_[term].parts[0], byte));
+    }
+    const Term& last = terms_[term];
+    TermIds parts = last.parts;
+    for (TermId& part : parts)
+      part = last.kind == TermKind::kTracker ? Derive(part, byte) : Track(part, byte);
+    heads.push_back(parts == last.parts ? term : terms_.Rebuild(last, parts));
+    result = terms_.Sequence(heads);
+  }
+  --depth_;
+  budget_.Allocate(kEntrySizeBytes);
+  return budget_.spent() ? kNoText : tracked_[key] = result;
+}
+
+TermId Deriver::TakeTracked(TermId branch_term, uint8_t byte) {
   const auto [head, rest] = SplitHead(branch_term);
-  return terms_.Concat(Derive(head, byte), rest);
+  return terms_.Concat(DeriveTracked(head, byte), rest);
 }
 
 TermId Deriver::Settle(TermId term, int previous_byte) {
@@ -119,7 +159,7 @@ TermId Deriver::Settle(TermId term, int previous_byte) {
   return terms_.Union(ways);
 }
 
-TermId Deriver::Derive(TermId term, uint8_t byte) {
+TermId Deriver::DeriveTracked(TermId term, uint8_t byte) {
   const Term& whole = terms_[term];
   if (!whole.first.Has(byte) || !budget_.Spend()) return kNoText;
   if (term == kAnyText) return kAnyText;
@@ -129,17 +169,14 @@ TermId Deriver::Derive(TermId term, uint8_t byte) {
   if (whole.kind == TermKind::kConcat && terms_[whole.parts[0]].kind == TermKind::kBytes) {
     return Settle(whole.parts[1], byte);
   }
-  const uint64_t key = static_cast<uint64_t>(term) << 8 | byte;
+  const uint64_t key = KeyOf(term, byte);
   if (const auto known = derivatives_.find(key); known != derivatives_.end()) return known->second;
 
-  if (++depth_ > kMaxDepth) {
-    budget_.Fail(ResourceExhausted("a pattern nests deeper than the limit of {}", kMaxDepth));
-  }
-  const TermId result = budget_.spent() ? kNoText : DeriveUncached(term, byte);
+  const TermId result = Descend() ? DeriveUncached(term, byte) : kNoText;
   --depth_;
   if (!budget_.spent()) {
     derivatives_.emplace(key, result);
-    budget_.Allocate(4 * sizeof(key));
+    budget_.Allocate(kEntrySizeBytes);
   }
   return result;
 }
@@ -153,23 +190,26 @@ TermId Deriver::Derive(TermId term, std::string_view bytes) {
 
 ByteSet Deriver::Alike(TermId term, uint8_t byte) const {
   ByteSet alike = ByteSet::All();
-  absl::InlinedVector<TermId, 32> pending = {term};
+  const auto split = [&](const ByteSet& bytes) { alike &= bytes.Has(byte) ? bytes : ~bytes; };
+  // Each with whether it may take the byte. If not, only its lookbehinds see that.
+  absl::InlinedVector<std::pair<TermId, bool>, 32> pending = {{term, true}};
   for (int visit_count = 0; !pending.empty(); ++visit_count) {
-    const TermId id = pending.back();
+    const auto [id, may_take] = pending.back();
     const Term& whole = terms_[id];
     pending.pop_back();
-    if (!whole.first.Has(byte)) {
-      alike &= ~whole.first;
-      continue;
+    if (!whole.has_look && may_take) {
+      split(whole.first);
+      if (!whole.first.Has(byte)) continue;
+      if (whole.is_literal) return ByteSet::Range(byte, byte);
     }
-    if (whole.has_look || visit_count > kMaxAlikeVisitCount) return terms_.ClassOf(byte);
-    alike &= whole.first;
-    if (whole.is_literal) return ByteSet::Range(byte, byte);
+    if (visit_count > kMaxAlikeVisitCount) return terms_.ClassOf(byte);
     if (whole.kind == TermKind::kMachine) alike &= whole.machine->Alike(whole.machine_state, byte);
-    if (whole.kind == TermKind::kConcat && !terms_[whole.parts[0]].may_skip) {
-      pending.push_back(whole.parts[0]);
-    } else {
-      pending.insert(pending.end(), whole.parts.begin(), whole.parts.end());
+    bool is_reached = may_take;
+    for (const TermId part : whole.parts) {
+      const bool is_behind = whole.kind == TermKind::kBehind || whole.kind == TermKind::kTracker;
+      if (is_reached || is_behind || terms_[part].has_look || terms_[part].has_tracker)
+        pending.emplace_back(part, is_reached || is_behind);
+      if (whole.kind == TermKind::kConcat) is_reached &= terms_[part].may_skip;
     }
   }
   return alike;
@@ -178,51 +218,80 @@ ByteSet Deriver::Alike(TermId term, uint8_t byte) const {
 TermId Deriver::DeriveUncached(TermId term, uint8_t byte) {
   const Term& whole = terms_[term];
   TermIds parts;
-  if (whole.kind == TermKind::kNot) return terms_.Not(Derive(whole.parts[0], byte));
+  if (whole.kind == TermKind::kNot) return terms_.Not(DeriveTracked(whole.parts[0], byte));
   if (whole.kind == TermKind::kAnd || whole.kind == TermKind::kUnion) {
     budget_.Spend(whole.parts.size() / 4);
-    for (const TermId part : whole.parts) parts.push_back(Derive(part, byte));
-    return whole.kind == TermKind::kAnd ? terms_.And(parts) : terms_.Union(parts);
+    for (const TermId part : whole.parts) parts.push_back(DeriveTracked(part, byte));
+    return whole.kind == TermKind::kAnd ? terms_.And(parts)
+                                        : UnionWithMergedCounts(parts, terms_, budget_);
   }
   Visited visited;
   Branches branches;
   Unfold({term, kAnyText}, kNoByte, visited, branches);
   for (const Branch& branch : branches) {
-    const TermId rest = Settle(TakeByte(branch.term, byte), byte);
-    if (rest != kNoText) parts.push_back(terms_.And({Derive(branch.condition, byte), rest}));
+    const TermId rest = Settle(TakeTracked(branch.term, byte), byte);
+    if (rest != kNoText) parts.push_back(terms_.And({DeriveTracked(branch.condition, byte), rest}));
   }
-  return terms_.Union(parts);
+  return UnionWithMergedCounts(parts, terms_, budget_);
 }
 
+bool Deriver::SurelyHasText(TermId term) const {
+  if (term != kNoText && (terms_[term].is_plain || terms_[term].nullable)) return true;
+  const auto known = emptiness_.find(term);
+  return known != emptiness_.end() && !known->second;
+}
+
+// A search for one text. The parts of a union are searched one by one, since there are far fewer
+// of them than of their sets. The term that may be nearest to an end goes first, which follows a
+// long count to its end without visiting all that lies beside it.
 bool Deriver::IsEmpty(TermId term) {
-  const auto surely_matches = [&](TermId id) {
-    if (id != kNoText && (terms_[id].is_plain || terms_[id].nullable)) return true;
-    const auto known = emptiness_.find(id);
-    return known != emptiness_.end() && !known->second;
-  };
-  if (surely_matches(term)) return false;
+  if (SurelyHasText(term)) return false;
   if (term == kNoText || emptiness_.contains(term)) return true;
 
-  // Depth first, which follows a long count to its end without visiting all that lies beside it.
+  // The first bytes of characters past ASCII lead to many terms and seldom help, so they wait.
+  constexpr int64_t kWideDelay = 16;
+  const ByteSet wide = ByteSet::Range(0xC0, 0xFF);
+  // The estimate, the order among equals, the term, and whether it is the turn of those bytes.
+  using Visit = std::tuple<int64_t, size_t, TermId, bool>;
+  std::priority_queue<Visit, std::vector<Visit>, std::greater<>> pending;
   absl::flat_hash_map<TermId, TermId> reached_from = {{term, kNoText}};
-  for (std::vector<TermId> pending = {term}; !pending.empty();) {
-    const TermId id = pending.back();
-    pending.pop_back();
-    for (const uint8_t byte : terms_.Representatives(terms_[id].first)) {
+  // Returns whether a text was found.
+  const auto reach = [&](TermId next, TermId from) {
+    if (SurelyHasText(next)) {
+      for (TermId on_path = from; on_path != kNoText; on_path = reached_from[on_path]) {
+        emptiness_[on_path] = false;
+        budget_.Allocate(kEntrySizeBytes / 2);
+      }
+      return true;
+    }
+    if (next != kNoText && !emptiness_.contains(next) && reached_from.emplace(next, from).second)
+      pending.emplace(terms_[next].min_length, reached_from.size(), next, false);
+    return false;
+  };
+  for (pending.emplace(0, 0, term, false); !pending.empty() && budget_.Spend(4);) {
+    const auto [estimate, order, id, is_wide] = pending.top();
+    pending.pop();
+    const Term& whole = terms_[id];
+    if (whole.kind == TermKind::kUnion) {
+      for (const TermId part : whole.parts) {
+        if (reach(part, id)) return false;
+      }
+      continue;
+    }
+    if (!is_wide && !(whole.first & wide).empty())
+      pending.emplace(estimate + kWideDelay, order, id, true);
+    for (ByteSet left = whole.first & (is_wide ? wide : ~wide); !left.empty();) {
+      const uint8_t byte = left.Lowest();
+      // Unicode's word characters put nearly each byte past ASCII into a class of its own.
+      left &= ~(byte < 0x80 ? terms_.ClassOf(byte) : Alike(id, byte));
       const TermId next = Derive(id, byte);
       if (budget_.spent()) return true;
-      if (surely_matches(next)) {
-        for (TermId on_path = id; on_path != kNoText; on_path = reached_from[on_path]) {
-          emptiness_[on_path] = false;
-        }
-        return false;
-      }
-      if (next != kNoText && !emptiness_.contains(next) && reached_from.emplace(next, id).second) {
-        pending.push_back(next);
-      }
+      if (reach(next, id)) return false;
     }
   }
+  if (budget_.spent()) return true;
   for (const auto& [id, from] : reached_from) emptiness_[id] = true;
+  budget_.Allocate(std::ssize(reached_from) * kEntrySizeBytes / 2);
   return true;
 }
 

@@ -36,11 +36,18 @@ class Deriver {
 
   Deriver(TermPool& terms, Budget& budget) : terms_(terms), budget_(budget) {}
 
-  TermId Derive(TermId term, uint8_t byte);
+  TermId Derive(TermId term, uint8_t byte) {
+    return terms_[term].first.Has(byte) ? DeriveTracked(Track(term, byte), byte) : kNoText;
+  }
   TermId Derive(TermId term, std::string_view bytes);
   bool Matches(TermId term, std::string_view text) { return terms_[Derive(term, text)].nullable; }
   // Bytes with the same derivative as `byte`, which is one of them.
   ByteSet Alike(TermId term, uint8_t byte) const;
+  // The term with `byte` shown to each of its kTrackers.
+  TermId Track(TermId term, uint8_t byte) {
+    return terms_[term].has_tracker ? TrackParts(term, byte) : term;
+  }
+
   // Answers the lookbehinds at the start of `term`.
   TermId Settle(TermId term, int previous_byte);
   bool IsEmpty(TermId term);
@@ -50,7 +57,9 @@ class Deriver {
   void Unfold(Branch start, int previous_byte, Visited& visited, Branches& branches,
               Laziness laziness = Laziness::kByOrder);
   // What is left of a branch's term after `byte`, not yet settled.
-  TermId TakeByte(TermId branch_term, uint8_t byte);
+  TermId TakeByte(TermId branch_term, uint8_t byte) {
+    return TakeTracked(Track(branch_term, byte), byte);
+  }
   // For a terminal's term: true only if its first match is always the longest. That holds for a run
   // of single characters and their repeats.
   bool IsFirstMatchLongest(TermId term) const;
@@ -58,11 +67,19 @@ class Deriver {
   std::pair<TermId, TermId> SplitHead(TermId term);
 
  private:
+  bool SurelyHasText(TermId term) const;
+  TermId TrackParts(TermId term, uint8_t byte);
+  // These are for a term whose trackers have been shown the byte.
+  TermId TakeTracked(TermId branch_term, uint8_t byte);
+  TermId DeriveTracked(TermId term, uint8_t byte);
   TermId DeriveUncached(TermId term, uint8_t byte);
+  // One level further down. False if the budget is spent.
+  bool Descend();
 
   TermPool& terms_;
   Budget& budget_;
   absl::flat_hash_map<uint64_t, TermId> derivatives_;  // By term * 256 + byte.
+  absl::flat_hash_map<uint64_t, TermId> tracked_;      // The same.
   absl::flat_hash_map<TermId, bool> emptiness_;
   int depth_ = 0;
 };

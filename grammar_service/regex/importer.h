@@ -12,7 +12,7 @@ class Importer {
  public:
   // `from` no longer grows. Both pools must outlive the importer.
   Importer(const TermPool& from, TermPool& to) : from_(from), to_(to), ids_(from.size(), kAbsent) {
-    to.set_keeps_old_derivatives(from.keeps_old_derivatives());
+    to.set_is_first_reading(from.is_first_reading());
   }
 
   TermId operator()(TermId term) {

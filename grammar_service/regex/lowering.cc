@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "grammar_service/regex/deriver.h"
+
 namespace lockstep::grammar {
 namespace {
 
@@ -11,11 +13,16 @@ bool LooksBehind(const Regex& regex) {
   return regex.kind == Kind::kBehind || std::ranges::any_of(regex.parts, LooksBehind);
 }
 
+bool LooksAhead(const Regex& regex) {
+  return regex.kind == Kind::kAhead || regex.kind == Kind::kTextEnd ||
+         std::ranges::any_of(regex.parts, LooksAhead);
+}
+
 }  // namespace
 
 absl::StatusOr<TermId> RegexLowering::Lower(const Regex& regex, const Locator& locate) {
   locate_ = locate;
-  const Before start = {.is_start = true};
+  const Before start;
   return LowerPart(regex, LooksBehind(regex) ? &start : nullptr);
 }
 
@@ -23,15 +30,15 @@ RegexLowering::Before RegexLowering::After(const Regex& regex, const Before& bef
   if (!budget_.Spend(5 + before.characters.ranges().size() + regex.characters.ranges().size())) {
     return {};
   }
-  if (regex.kind == Kind::kCharacter) return {regex.characters};
+  if (regex.kind == Kind::kCharacter) return {regex.characters, before.min_length + 1};
   if (regex.kind == Kind::kAlternatives || regex.kind == Kind::kRepeat) {
-    Before any = regex.kind == Kind::kRepeat && regex.min_count == 0 ? before : Before();
+    CharSet any =
+        regex.kind == Kind::kRepeat && regex.min_count == 0 ? before.characters : CharSet();
     for (const Regex& part : regex.parts) {
-      const Before after = After(part, before);
-      budget_.Spend(any.characters.ranges().size());
-      any = {any.characters | after.characters, any.is_start || after.is_start};
+      budget_.Spend(any.ranges().size());
+      any = any | After(part, before).characters;
     }
-    return any;
+    return {any, before.min_length + std::min<int64_t>(regex.Measure().min, kLongest)};
   }
   Before after = before;
   if (regex.kind == Kind::kSequence) {
@@ -44,11 +51,7 @@ absl::StatusOr<TermId> RegexLowering::LowerPart(const Regex& regex, const Before
   if (budget_.spent()) return budget_.status();
   if (regex.kind == Kind::kBehind) return LowerBehind(regex, *before);
   if (regex.kind == Kind::kTextEnd) return terms_.Ahead(kEmptyText, Polarity::kPositive);
-  if (regex.kind == Kind::kCharacter) {
-    const auto [entry, is_new] = character_terms_.try_emplace(regex.characters);
-    if (is_new) entry->second = regex.characters.ToTerm(terms_);
-    return entry->second;
-  }
+  if (regex.kind == Kind::kCharacter) return TermOf(regex.characters);
 
   Before here = before != nullptr ? *before : Before();
   if (before != nullptr && regex.kind == Kind::kRepeat && regex.max_count > 1) {
@@ -70,30 +73,79 @@ TermId RegexLowering::LowerRepeat(const Regex& regex, TermId body) {
   // Empty rounds would keep every count alive at once. Where any match counts, they can be skipped.
   const bool counts = regex.min_count > 1 || (regex.max_count > 1 && regex.max_count != kUnbounded);
   if (use_ == Use::kWholeText && counts && terms_[body].nullable && !terms_[body].has_look) {
-    return terms_.Repeat(terms_.And({body, terms_.Not(kEmptyText)}), 0, regex.max_count);
+    const bool stays_plain = terms_[body].is_plain && !terms_.is_first_reading();
+    return terms_.Repeat(
+        stays_plain ? non_empty_.Of(body) : terms_.And({body, terms_.Not(kEmptyText)}), 0,
+        regex.max_count);
   }
   return terms_.Repeat(body, regex.min_count, regex.max_count, regex.greed);
 }
 
-// A term sees one byte back, which for a character past ASCII says only that it is one.
+TermId RegexLowering::TermOf(const CharSet& characters) {
+  const auto [entry, is_new] = character_terms_.try_emplace(characters);
+  if (is_new) entry->second = characters.ToTerm(terms_);
+  return entry->second;
+}
+
 absl::StatusOr<TermId> RegexLowering::LowerBehind(const Regex& regex, const Before& before) {
   const auto refuse = [&](std::string_view why) {
-    return InvalidArgument("{}: a lookbehind, `^` or `\\b` is not supported {}",
+    return InvalidArgument("{}: a lookbehind or `^` is not supported {}",
                            locate_(regex.offset_bytes), why);
   };
-  if (use_ == Use::kTerminal && before.is_start) return refuse("at the start of a terminal");
+  const bool is_one_character = regex.parts.empty();
+  const int64_t length = is_one_character ? 1 : regex.parts[0].Measure().max;
+  const bool leaves_terminal = use_ == Use::kTerminal && before.min_length < length;
+  if (leaves_terminal) {
+    if (!regex.is_word_boundary) return refuse("where it could look past the start of a terminal");
+    if (leading_words_.value_or(regex.characters) != regex.characters) {
+      return InvalidArgument("{}: terminals start with `\\b` both with and without `(?a)`",
+                             locate_(regex.offset_bytes));
+    }
+    leading_words_ = regex.characters;
+  } else if (is_one_character) {
+    if (const auto term = BehindByte(regex.characters, regex.polarity, before)) return *term;
+  }
+  if (terms_.is_first_reading()) return refuse("here by reading version 1");
+  if (is_one_character) return Tracking(TermOf(regex.characters), regex.polarity);
+  if (LooksAhead(regex.parts[0])) return refuse("around a lookahead, `$` or `\\b`");
+  const Before inside = {~CharSet(), std::max<int64_t>(before.min_length - length, 0)};
+  ASSIGN_OR_RETURN(const TermId body, LowerPart(regex.parts[0], &inside));
+  return Tracking(body, regex.polarity, TermPool::Reach::kFar);
+}
+
+// For a character past ASCII, its last byte says only that it is one.
+std::optional<TermId> RegexLowering::BehindByte(const CharSet& characters, Polarity polarity,
+                                                const Before& before) {
   ByteSet bytes;
   for (char32_t ascii = 0; ascii < 0x80; ++ascii) {
-    if (regex.characters.Has(ascii)) bytes.Add(ascii);
+    if (characters.Has(ascii)) bytes.Add(ascii);
   }
   const CharSet wide = before.characters & ~CharSet(0, 0x7F);
-  if (!(wide & regex.characters).empty()) {
-    if (!(wide & ~regex.characters).empty()) {
-      return refuse("where it would have to tell characters outside ASCII apart");
-    }
+  if (!(wide & characters).empty()) {
+    if (!(wide & ~characters).empty()) return std::nullopt;
     bytes |= ByteSet::Range(0x80, 0xBF);
   }
-  return terms_.Behind(terms_.Bytes(bytes), regex.polarity);
+  return terms_.Behind(terms_.Bytes(bytes), polarity);
+}
+
+TermId RegexLowering::Tracking(TermId lookbehind, Polarity polarity, TermPool::Reach reach) {
+  const TermId any_bytes = terms_.Repeat(terms_.Bytes(ByteSet::All()), 0, kUnbounded);
+  return terms_.Tracker(
+      Deriver(terms_, budget_).Settle(terms_.Concat(any_bytes, lookbehind), kNoByte), polarity,
+      reach);
+}
+
+TermId RegexLowering::MarkWordEnd(const Regex& terminal) {
+  const Before end = After(terminal, {});
+  if ((end.characters & *leading_words_).empty()) return kEmptyText;
+  const TermId mark = terms_.Ahead(terms_.WordMark(), Polarity::kPositive);
+  if ((end.characters & ~*leading_words_).empty()) return mark;
+  const auto behind = [&](Polarity polarity) {
+    const std::optional<TermId> term = BehindByte(*leading_words_, polarity, end);
+    return term ? *term : Tracking(TermOf(*leading_words_), polarity);
+  };
+  return terms_.Choice(
+      {terms_.Concat(behind(Polarity::kPositive), mark), behind(Polarity::kNegative)});
 }
 
 }  // namespace lockstep::grammar

@@ -3,8 +3,10 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "common/base/status.h"
+#include "grammar_service/regex/non_empty.h"
 #include "grammar_service/regex/syntax.h"
 #include "grammar_service/regex/term_pool.h"
 
@@ -14,7 +16,7 @@ class RegexLowering {
  public:
   enum class Use {
     kWholeText,  // Any match of the whole text counts. The term may start by looking behind.
-    kTerminal,   // The first match counts, and the text before it cannot be looked at.
+    kTerminal,   // The first match counts. Only `\b` and `\B` may look at the text before it.
   };
 
   RegexLowering(Use use, TermPool& terms, Budget& budget)
@@ -22,11 +24,17 @@ class RegexLowering {
 
   absl::StatusOr<TermId> Lower(const Regex& regex, const Locator& locate);
 
+  // The word characters, once a terminal has started with `\b` or `\B`.
+  const std::optional<CharSet>& leading_words() const { return leading_words_; }
+
+  // What follows a terminal so that it leaves TermPool::WordMark where it ends in one of those.
+  TermId MarkWordEnd(const Regex& terminal);
+
  private:
   // What may stand just before a place in the pattern.
   struct Before {
     CharSet characters;
-    bool is_start = false;
+    int64_t min_length = 0;  // Of all the text that the pattern has taken by then.
   };
 
   Before After(const Regex& regex, const Before& before);
@@ -34,11 +42,19 @@ class RegexLowering {
   absl::StatusOr<TermId> LowerPart(const Regex& regex, const Before* before);
   TermId LowerRepeat(const Regex& regex, TermId body);
   absl::StatusOr<TermId> LowerBehind(const Regex& regex, const Before& before);
+  // A kBehind, if the byte before tells whether the character before is one of `characters`.
+  std::optional<TermId> BehindByte(const CharSet& characters, Polarity polarity,
+                                   const Before& before);
+  TermId Tracking(TermId lookbehind, Polarity polarity,
+                  TermPool::Reach reach = TermPool::Reach::kOneCharacter);
+  TermId TermOf(const CharSet& characters);
 
   Use use_;
   TermPool& terms_;
   Budget& budget_;
+  NonEmptyTerms non_empty_{terms_, budget_};
   Locator locate_;
+  std::optional<CharSet> leading_words_;
   std::map<CharSet, TermId> character_terms_;
 };
 

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "grammar_service/regex/term_pool.h"
+#include "grammar_service/regex/text_class.h"
 
 namespace lockstep::grammar {
 
@@ -34,6 +35,9 @@ class Machine {
   virtual std::optional<TermId> Clamp(int64_t /*state*/, int64_t /*horizon_bytes*/) {
     return std::nullopt;
   }
+  // As Runs::Of.
+  virtual int Run(int64_t /*state*/, TextClass /*text_class*/) { return 0; }
+
   virtual std::optional<Twin> Widen(int64_t /*state*/) { return std::nullopt; }
 };
 

@@ -4,14 +4,13 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <string>
 #include <string_view>
 #include <vector>
 
 #include "common/base/status.h"
 #include "grammar_service/regex/budget.h"
 #include "grammar_service/regex/char_set.h"
+#include "grammar_service/regex/pattern_reader.h"
 
 namespace lockstep::grammar {
 
@@ -21,8 +20,10 @@ struct Regex {
     kSequence,
     kAlternatives,
     kRepeat,
-    kAhead,    // parts[0] matches next, or does not.
-    kBehind,   // The character before is one of `characters`, or is not.
+    kAhead,  // parts[0] matches next, or does not.
+    // The text so far ends in a match of parts[0], or does not. Without a part, in one of
+    // `characters`.
+    kBehind,
     kTextEnd,  // Nothing follows.
   };
 
@@ -36,6 +37,7 @@ struct Regex {
   Kind kind = Kind::kSequence;
   Greed greed = Greed::kGreedy;
   Polarity polarity = Polarity::kPositive;
+  bool is_word_boundary = false;  // kBehind: it is one half of `\b` or `\B`.
   CharSet characters;
   std::vector<Regex> parts;
   int64_t min_count = 0;
@@ -43,16 +45,8 @@ struct Regex {
   size_t offset_bytes = 0;  // kBehind: its place in the pattern.
 };
 
-// Names, for an error, the place in the user's text of an offset into a pattern.
-using Locator = std::function<std::string(size_t offset_bytes)>;
-
-enum class Dialect {
-  kPython,
-  kEcma,  // With the `u` flag, and with what Python adds where that has no other meaning.
-};
-
 // `pattern` must be UTF-8.
 absl::StatusOr<Regex> ParseRegex(std::string_view pattern, const Locator& locate, int64_t max_depth,
-                                 Budget& budget, Dialect dialect = Dialect::kPython);
+                                 Budget& budget, Dialect dialect);
 
 }  // namespace lockstep::grammar

@@ -11,6 +11,21 @@ namespace {
 // Clamping is only for the caches' sake, so it may give up on deep terms.
 constexpr int kMaxClampDepth = 16;
 
+bool IsUnordered(TermKind kind) { return kind == TermKind::kUnion || kind == TermKind::kAnd; }
+
+// Unlike a fingerprint it is the same in every process, and a collision only costs time.
+uint32_t OutlineOf(const Term& term, const TermPool& terms) {
+  const auto mix = [](uint64_t value) { return (value ^ value >> 29) * 0x9E3779B97F4A7C15; };
+  uint64_t hash = static_cast<uint64_t>(term.kind) + 1;
+  if (term.kind == TermKind::kBytes) {
+    for (const uint64_t word : term.first.words) hash = mix(hash + word);
+  }
+  for (const TermId part : term.parts) {
+    hash = (IsUnordered(term.kind) ? hash : mix(hash)) + mix(terms[part].outline);
+  }
+  return mix(hash) >> 32;
+}
+
 }  // namespace
 
 TermPool::TermPool(Budget& budget, const ByteSet& alphabet)
@@ -25,8 +40,17 @@ TermPool::TermPool(Budget& budget, const ByteSet& alphabet)
 TermId TermPool::Intern(Term term) {
   budget_->Spend(2 + term.parts.size());
   Fingerprinter fingerprinter;
-  fingerprinter.Add(term.kind, term.greed, term.polarity, term.min_count, term.max_count);
-  for (const TermId part : term.parts) fingerprinter.Add(terms_[part].fingerprint);
+  fingerprinter.Add(term.kind, term.greed, term.polarity, term.looks_far, term.min_count,
+                    term.max_count);
+  if (IsUnordered(term.kind)) {
+    Fingerprint sum;
+    for (const TermId part : term.parts) {
+      sum = {sum.low + terms_[part].fingerprint.low, sum.high + terms_[part].fingerprint.high};
+    }
+    fingerprinter.Add(sum);
+  } else {
+    for (const TermId part : term.parts) fingerprinter.Add(terms_[part].fingerprint);
+  }
   if (term.kind == TermKind::kBytes) {
     for (const uint64_t word : term.first.words) fingerprinter.Add(word);
   }
@@ -36,6 +60,7 @@ TermId TermPool::Intern(Term term) {
     if (term.kind == TermKind::kBytes) SplitClasses(term.first);
     Summarize(term);
     Measure(term);
+    term.outline = OutlineOf(term, *this);
     budget_->Allocate(sizeof(Term) + 2 * sizeof(*entry) + term.parts.size() * sizeof(TermId));
     terms_.push_back(std::move(term));
   }
@@ -48,6 +73,8 @@ void TermPool::Summarize(Term& term) const {
   for (const TermId id : term.parts) {
     term.is_literal &= terms_[id].is_literal;
     term.has_look |= terms_[id].has_look;
+    term.has_tracker |= terms_[id].has_tracker;
+    term.looks_far |= terms_[id].looks_far;
     term.is_plain &= terms_[id].is_plain;
     term.largest_count = std::max(term.largest_count, terms_[id].largest_count);
   }
@@ -98,8 +125,10 @@ void TermPool::Summarize(Term& term) const {
       break;
     case TermKind::kAhead:
     case TermKind::kBehind:
+    case TermKind::kTracker:
+      term.has_tracker |= term.kind == TermKind::kTracker;
       term.nullable = terms_[term.parts[0]].nullable == (term.polarity == Polarity::kPositive);
-      term.starts_behind = term.kind == TermKind::kBehind || terms_[term.parts[0]].starts_behind;
+      term.starts_behind = term.kind != TermKind::kAhead || terms_[term.parts[0]].starts_behind;
       term.may_skip = term.has_look = true;
       term.is_plain = false;
       break;
@@ -275,7 +304,7 @@ TermId TermPool::Combine(TermKind kind, const TermIds& parts, TermId neutral, Te
       flat.push_back(id);
     }
   }
-  std::ranges::sort(flat, {}, [&](TermId id) { return terms_[id].fingerprint; });
+  std::ranges::sort(flat);
   flat.erase(std::unique(flat.begin(), flat.end()), flat.end());
   if (flat.size() <= 1) return flat.empty() ? neutral : flat[0];
   return Intern({.kind = kind, .parts = std::move(flat)});
@@ -314,6 +343,13 @@ TermId TermPool::Behind(TermId bytes, Polarity polarity) {
   return Intern({.kind = TermKind::kBehind, .polarity = polarity, .parts = {bytes}});
 }
 
+TermId TermPool::Tracker(TermId rest, Polarity polarity, Reach reach) {
+  return Intern({.kind = TermKind::kTracker,
+                 .polarity = polarity,
+                 .looks_far = reach == Reach::kFar,
+                 .parts = {rest}});
+}
+
 TermId TermPool::Rebuild(const Term& term, const TermIds& parts) {
   switch (term.kind) {
     case TermKind::kNothing:
@@ -338,6 +374,8 @@ TermId TermPool::Rebuild(const Term& term, const TermIds& parts) {
       return Ahead(parts[0], term.polarity);
     case TermKind::kBehind:
       return Behind(parts[0], term.polarity);
+    case TermKind::kTracker:
+      return Tracker(parts[0], term.polarity, term.looks_far ? Reach::kFar : Reach::kOneCharacter);
     case TermKind::kMachine:
       term.machine->SplitClasses(*this);
       return OfMachine(term);

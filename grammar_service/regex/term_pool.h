@@ -44,6 +44,9 @@ enum class TermKind : uint8_t {
   kNot,
   kAhead,   // No text, where all that follows is in parts[0].
   kBehind,  // No text, where the byte before is in parts[0].
+  // No text, where the text so far ends in a match of a lookbehind. parts[0] is what that text has
+  // left of "any text, then the lookbehind", so it holds where parts[0] is nullable.
+  kTracker,
   kMachine,
 };
 
@@ -55,15 +58,18 @@ class Machine;
 struct Term {
   TermKind kind;
   Greed greed = Greed::kGreedy;             // kRepeat.
-  Polarity polarity = Polarity::kPositive;  // kAhead and kBehind.
+  Polarity polarity = Polarity::kPositive;  // kAhead, kBehind and kTracker.
 
   bool nullable = false;       // Matches where the text ends. Meaningless if `starts_behind`.
   bool may_skip = false;       // Might match without taking a byte.
-  bool has_look = false;       // Holds a kAhead or a kBehind.
+  bool has_look = false;       // Holds a kAhead, a kBehind or a kTracker.
+  bool has_tracker = false;    // Holds a kTracker, be it in an operand of kAnd or kNot.
+  bool looks_far = false;      // One of those asks about more than the last character.
   bool starts_behind = false;  // Might look behind before it takes a byte.
   bool is_literal = true;      // Made of single bytes, without a repeat: it has few texts.
   bool is_plain = true;        // Has no look, kAnd or kNot, so only kNoText is empty.
 
+  uint32_t outline = 0;       // A hash of the term without its counts.
   int64_t min_count = 0;      // kRepeat.
   int64_t max_count = 0;      // kRepeat.
   int64_t largest_count = 0;  // The largest finite bound of any repeat inside.
@@ -89,10 +95,11 @@ class TermPool {
   size_t size() const { return terms_.size(); }
   const ByteSet& alphabet() const { return alphabet_; }
 
-  // For the receipts of reading version 1, whose derivatives lost the texts of a group such as
-  // `(a+b?)` where any text may follow it. A pool that imports terms takes this over.
-  bool keeps_old_derivatives() const { return keeps_old_derivatives_; }
-  void set_keeps_old_derivatives(bool keeps) { keeps_old_derivatives_ = keeps; }
+  // Set for the receipts of reading version 1, which must meet the masks that they met then. That
+  // version refused more, and its derivatives lost the texts of a group such as `(a+b?)` where any
+  // text may follow it. A pool that imports terms takes this over.
+  bool is_first_reading() const { return is_first_reading_; }
+  void set_is_first_reading(bool is_first) { is_first_reading_ = is_first; }
 
   TermId Bytes(ByteSet bytes);
   TermId Literal(std::string_view text);
@@ -110,6 +117,12 @@ class TermPool {
   TermId Not(TermId term);
   TermId Ahead(TermId rest, Polarity polarity);
   TermId Behind(TermId bytes, Polarity polarity);
+  enum class Reach : bool { kOneCharacter, kFar };
+  TermId Tracker(TermId rest, Polarity polarity, Reach reach);
+  // Any text, as a term that no other equals and whose derivatives are all kAnyText. As a part of a
+  // guard it says that a word character came last: see Scanners.
+  TermId WordMark() { return Optional(Concat(Bytes(alphabet_), kAnyText)); }
+
   // The texts that start with a match of `term`.
   TermId StartingWith(TermId term);
 
@@ -140,7 +153,7 @@ class TermPool {
 
   Budget* budget_;
   ByteSet alphabet_;
-  bool keeps_old_derivatives_ = false;
+  bool is_first_reading_ = false;
   std::deque<Term> terms_;
   absl::flat_hash_map<Fingerprint, TermId> ids_;
   std::array<TermId, 256> single_bytes_ = {};  // kNoText until asked for.

@@ -252,6 +252,23 @@ void Expander::Branch(Draft draft, Aim aim, std::vector<Draft>& pending) {
   }
 }
 
+std::string_view Expander::ObstacleTo(const Denial& denial, const Draft& draft) {
+  const Subschema& denied = subschemas_[denial.id];
+  if (const std::string_view obstacle = ObstacleToNegation(denied, draft.types); !obstacle.empty())
+    return obstacle;
+  // Nobody means a repeated item or a broken format to be what tells two branches apart.
+  if (narrowing_ == Narrowing::kAsMeant && denial.pointer->ends_with("/oneOf")) return "";
+  if ((draft.types & kStringType) != 0 && denied.known_texts) return "this \"format\"";
+  const auto repeats_no_item = [&](SubschemaId id) {
+    return subschemas_[id].has_unique_items || subschemas_[id].item_count.max < 2;
+  };
+  const bool may_repeat =
+      contents_.terms.is_first_reading() || std::ranges::none_of(draft.parts, repeats_no_item);
+  return (draft.types & kArrayType) != 0 && denied.has_unique_items && may_repeat
+             ? "\"uniqueItems\""
+             : "";
+}
+
 void Expander::Deny(Draft& draft, Aim aim) {
   while (!draft.denials.empty() && !subschemas_.stopped() &&
          (draft.choices.empty() || IsSmall(subschemas_[draft.denials.back().id]))) {
@@ -263,8 +280,7 @@ void Expander::Deny(Draft& draft, Aim aim) {
     Absorb(id, both);
     if (!Search(std::move(both), Aim::kOverlap, [](Draft&) { return true; })) continue;
 
-    if (const std::string_view obstacle = ObstacleToNegation(denied, draft.types);
-        !obstacle.empty()) {
+    if (const std::string_view obstacle = ObstacleTo({id, pointer}, draft); !obstacle.empty()) {
       if (aim != Aim::kList) continue;
       subschemas_.Refuse(*pointer,
                          fmt::format("it would have to negate {} at {}, which is not supported",
@@ -287,7 +303,7 @@ bool Expander::MayHold(const Draft& draft, Aim aim) {
   }
   if ((draft.types & ~kScalarTypes) != 0) return true;
   Value value;
-  AddScalars(draft.types, draft.parts, subschemas_, contents_, value);
+  AddScalars(draft.types, draft.parts, subschemas_, contents_, value, Narrowing::kForProofs);
   return !value.listed.empty() || !value.strings.empty() || !value.numbers.empty();
 }
 

@@ -31,9 +31,11 @@ absl::Status CheckLinks(Subschemas& subschemas, int64_t max_depth, std::string& 
 class Expander {
  public:
   // The links must have passed CheckLinks.
-  Expander(Subschemas& subschemas, Contents& contents, int64_t max_alternative_count)
+  Expander(Subschemas& subschemas, Contents& contents, Narrowing narrowing,
+           int64_t max_alternative_count)
       : subschemas_(subschemas),
         contents_(contents),
+        narrowing_(narrowing),
         max_alternative_count_(max_alternative_count) {}
 
   // Together they hold just the values of these types that meet the conjunction.
@@ -70,6 +72,8 @@ class Expander {
   void Branch(Draft draft, Aim aim, std::vector<Draft>& pending);
   // Turns the next denial that could fail into a choice.
   void Deny(Draft& draft, Aim aim);
+  // Empty if the ways in which AddFailures lets the denied subschema fail are enough.
+  std::string_view ObstacleTo(const Denial& denial, const Draft& draft);
   bool MayHold(const Draft& draft, Aim aim);
   bool MayHoldContainer(const Draft& draft);
   std::vector<Conjunction> NeededMembers(const Draft& draft);
@@ -77,6 +81,7 @@ class Expander {
 
   Subschemas& subschemas_;
   Contents& contents_;
+  Narrowing narrowing_;
   int64_t max_alternative_count_;
   int probe_depth_ = 0;
   absl::flat_hash_map<const Link*, absl::flat_hash_set<SubschemaId>> branch_sets_;

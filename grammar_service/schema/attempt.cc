@@ -38,10 +38,13 @@ absl::Status Run(const SchemaDocument& document, std::span<const Refusal> refuse
                  const AttemptOptions& options, const Limits& limits, Budget& budget,
                  Attempt& attempt) {
   auto form = std::make_unique<NormalForm>(budget);
-  form->contents.set_keeps_old_derivatives(options.keeps_old_derivatives);
+  form->contents.set_is_first_reading(options.is_first_reading);
   Subschemas subschemas(budget);
   References references(document, budget);
-  Patterns patterns(limits.max_nesting_depth, form->contents, budget);
+  const RustSyntax rust = options.is_first_reading        ? RustSyntax::kNone
+                          : options.reader.literal_schema ? RustSyntax::kUnlessAmbiguous
+                                                          : RustSyntax::kAll;
+  Patterns patterns(rust, limits, form->contents, budget);
   KeywordLedger ledger(options.reader, refused, attempt.report);
   ASSIGN_OR_RETURN(const SubschemaId root,
                    ReadSubschemas(document, {references, patterns, subschemas, ledger,

@@ -20,7 +20,7 @@ struct AttemptOptions {
   CompileOptions compile;
   ReaderOptions reader;
   Narrowing narrowing = Narrowing::kNone;
-  bool keeps_old_derivatives = false;  // As TermPool has it.
+  bool is_first_reading = false;  // As TermPool has it.
 };
 
 struct Attempt {

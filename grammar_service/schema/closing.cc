@@ -21,14 +21,13 @@ class Closer {
   }
 
   void Run(std::span<const ClosableShape> closables) {
-    FindUniqueItems();
     for (const ClosableShape& closable : closables) {
       Facts& facts = shapes_[closable.shape];
       facts.group = closable.group;
       facts.is_closed = !MayNeedOtherKeys(closable);
       if (facts.is_closed) {
         Close(closable, form_.shapes[closable.shape]);
-      } else if (!facts.is_unique_item) {
+      } else {
         doubtful_.push_back(&closable);
       }
     }
@@ -38,22 +37,9 @@ class Closer {
  private:
   struct Facts {
     int32_t group = -1;  // None for a shape that the schema leaves open.
-    bool is_unique_item = false;
     bool is_closed = false;
     bool stays_open = false;  // Some value has no closed shape beside it.
   };
-
-  void FindUniqueItems() {
-    for (const Shape& array : form_.shapes) {
-      if (!array.has_unique_items || array.count.max < 2) continue;
-      for (const Shape::Member& member : array.members) {
-        for (const Shape::Option& option : member.options) {
-          for (const ShapeId item : form_.values[option.value].shapes)
-            shapes_[item].is_unique_item = true;
-        }
-      }
-    }
-  }
 
   bool RequiresUndeclaredKey(const ClosableShape& closable) const {
     const Shape& shape = form_.shapes[closable.shape];
@@ -75,8 +61,7 @@ class Closer {
       if (!closable.is_declared[i] && !shape.members[i].is_required)
         shape.members[i].options = {{no_value_}};
     }
-    shape.has_spare_keys = shapes_[closable.shape].is_unique_item;
-    if (!shape.has_spare_keys) shape.members.resize(shape.named_count);
+    shape.members.resize(shape.named_count);
   }
 
   // Closes the shape if it then still has a text.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <queue>
+#include <span>
 #include <tuple>
 
 #include "absl/container/flat_hash_set.h"
@@ -120,20 +121,25 @@ int64_t Contents::Distance(TermId term) {
     if (KnownDistance(id)) {
       for (TermId on_path = id; on_path != kNoText; on_path = reached[on_path].from) {
         distances_[on_path] = -minus_estimate - reached[on_path].length;
+        budget_.Allocate(kEntrySizeBytes / 2);
       }
       return -minus_estimate;
     }
-    for (const TermId next : Successors(id)) {
+    // There are far fewer parts of unions than sets of them, so each is searched alone.
+    const bool is_union = terms[id].kind == TermKind::kUnion;
+    const int64_t next_length = length + (is_union ? 0 : 1);
+    for (const TermId next : is_union ? std::span<const TermId>(terms[id].parts) : Successors(id)) {
       const int64_t rest = KnownDistance(next).value_or(std::max(terms[next].min_length, 1));
       if (rest == kUnbounded) continue;
       Reached& best = reached.try_emplace(next, Reached{kUnbounded, id}).first->second;
-      if (best.length <= length + 1) continue;
-      best = {length + 1, id};
-      open.emplace(-(length + 1 + rest), length + 1, next);
+      if (best.length <= next_length) continue;
+      best = {next_length, id};
+      open.emplace(-(next_length + rest), next_length, next);
     }
   }
   if (budget_.spent()) return kUnbounded;
   for (const auto& [id, how] : reached) distances_[id] = kUnbounded;
+  budget_.Allocate(std::ssize(reached) * kEntrySizeBytes / 2);
   return kUnbounded;
 }
 
@@ -175,7 +181,7 @@ int64_t Contents::LeastLength(TermId term, int64_t min_length) {
 }
 
 bool Contents::HasText(TermId term, const Bounds& length) {
-  if (length.min > length.max) return false;
+  if (std::max<int64_t>(length.min, terms[term].min_length) > length.max) return false;
   const int64_t least = LeastLength(term, length.min);
   return least != kUnbounded && least <= length.max;
 }
@@ -187,6 +193,9 @@ std::string Contents::ShortestText(TermId term, int64_t min_length) {
       return HasText(rest, {left - 1, left - 1});
     });
     if (!next) break;
+    if (term == kAnyText && *next < 0x80 && budget_.Spend(left / 16)) {
+      return text.append(left, static_cast<char>(*next));
+    }
     const size_t size_bytes = text.size();
     AppendUtf8(*next, text);
     term = deriver.Derive(term, std::string_view(text).substr(size_bytes));

@@ -13,7 +13,7 @@
 #include "absl/container/node_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "grammar_service/regex/char_set.h"
-#include "grammar_service/regex/deriver.h"
+#include "grammar_service/regex/runs.h"
 #include "grammar_service/schema/bounds.h"
 
 namespace lockstep::grammar {
@@ -24,7 +24,11 @@ class Contents {
 
   // Only characters within `spellable` count. The pool and the budget must outlive this object.
   Contents(TermPool& pool, const ByteSet& spellable, Budget& budget)
-      : terms(pool), deriver(pool, budget), spellable_(spellable), budget_(budget) {}
+      : terms(pool),
+        deriver(pool, budget),
+        runs(pool, deriver, budget),
+        spellable_(spellable),
+        budget_(budget) {}
 
   // The least length of a text that is at least `min_length`, or kUnbounded if there is none.
   int64_t LeastLength(TermId term, int64_t min_length);
@@ -43,6 +47,7 @@ class Contents {
 
   TermPool& terms;
   Deriver deriver;
+  Runs runs;
 
  private:
   bool AnyInBlocks(TermId term, int first_byte, int tail_count, CharSet::Range range, Test test);

@@ -4,6 +4,7 @@
 
 #include "grammar_service/regex/machine.h"
 #include "grammar_service/schema/keywords.h"
+#include "grammar_service/schema/partial_formats.h"
 
 namespace lockstep::grammar {
 namespace {
@@ -14,6 +15,7 @@ enum class Texts { kAll, kWritten };
 
 // A fraction of a second then reaches nanoseconds.
 constexpr int64_t kMaxRunDigitCount = 9;
+constexpr int64_t kMaxHostnameLength = 253;
 
 std::string Digits(Texts texts) {
   return texts == Texts::kAll ? R"(\d+)" : fmt::format(R"(\d{{1,{}}})", kMaxRunDigitCount);
@@ -206,7 +208,7 @@ Format AllTextsOf(std::string_view name, FormatReading reading, Patterns& patter
     return {.content = *term};
   if (name == "hostname") {
     return {.content = patterns.Whole(fmt::format(R"({0}(\.{0})*)", "(?![Xx][Nn]--)" + Label())),
-            .max_length = 253};
+            .max_length = kMaxHostnameLength};
   }
   const bool is_standard = name == "regex" || name == "idn-hostname" || name == "idn-email";
   return {.support = is_standard ? Format::Support::kUnenforceable : Format::Support::kUnknown};
@@ -217,6 +219,10 @@ Format AllTextsOf(std::string_view name, FormatReading reading, Patterns& patter
 Format FormatNamed(std::string_view name, FormatReading reading, Patterns& patterns) {
   Format format = AllTextsOf(name, reading, patterns);
   if (reading == FormatReading::kStandard) return format;
+  if (name == "regex") return {.known_texts = RegexTexts(patterns)};
+  if (name == "idn-email") return {.known_texts = IdnEmailTexts(patterns)};
+  if (name == "idn-hostname")
+    return {.max_length = kMaxHostnameLength, .known_texts = IdnHostnameTexts(patterns)};
   format.written_content = WithRunsOfDigits(name, Texts::kWritten, reading, patterns);
   format.is_unescaped =
       IsOneOf(name, {"date", "time", "date-time", "duration", "uuid", "ipv4", "ipv6", "hostname"});

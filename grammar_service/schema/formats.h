@@ -24,6 +24,8 @@ struct Format {
   int64_t max_length = kUnbounded;
   // The part of `content` that the default reading writes, if that is not all of it.
   std::optional<TermId> written_content;
+  // Set in place of `content` if only these are known to be texts of the format.
+  std::optional<TermId> known_texts;
   bool is_unescaped = false;  // All its characters are ASCII that needs no escape.
 };
 

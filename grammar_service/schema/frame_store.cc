@@ -7,18 +7,9 @@
 namespace lockstep::grammar {
 namespace {
 
-void AddProgress(const Progress& progress, Fingerprinter& fingerprinter) {
-  fingerprinter.Add(progress.shape, progress.value, progress.must_differ, progress.counts.members,
-                    progress.counts.others);
-  if (progress.counts.tallies != Counts().tallies) {
-    for (const int32_t count : progress.counts.tallies) fingerprinter.Add(count);
-  }
-  for (const uint64_t word : progress.passed) fingerprinter.Add(word);
-}
-
 Fingerprint FingerprintOf(const Progress& progress) {
   Fingerprinter fingerprinter;
-  AddProgress(progress, fingerprinter);
+  progress.AddTo(fingerprinter);
   return fingerprinter.Finish();
 }
 
@@ -27,15 +18,16 @@ Fingerprint FingerprintOf(const Progress& progress) {
 FrameId FrameStore::Intern(Frame frame) {
   const Memory& memory = frame.memory;
   Fingerprinter fingerprinter;
-  fingerprinter.Add(frame.phase, memory.seen, memory.items, memory.rivals, memory.is_digested,
-                    memory.lacks_member, memory.lacks_digest, memory.is_guess);
-  if (memory.is_digested) fingerprinter.Add(memory.digest, memory.key);
+  const auto& [seen, containers] = memory.taken;
+  fingerprinter.Add(frame.phase, seen, containers[0], containers[1], memory.is_recorded,
+                    memory.lacks_member, memory.lacks_record, memory.is_guess);
+  if (memory.is_recorded) fingerprinter.Add(memory.members, memory.key);
   if (frame.live.size() == 1) {
-    AddProgress(frame.live[0], fingerprinter);
+    frame.live[0].AddTo(fingerprinter);
   } else {
-    absl::flat_hash_set<Fingerprint> seen;
+    absl::flat_hash_set<Fingerprint> met;
     std::erase_if(frame.live, [&](const Progress& progress) {
-      const auto [fingerprint, is_new] = seen.insert(FingerprintOf(progress));
+      const auto [fingerprint, is_new] = met.insert(FingerprintOf(progress));
       if (is_new) fingerprinter.Add(*fingerprint);
       return !is_new;
     });
@@ -54,25 +46,8 @@ FrameId FrameStore::Intern(Frame frame) {
   return id;
 }
 
-ItemList FrameStore::With(ItemList list, const Fingerprint& digest) {
-  if (const auto known = lists_.find({list, digest}); known != lists_.end()) return known->second;
-  const auto id = static_cast<ItemList>(items_.size());
-  items_.push_back({digest, list});
-  if (!in_trial()) {
-    budget_.Allocate(4 * sizeof(Item));
-    lists_[{list, digest}] = id;
-  }
-  return id;
-}
-
-bool FrameStore::Has(ItemList list, const Fingerprint& digest) {
-  while (list != kNoItems && items_[list].digest != digest) list = items_[list].earlier;
-  return list != kNoItems;
-}
-
 void FrameStore::EndTrial() {
-  frames_.resize(trial_->first);
-  items_.resize(trial_->second);
+  frames_.resize(*trial_);
   trial_.reset();
 }
 

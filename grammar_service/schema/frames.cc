@@ -31,7 +31,8 @@ class SchemaRules : public FrameRules {
         viability_(form, lexemes_, automaton, Viability::Measure::kExistence,
                    lexemes_.spells_everything() ? &existence : nullptr),
         frames_(automaton.budget),
-        offers_(form, options, automaton, lexemes_, viability_, frames_) {}
+        distinctness_(form, lexemes_, viability_, automaton.budget),
+        offers_(form, options, automaton, lexemes_, viability_, distinctness_) {}
 
   FrameId First() override {
     if (!viability_.HasValue(kRootValue)) return kNoFrame;
@@ -51,7 +52,7 @@ class SchemaRules : public FrameRules {
     const LexerState start = automaton_.lexer.Start(Lexer::Mode::kAnyMatch, candidates);
     frame.needs_text =
         frame.phase != Phase::kColon && frame.phase != Phase::kComma &&
-        (frame.memory.is_digested || std::ranges::any_of(frame.live, [&](const Progress& progress) {
+        (frame.memory.is_recorded || std::ranges::any_of(frame.live, [&](const Progress& progress) {
            return offers_.IsUnique(progress) ||
                   (frame.phase != Phase::kValue && HasOtherKeys(progress));
          }));
@@ -68,9 +69,9 @@ class SchemaRules : public FrameRules {
       return automaton_.terms[end.label].kind == TermKind::kMachine;
     };
     const bool reads_text =
-        terminal == kScalar ||
-        (terminal == kKey && (frame.memory.is_digested || std::ranges::any_of(ends, is_computed)));
+        terminal == kScalar || (terminal == kKey && std::ranges::any_of(ends, is_computed));
     if (!reads_text || !frame.needs_text) text.reset();
+    automaton_.holds_text |= text.has_value();
     Fingerprinter fingerprinter;
     fingerprinter.Add(id, ends.size());
     for (const LexemeEnd& end : ends) fingerprinter.Add(end.label);
@@ -85,16 +86,15 @@ class SchemaRules : public FrameRules {
   }
 
   bool IsGuess(FrameId id, LexerState lexeme) override {
+    if (automaton_.budget.spent()) return false;
     const Frame& frame = frames_[id];
     const Memory& memory = frame.memory;
-    if (memory.is_guess || (!memory.lacks_member && !memory.lacks_digest)) return memory.is_guess;
+    if (memory.is_guess || (!memory.lacks_member && !memory.lacks_record)) return memory.is_guess;
     if (frame.phase == Phase::kComma) {
       const std::span<const Lexer::Candidate> candidates = automaton_.lexer.candidates(lexeme);
       const Label label =
           candidates.empty() ? automaton_.lexer.ends(lexeme)[0].label : candidates[0].label;
-      if (offers_.TerminalOf(frame, label) != kComma)
-        return memory.lacks_digest && memory.rivals != kNoItems;
-      if (GuessesSpareKeys(frame)) return true;
+      if (offers_.TerminalOf(frame, label) != kComma) return MayCloseAsRival(frame);
       if (!memory.lacks_member) return false;
       id = frames_.Intern(AfterComma(frame));
       return IsGuess(id, Lexemes(id));
@@ -132,11 +132,9 @@ class SchemaRules : public FrameRules {
            form_.shapes[progress.shape].members.size() > form_.shapes[progress.shape].named_count;
   }
 
-  // Whether keys are offered only because the members' text is not known.
-  bool GuessesSpareKeys(const Frame& frame) const {
-    return frame.memory.lacks_digest && frame.memory.rivals != kNoItems &&
-           std::ranges::any_of(frame.live, [&](const Progress& progress) {
-             return progress.must_differ && form_.shapes[progress.shape].has_spare_keys;
+  static bool MayCloseAsRival(const Frame& frame) {
+    return frame.memory.lacks_record && std::ranges::any_of(frame.live, [](const Progress& one) {
+             return one.rivals != kNoItems;
            });
   }
 
@@ -165,137 +163,138 @@ class SchemaRules : public FrameRules {
 
   Frame AfterOpening(const Frame& frame, JsonTerminal terminal) {
     Frame next = {Phase::kFirstMember};
-    next.memory = {.rivals = frame.memory.items,
-                   .is_digested = frame.memory.is_digested,
-                   .is_guess = frame.memory.is_guess};
+    next.memory = {.is_recorded = frame.memory.is_recorded, .is_guess = frame.memory.is_guess};
     for (const Progress& progress : offers_.AwaitingValue(frame)) {
       if (!automaton_.budget.Spend(form_.values[progress.value].shapes.size())) break;
       const bool is_unique = offers_.IsUnique(progress);
-      next.memory.is_digested |= is_unique;
+      next.memory.is_recorded |= is_unique;
       next.memory.is_guess |= is_unique && frame.memory.lacks_member;
+      const Taken taken = distinctness_.TakenFor(progress, frame.memory);
       for (const ShapeId shape : form_.values[progress.value].shapes) {
-        const bool fits = form_.shapes[shape].is_object == (terminal == kOpenBrace);
-        if (fits && viability_.HasShape(shape))
-          next.live.emplace_back(viability_.Begin(shape)).must_differ = is_unique;
+        if (form_.shapes[shape].is_object != (terminal == kOpenBrace)) continue;
+        if (std::optional<Progress> begun = distinctness_.Open(shape, taken))
+          next.live.push_back(*std::move(begun));
       }
     }
-    if (next.memory.is_digested) next.memory.digest = Fingerprinter().Add(terminal).Finish();
     return next;
   }
 
   Frame AfterClosing(const Frame& frame) {
     const Memory& memory = frame.memory;
     Frame next = {Phase::kNothing};
-    next.memory = {
-        .is_digested = memory.is_digested,
-        .digest = memory.digest,
-        .lacks_digest = memory.lacks_digest,
-        .is_guess = memory.is_guess || (memory.lacks_digest && memory.rivals != kNoItems)};
+    next.memory = {.is_recorded = memory.is_recorded,
+                   .members = memory.members,
+                   .lacks_record = memory.lacks_record,
+                   .is_guess = memory.is_guess || MayCloseAsRival(frame)};
     for (const Progress& progress : frame.live) {
-      if (offers_.CanClose(frame, progress))
-        next.live.push_back({.shape = progress.shape, .must_differ = progress.must_differ});
+      if (distinctness_.CanClose(progress, memory))
+        next.live.push_back({.shape = progress.shape, .first_rivals = progress.first_rivals});
     }
     return next;
   }
 
   Frame AfterComma(const Frame& frame) {
-    if (!offers_.IsObject(frame.live[0]))
-      return {Phase::kValue, offers_.AwaitingValue(frame), frame.memory};
-    Frame next = {Phase::kKey, frame.live, frame.memory};
-    next.memory.is_guess |= GuessesSpareKeys(frame);
-    return next;
+    if (offers_.IsObject(frame.live[0])) return {Phase::kKey, frame.live, frame.memory};
+    return {Phase::kValue, offers_.AwaitingValue(frame), frame.memory};
   }
 
-  static void Forget(Memory& memory) {
+  static void LoseMember(Memory& memory) {
     memory.is_guess |= std::exchange(memory.lacks_member, true);
+  }
+
+  // Rivals that have a say only at the closing mark stay, to make that mark a guess.
+  void LoseRecord(Frame& frame) const {
+    if (!frame.memory.is_recorded) return;
+    frame.memory.lacks_record = true;
+    frame.memory.members = kNoItems;
+    frame.memory.key = 0;
+    for (Progress& progress : frame.live) {
+      if (!distinctness_.IsContested(progress)) continue;
+      frame.memory.is_guess = true;
+      progress.rivals = kNoItems;
+    }
   }
 
   Frame AfterKey(const Frame& frame, std::span<const LexemeEnd> ends, Text text) {
     Frame next = {Phase::kColon, {}, frame.memory};
+    const std::string unquoted = text ? Unquote(*text) : "";
+    Text key = text ? Text(unquoted) : std::nullopt;
     bool is_other = false;
     for (const Progress& progress : frame.live) {
-      for (const Step& step : offers_.NextSteps(frame, progress)) {
-        if (!HasLabel(ends, lexemes_.Key(progress.shape, step.member, frame.memory.seen))) continue;
-        is_other |= !form_.shapes[progress.shape].IsNamed(step.member);
+      const Shape& shape = form_.shapes[progress.shape];
+      for (const Step& step : distinctness_.NextSteps(progress, frame.memory)) {
+        if (!HasLabel(ends, distinctness_.KeyOf(progress, step, frame.memory))) continue;
+        is_other |= !shape.IsNamed(step.member);
+        if (shape.IsNamed(step.member)) key = shape.members[step.member].name;
         next.live.push_back(viability_.After(progress, step));
       }
     }
     Memory& memory = next.memory;
-    if (!text) {
-      if (is_other) Forget(memory);
-      memory.lacks_digest = memory.is_digested;
+    if (!key) {
+      LoseMember(memory);
+      LoseRecord(next);
       return next;
     }
-    const std::string key = Unquote(*text);
-    if (is_other) memory.seen = lexemes_.With(memory.seen, key);
-    if (memory.is_digested) memory.key = FingerprintOf(key);
+    if (is_other) memory.taken.seen = lexemes_.With(memory.taken.seen, *key);
+    if (memory.is_recorded && !memory.lacks_record) memory.key = items().KeyNamed(*key);
     return next;
   }
 
-  // holds(progress) says whether the value is one that a shape asks for. `digest` is the value's.
+  // holds(progress) says whether the value is one that a shape asks for. `value` is known where the
+  // frame needs it, except to a mask.
   template <typename Holds>
-  Frame AfterValue(const Frame& frame, std::optional<Fingerprint> digest, Holds holds) {
+  Frame AfterValue(const Frame& frame, std::optional<ItemId> value, Holds holds) {
     Frame next = {Phase::kComma, {}, frame.memory};
+    const bool is_recorded = frame.memory.is_recorded && !frame.memory.lacks_record && value;
+    bool is_unique = false;
     for (Progress& progress : offers_.AwaitingValue(frame)) {
       if (progress.shape == kWholeText)
         next.phase = padding_ == Padding::kAllowed ? Phase::kTrailingSpace : Phase::kNothing;
       if (!holds(progress)) continue;
+      if (is_recorded) distinctness_.NarrowRivals(*value, frame.memory, progress);
+      is_unique |= offers_.IsUnique(progress);
       progress.value = kRootValue;
       next.live.push_back(std::move(progress));
     }
-    Memory& memory = next.memory;
-    if (!memory.is_digested || automaton_.budget.spent()) return next;
-    memory.lacks_digest |= !digest;
-    if (memory.lacks_digest) {
-      memory.digest = {};
-    } else if (offers_.IsObject(frame.live[0])) {
-      const Fingerprint member = Fingerprinter().Add(memory.key, *digest).Finish();
-      memory.digest = {memory.digest.low + member.low, memory.digest.high + member.high};
-    } else {
-      memory.digest = Fingerprinter().Add(memory.digest, *digest).Finish();
-    }
-    memory.key = {};
+    if (next.live.empty()) return next;  // The budget is spent.
+    if (is_recorded) distinctness_.Record(*value, offers_.IsObject(next.live[0]), next.memory);
+    if (!is_recorded) LoseRecord(next);
+    if (is_unique && value) distinctness_.Take(*value, next.memory.taken);
+    if (is_unique && !value) LoseMember(next.memory);
     return next;
-  }
-
-  bool HasUnique(const Frame& frame) const {
-    return std::ranges::any_of(frame.live,
-                               [&](const Progress& one) { return offers_.IsUnique(one); });
   }
 
   Frame AfterScalar(const Frame& frame, std::span<const LexemeEnd> ends, Text text) {
-    const std::string identity = text ? IdentityOf(*text) : "";
-    Frame next =
-        AfterValue(frame, text ? std::optional(FingerprintOf(identity)) : std::nullopt,
-                   [&](const Progress& progress) {
-                     return std::ranges::any_of(offers_.Scalars(frame, progress),
-                                                [&](TermId one) { return HasLabel(ends, one); });
-                   });
-    if (HasUnique(next) && text) next.memory.seen = lexemes_.With(next.memory.seen, identity);
-    if (HasUnique(next) && !text) Forget(next.memory);
-    return next;
+    std::optional<ItemId> value;
+    if (text) value = items().Scalar(IdentityOf(*text));
+    return AfterValue(frame, value, [&](const Progress& progress) {
+      return std::ranges::any_of(offers_.Scalars(frame, progress),
+                                 [&](TermId one) { return HasLabel(ends, one); });
+    });
   }
 
   Frame AfterContainer(const Frame& outer, const Frame& inner) {
-    std::vector<std::pair<ShapeId, bool>> closed;
+    std::vector<std::pair<ShapeId, ItemList>> closed;
     closed.reserve(inner.live.size());
     for (const Progress& progress : inner.live)
-      closed.emplace_back(progress.shape, progress.must_differ);
+      closed.emplace_back(progress.shape, progress.first_rivals);
     std::ranges::sort(closed);
-    const bool is_known = !inner.memory.lacks_digest;
-    Frame next = AfterValue(
-        outer, is_known ? std::optional(inner.memory.digest) : std::nullopt,
-        [&](const Progress& progress) {
-          return std::ranges::any_of(form_.values[progress.value].shapes, [&](ShapeId shape) {
-            return std::ranges::binary_search(closed, std::pair(shape, offers_.IsUnique(progress)));
-          });
-        });
+    const bool is_object = !inner.live.empty() && offers_.IsObject(inner.live[0]);
+    std::optional<ItemId> value;
+    if (inner.memory.is_recorded && !inner.memory.lacks_record)
+      value = items().Container(is_object, inner.memory.members);
+    Frame next = AfterValue(outer, value, [&](const Progress& progress) {
+      const ItemList rivals =
+          distinctness_.TakenFor(progress, outer.memory).containers[is_object ? 1 : 0];
+      return std::ranges::any_of(form_.values[progress.value].shapes, [&](ShapeId shape) {
+        return std::ranges::binary_search(closed, std::pair(shape, rivals));
+      });
+    });
     next.memory.is_guess |= inner.memory.is_guess;
-    if (HasUnique(next) && is_known)
-      next.memory.items = frames_.With(next.memory.items, inner.memory.digest);
-    if (HasUnique(next) && !is_known) Forget(next.memory);
     return next;
   }
+
+  ItemStore& items() { return distinctness_.items(); }
 
   const NormalForm& form_;
   Padding padding_;
@@ -303,6 +302,7 @@ class SchemaRules : public FrameRules {
   grammar::Lexemes lexemes_;
   Viability viability_;
   FrameStore frames_;
+  Distinctness distinctness_;
   Offers offers_;
   Hurrier hurrier_{offers_, frames_, automaton_.budget};
   absl::flat_hash_map<Fingerprint, FrameId> moves_;

@@ -49,7 +49,7 @@ absl::StatusOr<Attempt> Translate(std::string_view text, AttemptOptions options,
   // The narrowing must never be why a schema is refused.
   options.narrowing = Narrowing::kNone;
   absl::StatusOr<Attempt> wider = Enforce(*document, options, limits, budget);
-  return wider.ok() ? std::move(wider) : std::move(attempt);
+  return absl::IsResourceExhausted(wider.status()) ? std::move(attempt) : std::move(wider);
 }
 
 }  // namespace
@@ -72,7 +72,7 @@ absl::StatusOr<Symbol> AddJsonSchema(std::string_view text, CompileOptions optio
                  .literal_schema = options.literal_schema,
                  .is_arguments = use.is_arguments},
       .narrowing = options.literal_schema ? Narrowing::kNone : Narrowing::kAsMeant,
-      .keeps_old_derivatives = translation.terms.keeps_old_derivatives()};
+      .is_first_reading = translation.terms.is_first_reading()};
   ASSIGN_OR_RETURN(Attempt attempt, Translate(text, attempt_options, limits, budget));
   translation.schemas.push_back(MakeSchemaFrames(
       std::move(attempt.form), std::move(attempt.existence), options, use.padding));

@@ -152,7 +152,6 @@ class Failures {
 
 std::string_view ObstacleToNegation(const Subschema& schema, Types types) {
   if (schema.is_widened) return "a keyword that is left out";
-  if ((types & kArrayType) != 0 && schema.has_unique_items) return "\"uniqueItems\"";
   if ((types & kArrayType) != 0 && schema.unevaluated_items != kNoSubschema)
     return "\"unevaluatedItems\"";
   if ((types & kObjectType) != 0 && schema.unevaluated_properties != kNoSubschema)

@@ -14,6 +14,7 @@ namespace lockstep::grammar {
 std::string_view ObstacleToNegation(const Subschema& schema, Types types);
 
 // Adds subschemas, one of which holds exactly where `id` does not, unless there is an obstacle.
+// They leave out the values that fail only by a repeated item, or by a format with `known_texts`.
 // `pointer` is the keyword that asks for it.
 std::vector<SubschemaId> AddFailures(SubschemaId id, const std::string& pointer,
                                      Subschemas& subschemas, TermPool& terms);

@@ -66,8 +66,6 @@ struct Shape {
 
   bool is_object = false;
   bool has_unique_items = false;
-  // Its other keys are only for an item of `uniqueItems` that would equal an earlier one.
-  bool has_spare_keys = false;
   Bounds count;
   // The named keys or the first items; then the classes of other keys, or the one of other items.
   std::vector<Member> members;

@@ -32,7 +32,7 @@ class Normalizer {
         options_(options),
         narrowing_(narrowing),
         form_(form),
-        expander_(subschemas, contents, limits.max_schema_alternatives),
+        expander_(subschemas, contents, narrowing, limits.max_schema_alternatives),
         planner_(subschemas, expander_, contents.budget()) {}
 
   // The form means nothing if the subschemas have stopped.

@@ -156,7 +156,8 @@ TermId NumberMachine::TermOf(const Spec& spec, const Prefix& prefix) {
   const Fingerprint key = KeyOf(spec, prefix);
   if (const auto known = known_.find(key); known != known_.end()) return known->second;
   TermId term = kNoText;
-  if (const std::optional<std::string> rest = Complete(spec, prefix, Aim::kAny)) {
+  const std::optional<std::string> rest = Complete(spec, prefix, Aim::kAny);
+  if (rest && !budget_.spent()) {
     ByteSet first;
     for (const char byte : std::string_view("1.+-e")) {
       if (After(spec, prefix, byte))

@@ -14,13 +14,13 @@ Cost SurchargeOf(ShapeId shape, const Surcharges& surcharges) {
 }  // namespace
 
 Offers::Offers(const NormalForm& form, const CompileOptions& options, Automaton& automaton,
-               Lexemes& lexemes, Viability& viability, FrameStore& frames)
+               Lexemes& lexemes, Viability& viability, Distinctness& distinctness)
     : form_(form),
       ends_in_key_order_(!options.literal_schema),
       automaton_(automaton),
       lexemes_(lexemes),
       viability_(viability),
-      frames_(frames) {
+      distinctness_(distinctness) {
   TermPool& terms = automaton.terms;
   const TermId blank = terms.Bytes(ByteSet::Of(" \t\n\r"));
   const TermId gap = terms.Repeat(blank, 0, options.max_whitespace_bytes);
@@ -48,46 +48,20 @@ bool Offers::WantsKey(const Frame& frame) const {
          (frame.phase == Phase::kFirstMember && IsObject(frame.live[0]));
 }
 
-bool Offers::MayEqualRival(const Frame& frame, const Progress& progress) {
-  const Memory& memory = frame.memory;
-  if (!progress.must_differ) return false;
-  if (memory.is_guess) return true;
-  return memory.lacks_digest ? memory.rivals != kNoItems
-                             : frames_.Has(memory.rivals, memory.digest);
-}
-
-std::vector<Step> Offers::NextSteps(const Frame& frame, const Progress& progress) {
-  std::vector<Step> steps = viability_.NextSteps(progress);
-  const Shape& shape = form_.shapes[progress.shape];
-  if (shape.has_spare_keys && !MayEqualRival(frame, progress))
-    std::erase_if(steps, [&](const Step& step) { return !shape.IsNamed(step.member); });
-  const TermId seen = frame.memory.seen;
-  if (seen == kNoText) return steps;
-  std::erase_if(steps, [&](const Step& step) {
-    if (IsObject(progress)) return lexemes_.Key(progress.shape, step.member, seen) == kNoText;
-    return IsUnique(progress) && lexemes_.Scalars(step.option.value, seen).empty() &&
-           std::ranges::none_of(form_.values[step.option.value].shapes,
-                                [&](ShapeId shape) { return viability_.HasShape(shape); });
-  });
-  return steps;
-}
-
-bool Offers::CanClose(const Frame& frame, const Progress& progress) {
-  const Memory& memory = frame.memory;
-  return viability_.CanClose(progress) && (!progress.must_differ || memory.lacks_digest ||
-                                           !frames_.Has(memory.rivals, memory.digest));
-}
-
 void Offers::ForEachOfValue(const Frame& frame, const Progress& progress, Viability* costs,
                             Visit visit) {
   const Value& value = form_.values[progress.value];
   if (!automaton_.budget.Spend(1 + value.strings.size() + value.numbers.size() +
                                value.shapes.size()))
     return;
-  const Cost rest = costs == nullptr || progress.shape == kWholeText ? 0 : costs->Rest(progress);
-  for (const TermId scalar : Scalars(frame, progress)) visit(scalar, rest);
+  // A rest that all offers share decides nothing.
+  const bool is_shared =
+      progress.shape == kWholeText || (frame.phase == Phase::kValue && frame.live.size() == 1);
+  const Cost rest = costs == nullptr || is_shared ? 0 : costs->Rest(progress);
+  const Taken taken = distinctness_.TakenFor(progress, frame.memory);
+  for (const TermId scalar : lexemes_.Scalars(progress.value, taken.seen)) visit(scalar, rest);
   for (const ShapeId shape : value.shapes) {
-    if (!viability_.HasShape(shape)) continue;
+    if (!distinctness_.Open(shape, taken)) continue;
     visit(Mark(form_.shapes[shape].is_object ? kOpenBrace : kOpenBracket),
           costs == nullptr ? 0 : Sum(costs->costs().shapes[shape] - 1, rest));
   }
@@ -101,15 +75,16 @@ void Offers::ForEach(const Frame& frame, const Progress& progress, Viability* co
     ForEachOfValue(frame, progress, costs, visit);
   if (phase != Phase::kFirstMember && phase != Phase::kKey && phase != Phase::kComma) return;
   const bool is_object = IsObject(progress);
-  if (phase != Phase::kKey && CanClose(frame, progress)) {
+  if (phase != Phase::kKey && distinctness_.CanClose(progress, frame.memory)) {
     // In an empty container the opening mark has taken the whitespace.
     visit(phase == Phase::kComma ? Mark(is_object ? kCloseBrace : kCloseBracket)
                                  : marks_[is_object ? 7 : 8].first,
           0);
   }
-  const std::vector<Step> steps = NextSteps(frame, progress);
+  const std::vector<Step> steps = distinctness_.NextSteps(progress, frame.memory);
+  const auto kind = frame.live.size() == 1 ? Viability::Rests::kRelative : Viability::Rests::kWhole;
   const std::vector<Cost> rests =
-      costs == nullptr ? std::vector<Cost>() : costs->RestsAfter(progress, steps);
+      costs == nullptr ? std::vector<Cost>() : costs->RestsAfter(progress, steps, kind);
   for (size_t i = 0; i < steps.size(); ++i) {
     const Step& step = steps[i];
     const Cost rest = costs == nullptr ? 0 : rests[i];
@@ -117,7 +92,7 @@ void Offers::ForEach(const Frame& frame, const Progress& progress, Viability* co
       visit(Mark(kComma), costs == nullptr ? 0 : Sum(costs->CostOf(progress.shape, step), rest));
       if (costs == nullptr) break;
     } else if (is_object) {
-      visit(lexemes_.Key(progress.shape, step.member, frame.memory.seen),
+      visit(distinctness_.KeyOf(progress, step, frame.memory),
             costs == nullptr ? 0 : Sum(costs->costs().values[step.option.value], rest));
     } else {
       ForEachOfValue(frame, viability_.After(progress, step), costs, visit);
@@ -136,7 +111,7 @@ std::vector<Progress> Offers::AwaitingValue(const Frame& frame) {
   if (frame.phase == Phase::kValue || frame.phase == Phase::kLeadingSpace) return frame.live;
   std::vector<Progress> awaiting;
   for (const Progress& array : frame.live) {
-    for (const Step& step : NextSteps(frame, array))
+    for (const Step& step : distinctness_.NextSteps(array, frame.memory))
       awaiting.push_back(viability_.After(array, step));
   }
   return awaiting;
@@ -170,10 +145,11 @@ Surcharges Offers::SurchargesInside(const Frame& outer, const Surcharges& surcha
 }
 
 std::string Offers::Hurry(const Frame& frame, const Surcharges& surcharges, LexerState lexeme) {
-  if (Sizes() == nullptr) return "";
+  const std::span<const Lexer::Candidate> candidates = automaton_.lexer.candidates(lexeme);
+  if (candidates.size() == 1) return lexemes_.Shortest(candidates[0].term);
+  if (Sizes() == nullptr || !automaton_.budget.Spend(4 * candidates.size())) return "";
   absl::flat_hash_map<Label, TermId> rests;
-  for (const Lexer::Candidate& candidate : automaton_.lexer.candidates(lexeme))
-    rests[candidate.label] = candidate.term;
+  for (const Lexer::Candidate& candidate : candidates) rests[candidate.label] = candidate.term;
   const bool keeps_first = ends_in_key_order_ && WantsKey(frame);
   std::optional<std::pair<Cost, std::string_view>> best;
   for (const Progress& progress : frame.live) {

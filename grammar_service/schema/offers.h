@@ -14,8 +14,6 @@
 
 namespace lockstep::grammar {
 
-inline constexpr ShapeId kWholeText = -1;  // In place of a shape, for the value that nothing holds.
-
 // What closing a container as each of its shapes adds to the cost of ending those around it.
 // Sorted, and without the shapes that add nothing.
 using Surcharges = std::vector<std::pair<ShapeId, Cost>>;
@@ -24,7 +22,7 @@ class Offers {
  public:
   // All must outlive this object.
   Offers(const NormalForm& form, const CompileOptions& options, Automaton& automaton,
-         Lexemes& lexemes, Viability& viability, FrameStore& frames);
+         Lexemes& lexemes, Viability& viability, Distinctness& distinctness);
 
   // In no order, and perhaps twice.
   std::vector<TermId> List(const Frame& frame);
@@ -42,13 +40,10 @@ class Offers {
   bool IsUnique(const Progress& progress) const {
     return progress.shape != kWholeText && form_.shapes[progress.shape].has_unique_items;
   }
-  // The steps for which an unseen key or item is left.
-  std::vector<Step> NextSteps(const Frame& frame, const Progress& progress);
   // The scalars that can be the member which `progress` has begun.
   const std::vector<TermId>& Scalars(const Frame& frame, const Progress& progress) {
-    return lexemes_.Scalars(progress.value, IsUnique(progress) ? frame.memory.seen : kNoText);
+    return lexemes_.Scalars(progress.value, distinctness_.TakenFor(progress, frame.memory).seen);
   }
-  bool CanClose(const Frame& frame, const Progress& progress);
 
  private:
   // Gets a lexeme, and if costs are asked for, that of the container's rest after it.
@@ -56,8 +51,6 @@ class Offers {
 
   TermId Mark(JsonTerminal terminal) const { return marks_[terminal - kSpace].first; }
   bool WantsKey(const Frame& frame) const;
-  // Whether the members so far may be those of an earlier item, from which they must differ.
-  bool MayEqualRival(const Frame& frame, const Progress& progress);
   // Null once the budget is spent.
   Viability* Sizes();
   void ForEach(const Frame& frame, const Progress& progress, Viability* costs, Visit visit);
@@ -68,7 +61,7 @@ class Offers {
   Automaton& automaton_;
   Lexemes& lexemes_;
   Viability& viability_;
-  FrameStore& frames_;
+  Distinctness& distinctness_;
   // By terminal, then the closing marks of empty containers.
   std::array<std::pair<TermId, JsonTerminal>, 9> marks_;
   std::optional<Viability> sizes_;  // Only endings need it.

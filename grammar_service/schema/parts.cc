@@ -64,7 +64,8 @@ void NarrowStrings(const Conjunction& parts, Subschemas& subschemas, Contents& c
     const Subschema& part = subschemas[id];
     strings.is_unescaped |= part.is_unescaped;
     differs |= part.written_content.has_value();
-    written.push_back(part.written_content.value_or(part.content));
+    written.insert(written.end(), {part.written_content.value_or(part.content),
+                                   part.known_texts.value_or(kAnyText)});
   }
   if (!differs) return;
   const TermId content = contents.terms.And(written);
@@ -82,6 +83,8 @@ void AddScalars(Types types, const Conjunction& parts, Subschemas& subschemas, C
     const Subschema& part = subschemas[id];
     if (part.content != kAnyText)
       keywords.content = contents.terms.And({keywords.content, part.content});
+    if (part.known_texts && narrowing != Narrowing::kForProofs)
+      keywords.content = contents.terms.And({keywords.content, *part.known_texts});
     keywords.length.Narrow(part.length);
     keywords.numbers.Narrow(part.numbers);
     if (part.listed) keywords.listed.push_back(part.listed.get());

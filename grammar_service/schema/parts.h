@@ -18,11 +18,15 @@ using Conjunction = std::vector<SubschemaId>;
 
 // Which of the valid texts are written: all, or as the default reading has it, those that a
 // schema's author meant. It must not be applied to what is negated afterwards.
-enum class Narrowing { kNone, kAsMeant };
+enum class Narrowing {
+  kNone,
+  kAsMeant,
+  kForProofs,  // No valid text is missing, but a format with `known_texts` is not heeded.
+};
 
 // Adds the scalars of these types that meet all the parts.
 void AddScalars(Types types, const Conjunction& parts, Subschemas& subschemas, Contents& contents,
-                Value& value, Narrowing narrowing = Narrowing::kNone);
+                Value& value, Narrowing narrowing);
 
 // Appends what `part` asks of one property, and returns whether any of its keywords applies.
 // matches(keys) says whether the key is one of a pattern's; `name` is null for an undeclared key.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "grammar_service/regex/deriver.h"
+#include "grammar_service/regex/rehearsal.h"
 
 namespace lockstep::grammar {
 namespace {
@@ -45,11 +46,21 @@ bool Looks(const Regex& regex) {
 }  // namespace
 
 absl::StatusOr<TermId> Patterns::Search(std::string_view pattern) {
+  ASSIGN_OR_RETURN(const TermId term, Read(pattern));
+  if (!rehearsed_.contains(term))
+    RETURN_IF_ERROR(
+        Rehearse(term, terms_, {limits_.max_match_steps, limits_.max_lexer_bytes}, budget_));
+  rehearsed_.insert(term);
+  return term;
+}
+
+absl::StatusOr<TermId> Patterns::Read(std::string_view pattern) {
   if (const auto known = known_.find(pattern); known != known_.end()) return known->second;
   const Locator locate = [&](size_t offset_bytes) {
     return fmt::format("character {}", CharacterCount(pattern.substr(0, offset_bytes)) + 1);
   };
-  ASSIGN_OR_RETURN(Regex regex, ParseRegex(pattern, locate, max_depth_, budget_, Dialect::kEcma));
+  ASSIGN_OR_RETURN(Regex regex, ParseRegex(pattern, locate, limits_.max_nesting_depth, budget_,
+                                           {.is_ecma = true, .rust = rust_}));
   ASSIGN_OR_RETURN(const TermId term, Lower(std::move(regex), locate));
   return known_[std::string(pattern)] = term;
 }

@@ -4,19 +4,22 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
 #include "common/base/status.h"
+#include "grammar_service/grammar/limits.h"
 #include "grammar_service/regex/lowering.h"
 
 namespace lockstep::grammar {
 
 class Patterns {
  public:
-  // The pool and the budget must outlive this object.
-  Patterns(int64_t max_depth, TermPool& terms, Budget& budget)
-      : max_depth_(max_depth),
+  // All must outlive this object.
+  Patterns(RustSyntax rust, const Limits& limits, TermPool& terms, Budget& budget)
+      : rust_(rust),
+        limits_(limits),
         terms_(terms),
         budget_(budget),
         lowering_(RegexLowering::Use::kWholeText, terms, budget) {}
@@ -25,19 +28,22 @@ class Patterns {
   absl::StatusOr<TermId> Search(std::string_view pattern);
   // `pattern` is one of the project's own.
   TermId Whole(std::string_view pattern) {
-    return Search(fmt::format("^(?:{})$", pattern)).value_or(kNoText);
+    return Read(fmt::format("^(?:{})$", pattern)).value_or(kNoText);
   }
 
   TermPool& terms() { return terms_; }
 
  private:
+  absl::StatusOr<TermId> Read(std::string_view pattern);
   absl::StatusOr<TermId> Lower(Regex regex, const Locator& locate);
 
-  int64_t max_depth_;
+  RustSyntax rust_;
+  const Limits& limits_;
   TermPool& terms_;
   Budget& budget_;
   RegexLowering lowering_;
   std::map<std::string, TermId, std::less<>> known_;
+  std::set<TermId> rehearsed_;
 };
 
 }  // namespace lockstep::grammar

@@ -306,6 +306,7 @@ class Reader : private ReaderContext {
     }
     if (format.written_content)
       schema_->written_content = patterns.terms().And({schema_->content, *format.written_content});
+    schema_->known_texts = format.known_texts;
     schema_->is_unescaped = format.is_unescaped;
     schema_->content = patterns.terms().And({schema_->content, format.content});
     schema_->length.Narrow({.max = format.max_length});

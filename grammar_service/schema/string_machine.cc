@@ -336,6 +336,20 @@ std::optional<TermId> StringMachine::Clamp(int64_t state, int64_t horizon_bytes)
   return TermOf(clamped);
 }
 
+int StringMachine::Run(int64_t state, TextClass text_class) {
+  const State from = states_[state];
+  if (from.phase != Phase::kCharacter || from.excluded != kNoText || !has_unicode_escapes_)
+    return 0;
+  if (from.content == kAnyText)
+    return static_cast<int>(std::min<int64_t>(from.length.max, kLongestRun));
+  if (from.length == Bounds()) return contents_.runs.Of(from.content, text_class);
+  const Term& content = contents_.terms[from.content];
+  if (from.length.min > 0 || !content.is_plain) return 0;
+  // What is left after the run must fit the length too.
+  return static_cast<int>(std::clamp<int64_t>(from.length.max - content.max_rest_length, 0,
+                                              contents_.runs.Of(from.content, text_class)));
+}
+
 std::optional<Machine::Twin> StringMachine::Widen(int64_t state) {
   State wider = states_[state];
   const bool is_any = wider.content == kAnyText && has_unicode_escapes_;

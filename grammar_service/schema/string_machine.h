@@ -38,6 +38,7 @@ class StringMachine : public Machine {
   ByteSet Alike(int64_t state, uint8_t byte) override;
   std::optional<std::string> Shortest(int64_t state) override;
   std::optional<TermId> Clamp(int64_t state, int64_t horizon_bytes) override;
+  int Run(int64_t state, TextClass text_class) override;
   std::optional<Twin> Widen(int64_t state) override;
 
  private:

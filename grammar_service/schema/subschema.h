@@ -64,7 +64,8 @@ struct Subschema {
   };
 
   bool ConstrainsScalars() const {
-    return listed || unlisted || content != kAnyText || length != Bounds() || !numbers.is_free();
+    return listed || unlisted || content != kAnyText || known_texts || length != Bounds() ||
+           !numbers.is_free();
   }
   bool ConstrainsArrays() const {
     return item_count != Bounds() || !prefix_items.empty() || other_items != kNoSubschema ||
@@ -97,6 +98,8 @@ struct Subschema {
   bool is_condition = false;  // It tests a value, as `if` and `not` do, and does not describe it.
   bool is_unescaped = false;  // Its format has only ASCII characters that need no escape.
   std::optional<TermId> written_content;  // The part of `content` that is written.
+  // Strings that surely meet a format which `content` does not express. No other is written.
+  std::optional<TermId> known_texts;
 
   std::shared_ptr<const Scalars> listed;    // A scalar is one of these,
   std::shared_ptr<const Scalars> unlisted;  // and none of these.

@@ -57,6 +57,14 @@ Cost Sum(Cost first, Cost second) {
   return first == kNever || second == kNever ? kNever : std::min(first + second, kHighest);
 }
 
+void Progress::AddTo(Fingerprinter& fingerprinter) const {
+  fingerprinter.Add(shape, value, first_rivals, rivals, counts.members, counts.others);
+  if (counts.tallies != Counts().tallies) {
+    for (const int32_t count : counts.tallies) fingerprinter.Add(count);
+  }
+  for (const uint64_t word : passed) fingerprinter.Add(word);
+}
+
 Viability::Viability(const NormalForm& form, Lexemes& lexemes, Automaton& automaton,
                      Measure measure, const Costs* known)
     : form_(form), lexemes_(lexemes), automaton_(automaton), measure_(measure) {
@@ -118,17 +126,18 @@ Cost Viability::ShapeCost(ShapeId shape) {
   if (!Spells(automaton_, whole.is_object ? "{}" : "[]")) return kNever;
   if (whole.has_unique_items && whole.count.min > 1) {
     for (size_t i = 0; i < whole.members.size() && std::cmp_less(i, whole.count.min); ++i) {
-      if (CountValues(whole.members[i].options.back().value, whole.count.min) < whole.count.min)
+      // ObstacleToUniqueItems counts the arrays and objects.
+      const ValueId value = whole.members[i].options.back().value;
+      const auto has_text = [&](ShapeId item) { return HasShape(item); };
+      if (std::ranges::none_of(form_.values[value].shapes, has_text) &&
+          CountScalars(value, whole.count.min) < whole.count.min)
         return kNever;
     }
   }
   return Sum(2, Rest(Begin(shape)));
 }
 
-int64_t Viability::CountValues(ValueId value, int64_t cap) {
-  if (std::ranges::any_of(form_.values[value].shapes,
-                          [&](ShapeId shape) { return HasShape(shape); }))
-    return cap;
+int64_t Viability::CountScalars(ValueId value, int64_t cap) {
   int64_t count = 0;
   for (TermId seen = kNoText; count < cap && !lexemes_.Scalars(value, seen).empty(); ++count) {
     const std::string& text = lexemes_.Shortest(lexemes_.Scalars(value, seen)[0]);
@@ -257,8 +266,27 @@ Cost Viability::RestOfOthers(ShapeId shape, Reached reached) {
   return best;
 }
 
-std::vector<Cost> Viability::RestsAfter(const Progress& progress, std::span<const Step> steps) {
+// Nothing counts the object's members, so its rest is the sum of the required ones that are left.
+std::vector<Cost> Viability::RestsAfterUncounted(const Progress& progress,
+                                                 std::span<const Step> steps, Rests kind) {
+  std::vector<Cost> rests;
+  rests.reserve(steps.size());
+  Cost total = kind == Rests::kWhole ? Rest(progress) : 0;
+  for (const Step& step : steps) {
+    const bool is_required = form_.shapes[progress.shape].members[step.member].is_required;
+    total = std::max(total, rests.emplace_back(is_required ? CostOf(progress.shape, step) : 0));
+  }
+  for (Cost& rest : rests) rest = total == kNever ? kNever : total - rest;
+  return rests;
+}
+
+std::vector<Cost> Viability::RestsAfter(const Progress& progress, std::span<const Step> steps,
+                                        Rests kind) {
   const Shape& shape = form_.shapes[progress.shape];
+  if (shape.is_object && shape.tallies.empty() && shape.count.min == 0 &&
+      MaxCount(shape) == kUnbounded) {
+    return RestsAfterUncounted(progress, steps, kind);
+  }
   // Where a key skips no other and no tally counts it, only its cost tells it from other keys. The
   // total with a required key is that of all that are left, whichever comes first.
   const bool has_like_keys = shape.is_object && shape.ordered_count == 0 && shape.tallies.empty();
@@ -302,6 +330,7 @@ std::vector<Step> Viability::NextSteps(const Progress& progress) {
     }
   };
   if (!shape.is_object) offer(std::min<size_t>(progress.counts.members, shape.named_count));
+  automaton_.budget.Spend(shape.members.size() / 8);
   bool is_turn_taken = false;
   for (size_t i = 0; shape.is_object && i < shape.members.size(); ++i) {
     if (shape.IsNamed(i) && progress.IsPassed(i)) continue;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "grammar_service/schema/item_store.h"
 #include "grammar_service/schema/lexemes.h"
 #include "grammar_service/schema/normal_form.h"
 
@@ -29,14 +30,18 @@ struct Counts {
   std::array<int32_t, kMaxTallyCount> tallies = {};
 };
 
+inline constexpr ShapeId kWholeText = -1;  // In place of a shape, for the value that nothing holds.
+
 // How far one shape has been written.
 struct Progress {
   bool IsPassed(size_t member) const { return (passed[member / 64] >> member % 64 & 1) != 0; }
   void Pass(size_t member) { passed[member / 64] |= uint64_t{1} << member % 64; }
+  void AddTo(Fingerprinter& fingerprinter) const;
 
   ShapeId shape;
-  ValueId value = kRootValue;  // What the member that is being written must be.
-  bool must_differ = false;    // From the earlier items of the array that holds it.
+  ValueId value = kRootValue;        // What the member that is being written must be.
+  ItemList first_rivals = kNoItems;  // The values that it must not equal: see Distinctness.
+  ItemList rivals = kNoItems;        // Those that agree with its members so far.
   Counts counts;
   absl::InlinedVector<uint64_t, 1> passed;  // A bit for each key that was written or skipped.
 };
@@ -78,10 +83,13 @@ class Viability {
   // Of a member with its key, and of the members that are still needed.
   Cost CostOf(ShapeId shape, const Step& step);
   Cost Rest(const Progress& progress);
-  // The rest after each of the steps.
-  std::vector<Cost> RestsAfter(const Progress& progress, std::span<const Step> steps);
-  // How many different values there are, up to `cap`. An array or an object stands for many.
-  int64_t CountValues(ValueId value, int64_t cap);
+  // The rest after each of the steps. Relative rests may all be too low by one amount, unless the
+  // shape can close, and do not take longer to find for each key that is still required.
+  enum class Rests : bool { kWhole, kRelative };
+  std::vector<Cost> RestsAfter(const Progress& progress, std::span<const Step> steps,
+                               Rests kind = Rests::kWhole);
+  // How many different scalars the value has, up to `cap`.
+  int64_t CountScalars(ValueId value, int64_t cap);
 
  private:
   using Reached = std::map<Counts, Cost>;
@@ -94,6 +102,8 @@ class Viability {
   // Adds to `to` each way to write the member after `counts`: all, or those that meet a need.
   void Take(ShapeId shape, size_t member, const Counts& counts, Cost cost, bool is_forced,
             Reached& to);
+  std::vector<Cost> RestsAfterUncounted(const Progress& progress, std::span<const Step> steps,
+                                        Rests kind);
   Cost RestOfOthers(ShapeId shape, Reached reached);
 
   const NormalForm& form_;

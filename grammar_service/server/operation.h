@@ -26,6 +26,13 @@ struct Operation {
     LeadingSpace leading_space = LeadingSpace::kKept;
     std::stop_token stop;  // Set by the table: ends the wait for a compile.
   };
+  // An open whose grammar and vocabulary have been found. Only the table makes one.
+  struct Start {
+    std::string grammar_hash;
+    std::shared_ptr<const CompiledGrammar> grammar;
+    std::shared_ptr<const VocabularyIndex> index;
+    LeadingSpace leading_space;
+  };
   struct Advance {
     int position;
     std::vector<TokenId> tokens;
@@ -44,8 +51,8 @@ struct Operation {
     bool abandon = false;
   };
   // A status stands for an operation that is refused, and still takes its turn in the session.
-  using Kind =
-      std::variant<absl::Status, PutVocabulary, Open, Advance, RollBack, Fork, CheckDraft, Close>;
+  using Kind = std::variant<absl::Status, PutVocabulary, Open, Start, Advance, RollBack, Fork,
+                            CheckDraft, Close>;
 
   uint64_t id = 0;
   uint64_t session_id = 0;

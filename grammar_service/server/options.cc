@@ -22,12 +22,14 @@ void AddLimitFlags(Command& command, Limits& limits) {
                     limits.max_schema_alternatives, kOne);
   command.AddNumber({"--max-parser-states", "N", "States of an LALR table"},
                     limits.max_parser_states, kOne);
-  command.AddNumber({"--max-lexer-bytes", "N", "The size of one lexer's automaton"},
+  command.AddNumber({"--max-lexer-bytes", "N", "The automaton of one compile or one text"},
                     limits.max_lexer_bytes, kOne);
   command.AddNumber({"--max-match-steps", "N", "The work of one advance or one mask"},
                     limits.max_match_steps, kOne);
   command.AddNumber({"--max-cache-bytes", "N", "Masks and automata kept for each vocabulary"},
                     limits.max_cache_bytes, kNone);
+  command.AddNumber({"--max-open-lexer-bytes", "N", "Automata that a vocabulary's sessions hold"},
+                    limits.max_open_lexer_bytes, kNone);
 }
 
 void AddServiceFlags(Command& command, ServiceOptions& options) {

@@ -20,7 +20,7 @@ struct ServiceOptions {
       std::max<int64_t>(1, std::min<int64_t>(UsableCpuCount() / 4, AvailableMemoryBytes() >> 30)));
   int mask_thread_count = std::max(4, UsableCpuCount());
   int max_session_count = 16'384;
-  // A session keeps about 100 bytes for each token, to roll back.
+  // A session keeps about 300 bytes for each token, to roll back.
   int max_session_token_count = 262'144;
   int max_draft_token_count = 64;
   int max_operation_count = 4096;  // In one message.

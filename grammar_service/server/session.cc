@@ -1,19 +1,43 @@
 #include "grammar_service/server/session.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "absl/cleanup/cleanup.h"
 
 namespace lockstep::grammar {
 
 absl::StatusOr<Session> Session::Open(std::shared_ptr<const CompiledGrammar> grammar,
                                       std::shared_ptr<const VocabularyIndex> index,
-                                      int max_token_count, LeadingSpace leading_space) {
+                                      int max_token_count, LeadingSpace leading_space,
+                                      Slice slice) {
   ASSIGN_OR_RETURN(Matcher matcher,
-                   Matcher::Create(std::move(grammar), std::move(index), leading_space));
+                   Matcher::Create(std::move(grammar), std::move(index), leading_space, slice));
   return Session(std::move(matcher), max_token_count);
 }
 
 Session::Session(Matcher matcher, int max_token_count) : max_token_count_(max_token_count) {
   steps_.push_back({.matcher = std::move(matcher)});
+}
+
+Session Session::Fork() const {
+  Session fork(steps_[0].matcher.Fork(), max_token_count_);
+  fork.steps_.reserve(steps_.size());
+  for (const Step& step : std::span(steps_).subspan(1)) {
+    fork.steps_.push_back(
+        {step.matcher.ForkBeside(fork.steps_[0].matcher), step.token, step.text_size_bytes});
+  }
+  return fork;
+}
+
+void Session::Abridge(SessionState& state) {
+  if (state.is_ending_unknown) return;
+  const auto shared_end = std::mismatch(state.ending.rbegin(), state.ending.rend(),
+                                        last_ending_.rbegin(), last_ending_.rend())
+                              .first;
+  state.repeated_ending_token_count = static_cast<int>(shared_end - state.ending.rbegin());
+  std::vector<TokenId> head(state.ending.begin(), shared_end.base());
+  last_ending_ = std::exchange(state.ending, std::move(head));
 }
 
 absl::StatusOr<SessionState> Session::Advance(int expected_position,
@@ -80,9 +104,8 @@ void Session::Truncate(int target_position) {
 
 absl::StatusOr<SessionState> Session::DescribeAt(int at, StateParts parts) const {
   const Matcher& matcher = steps_[at].matcher;
-  SessionState state = {.position = at,
-                        .is_sentence = matcher.IsComplete() || matcher.HasEnded(),
-                        .is_finished = matcher.HasEnded()};
+  SessionState state = {
+      .position = at, .is_sentence = matcher.IsComplete(), .is_finished = matcher.HasEnded()};
   if (parts.mask) {
     ASSIGN_OR_RETURN(state.mask, matcher.Mask());
   }
@@ -91,7 +114,10 @@ absl::StatusOr<SessionState> Session::DescribeAt(int at, StateParts parts) const
     if (state.is_sentence) state.sentence_sizes_bytes.push_back(steps_[at].text_size_bytes);
   }
   if (parts.forced_bytes && !state.is_sentence) {
-    ASSIGN_OR_RETURN(state.forced_bytes, matcher.ForcedBytes());
+    // Drafts ask for them, and must not change what becomes of a request.
+    absl::StatusOr<std::string> forced = matcher.ForcedBytes();
+    if (!absl::IsResourceExhausted(forced.status())) RETURN_IF_ERROR(forced.status());
+    state.forced_bytes = std::move(forced).value_or("");
   }
   if (parts.ending) {
     // The step itself is sound, and a client that keeps an earlier ending can take it back.
@@ -99,17 +125,23 @@ absl::StatusOr<SessionState> Session::DescribeAt(int at, StateParts parts) const
     if (!absl::IsResourceExhausted(status)) RETURN_IF_ERROR(status);
     state.is_ending_unknown = !status.ok();
   }
+  if (parts.ending_start) {
+    absl::StatusOr<std::string> start = matcher.EndingStart();
+    if (!absl::IsResourceExhausted(start.status())) RETURN_IF_ERROR(start.status());
+    state.ending_start = std::move(start).value_or("");
+  }
   return state;
 }
 
 absl::Status Session::DescribeEnding(SessionState& state) const {
   const Matcher& matcher = steps_[state.position].matcher;
-  ASSIGN_OR_RETURN(std::vector<TokenId> ending, matcher.Ending());
-  if (std::ssize(ending) > max_token_count_ - state.position) {
-    return ResourceExhausted("the ending has {} tokens, too many for the session", ending.size());
+  ASSIGN_OR_RETURN(Completion ending, matcher.Ending());
+  if (std::ssize(ending.tokens) > max_token_count_ - state.position) {
+    return ResourceExhausted("the ending has {} tokens, too many for the session",
+                             ending.tokens.size());
   }
-  ASSIGN_OR_RETURN(state.is_ending_final, matcher.IsFinalAfter(ending));
-  state.ending = std::move(ending);
+  state.ending = std::move(ending.tokens);
+  state.is_ending_final = ending.is_final;
   return absl::OkStatus();
 }
 

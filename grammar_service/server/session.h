@@ -1,4 +1,4 @@
-// A matcher with its history, which can go back to any earlier position. Copy it to fork. Not
+// A matcher with its history, which can go back to any earlier position. Not
 // thread-safe. A call that fails changes nothing.
 
 #pragma once
@@ -16,10 +16,16 @@ namespace lockstep::grammar {
 
 // The parts of a state that cost time.
 struct StateParts {
+  bool is_empty() const {
+    return !mask && !sentence_sizes && !forced_bytes && !ending && !ending_start;
+  }
+
   bool mask = false;
   bool sentence_sizes = false;
   bool forced_bytes = false;
   bool ending = false;
+  bool ending_start = false;
+  bool abridges_ending = false;  // For Session::Abridge.
 };
 
 struct SessionState {
@@ -31,6 +37,8 @@ struct SessionState {
   std::vector<int64_t> sentence_sizes_bytes;
   std::string forced_bytes;
   std::vector<TokenId> ending;
+  int repeated_ending_token_count = 0;  // What Session::Abridge has taken from the end of `ending`.
+  std::string ending_start;
   bool is_ending_unknown = false;  // It is past a limit.
   bool is_ending_final = false;    // Nothing but an end token is allowed after it.
 };
@@ -39,7 +47,16 @@ class Session {
  public:
   static absl::StatusOr<Session> Open(std::shared_ptr<const CompiledGrammar> grammar,
                                       std::shared_ptr<const VocabularyIndex> index,
-                                      int max_token_count, LeadingSpace leading_space);
+                                      int max_token_count, LeadingSpace leading_space, Slice slice);
+
+  // A copy that works without waiting for this one.
+  Session Fork() const;
+
+  // As Matcher has it.
+  Slice ExchangeSlice(Slice slice) { return steps_.back().matcher.ExchangeSlice(slice); }
+
+  // Takes from the state's ending the last tokens that it shares with the one abridged before it.
+  void Abridge(SessionState& state);
 
   absl::StatusOr<SessionState> Describe(StateParts parts) const {
     return DescribeAt(position(), parts);
@@ -77,6 +94,7 @@ class Session {
 
   int max_token_count_;
   std::vector<Step> steps_;  // [position]
+  std::vector<TokenId> last_ending_;
 };
 
 }  // namespace lockstep::grammar

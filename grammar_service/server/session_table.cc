@@ -20,7 +20,8 @@ int64_t SizeBytes(const Operation& operation) {
 
 int64_t SizeBytes(const SessionState& state) {
   return sizeof(state) + (state.mask == nullptr ? 0 : state.mask->words().size_bytes()) +
-         state.forced_bytes.size() + state.ending.size() * sizeof(TokenId);
+         state.forced_bytes.size() + state.ending_start.size() +
+         state.ending.size() * sizeof(TokenId);
 }
 
 int64_t SizeBytes(const Result& result) {
@@ -34,6 +35,13 @@ int64_t SizeBytes(const Result& result) {
     for (const SessionState& each : draft->states) size_bytes += SizeBytes(each);
   }
   return size_bytes;
+}
+
+std::span<SessionState> StatesOf(Result::Outcome& outcome) {
+  if (auto* state = std::get_if<SessionState>(&outcome)) return {state, 1};
+  if (auto* opened = std::get_if<Result::Opened>(&outcome)) return {&opened->state, 1};
+  if (auto* draft = std::get_if<Result::CheckedDraft>(&outcome)) return draft->states;
+  return {};
 }
 
 bool IsAbandoning(const Operation& operation) {
@@ -117,7 +125,7 @@ std::vector<Result> SessionTable::TakeResults() {
   const std::scoped_lock lock(mutex_);
   untaken_count_ -= std::ssize(results_);
   result_size_bytes_ = 0;
-  for (const uint64_t session_id : std::exchange(parked_, {})) Schedule(session_id);
+  for (const auto& [session_id, turn] : std::exchange(parked_, {})) Schedule(session_id, turn);
   return std::exchange(results_, {});
 }
 
@@ -133,15 +141,29 @@ bool SessionTable::IsIdle() const {
 }
 
 void SessionTable::Schedule(uint64_t session_id) {
-  host_.pool.Post([weak = weak_from_this(), session_id] {
-    if (const auto self = weak.lock()) self->RunNext(session_id);
+  const Slot& slot = slots_.at(session_id);
+  Schedule(session_id,
+           MaskPool::Turn::After(slot.queue.front().want.is_empty() ? 0 : slot.last_step_count));
+}
+
+void SessionTable::Schedule(uint64_t session_id, MaskPool::Turn turn) {
+  host_.pool.Post(turn, [weak = weak_from_this(), session_id, turn] {
+    if (const auto self = weak.lock()) self->RunNext(session_id, turn);
   });
 }
 
-void SessionTable::RunNext(uint64_t session_id) {
+void SessionTable::PutBack(Operation operation, MaskPool::Turn turn) {
+  const std::scoped_lock lock(mutex_);
+  const uint64_t session_id = operation.session_id;
+  operation_size_bytes_ += SizeBytes(operation);
+  slots_.at(session_id).queue.push_front(std::move(operation));
+  Schedule(session_id, turn);
+}
+
+void SessionTable::RunNext(uint64_t session_id, MaskPool::Turn turn) {
   std::unique_lock lock(mutex_);
   if (result_size_bytes_ >= host_.options.stream_buffer_size_bytes) {
-    return parked_.push_back(session_id);
+    return parked_.push_back({session_id, turn});
   }
   Slot& slot = slots_.at(session_id);
   Operation operation;
@@ -151,16 +173,31 @@ void SessionTable::RunNext(uint64_t session_id) {
   lock.unlock();
 
   if (std::holds_alternative<Operation::Open>(operation.kind)) {
-    return BeginOpen(std::move(operation), slot);
+    return BeginOpen(std::move(operation), slot, turn);
   }
-  std::vector<uint64_t> turns = {session_id};
+  RunInTurn(std::move(operation), slot, turn);
+}
+
+void SessionTable::RunInTurn(Operation operation, Slot& slot, MaskPool::Turn turn) {
+  if (slot.session) slot.session->ExchangeSlice(turn.slice());
+  absl::StatusOr<Result::Outcome> outcome = std::holds_alternative<Operation::Start>(operation.kind)
+                                                ? OutcomeOf(Start(operation, slot, turn.slice()))
+                                                : Run(operation, slot);
+  if (absl::IsAborted(outcome.status())) return PutBack(std::move(operation), turn.Longer());
+  if (slot.session && !operation.want.is_empty())
+    slot.last_step_count = turn.slice().step_count - slot.session->ExchangeSlice({}).step_count;
+  if (outcome.ok() && operation.want.ending && operation.want.abridges_ending &&
+      !std::holds_alternative<Operation::Fork>(operation.kind)) {
+    for (SessionState& state : StatesOf(*outcome)) slot.session->Abridge(state);
+  }
+  std::vector<uint64_t> turns = {operation.session_id};
   if (const auto* fork = std::get_if<Operation::Fork>(&operation.kind)) {
     turns.push_back(fork->new_session_id);
   }
-  Finish({operation.id, session_id, Run(operation, slot)}, turns);
+  Finish({operation.id, operation.session_id, std::move(outcome)}, turns);
 }
 
-void SessionTable::BeginOpen(Operation operation, Slot& slot) {
+void SessionTable::BeginOpen(Operation operation, Slot& slot, MaskPool::Turn turn) {
   auto& open = std::get<Operation::Open>(operation.kind);
   const auto answer = [&](absl::StatusOr<Result::Outcome> outcome) {
     Finish({operation.id, operation.session_id, std::move(outcome)}, {operation.session_id});
@@ -178,26 +215,31 @@ void SessionTable::BeginOpen(Operation operation, Slot& slot) {
                                    .grammar = !open.source && cached == nullptr};
   if (missing.vocabulary || missing.grammar) return answer(missing);
 
+  Operation start = {operation.id, operation.session_id, operation.want,
+                     Operation::Start{open.grammar_hash, cached, index, open.leading_space}};
+  if (cached != nullptr) return RunInTurn(std::move(start), slot, turn);
   // It holds the table weakly, so that a slow compile keeps no ended stream's sessions alive.
-  const auto end_open = [weak = weak_from_this(), &slot, index, hash = open.grammar_hash,
-                         id = operation.id, session_id = operation.session_id,
-                         leading_space = open.leading_space,
-                         want = operation.want](const Store::GrammarResult& grammar) {
+  const auto on_grammar = [weak = weak_from_this(), start](const Store::GrammarResult& grammar) {
     const auto self = weak.lock();
     if (self == nullptr) return;
-    const auto start = [&]() -> absl::StatusOr<Result::Opened> {
-      const int max_token_count = self->host_.options.max_session_token_count;
-      ASSIGN_OR_RETURN(Session session,
-                       Session::Open(*grammar, index, max_token_count, leading_space));
-      ASSIGN_OR_RETURN(SessionState state, session.Describe(want));
-      slot.session = std::move(session);
-      return Result::Opened{.grammar_hash = hash, .grammar = *grammar, .state = std::move(state)};
-    };
-    self->Finish({id, session_id, grammar.ok() ? OutcomeOf(start()) : grammar.status()},
-                 {session_id});
+    if (!grammar.ok())
+      return self->Finish({start.id, start.session_id, grammar.status()}, {start.session_id});
+    Operation ready = start;
+    std::get<Operation::Start>(ready.kind).grammar = *grammar;
+    self->PutBack(std::move(ready), {});
   };
-  if (cached != nullptr) return end_open(cached);
-  host_.store.PutGrammar(open.grammar_hash, *std::move(open.source), end_open, open.stop);
+  host_.store.PutGrammar(open.grammar_hash, *std::move(open.source), on_grammar, open.stop);
+}
+
+absl::StatusOr<Result::Opened> SessionTable::Start(const Operation& operation, Slot& slot,
+                                                   Slice slice) {
+  const auto& [hash, grammar, index, leading_space] = std::get<Operation::Start>(operation.kind);
+  ASSIGN_OR_RETURN(
+      Session session,
+      Session::Open(grammar, index, host_.options.max_session_token_count, leading_space, slice));
+  ASSIGN_OR_RETURN(SessionState state, session.Describe(operation.want));
+  slot.session = std::move(session);
+  return Result::Opened{.grammar_hash = hash, .grammar = grammar, .state = std::move(state)};
 }
 
 absl::StatusOr<Result::Outcome> SessionTable::Run(const Operation& operation, Slot& slot) {
@@ -210,7 +252,8 @@ absl::StatusOr<Result::Outcome> SessionTable::Run(const Operation& operation, Sl
   if (const auto* advance = std::get_if<Operation::Advance>(&kind)) {
     const auto start = std::chrono::steady_clock::now();
     auto state = slot.session->Advance(advance->position, advance->tokens, operation.want);
-    if (operation.want.mask) host_.mask_seconds.Observe(SecondsSince(start));
+    if (operation.want.mask && !absl::IsAborted(state.status()))
+      host_.mask_seconds.Observe(SecondsSince(start));
     return OutcomeOf(std::move(state));
   }
   if (const auto* roll_back = std::get_if<Operation::RollBack>(&kind)) {
@@ -237,7 +280,7 @@ absl::StatusOr<Result::Outcome> SessionTable::Fork(const Slot& parent, uint64_t 
                                                    StateParts want) {
   ASSIGN_OR_RETURN(Gate::Ticket ticket, host_.gate.Enter());
   ASSIGN_OR_RETURN(Result::Outcome outcome, OutcomeOf(parent.session->Describe(want)));
-  Session session = *parent.session;
+  Session session = parent.session->Fork();
   const std::scoped_lock lock(mutex_);
   Slot& copy = slots_.at(new_session_id);
   copy.session = std::move(session);
@@ -264,7 +307,10 @@ void SessionTable::Finish(Result result, const std::vector<uint64_t>& session_id
   results_.push_back(std::move(result));
   for (const uint64_t session_id : session_ids) {
     Slot& slot = slots_.at(session_id);
-    if (!slot.session) slot.ticket = nullptr;
+    if (!slot.session) {
+      slot.ticket = nullptr;
+      slot.last_step_count = 0;
+    }
     if (!slot.queue.empty()) {
       Schedule(session_id);
     } else if (slot.session) {

@@ -17,7 +17,7 @@
 
 #include "common/rpc/gate.h"
 #include "common/rpc/metrics.h"
-#include "common/rpc/worker_pool.h"
+#include "grammar_service/server/mask_pool.h"
 #include "grammar_service/server/operation.h"
 #include "grammar_service/server/options.h"
 #include "grammar_service/server/store.h"
@@ -34,7 +34,7 @@ struct SessionHost {
   prometheus::Histogram& mask_seconds;
   prometheus::Counter& errors;
   Store store;
-  WorkerPool pool;
+  MaskPool pool;
 };
 
 class SessionTable : public std::enable_shared_from_this<SessionTable> {
@@ -60,23 +60,30 @@ class SessionTable : public std::enable_shared_from_this<SessionTable> {
     bool is_busy = false;
     std::optional<Session> session;
     Gate::Ticket ticket;
-    std::stop_source opens;  // For each open that came after the last abandoning close.
+    int64_t last_step_count = 0;  // Of its last operation that asked for a part of a state.
+    std::stop_source opens;       // For each open that came after the last abandoning close.
   };
 
   SessionTable(SessionHost& host, std::function<void()> on_result);
 
   // These run the operation that has the turn. A slot stays in place while it is busy.
-  void RunNext(uint64_t session_id);
-  void BeginOpen(Operation operation, Slot& slot);
+  void RunNext(uint64_t session_id, MaskPool::Turn turn);
+  void BeginOpen(Operation operation, Slot& slot, MaskPool::Turn turn);
+  // Answers it, unless it needs a longer slice.
+  void RunInTurn(Operation operation, Slot& slot, MaskPool::Turn turn);
   absl::StatusOr<Result::Outcome> Run(const Operation& operation, Slot& slot);
+  absl::StatusOr<Result::Opened> Start(const Operation& operation, Slot& slot, Slice slice);
+  // Lets it run again before the session's other operations.
+  void PutBack(Operation operation, MaskPool::Turn turn);
   absl::StatusOr<Result::Outcome> Fork(const Slot& parent, uint64_t new_session_id,
                                        StateParts want);
 
   void PutVocabulary(Operation operation);
   // Queues the result, and passes on the turns of these sessions.
   void Finish(Result result, const std::vector<uint64_t>& session_ids);
-  // Needs the lock.
+  // These need the lock.
   void Schedule(uint64_t session_id);
+  void Schedule(uint64_t session_id, MaskPool::Turn turn);
 
   SessionHost& host_;
   const std::function<void()> on_result_;
@@ -87,7 +94,8 @@ class SessionTable : public std::enable_shared_from_this<SessionTable> {
   int64_t untaken_count_ = 0;         // Operations whose results have not been taken.
   std::vector<Result> results_;
   int64_t result_size_bytes_ = 0;
-  std::vector<uint64_t> parked_;  // Sessions whose turn waits for room among the results.
+  // Sessions whose turn waits for room among the results.
+  std::vector<std::pair<uint64_t, MaskPool::Turn>> parked_;
 };
 
 }  // namespace lockstep::grammar

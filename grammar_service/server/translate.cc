@@ -87,6 +87,8 @@ struct OutcomeWriter {
     Fill(state.sentence_sizes_bytes, written.mutable_sentence_sizes_bytes());
     written.set_forced_bytes(state.forced_bytes);
     Fill(state.ending, written.mutable_ending_token_ids());
+    written.set_repeated_ending_token_count(state.repeated_ending_token_count);
+    written.set_ending_start(state.ending_start);
     written.set_is_ending_unknown(state.is_ending_unknown);
     written.set_is_ending_final(state.is_ending_final);
   }
@@ -176,7 +178,9 @@ Operation FromProto(const v1::Operation& message) {
           .want = {.mask = message.want().mask(),
                    .sentence_sizes = message.want().sentence_sizes(),
                    .forced_bytes = message.want().forced_bytes(),
-                   .ending = message.want().ending()},
+                   .ending = message.want().ending(),
+                   .ending_start = message.want().ending_start(),
+                   .abridges_ending = message.want().abridge_ending()},
           .kind = kind.ok() ? *std::move(kind) : Operation::Kind(kind.status())};
 }
 

@@ -101,9 +101,9 @@ def test_the_literal_reading_leaves_objects_open(check, tmp_path):
 
 
 def test_options_reach_a_schema_inside_lark(check):
-    grammar = 'start: %json {"format": "regex"}'
+    grammar = 'start: %json {"pattern": "(?>a)"}'
     assert check("--lark", "-", stdin=grammar).returncode == 2
-    assert "#/format" in check("--lark", "-", "--lenient", stdin=grammar).stdout
+    assert "#/pattern" in check("--lark", "-", "--lenient", stdin=grammar).stdout
 
 
 @pytest.mark.parametrize(

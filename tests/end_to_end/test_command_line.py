@@ -226,7 +226,7 @@ def test_check_gets_its_flags(lockstep):
 def test_check_lists_what_a_schema_enforces(lockstep):
     schema = {"properties": {"a": {"pattern": "x"}, "b": {"pattern": "y", "format": "regex"}}}
     lines = lockstep(
-        "check", "--json-schema", "-", "--lenient", stdin=json.dumps(schema)
+        "check", "--json-schema", "-", "--lenient", "--literal-schema", stdin=json.dumps(schema)
     ).stdout.splitlines()
     assert lines[:5] == [
         "compiled json_schema",

@@ -43,15 +43,15 @@ TEST(SchemaTest, RefusalsNameTheirPointer) {
   const std::vector<std::string> cases[] = {
       {R"({"properties": {"a/b": {"pattern": "(x)\\1"}}})", "#/properties/a~1b/pattern",
        "backreference"},
-      {R"({"items": {"format": "regex"}})", "#/items/format", "\"regex\""},
+      {R"({"not": {"format": "regex"}})", "#/not/format", "\"regex\""},
       {R"({"anyOf": [{}, {"minimum": 1e999}]})", "#/anyOf/1/minimum", "400 digits"},
-      {R"({"pattern": "^[[:alnum:]]+$"})", "#/pattern", "POSIX"},
+      {R"({"pattern": "^[[:vowel:]]+$"})", "#/pattern", "POSIX"},
       {R"({"type": "object", "required": ["a"], "properties": {"a": {"type": "object", "required": ["b"], "additionalProperties": false}}})",
        "\"b\" in \"a\"", "unsatisfiable"},
       {R"({"multipleOf": 0})", "#/multipleOf", "above 0"},
       {R"({"not": {"uniqueItems": true}})", "#/not", "negate \"uniqueItems\""},
-      {R"({"uniqueItems": true, "items": )" + closed + "}", "#/uniqueItems",
-       "limit on their members"},
+      {R"({"uniqueItems": true, "minItems": 2, "items": )" + closed + "}", "#/uniqueItems",
+       "more than there are different items"},
       {R"({"uniqueItems": true, "minItems": 2, "prefixItems": [{}, {"const": 1}]})",
        "#/uniqueItems", "tuple"},
       {R"({"not": {"patternProperties": {"^[ab]$": false}}})", "#/not", "finitely many"},
@@ -117,7 +117,7 @@ TEST(SchemaTest, LenientEnforcesTheRestAndListsWhatItLeftOut) {
       R"({"oneOf": [{"type": "string", "format": "regex", "maxLength": 1},
                     {"type": "string", "maxLength": 2, "format": "colour"},
                     {"type": "object", "patternProperties": {"(a)\\1": {}}, "additionalProperties": false}]})",
-      {.lenient = true});
+      {.lenient = true, .literal_schema = true});
   ASSERT_OK_AND_ASSIGN(const auto compiled, Compile(source));
   EXPECT_THAT(compiled->report().left_out,
               ElementsAre(HasSubstr("#/oneOf/0/format:"), HasSubstr("#/oneOf/2/patternProperties/"),
@@ -133,7 +133,7 @@ TEST(SchemaTest, LenientEnforcesTheRestAndListsWhatItLeftOut) {
 
 TEST(SchemaTest, LenientLeavesOutManyKeywordsAtOnce) {
   const std::string lists =
-      Numbered(300, R"("p{0}": {{"uniqueItems": true, "items": {{"maxItems": 1}}}})");
+      Numbered(300, R"("p{0}": {{"uniqueItems": true, "contains": {{}}, "minContains": 2}})");
   const std::string needs = Numbered(20, R"("a{0}": ["b{0}"])");
   ASSERT_OK_AND_ASSIGN(const auto compiled,
                        Compile(Schema(R"({"properties": {)" + lists +
@@ -242,7 +242,7 @@ TEST(SchemaTest, EndingsAreShortAndForcedBytesExact) {
     ASSERT_OK_AND_ASSIGN(Matcher matcher, MatcherOf(Schema(schema)));
     ASSERT_EQ(matcher.AdvanceBytes(text).value(), text.size());
     EXPECT_EQ(matcher.ForcedBytes().value(), forced);
-    const std::vector<TokenId> tokens = matcher.Ending().value();
+    const std::vector<TokenId> tokens = matcher.Ending()->tokens;
     EXPECT_EQ(std::string(tokens.begin(), tokens.end()), ending);
   }
 }
@@ -251,8 +251,8 @@ std::string EndingAfter(const ConstraintSource& source, std::string_view text) {
   absl::StatusOr<Matcher> matcher = MatcherOf(source);
   if (!matcher.ok()) return ErrorOf(matcher);
   if (matcher->AdvanceBytes(text).value_or(0) != text.size()) return "rejected";
-  const absl::StatusOr<std::vector<TokenId>> tokens = matcher->Ending();
-  return tokens.ok() ? std::string(tokens->begin(), tokens->end()) : ErrorOf(tokens);
+  const absl::StatusOr<Completion> ending = matcher->Ending();
+  return ending.ok() ? std::string(ending->tokens.begin(), ending->tokens.end()) : ErrorOf(ending);
 }
 
 // Speculative decoding takes the next key from the ending.

@@ -52,10 +52,10 @@ def test_empty_properties_close_only_the_parameters_themselves(engine):
 
 
 def test_options_hold_for_their_own_schema(engine):
-    regex = {"format": "regex"}
-    assert pointers(engine.compile("lark", "start: " + use(regex, "lenient"))) == ["#/format"]
+    regex = {"pattern": r"(a)\1"}
+    assert pointers(engine.compile("lark", "start: " + use(regex, "lenient"))) == ["#/pattern"]
     grammar = f"start: {use(regex, 'lenient')} %json {json.dumps(regex)}"
-    assert "#/format" in engine.try_compile("lark", grammar)
+    assert "#/pattern" in engine.try_compile("lark", grammar)
     assert "#/type" in engine.try_compile("lark", "start: " + use({"type": "dict"}, "arguments"))
     assert engine.compile("lark", "start: " + use({"name": "string"}, "arguments"))
     assert 'column 14: "strict" is not' in engine.try_compile("lark", "start: %json[strict] {}")
@@ -65,7 +65,7 @@ def test_options_hold_for_their_own_schema(engine):
 @pytest.mark.parametrize(
     ("part", "left_out"),
     [
-        ({"format": "regex"}, ["/format"]),
+        ({"pattern": r"(a)\1"}, ["/pattern"]),
         ({"$ref": "#/$defs/absent"}, ["/$ref"]),
         ({"$ref": "other.json"}, ["/$ref"]),
         ({"$ref": "#/properties/x"}, ["/$ref"]),

@@ -86,8 +86,8 @@ CLOSED = {
     "nested": ({"additionalProperties": record("a")}, [{"z": {"a": 1}}], [{"z": {"z": 1}}]),
     "unique items": (
         {"uniqueItems": True, "items": record("a")},
-        [keys("a", ""), keys("a", "az")],
-        [keys("az"), keys("a", "a"), [{"a": 1}, {"a": 2, "z": 1}]],
+        [keys("a", "")],
+        [keys("az"), keys("a", "az"), keys("a", "a"), [{"a": 1}, {"a": 2, "z": 1}]],
     ),
 }
 

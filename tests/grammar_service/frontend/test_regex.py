@@ -5,7 +5,10 @@ import random
 import re
 import sys
 import unicodedata
+from typing import Annotated
 
+import lark
+import pydantic
 import pytest
 import regex
 
@@ -27,6 +30,7 @@ ATOMS = [
     "[a-é]",
 ]
 ASSERTIONS = ["^", "$", r"\A", r"\Z", r"\b", "(?<=a)", "(?<![a ])"]
+ASSERTIONS += [r"\b", "(?<=é)", r"(?<!\w)", "(?<!a.)", "(?<=ab|B )"]
 GROUPS = ["(", "(?:", "(?:", "(?i:", "(?s:", "(?m:", "(?a:", "(?=", "(?!"]
 QUANTIFIERS = ["", "", "", "*", "+", "?", "*?", "+?", "{2}", "{,2}", "{1,3}?", "{2,}"]
 
@@ -54,11 +58,12 @@ def test_random_patterns_match_what_re_matches(engine):
         expected = set(filter(re.compile(pattern).fullmatch, texts))
         if isinstance(answer := engine.try_compile("regex", pattern), str):
             is_empty = "unsatisfiable" in answer or "can spell no text" in answer
-            assert not expected if is_empty else "lookbehind" in answer, (seed, pattern)
+            assert is_empty, (seed, pattern)
+            assert not expected, (seed, pattern)
             continue
         assert engine.sentences(texts) == expected, (seed, pattern)
         compared_count += 1
-    assert compared_count > 350
+    assert compared_count > 330
 
 
 def test_random_walks_end_in_a_match(engine):
@@ -71,7 +76,94 @@ def test_random_walks_end_in_a_match(engine):
         for text in engine.walks(5, seed, "abB \n"):
             assert re.fullmatch(pattern, text), (seed, pattern, text)
         walked_count += 1
-    assert walked_count > 150
+    assert walked_count > 140
+
+
+def test_counted_repeats_that_overlap_match_what_re_matches(engine):
+    texts = engine.all_texts("ab", 10)
+    engine.use_pieces("ab", 4)
+    for seed in range(150):
+        rng = random.Random(seed)
+
+        def repeat(body, rng=rng):
+            low = rng.randint(0, 3)
+            return f"(?:{body}){{{low},{low + rng.randint(0, 3)}}}"
+
+        atoms = [rng.choice(["a", "b", ".", ".", "a?", "(?!b).", "(?=.a)."]) for _ in range(4)]
+        pattern = repeat(repeat(atoms[0]) + atoms[1]) + atoms[2] + repeat(atoms[3])
+        if isinstance(answer := engine.try_compile("regex", pattern), str):
+            assert "unsatisfiable" in answer or "can spell no text" in answer, (seed, pattern)
+            continue
+        assert engine.sentences(texts) == set(filter(re.compile(pattern).fullmatch, texts)), pattern
+        assert all(re.fullmatch(pattern, text) for text in engine.walks(2, seed, "ab")), pattern
+
+
+@pytest.mark.parametrize(
+    "pattern", [r".{0,9}fox.{0,5}", r"(.{1,7}\n?){1,3}", r".{0,9}\bfox\b.{0,5}", r"(\w{1,5} ?){2}"]
+)
+def test_tokens_that_are_allowed_at_once_are_those_that_can_be_taken(engine, smol, pattern):
+    engine.ask(vocabulary=smol)
+    schema = json.dumps({"type": "string", "pattern": f"^{pattern}$", "maxLength": 16})
+    for kind, grammar, start in [("regex", pattern, ""), ("json_schema", schema, '"')]:
+        engine.compile(kind, grammar)
+        for text in ["", "a fox"]:
+            masks = engine.ask(masks_after=list((start + text).encode()))
+            assert masks["cached"] == masks["advanced"], (kind, text)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        *(r"[[:alpha:]]+", r"[[:^digit:][:space:]]", r"[^[:punct:]]", r"(?i)[[:lower:]]"),
+        *(r"\x{e9}\u{61}?\U{2d}?", r"a(?i)b|é", r"(?i)a(?-i)b", r"(?U)a+b?"),
+        *(r"[a-z&&[^aeiou]]+", r"[a-z--b]", r"[[:word:]--\d]", r"[[a-b][0-9]]", r"[a-b~~b-z]"),
+        *(r"[\p{L}&&\p{Latin}]", r"[^[a-z]--b]", r"-?\b{start}a\b{end}-?", r".\b{start-half}a"),
+    ],
+)
+def test_a_schema_reads_rusts_syntax_as_pydantic_does(engine, pattern):
+    pattern = f"^(?:{pattern})$"
+    judge = pydantic.TypeAdapter(Annotated[str, pydantic.Field(pattern=pattern)])
+    texts = engine.all_texts("abB1-_ [" + ("" if "b{" in pattern else "é"), 3)
+    expected = {json.dumps(text) for text in texts if judge.validator.isinstance_python(text)}
+    assert expected
+    engine.compile("json_schema", json.dumps(judge.json_schema()))
+    assert engine.sentences(list(map(json.dumps, texts))) == expected
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("pattern", [r"[+--/]", r"[a&&*]", r"[[\]a]+[b]?", r"[^[]+a", r"[a[]]"])
+def test_a_class_that_only_looks_like_rusts_keeps_its_meaning(engine, pattern):
+    texts = engine.all_texts("ab+-/&*[]", 2)
+    engine.compile("json_schema", json.dumps({"type": "string", "pattern": f"^{pattern}$"}))
+    expected = set(map(json.dumps, filter(re.compile(pattern).fullmatch, texts)))
+    assert engine.sentences(list(map(json.dumps, texts))) == expected
+
+
+@pytest.mark.parametrize(
+    "grammar",
+    [
+        'start: (N | M) (/\\bor\\b/ (N | M))*\nN: /1+/\nM: /[-é]/\n%ignore " "',
+        "start: ITEM+\nITEM: /\\bo/ | /r|-|é/ | /1?\\b /",
+        'start: /[or1]{2,}(?<!or)/ "-" /.*\\b1/',
+    ],
+)
+def test_a_lark_terminal_sees_the_word_boundary_before_it(engine, grammar):
+    characters = "or1-é "
+    engine.use_pieces(characters, 2)
+    texts = engine.all_texts(characters, 5)
+    parser = lark.Lark(grammar, parser="lalr")
+
+    def parses(text):
+        try:
+            return parser.parse(text) is not None
+        except lark.LarkError:
+            return False
+
+    report = engine.compile("lark", grammar)
+    expected, found = set(filter(parses, texts)), engine.sentences(texts)
+    assert expected
+    assert expected <= found if report["relaxed_count"] else expected == found
+    assert engine.walks(20, 0, characters)
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,13 @@ inline std::shared_ptr<const Vocabulary> FuzzVocabulary() {
 
 // Takes the allowed token that `choice` picks, after holding the mask and the ending to Advance.
 inline absl::Status ExerciseStep(uint8_t choice, Matcher& matcher) {
+  // Calls that a slice cuts short must leave nothing wrong behind.
+  matcher.ExchangeSlice({1 + choice * choice / 16});
+  matcher.Mask().IgnoreError();
+  matcher.ExchangeSlice({1 + choice});
+  matcher.Ending().IgnoreError();
+  matcher.ExchangeSlice({});
+
   ASSIGN_OR_RETURN(const auto mask, matcher.Mask());
   std::vector<TokenId> allowed;
   mask->ForEachAllowed([&](TokenId token) { allowed.push_back(token); });
@@ -41,9 +48,9 @@ inline absl::Status ExerciseStep(uint8_t choice, Matcher& matcher) {
     ASSIGN_OR_RETURN(const bool is_taken, Matcher(matcher).Advance(token));
     if (is_taken != mask->Allows(token)) return absl::InternalError("a wrong mask");
   }
-  ASSIGN_OR_RETURN(const std::vector<TokenId> ending, matcher.Ending());
+  ASSIGN_OR_RETURN(const Completion ending, matcher.Ending());
   Matcher ended = matcher;
-  for (const TokenId token : ending) RETURN_IF_ERROR(ended.Advance(token).status());
+  for (const TokenId token : ending.tokens) RETURN_IF_ERROR(ended.Advance(token).status());
   if (!ended.IsComplete()) return absl::InternalError("a wrong ending");
   return matcher.Advance(mask->Allows(choice) ? choice : allowed[choice % allowed.size()]).status();
 }

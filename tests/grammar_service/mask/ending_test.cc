@@ -85,7 +85,7 @@ TEST(LeadingSpaceTest, TheFirstEndingAllowsForTheSpace) {
     return Matcher::Create(Compile(source).value(), VocabularyIndex::Create(vocabulary),
                            LeadingSpace::kStripped)
         ->Ending()
-        .value();
+        ->tokens;
   };
   EXPECT_THAT(ending_of(Pattern("a a")), ElementsAre(3, 3));
   EXPECT_THAT(ending_of(Pattern("b")), ElementsAre(2));
@@ -95,13 +95,13 @@ TEST(LeadingSpaceTest, TheFirstEndingAllowsForTheSpace) {
 }
 
 void CheckEnding(const Matcher& matcher) {
-  const std::vector<TokenId> ending = matcher.Ending().value();
+  const auto [ending, is_final] = matcher.Ending().value();
   Matcher ended = matcher;
   for (const TokenId token : ending) ASSERT_TRUE(ended.Advance(token).value());
   ASSERT_TRUE(ended.IsComplete());
   std::vector<TokenId> allowed = Allowed(ended);
   std::erase(allowed, 0);  // The end token.
-  EXPECT_EQ(matcher.IsFinalAfter(ending).value(), allowed.empty());
+  EXPECT_EQ(is_final, allowed.empty());
 }
 
 TEST(EndingTest, ItIsFinalExactlyWhenOnlyAnEndTokenMayFollow) {

@@ -7,6 +7,7 @@
 //   {"verdicts": [TEXT]}                          complete, prefix or rejected for each
 //   {"walks": N, "seed", "favourites": [TEXT]}    texts written at random under the mask, then
 //   ended
+//   {"generate": N, "seed", "favourites": [TEXT]} one such text of N tokens, without the checks
 
 #include <optional>
 #include <set>
@@ -57,6 +58,7 @@ class Driver {
     if (request.contains("grammar")) return SetGrammar(request);
     if (request.contains("masks_after")) return Masks(BytesOf(request.at("masks_after")));
     if (request.contains("verdicts")) return Verdicts(request.at("verdicts").as_array());
+    if (request.contains("generate")) return Generate(request);
     return Walks(request);
   }
 
@@ -178,12 +180,12 @@ class Driver {
       if (is_taken != mask->Allows(token))
         return InvalidArgument("the mask is wrong about `{}`", vocabulary_->bytes(token));
     }
-    ASSIGN_OR_RETURN(const std::vector<TokenId> tokens, matcher.Ending());
+    ASSIGN_OR_RETURN(const Completion completion, matcher.Ending());
     if (uncached.Ending() != matcher.Ending())
       return InvalidArgument("the ending depends on earlier work");
     Matcher ended = matcher;
     std::string ending;
-    for (const TokenId token : tokens) {
+    for (const TokenId token : completion.tokens) {
       ending += vocabulary_->bytes(token);
       if (!ended.Advance(token).value_or(false))
         return InvalidArgument("the ending `{}` is refused", ending);
@@ -204,6 +206,22 @@ class Driver {
       ASSIGN_OR_RETURN(const bool goes_on, Step(favourites, random, matcher, text));
       if (!goes_on) return text;
     }
+  }
+
+  absl::StatusOr<json::value> Generate(const json::object& request) {
+    Random random(request.at("seed").as_int64());
+    Texts favourites;
+    for (const json::value& one : request.at("favourites").as_array())
+      favourites.emplace(one.as_string());
+    Matcher matcher = *cached_;
+    std::string text;
+    for (int64_t left = request.at("generate").as_int64(); left > 0; --left) {
+      ASSIGN_OR_RETURN(const bool goes_on, Step(favourites, random, matcher, text));
+      if (!goes_on) break;
+    }
+    ASSIGN_OR_RETURN(const Completion ending, At("the ending", matcher.Ending()));
+    for (const TokenId token : ending.tokens) text += vocabulary_->bytes(token);
+    return json::object{{"text", NumbersOf(text)}};
   }
 
   absl::StatusOr<json::value> Walks(const json::object& request) {

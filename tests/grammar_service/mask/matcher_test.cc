@@ -93,7 +93,7 @@ TEST(MatcherTest, WhatTheVocabularyCannotSpellLeadsToNoDeadEnd) {
               HasSubstr("can spell no text"));
 }
 
-// Work is counted in steps, not timed. No call may take more steps as the text grows.
+// Work is counted in steps, not timed. No token may take more steps as the text grows.
 TEST(MatcherTest, LongAndDeepTextsTakeLinearWorkAndNoRecursion) {
   constexpr int kCount = 40'000;
   const std::pair<ConstraintSource, std::string> cases[] = {
@@ -107,9 +107,9 @@ TEST(MatcherTest, LongAndDeepTextsTakeLinearWorkAndNoRecursion) {
   };
   for (const auto& [source, text] : cases) {
     SCOPED_TRACE(source.text);
-    ASSERT_OK_AND_ASSIGN(Matcher matcher,
-                         MatcherOf(source, Vocabulary::OfBytes(), {.max_match_steps = 20'000}));
+    ASSERT_OK_AND_ASSIGN(Matcher matcher, MatcherOf(source));
     for (const char byte : text) {
+      matcher.ExchangeSlice({20'000});
       ASSERT_OK_AND_ASSIGN(const auto mask, matcher.Mask());
       ASSERT_TRUE(mask->Allows(byte) && matcher.Advance(byte).value_or(false));
     }

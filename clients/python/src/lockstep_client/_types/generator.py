@@ -135,18 +135,10 @@ class ValidatingJsonSchema(GenerateJsonSchema):
             result["pattern"] = r"^[\x00-\x7f]*$"
         return result | {"format": "binary"}
 
-    def _is_scalar(self, schema: Json) -> bool:
-        schema = self._resolved(schema)
-        branches = schema.get("anyOf") or schema.get("oneOf") or []
-        return schema.get("type") not in ("object", "array") and all(map(self._is_scalar, branches))
-
     def set_schema(self, schema: Any) -> Json:
         result = super().set_schema(schema)
         # An array or an object of any kind would not be hashable.
         result["items"] = result["items"] or {"type": ["string", "number", "boolean", "null"]}
-        # The server cannot keep these apart, and Pydantic merges those that are equal.
-        if result.get("minItems", 0) <= 1 and not self._is_scalar(result["items"]):
-            del result["uniqueItems"]
         return result
 
     frozenset_schema = set_schema

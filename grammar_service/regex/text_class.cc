@@ -1,4 +1,4 @@
-#include "grammar_service/mask/text_class.h"
+#include "grammar_service/regex/text_class.h"
 
 #include <algorithm>
 #include <array>

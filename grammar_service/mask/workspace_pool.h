@@ -1,0 +1,68 @@
+// Keeps a vocabulary's workspaces while no text uses them, so that the next text of a grammar
+// starts warm, and weighs those that are in use. Thread-safe.
+
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <set>
+
+#include "absl/container/flat_hash_map.h"
+#include "grammar_service/mask/workspace.h"
+
+namespace lockstep::grammar {
+
+class WorkspacePool {
+ public:
+  // Counts from 1, for workspaces and for their users.
+  using Id = uint64_t;
+
+  struct Entry {
+    std::unique_ptr<Workspace> workspace;
+    Id id = 0;
+    Id last_user = 0;
+    bool is_private = false;  // It holds keys or items of that user's text, so no other gets it.
+  };
+
+  WorkspacePool(size_t max_idle_bytes, int64_t max_held_bytes)
+      : max_idle_bytes_(max_idle_bytes), max_held_bytes_(max_held_bytes) {}
+
+  Id NewId() { return ++last_id_; }
+
+  // The workspace `wanted` if the user may have it, or else another of the grammar, or none.
+  Entry Take(const CompiledGrammar& grammar, Id user, Id wanted);
+  // Drops those that have been idle longest, to make room.
+  void Put(Entry entry);
+
+  // For the users, which give their workspaces back after each call while too much is held.
+  void AddHeld(int64_t size_bytes) { held_bytes_ += size_bytes; }
+  bool holds_too_much() const { return held_bytes_ > max_held_bytes_; }
+
+  size_t idle_size_bytes() const;
+
+ private:
+  using Entries = std::list<Entry>;
+  // The idle workspaces of one grammar.
+  struct Group {
+    size_t count = 0;
+    std::set<Id> unowned;  // Those that are not private.
+  };
+
+  Entry Remove(Entries::iterator place);
+
+  const size_t max_idle_bytes_;
+  const int64_t max_held_bytes_;
+  std::atomic<Id> last_id_ = 0;
+  std::atomic<int64_t> held_bytes_ = 0;
+
+  mutable std::mutex mutex_;
+  Entries entries_;  // The one that was put last comes first.
+  absl::flat_hash_map<Id, Entries::iterator> places_;
+  absl::flat_hash_map<const CompiledGrammar*, Group> groups_;
+  size_t idle_bytes_ = 0;  // With their grammars, which they keep alive.
+};
+
+}  // namespace lockstep::grammar
