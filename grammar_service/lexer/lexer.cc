@@ -280,34 +280,46 @@ std::vector<uint8_t> Lexer::DistinctBytes(LexerState state) {
   }
   readers.erase(std::remove(readers.begin(), readers.end(), kAnyText), readers.end());
   std::vector<uint8_t> bytes;
+  if (may_look_behind) {
+    for (ByteSet left = from.next_bytes; !left.empty() && budget_.Spend(readers.size());) {
+      bytes.push_back(left.Lowest());
+      left &= ~Alike(from, bytes.back()) & ~terms_.ClassOf(bytes.back());
+    }
+    return bytes;
+  }
   absl::flat_hash_set<TermIds> seen;
   for (const uint8_t byte : terms_.Representatives(from.next_bytes)) {
     if (!budget_.Spend(readers.size() / 8)) break;
     TermIds rests = readers;
     for (TermId& rest : rests) rest = deriver_.Derive(rest, byte);
-    if (may_look_behind || seen.insert(std::move(rests)).second) bytes.push_back(byte);
+    if (seen.insert(std::move(rests)).second) bytes.push_back(byte);
+  }
+  return bytes;
+}
+
+ByteSet Lexer::Alike(const State& from, uint8_t byte) const {
+  ByteSet bytes = from.next_bytes;
+  const auto narrow = [&](TermId term) {
+    if (term != kAnyText) bytes &= deriver_.Alike(term, byte);
+  };
+  narrow(from.guard);
+  for (const Rename& rename : from.renames) narrow(rename.term);
+  for (const Candidate& candidate : from.candidates) {
+    bytes &= deriver_.Alike(candidate.term, byte);
+    if (from.mode != Mode::kAnyMatch) narrow(candidate.condition);
+    if (candidate.label == newline_) {
+      const ByteSet counted = ByteSet::Of("\n \t");
+      bytes &= counted.Has(byte) ? terms_.ClassOf(byte) : ~counted;
+    }
   }
   return bytes;
 }
 
 Lexer::Transition Lexer::AddTransition(LexerState state, uint8_t byte) {
-  Transition transition = {.next = Compute(state, byte)};
+  const LexerState next = Compute(state, byte);
   if (budget_.spent()) return {ByteSet::All(), kDeadState};
   State& from = states_[state];
-  transition.bytes = from.next_bytes;
-  const auto narrow = [&](TermId term) {
-    if (term != kAnyText) transition.bytes &= deriver_.Alike(term, byte);
-  };
-  narrow(from.guard);
-  for (const Rename& rename : from.renames) narrow(rename.term);
-  for (const Candidate& candidate : from.candidates) {
-    transition.bytes &= deriver_.Alike(candidate.term, byte);
-    if (from.mode != Mode::kAnyMatch) narrow(candidate.condition);
-    if (candidate.label == newline_) {
-      const ByteSet counted = ByteSet::Of("\n \t");
-      transition.bytes &= counted.Has(byte) ? terms_.ClassOf(byte) : ~counted;
-    }
-  }
+  const Transition transition = {Alike(from, byte), next};
   const auto same = std::ranges::find(from.transitions, transition.next, &Transition::next);
   if (same != from.transitions.end()) return {same->bytes |= transition.bytes, same->next};
   if (!from.transitions.empty()) budget_.Allocate(2 * sizeof(transition));

@@ -6,8 +6,9 @@
 namespace lockstep::grammar {
 namespace {
 
-// Warm runs get one part of each limit. The second is for what a cached result found ready in the
-// workspace that made it, and the third for the work that depends on the order of calls.
+// Warm runs may use a third of each limit. The cost that is noted with a cached result leaves out
+// what the workspace that made it already knew, which can be another third. The last third is a
+// margin, since a search may take a little more work when calls come in another order.
 constexpr int64_t kPartsPerLimit = 3;
 
 absl::Status SliceHasEnded() { return absl::AbortedError("the slice of steps has ended"); }

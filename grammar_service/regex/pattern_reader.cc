@@ -40,6 +40,22 @@ std::optional<CharSet> PosixClass(std::string_view name) {
   return std::nullopt;
 }
 
+// Whether a `]` closes no class where classes do not nest, which ECMA-262 forbids. A POSIX class is
+// read without nesting.
+bool HasLoneBracket(std::string_view text) {
+  bool is_in_class = false;
+  for (size_t at = 0; at < text.size(); at += text[at] == '\\' ? 2 : 1) {
+    if (is_in_class && text.substr(at, 2) == "[:") {
+      if (const size_t end = text.find(":]", at + 2); end != std::string_view::npos) at = end + 1;
+    } else if (text[at] == ']' && !is_in_class) {
+      return true;
+    } else if (text[at] == '[' || text[at] == ']') {
+      is_in_class = text[at] == '[';
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 CharSet NamedClass(char letter, PatternFlags flags) {
@@ -86,14 +102,21 @@ bool PatternReader::IsAtSetOperator() const {
 // In `[\w--_]` the author meant an operator, and in `[+--/]` characters: an operator counts only
 // between sets that share a character.
 std::optional<CharSet> PatternReader::TakeRustClass(PatternFlags flags, int depth) {
+  const size_t start = at_ - 1;
   const bool negated = Take("^");
-  const std::string_view head = Rest().substr(0, Rest().find(']'));
-  bool is_rust = depth > 0 || head.starts_with('[');
-  const auto is_in_head = [&](std::string_view text) { return head.find(text) != head.npos; };
+  size_t head_size = 0;
+  while (head_size < Rest().size() && Rest()[head_size] != ']')
+    head_size += Rest()[head_size] == '\\' ? 2 : 1;
+  const std::string_view head = Rest().substr(0, head_size);
+  const auto is_in_head = [&](std::string_view text) {
+    return head.find(text) != std::string_view::npos;
+  };
   if (depth > max_depth_ || head.empty() ||
-      (!is_rust && !is_in_head("[:") && std::ranges::none_of(kSetOperators, is_in_head))) {
+      (depth == 0 && !is_in_head("[") && std::ranges::none_of(kSetOperators, is_in_head))) {
     return std::nullopt;
   }
+  flags.ecma = false;  // Rust's `\w` and `\d` follow Unicode.
+  bool is_rust = depth > 0;
   absl::StatusOr<CharSet> set = ParseMembers(at_, flags, Nesting::kAsInRust, depth);
   for (; set.ok() && !Take("]"); is_rust = true) {
     const char operation = pattern_[at_];
@@ -104,7 +127,8 @@ std::optional<CharSet> PatternReader::TakeRustClass(PatternFlags flags, int dept
     if (both.empty() || !budget_.Spend(kStepsPerClass)) return std::nullopt;
     set = operation == '&' ? both : (operation == '-' ? *set : *set | *right) & ~both;
   }
-  if (!set.ok() || !is_rust) return std::nullopt;
+  if (!set.ok() || (!is_rust && !HasLoneBracket(pattern_.substr(start, at_ - start))))
+    return std::nullopt;
   return negated ? ~*set : *set;
 }
 

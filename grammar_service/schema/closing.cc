@@ -1,10 +1,13 @@
 #include "grammar_service/schema/closing.h"
 
 #include <algorithm>
+#include <iterator>
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "grammar_service/schema/existence.h"
+#include "grammar_service/schema/unique_items.h"
 
 namespace lockstep::grammar {
 namespace {
@@ -140,11 +143,43 @@ class Closer {
   std::vector<std::pair<ValueId, std::vector<ShapeId>>> old_values_;
 };
 
+// The shapes of the items of each array whose `uniqueItems` cannot be enforced.
+std::set<ShapeId> FindScarceItems(const NormalForm& form, const CompileOptions& options,
+                                  Budget& budget) {
+  Existence existence(form, options, budget);
+  std::set<ShapeId> scarce;
+  for (ShapeId id = 0; std::cmp_less(id, form.shapes.size()) && !budget.spent(); ++id) {
+    const Shape& array = form.shapes[id];
+    if (!array.has_unique_items || ObstacleToUniqueItems(form, id, existence.viability).empty())
+      continue;
+    for (const Shape::Member& member : array.members) {
+      const std::vector<ShapeId>& shapes = form.values[member.options.back().value].shapes;
+      scarce.insert(shapes.begin(), shapes.end());
+    }
+  }
+  return scarce;
+}
+
 }  // namespace
 
 void CloseObjects(std::span<const ClosableShape> closables, const CompileOptions& options,
                   Budget& budget, NormalForm& form) {
-  if (!closables.empty()) Closer(options, budget, form).Run(closables);
+  if (closables.empty()) return;
+  const auto needs_many = [](const Shape& shape) {
+    return shape.has_unique_items && shape.count.min > 1;
+  };
+  if (std::ranges::none_of(form.shapes, needs_many))
+    return Closer(options, budget, form).Run(closables);
+
+  auto open = std::pair(form.shapes, form.values);
+  Closer(options, budget, form).Run(closables);
+  const std::set<ShapeId> scarce = FindScarceItems(form, options, budget);
+  if (scarce.empty()) return;
+  std::tie(form.shapes, form.values) = std::move(open);
+  std::vector<ClosableShape> others;
+  std::ranges::copy_if(closables, std::back_inserter(others),
+                       [&](const ClosableShape& one) { return !scarce.contains(one.shape); });
+  Closer(options, budget, form).Run(others);
 }
 
 }  // namespace lockstep::grammar

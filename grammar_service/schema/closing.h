@@ -22,7 +22,8 @@ struct ClosableShape {
   std::vector<bool> is_declared;  // For each named key. Only a negation names the others.
 };
 
-// The form means nothing if the budget is spent.
+// The items of `uniqueItems` stay open if `minItems` may need more than there are closed ones. The
+// form means nothing if the budget is spent.
 void CloseObjects(std::span<const ClosableShape> closables, const CompileOptions& options,
                   Budget& budget, NormalForm& form);
 

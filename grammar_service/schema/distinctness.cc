@@ -18,6 +18,18 @@ bool Distinctness::IsContested(const Progress& progress) const {
   return progress.rivals != kNoItems && !IsExtensible(form_.shapes[progress.shape], viability_);
 }
 
+bool Distinctness::AwaitsInexhaustible(const Progress& progress) const {
+  const Shape& shape = form_.shapes[progress.shape];
+  if (!shape.tallies.empty()) return false;
+  for (size_t i = 0; i < shape.named_count; ++i) {
+    const bool is_to_come = shape.is_object ? shape.members[i].is_required && !progress.IsPassed(i)
+                                            : std::cmp_greater_equal(i, progress.counts.members) &&
+                                                  std::cmp_less(i, shape.count.min);
+    if (is_to_come && lexemes_.IsInexhaustible(shape.members[i].options[0].value)) return true;
+  }
+  return false;
+}
+
 std::vector<Step> Distinctness::NextSteps(const Progress& progress, const Memory& memory) {
   std::vector<Step> steps = viability_.NextSteps(progress);
   if (memory.taken != Taken() || IsContested(progress))
@@ -64,7 +76,7 @@ bool Distinctness::CanClose(const Progress& progress, const Memory& memory) {
 std::map<ItemId, ItemList> Distinctness::RivalsByValue(const Progress& begun,
                                                        const Memory& memory) {
   std::map<ItemId, ItemList> groups;
-  if (!IsContested(begun)) return groups;
+  if (!IsContested(begun) || AwaitsInexhaustible(begun)) return groups;
   const MemberKey key = NextKey(form_.shapes[begun.shape].is_object, memory);
   for (const ItemStore::Member& rival : items_.MembersOf(begun.rivals)) {
     const std::optional<ItemId> value = items_[rival.value].Find(key);
@@ -102,6 +114,7 @@ Taken Distinctness::TakenFor(const Progress& begun, const Memory& memory) {
 }
 
 bool Distinctness::HasValue(const Progress& begun, const Memory& memory) {
+  if (lexemes_.IsInexhaustible(begun.value)) return true;
   // A value that no rival has will do, and spares the search.
   Taken known = IsUnique(begun) ? memory.taken : Taken();
   const std::map<ItemId, ItemList> groups = RivalsByValue(begun, memory);
@@ -125,7 +138,7 @@ std::optional<Progress> Distinctness::Open(ShapeId shape, const Taken& taken) {
 }
 
 bool Distinctness::CanFinish(const Progress& progress, const Memory& memory) {
-  if (!IsContested(progress)) return true;
+  if (!IsContested(progress) || AwaitsInexhaustible(progress)) return true;
   if (!budget_.Spend(10)) return false;
   const Fingerprint key = KeyOf(progress, memory);
   if (const auto known = can_finish_.find(key); known != can_finish_.end()) return known->second;
@@ -154,7 +167,9 @@ bool Distinctness::CanFinish(const Progress& progress, const Memory& memory) {
 void Distinctness::NarrowRivals(ItemId value, const Memory& memory, Progress& begun) {
   if (begun.rivals == kNoItems) return;
   const MemberKey key = NextKey(form_.shapes[begun.shape].is_object, memory);
-  for (const ItemStore::Member& rival : items_.MembersOf(std::exchange(begun.rivals, kNoItems))) {
+  const ItemList rivals = std::exchange(begun.rivals, kNoItems);
+  if (!items_.IsKnown({key, value})) return;
+  for (const ItemStore::Member& rival : items_.MembersOf(rivals)) {
     if (items_[rival.value].Find(key) == value)
       begun.rivals = items_.With(begun.rivals, rival.value);
   }

@@ -83,6 +83,8 @@ class Distinctness {
   std::map<ItemId, ItemList> RivalsByValue(const Progress& begun, const Memory& memory);
   Fingerprint KeyOf(const Progress& progress, const Memory& memory) const;
 
+  // Whether a member is still to come that can always make the container differ from its rivals.
+  bool AwaitsInexhaustible(const Progress& progress) const;
   bool CanTake(const Progress& progress, const Step& step, Memory memory);
   bool HasValue(const Progress& begun, const Memory& memory);
   bool HasValueBesides(ValueId value, const Taken& taken);

@@ -202,7 +202,8 @@ class SchemaRules : public FrameRules {
     memory.is_guess |= std::exchange(memory.lacks_member, true);
   }
 
-  // Rivals that have a say only at the closing mark stay, to make that mark a guess.
+  // Without a member's text, it is unknown which rivals are left. If they could rule out more than
+  // the closing mark, all that follows is a guess. Otherwise they are kept, and only that mark is.
   void LoseRecord(Frame& frame) const {
     if (!frame.memory.is_recorded) return;
     frame.memory.lacks_record = true;

@@ -20,7 +20,8 @@ ItemId ItemStore::Intern(Item item) {
   budget_.Spend(3);
   const auto [entry, is_new] = item_ids_.try_emplace(key, items_.size());
   if (is_new) {
-    budget_.Allocate(sizeof(item) + 2 * sizeof(*entry) + text.size() + members.size());
+    budget_.Allocate(sizeof(item) + 2 * sizeof(*entry) + text.size() + 3 * members.size());
+    for (const Member& member : item.members) members_.emplace(member.key, member.value);
     items_.push_back(std::move(item));
   }
   return entry->second;

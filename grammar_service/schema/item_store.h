@@ -9,9 +9,11 @@
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "grammar_service/regex/budget.h"
 #include "grammar_service/regex/fingerprint.h"
 
@@ -48,6 +50,9 @@ class ItemStore {
   MemberKey KeyNamed(std::string_view name) { return Scalar('"' + std::string(name)); }
   ItemId Container(bool is_object, ItemList members);
 
+  // Whether any array or object has had this member.
+  bool IsKnown(Member member) const { return members_.contains({member.key, member.value}); }
+
   // A list of a container's members has keys, and any other list has none.
   ItemList With(ItemList list, ItemId value, MemberKey key = 0);
   int32_t SizeOf(ItemList list) const { return list == kNoItems ? 0 : links_[list].size; }
@@ -66,6 +71,7 @@ class ItemStore {
   Budget& budget_;
   std::deque<Item> items_;
   absl::flat_hash_map<Fingerprint, ItemId> item_ids_;
+  absl::flat_hash_set<std::pair<MemberKey, ItemId>> members_;
   std::vector<Link> links_;
   absl::flat_hash_map<std::tuple<ItemList, ItemId, MemberKey>, ItemList> list_ids_;
 };

@@ -28,6 +28,7 @@ Lexemes::Lexemes(const NormalForm& form, const CompileOptions& options, Automato
     : form_(form),
       automaton_(automaton),
       spells_everything_(SpellsEverything(automaton.terms.alphabet())),
+      max_digit_count_(options.max_digit_count),
       content_terms_(automaton.budget),
       own_content_(form.contents, content_terms_),
       contents_(content_terms_, StringMachine::Spellable(automaton.terms.alphabet()),
@@ -116,6 +117,20 @@ bool Lexemes::HasScalar(ValueId value) {
   }
   return whole.listed.size() + whole.strings.size() + whole.numbers.size() > 0 &&
          !Scalars(value).empty();
+}
+
+bool Lexemes::IsInexhaustible(ValueId value) const {
+  constexpr int kAmpleLength = 12;
+  const auto is_free_text = [](const Value::Strings& strings) {
+    return strings.content == kAnyText && strings.length.max >= kAmpleLength;
+  };
+  const auto is_endless = [&](const Value::Numbers& numbers) {
+    const auto& [low, high, steps, non_steps] = numbers.range;
+    return (numbers.types & kIntegerType) != 0 && (!low || !high) && steps.empty() &&
+           non_steps.empty() && max_digit_count_ >= kAmpleLength;
+  };
+  return spells_everything_ && (std::ranges::any_of(form_.values[value].strings, is_free_text) ||
+                                std::ranges::any_of(form_.values[value].numbers, is_endless));
 }
 
 bool Lexemes::HasKey(ShapeId shape, size_t member) {

@@ -39,6 +39,9 @@ class Lexemes {
   bool HasScalar(ValueId value);
   bool HasKey(ShapeId shape, size_t member);
 
+  // True only if the value has more scalars than any text can use up.
+  bool IsInexhaustible(ValueId value) const;
+
   // `term` is one of the automaton's, or what is left of one, and has a text.
   const std::string& Shortest(TermId term);
   bool IsPlural(TermId term) { return strings_.IsPlural(term); }
@@ -52,6 +55,7 @@ class Lexemes {
   const NormalForm& form_;
   Automaton& automaton_;
   bool spells_everything_;
+  int max_digit_count_;
   TermPool content_terms_;
   Importer own_content_;
   Contents contents_;

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
+#include <span>
+#include <vector>
 
 namespace lockstep::grammar {
 namespace {
@@ -18,20 +21,65 @@ class ValueCounter {
     if (const auto [known, is_new] = counts_.try_emplace(value, 1); !is_new || depth_ == kMaxDepth)
       return known->second;
     ++depth_;
-    // Two shapes of one type may have the same values.
-    int64_t arrays = 0;
-    int64_t objects = 0;
+    // Shapes may share values, so only some that surely do not are added up.
+    std::vector<const Shape*> apart;
+    int64_t sum = 0;
+    int64_t most = 0;
     for (const ShapeId id : form_.values[value].shapes) {
-      int64_t& most = form_.shapes[id].is_object ? objects : arrays;
-      if (viability_.HasShape(id)) most = std::max(most, CountOf(form_.shapes[id]));
+      if (!viability_.HasShape(id) || std::max(sum, most) == cap_) continue;
+      const Shape& shape = form_.shapes[id];
+      const int64_t count = CountOf(shape);
+      most = std::max(most, count);
+      const auto is_apart = [&](const Shape* other) {
+        return Excludes(shape, *other) || Excludes(*other, shape);
+      };
+      if (apart.size() == kMaxComparedCount || !std::ranges::all_of(apart, is_apart)) continue;
+      apart.push_back(&shape);
+      sum = std::min(sum + count, cap_);
     }
     --depth_;
-    const int64_t containers = std::min(arrays + objects, cap_);
+    const int64_t containers = std::max(sum, most);
     return counts_[value] = containers + viability_.CountScalars(value, cap_ - containers);
   }
 
  private:
   static constexpr int kMaxDepth = 32;
+  static constexpr size_t kMaxComparedCount = 64;
+
+  // Whether `shape` needs a member that `other` cannot have, or cannot have with such a value.
+  bool Excludes(const Shape& shape, const Shape& other) const {
+    if (shape.is_object != other.is_object || shape.count.min > other.count.max) return true;
+    const auto named = std::span(other.members).first(other.named_count);
+    for (size_t i = 0; i < std::min(shape.named_count, kMaxComparedCount); ++i) {
+      const Shape::Member& member = shape.members[i];
+      if (shape.is_object ? !member.is_required : std::cmp_greater_equal(i, shape.count.min))
+        continue;
+      const size_t same =
+          shape.is_object
+              ? std::ranges::find(named, member.name, &Shape::Member::name) - named.begin()
+              : std::min(i, other.named_count);
+      if (same == other.members.size()) return true;
+      if ((same < other.named_count || !shape.is_object) && AreApart(member, other.members[same]))
+        return true;
+    }
+    return false;
+  }
+
+  // True only if both have just listed scalars, and none in common.
+  bool AreApart(const Shape::Member& first, const Shape::Member& second) const {
+    std::set<std::string_view> identities;
+    for (const Shape::Member* member : {&first, &second}) {
+      const Value& value = form_.values[member->options.back().value];
+      if (member->options.size() > 1 || value.listed.size() > kMaxComparedCount ||
+          value.strings.size() + value.numbers.size() + value.shapes.size() > 0) {
+        return false;
+      }
+      for (const Value::Listed& listed : value.listed) {
+        if (!identities.insert(listed.identity).second) return false;
+      }
+    }
+    return true;
+  }
 
   int64_t Product(int64_t first, int64_t second) const {
     return second != 0 && first > cap_ / second ? cap_ : first * second;

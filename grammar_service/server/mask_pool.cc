@@ -13,7 +13,8 @@ namespace {
 
 // About 1 ms, 30 ms and no end.
 constexpr int64_t kSliceStepCounts[] = {30'000, 1'000'000, kUnbounded};
-// Some 200 times a step's own time. So many sessions of one cost may wait before a new one does.
+// A task is queued as if it came this much later for each step that it is expected to take. That is
+// some 200 times the step's own time, so a cheap task overtakes up to 200 costly ones.
 constexpr std::chrono::microseconds kDelayPerStep(4);
 // A second, so that no task waits until its client gives up.
 constexpr int64_t kMaxDelayStepCount = 250'000;

@@ -117,6 +117,7 @@ def test_tokens_that_are_allowed_at_once_are_those_that_can_be_taken(engine, smo
         *(r"[[:alpha:]]+", r"[[:^digit:][:space:]]", r"[^[:punct:]]", r"(?i)[[:lower:]]"),
         *(r"\x{e9}\u{61}?\U{2d}?", r"a(?i)b|é", r"(?i)a(?-i)b", r"(?U)a+b?"),
         *(r"[a-z&&[^aeiou]]+", r"[a-z--b]", r"[[:word:]--\d]", r"[[a-b][0-9]]", r"[a-b~~b-z]"),
+        *(r"[a-z[0-9]]+", r"[\w[ -]]+", r"[\[\]a-z--b]", r"[\w&&\p{Latin}]", r"[\w--\p{Han}]"),
         *(r"[\p{L}&&\p{Latin}]", r"[^[a-z]--b]", r"-?\b{start}a\b{end}-?", r".\b{start-half}a"),
     ],
 )
@@ -131,7 +132,9 @@ def test_a_schema_reads_rusts_syntax_as_pydantic_does(engine, pattern):
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
-@pytest.mark.parametrize("pattern", [r"[+--/]", r"[a&&*]", r"[[\]a]+[b]?", r"[^[]+a", r"[a[]]"])
+@pytest.mark.parametrize(
+    "pattern", [r"[+--/]", r"[a&&*]", r"[[\]a]+[b]?", r"[^[]+a", r"[a[]]", r"[a[\]]+-?[b]?"]
+)
 def test_a_class_that_only_looks_like_rusts_keeps_its_meaning(engine, pattern):
     texts = engine.all_texts("ab+-/&*[]", 2)
     engine.compile("json_schema", json.dumps({"type": "string", "pattern": f"^{pattern}$"}))
@@ -144,6 +147,7 @@ def test_a_class_that_only_looks_like_rusts_keeps_its_meaning(engine, pattern):
     [
         'start: (N | M) (/\\bor\\b/ (N | M))*\nN: /1+/\nM: /[-é]/\n%ignore " "',
         "start: ITEM+\nITEM: /\\bo/ | /r|-|é/ | /1?\\b /",
+        "start: /\\b\\w{1,10}\\b/ (/[- ]/ /\\w{1,30}\\b/)*",
         'start: /[or1]{2,}(?<!or)/ "-" /.*\\b1/',
     ],
 )

@@ -112,6 +112,25 @@ def test_min_items_is_met_or_refused(engine):
     )
 
 
+def test_min_items_opens_only_the_items_that_are_too_few(engine):
+    def tagged(tag):
+        return {
+            "type": "object",
+            "properties": {"k": {"const": tag}, "x": BOOLEAN},
+            "required": ["k", "x"],
+        }
+
+    for count, is_open in [(4, False), (5, True)]:
+        items = {
+            "uniqueItems": True,
+            "minItems": count,
+            "items": {"anyOf": [tagged("a"), tagged("b")]},
+        }
+        engine.compile("json_schema", json.dumps({"properties": {"s": items}}))
+        verdicts = engine.ask(verdicts=['{"s":[{"z', '{"z'])["verdicts"]
+        assert verdicts == ["prefix" if is_open else "rejected", "rejected"]
+
+
 @pytest.mark.parametrize("other", [{"type": "array", "uniqueItems": True}, {"type": "array"}, None])
 def test_a_tagged_union_may_hold_a_set(engine, other):
     post = {"kind": {"const": "post"}, "tags": {"type": "array", "uniqueItems": True}}

@@ -243,6 +243,20 @@ TEST(IsolationTest, TheWorkForATokenHardlyGrowsWithWhatTheSchemaStillRequires) {
   }
 }
 
+TEST(IsolationTest, TheWorkForAUniqueObjectDoesNotGrowWithThoseBeforeIt) {
+  const ConstraintSource source = Schema(R"({"uniqueItems": true, "items": {"required": ["a", "b"],
+      "properties": {"a": {"type": "string"}, "b": {"type": "integer"}}}})");
+  Matcher matcher = MatcherOf(source).value();
+  std::vector<int64_t> step_counts;
+  for (int i = 1000; i < 1500; ++i) {
+    matcher.ExchangeSlice({});
+    for (const char byte : fmt::format(R"({}{{"a":"{}","b":1}})", i == 1000 ? '[' : ',', i))
+      ASSERT_TRUE(matcher.Advance(byte).value() && matcher.Mask().ok());
+    step_counts.push_back(kUnbounded - matcher.ExchangeSlice({}).step_count);
+  }
+  EXPECT_LT(step_counts.back(), 2 * step_counts[9]);
+}
+
 TEST(IsolationTest, AnEndingThatReusesEarlierOnesIsTheOneFoundAfresh) {
   const auto vocabulary = MixedVocabulary();
   const auto grammar = Compile(Lark(R"(start: %json {"type": "array", "minItems": 150,

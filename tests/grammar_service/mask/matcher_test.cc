@@ -107,7 +107,9 @@ TEST(MatcherTest, LongAndDeepTextsTakeLinearWorkAndNoRecursion) {
   };
   for (const auto& [source, text] : cases) {
     SCOPED_TRACE(source.text);
-    ASSERT_OK_AND_ASSIGN(Matcher matcher, MatcherOf(source));
+    // With this much room, no new workspace has to read the text again.
+    ASSERT_OK_AND_ASSIGN(Matcher matcher,
+                         MatcherOf(source, Vocabulary::OfBytes(), {.max_lexer_bytes = 1 << 30}));
     for (const char byte : text) {
       matcher.ExchangeSlice({20'000});
       ASSERT_OK_AND_ASSIGN(const auto mask, matcher.Mask());
