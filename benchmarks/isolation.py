@@ -73,9 +73,13 @@ class Client:
         self, grammar: dict[str, Any], text: str, want: dict[str, bool], count: int = 1
     ) -> Iterator[float]:
         """In so many sessions at once. Yields the milliseconds of the open and of each token."""
-        opening = {"open": {"vocabulary_hash": self._vocabulary_hash, "grammar": grammar}}
+        opening: dict[str, Any] = {
+            "open": {"vocabulary_hash": self._vocabulary_hash, "grammar": grammar}
+        }
         tokens = enumerate(self._vocabulary.encode(text))
-        advances = [{"advance": {"position": i, "token_ids": [token]}} for i, token in tokens]
+        advances: list[dict[str, Any]] = [
+            {"advance": {"position": i, "token_ids": [token]}} for i, token in tokens
+        ]
         for operation in [opening, *advances]:
             batch = [operation | {"session_id": i, "want": want} for i in range(count)]
             start = time.perf_counter()
@@ -102,7 +106,9 @@ def keep_busy(client: Client, neighbour: Any, count: int, done: Event) -> list[f
     """Returns the milliseconds of each step of all the sessions."""
     times: list[float] = []
     while neighbour and not done.is_set():
-        for time_ms in client.follow(*neighbour, {"mask": True, "ending": True}, count):
+        for time_ms in client.follow(
+            neighbour[0], neighbour[1], {"mask": True, "ending": True}, count
+        ):
             times.append(time_ms)
             if done.is_set():
                 break

@@ -165,16 +165,22 @@ std::set<ShapeId> FindScarceItems(const NormalForm& form, const CompileOptions& 
 void CloseObjects(std::span<const ClosableShape> closables, const CompileOptions& options,
                   Budget& budget, NormalForm& form) {
   if (closables.empty()) return;
-  const auto needs_many = [](const Shape& shape) {
-    return shape.has_unique_items && shape.count.min > 1;
+  const auto needs_many = [&](const Shape& shape) {
+    const auto has_shapes = [&](const Shape::Member& member) {
+      return !form.values[member.options.back().value].shapes.empty();
+    };
+    return shape.has_unique_items && shape.count.min > 1 &&
+           std::ranges::any_of(shape.members, has_shapes);
   };
   if (std::ranges::none_of(form.shapes, needs_many))
     return Closer(options, budget, form).Run(closables);
 
   auto open = std::pair(form.shapes, form.values);
   Closer(options, budget, form).Run(closables);
-  const std::set<ShapeId> scarce = FindScarceItems(form, options, budget);
-  if (scarce.empty()) return;
+  // If counting is too costly, the later stages find out, and can name the place.
+  Budget own({"", budget.steps_left() / 8}, {"", kUnbounded});
+  const std::set<ShapeId> scarce = FindScarceItems(form, options, own);
+  if (!budget.Spend(own.used().step_count) || own.spent() || scarce.empty()) return;
   std::tie(form.shapes, form.values) = std::move(open);
   std::vector<ClosableShape> others;
   std::ranges::copy_if(closables, std::back_inserter(others),

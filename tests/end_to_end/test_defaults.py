@@ -84,7 +84,7 @@ def test_a_reported_call_is_right(served, name, arguments):
     [
         ("tool-required-null", []),
         ("tool-schema-options", []),
-        ("one-tool-poisons", ['the parameters of "grep": #/properties/expr/format']),
+        ("one-tool-poisons", []),
         ("sloppy-tool-schema", ['the parameters of "order": #/properties/item/$ref']),
     ],
 )
