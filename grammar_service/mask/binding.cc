@@ -269,7 +269,8 @@ bool Binding::IsFinalAfter(const Position& position, const grammar::Ending& endi
     return known->second;
   const bool is_final = FollowToFinal(position, ending);
   budget().Allocate(2 * sizeof(key));
-  return !budget().spent() && (is_final_after_value_[key] = is_final);
+  if (!budget().spent()) is_final_after_value_[key] = is_final;
+  return is_final;
 }
 
 // Each byte that the recognizer takes is a token, so no mask is needed.

@@ -105,7 +105,8 @@ TermId UnionWithMergedCounts(const TermIds& parts, TermPool& terms, Budget& budg
   TermIds kept;
   for (TermId part : flat) {
     const size_t first = kept.size() - std::min(kept.size(), kMaxComparedCount);
-    for (size_t i = kept.size(); i-- > first && terms[kept[i]].outline == terms[part].outline;) {
+    for (size_t i = kept.size(); i-- > first;) {
+      if (terms[kept[i]].outline != terms[part].outline) break;
       const TermId merged = merger.Merge(kept[i], part);
       if (merged == kNoText) continue;
       part = merged;

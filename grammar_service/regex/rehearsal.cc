@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "common/base/utf8.h"
 #include "grammar_service/regex/deriver.h"
 #include "grammar_service/regex/importer.h"
@@ -13,11 +14,12 @@
 namespace lockstep::grammar {
 namespace {
 
-constexpr int kTextCount = 6;
+constexpr int kTextCount = 8;
 constexpr int kTextSizeBytes = 400;
 constexpr int kTriedByteCount = 3;
-// With fewer ways open, two texts are enough.
+// For a plain term with fewer ways open, two texts are enough.
 constexpr int kManyWays = 4;
+constexpr int kMaxWayCount = 1'000'000;
 // Below this many steps for a byte, no tokens are tried.
 constexpr int64_t kCostlyByteStepCount = 200;
 constexpr int kTokenCount = 1500;
@@ -34,7 +36,8 @@ class Rehearsal {
   // False if it ran out of its part of the limits.
   bool Run(TermId source_term) {
     const TermId start = importer_(source_term);
-    for (int i = 0; i < kTextCount && (i < 2 || widest_.first >= kManyWays); ++i) {
+    for (int i = 0; i < kTextCount; ++i) {
+      if (i == 2 && terms_[start].is_plain && widest_.first < kManyWays) break;
       if (!InOwnBudget([&] { WriteText(start); })) return false;
     }
     if (costliest_.first < kCostlyByteStepCount) return true;
@@ -56,13 +59,14 @@ class Rehearsal {
     return whole_.Spend(budget_.used().step_count) && !budget_.spent();
   }
 
-  int CountWays(TermId id) const {
+  int CountWays(TermId id) {
     const Term& term = terms_[id];
     if (term.kind != TermKind::kUnion && term.kind != TermKind::kAnd && term.kind != TermKind::kNot)
       return term.largest_count > 1 ? 1 : 0;
+    if (const auto known = way_counts_.find(id); known != way_counts_.end()) return known->second;
     int count = 0;
-    for (const TermId part : term.parts) count += CountWays(part);
-    return count;
+    for (const TermId part : term.parts) count = std::min(count + CountWays(part), kMaxWayCount);
+    return way_counts_[id] = count;
   }
 
   // kNoText unless a text is left.
@@ -87,7 +91,7 @@ class Rehearsal {
         const TermId next = After(term, bytes[(first + i) % bytes.size()]);
         if (next == kNoText) continue;
         ++tried_count;
-        best = std::max(best, Record(CountWays(next), next));
+        if (CountWays(next) > best.first) best = {CountWays(next), next};
       }
       const int64_t step_count = (steps_left - budget_.steps_left()) / std::max(tried_count, 1);
       // The first byte pays for what any text needs once.
@@ -111,7 +115,11 @@ class Rehearsal {
   void TryTokens(TermId start) {
     for (int i = 0; i < kTokenCount && !budget_.spent(); ++i) {
       TermId term = start;
-      for (const char byte : MakeToken()) term = After(term, byte);
+      // A vocabulary has many tokens within any narrow class, so ASCII that is refused is skipped.
+      for (const char byte : MakeToken()) {
+        const TermId next = After(term, byte);
+        if (next != kNoText || static_cast<uint8_t>(byte) >= 0x80) term = next;
+      }
     }
   }
 
@@ -122,6 +130,7 @@ class Rehearsal {
   Importer importer_;
   Deriver deriver_{terms_, budget_};
   TextSearch search_{terms_, deriver_, budget_};
+  absl::flat_hash_map<TermId, int> way_counts_;
   std::minstd_rand random_{1};
   Record costliest_ = {0, kNoText};
   Record widest_ = {0, kNoText};

@@ -161,7 +161,8 @@ bool Distinctness::CanFinish(const Progress& progress, const Memory& memory) {
       std::ranges::any_of(steps, [&](const Step& step) { return CanTake(progress, step, memory); });
   --depth_;
   budget_.Allocate(kEntrySizeBytes);
-  return !budget_.spent() && (can_finish_[key] = can_finish);
+  if (!budget_.spent()) can_finish_[key] = can_finish;
+  return can_finish;
 }
 
 void Distinctness::NarrowRivals(ItemId value, const Memory& memory, Progress& begun) {

@@ -229,6 +229,7 @@ TEST(IsolationTest, TheWorkForATokenHardlyGrowsWithWhatTheSchemaStillRequires) {
   const auto keys = [](int count) {
     std::vector<std::string> names;
     std::vector<std::string> properties;
+    properties.reserve(count);
     for (int i = 0; i < count; ++i)
       properties.push_back(names.emplace_back(fmt::format(R"("p{}")", i)) +
                            R"(: {"type": "integer"})");
