@@ -109,7 +109,8 @@ TEST(MatcherTest, LongAndDeepTextsTakeLinearWorkAndNoRecursion) {
     SCOPED_TRACE(source.text);
     // With this much room, no new workspace has to read the text again.
     ASSERT_OK_AND_ASSIGN(Matcher matcher,
-                         MatcherOf(source, Vocabulary::OfBytes(), {.max_lexer_bytes = 1 << 30}));
+                         MatcherOf(source, Vocabulary::OfBytes(),
+                                   {.max_lexer_bytes = 1 << 30, .max_match_steps = 1 << 30}));
     for (const char byte : text) {
       matcher.ExchangeSlice({20'000});
       ASSERT_OK_AND_ASSIGN(const auto mask, matcher.Mask());
