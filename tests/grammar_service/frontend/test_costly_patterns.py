@@ -77,9 +77,7 @@ def test_everyday_patterns_generate(engine, smol, pattern):
 
 def test_lookaheads_that_pile_up_do_not_stall_the_compile(engine):
     pattern = r"([^a](?=[^a]{3,203}the)(?=[a-z]{40,240}[a-m ]{0,8})([a-z]+){1,9})+.+"
-    engine.compile("regex", pattern)
-    text = bytes(engine.ask(generate=30, seed=1, favourites=["a"])["text"]).decode()
-    assert regex.fullmatch(pattern, text, timeout=60)
+    assert "overlap in so many ways" in engine.try_compile("regex", pattern)
 
 
 def test_a_pattern_whose_masks_would_fail_is_refused_when_it_is_compiled(engine):
