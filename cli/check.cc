@@ -10,7 +10,7 @@
 #include "cli/output.h"
 #include "common/base/file.h"
 #include "common/base/utf8.h"
-#include "common/rpc/program.h"
+#include "common/program/process.h"
 #include "grammar_service/frontend/compile.h"
 #include "grammar_service/grammar/quoting.h"
 #include "grammar_service/mask/matcher.h"

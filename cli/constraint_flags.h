@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "common/rpc/flags.h"
+#include "common/program/flags.h"
 #include "grammar_service/grammar/limits.h"
 #include "grammar_service/grammar/source.h"
 

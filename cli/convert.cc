@@ -7,9 +7,9 @@
 
 #include "cli/output.h"
 #include "common/hub/progress.h"
-#include "common/rpc/program.h"
+#include "common/program/process.h"
+#include "compute_service/api/served_model.h"
 #include "compute_service/checkpoint/conversion.h"
-#include "compute_service/server/served_model.h"
 
 namespace lockstep {
 namespace {

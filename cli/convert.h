@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "common/rpc/flags.h"
+#include "common/program/flags.h"
 #include "compute_service/server/options.h"
 
 namespace lockstep {

@@ -6,7 +6,7 @@
 #include "cli/generate.h"
 #include "cli/host.h"
 #include "cli/verify.h"
-#include "common/rpc/program.h"
+#include "common/program/process.h"
 
 namespace lockstep {
 namespace {

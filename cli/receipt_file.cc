@@ -10,7 +10,7 @@
 #include "common/base/file.h"
 #include "common/base/json_access.h"
 #include "common/base/json_fields.h"
-#include "compute_service/server/receipt.h"
+#include "compute_service/api/receipt.h"
 
 namespace lockstep {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/base/json.h"
-#include "compute_service/server/request_defaults.h"
+#include "compute_service/api/request_defaults.h"
 #include "lockstep/compute/v1/compute.pb.h"
 
 namespace lockstep {

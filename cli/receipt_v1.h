@@ -8,7 +8,7 @@
 #pragma once
 
 #include "absl/status/statusor.h"
-#include "compute_service/server/resolved_request.h"
+#include "compute_service/api/resolved_request.h"
 
 namespace lockstep {
 

@@ -5,8 +5,8 @@
 
 #include "cli/receipt_v1.h"
 #include "common/base/json_access.h"
-#include "compute_service/server/messages.h"
-#include "compute_service/server/receipt.h"
+#include "compute_service/api/receipt.h"
+#include "compute_service/api/reply.h"
 
 namespace lockstep {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 namespace v1 = compute::v1;
 
 // Collects the output, and compares it with the expected tokens as it comes. Thread-safe.
-class Collector final : public compute::Recipient {
+class Collector final : public compute::ResponseSink {
  public:
   explicit Collector(const v1::Generation& generation)
       : expected_(generation.expected_token_ids().begin(), generation.expected_token_ids().end()) {}

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/receipt_file.h"
-#include "compute_service/server/generator.h"
+#include "compute_service/api/generator.h"
 
 namespace lockstep {
 

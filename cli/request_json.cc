@@ -7,9 +7,9 @@
 
 #include "common/base/json_access.h"
 #include "common/base/json_fields.h"
-#include "common/rpc/flags.h"
-#include "compute_service/server/receipt.h"
-#include "compute_service/server/request_fields.h"
+#include "common/program/flags.h"
+#include "compute_service/api/receipt.h"
+#include "compute_service/api/request_fields.h"
 #include "grammar_service/server/translate.h"
 
 namespace lockstep {

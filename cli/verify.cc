@@ -4,9 +4,9 @@
 #include "cli/replay.h"
 #include "common/base/json_access.h"
 #include "common/base/json_fields.h"
-#include "common/rpc/program.h"
+#include "common/program/process.h"
+#include "compute_service/api/receipt.h"
 #include "compute_service/engine/devices.h"
-#include "compute_service/server/receipt.h"
 #include "grammar_service/grammar/source.h"
 
 namespace lockstep {

@@ -1,8 +1,11 @@
 # A folder is a target. FOLDER is relative to the calling CMakeLists.txt.
 
 # lockstep_library(NAME FOLDER [dependency...]) builds the folder's sources as lockstep_NAME.
-function(lockstep_library name folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc ${folder}/*.h)
+# FOLDER may be a list, for a folder and its subfolders.
+function(lockstep_library name folders)
+  list(TRANSFORM folders APPEND /*.cc OUTPUT_VARIABLE patterns)
+  list(TRANSFORM folders APPEND /*.h OUTPUT_VARIABLE header_patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns} ${header_patterns})
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
   add_library(lockstep_${name} STATIC ${sources})
   set_target_properties(lockstep_${name} PROPERTIES LINKER_LANGUAGE CXX)
@@ -14,7 +17,8 @@ endfunction()
 function(lockstep_program name source)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE ${ARGN})
-  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  set_target_properties(${name} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin UNITY_BUILD OFF)
 endfunction()
 
 # lockstep_test(NAME FOLDER [dependency...]) builds the folder's *_test.cc as NAME_test.

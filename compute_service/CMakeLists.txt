@@ -1,5 +1,7 @@
 lockstep_library(numerics numerics lockstep_tokens)
 lockstep_library(cpu backend/cpu lockstep_numerics PkgConfig::hwy)
+# Highway has this file include itself, once for each instruction set.
+set_source_files_properties(backend/cpu/kernels.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
   # Highway marks its functions so, and g++ cannot inline them into implicit constructors, which
   # are not marked. No instruction of that extension is emitted.
@@ -7,15 +9,21 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
 endif()
 add_subdirectory(backend/cuda)
 lockstep_library(self_test backend/self_test lockstep_cpu)
-# A program of the tests may ask for the emulator in place of the GPU.
-target_link_libraries(lockstep_self_test INTERFACE
-  $<IF:$<BOOL:$<TARGET_PROPERTY:EMULATES_CUDA>>,$<TARGET_NAME_IF_EXISTS:lockstep_cuda_emulator>,lockstep_cuda>)
+# A program links lockstep_cuda, unless its property CUDA_BACK_END names another library.
+set(chosen $<TARGET_PROPERTY:CUDA_BACK_END>)
+target_link_libraries(lockstep_self_test INTERFACE $<IF:$<BOOL:${chosen}>,${chosen},lockstep_cuda>)
 lockstep_library(checkpoint checkpoint lockstep_numerics)
 lockstep_library(kv kv lockstep_checkpoint)
 lockstep_library(model model lockstep_kv)
-add_subdirectory(chat)
-lockstep_library(engine engine lockstep_chat lockstep_model lockstep_self_test spdlog::spdlog)
+lockstep_library(jinja chat/jinja lockstep_tokens absl::strings)
+lockstep_library(chat chat lockstep_jinja)
+lockstep_library(engine "engine;engine/speculation"
+  lockstep_chat lockstep_model lockstep_self_test spdlog::spdlog)
 
 if(NOT LOCKSTEP_CORE_ONLY)
-  add_subdirectory(server)
+  lockstep_library(grammar_client grammar_client lockstep_rpc)
+  lockstep_library(api api lockstep_compute_proto lockstep_engine lockstep_grammar_client lockstep_hub)
+  lockstep_library(http server/http lockstep_api OpenSSL::SSL)
+  lockstep_library(compute_server "server;server/grpc" lockstep_http)
+  lockstep_program(lockstep-compute main.cc lockstep_compute_server)
 endif()

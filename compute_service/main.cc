@@ -1,7 +1,7 @@
 // lockstep-compute: the compute service on its own.
 
+#include "common/program/process.h"
 #include "common/rpc/channel.h"
-#include "common/rpc/program.h"
 #include "common/rpc/server.h"
 #include "compute_service/server/service.h"
 

@@ -1,6 +1,6 @@
 // lockstep-grammar: the grammar service on its own.
 
-#include "common/rpc/program.h"
+#include "common/program/process.h"
 #include "common/rpc/server.h"
 #include "grammar_service/server/service.h"
 

@@ -9,14 +9,20 @@ ROOT = Path(__file__).resolve().parent.parent
 
 # A folder may include those before it in its own list, and common/. Its main comes last.
 LAYERS = {
-    "common": "base tokens hub rpc",
-    "grammar_service": "regex grammar lexer parser schema frontend mask server main.cc",
-    "compute_service": "numerics backend checkpoint kv model chat engine server main.cc",
+    "common": "base tokens hub program rpc",
+    "grammar_service": "regex grammar lexer parser schema frontend mask session server main.cc",
+    "compute_service": "numerics backend checkpoint kv model chat engine grammar_client api server "
+    "main.cc",
 }
-SERVING = r"cli/|common/rpc/|\w+_service/(server/|main\.cc)"
+TRANSPORTS = r"cli/|common/rpc/|\w+_service/(grammar_client/|server/|main\.cc)"
+SERVING = rf"{TRANSPORTS}|compute_service/api/"
 # Header: who may include it.
 RESTRICTED = {
-    r"grpc|prometheus/|google/protobuf/|lockstep/\w+/v1/|common/rpc/": SERVING,
+    r"grpc|.*\.grpc\.pb\.h|common/rpc/(?!grammar_wire)": TRANSPORTS,
+    r"google/protobuf/|lockstep/\w+/v1/|common/rpc/": SERVING,
+    r"prometheus/|common/program/": rf"{SERVING}|common/program/|grammar_service/session/",
+    # The command line hosts the services, and does all else through the typed request.
+    r"compute_service/server/(?!service\.h|options\.h)": r"compute_service/server/",
     r"curl/": r"common/hub/",
     r"hwy/|\w+intrin\.h|arm_neon\.h": r"compute_service/backend/cpu/",
     r"cuda|cublas|emulated_": r"compute_service/backend/cuda/",
@@ -62,6 +68,10 @@ def test_every_include_is_allowed():
         ("compute_service/model/a.cc", "immintrin.h"),
         ("compute_service/model/a.cc", "compute_service/backend/cpu/kernels.h"),
         ("cli/a.cc", "tests/support/random.h"),
+        ("cli/a.cc", "compute_service/server/http/exchange.h"),
+        ("compute_service/api/a.cc", "common/rpc/grpc_status.h"),
+        ("compute_service/api/a.cc", "compute_service/server/options.h"),
+        ("grammar_service/session/a.cc", "lockstep/grammar/v1/grammar.pb.h"),
     ],
 )
 def test_the_check_refuses(source, header):

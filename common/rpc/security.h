@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "common/base/status.h"
-#include "common/rpc/flags.h"
+#include "common/program/flags.h"
 
 namespace grpc {
 class CallbackServerContext;

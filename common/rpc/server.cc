@@ -7,9 +7,9 @@
 #include <condition_variable>
 #include <mutex>
 
+#include "common/program/process.h"
+#include "common/program/tcp_listener.h"
 #include "common/rpc/channel.h"
-#include "common/rpc/program.h"
-#include "common/rpc/tcp_listener.h"
 #include "grpc/health/v1/health.grpc.pb.h"
 
 namespace lockstep {

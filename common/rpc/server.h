@@ -12,9 +12,9 @@
 #include <vector>
 
 #include "common/base/status.h"
-#include "common/rpc/flags.h"
-#include "common/rpc/logs.h"
-#include "common/rpc/metrics_endpoint.h"
+#include "common/program/flags.h"
+#include "common/program/logs.h"
+#include "common/program/metrics_endpoint.h"
 #include "common/rpc/security.h"
 
 namespace grpc {

@@ -12,9 +12,9 @@
 #include "common/base/status.h"
 #include "common/tokens/vocabulary.h"
 #include "compute_service/engine/counters.h"
-#include "compute_service/engine/drafter.h"
 #include "compute_service/engine/plan.h"
 #include "compute_service/engine/request.h"
+#include "compute_service/engine/speculation/drafter.h"
 
 namespace lockstep::compute {
 

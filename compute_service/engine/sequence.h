@@ -17,11 +17,11 @@
 
 #include "common/base/clock.h"
 #include "common/tokens/vocabulary.h"
-#include "compute_service/engine/drafter.h"
 #include "compute_service/engine/kept_ending.h"
 #include "compute_service/engine/output_text.h"
 #include "compute_service/engine/reasoning.h"
 #include "compute_service/engine/request.h"
+#include "compute_service/engine/speculation/drafter.h"
 #include "compute_service/engine/token_rules.h"
 #include "compute_service/kv/paging.h"
 #include "compute_service/numerics/digest.h"

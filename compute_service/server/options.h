@@ -6,28 +6,20 @@
 #include <string>
 #include <vector>
 
-#include "common/rpc/flags.h"
-#include "compute_service/engine/plan.h"
+#include "common/program/flags.h"
+#include "compute_service/api/served_model.h"
 
 namespace lockstep::compute {
 
 inline constexpr char kDefaultAddress[] = "127.0.0.1:50051";
 
-struct ServiceOptions {
-  std::string model;        // A folder or a Hugging Face name.
-  std::string served_name;  // Without one, `model` as typed.
-  std::string chat_template_file;
-  std::function<void()> on_fetched;  // Between the download and the loading. May be null.
-  std::string http_address;          // Without one, there is no HTTP API.
+struct ServiceOptions : ModelOptions {
+  std::string http_address;  // Without one, there is no HTTP API.
   std::vector<std::string> allowed_hosts;
   std::vector<std::string> allowed_origins;
   double http_timeout_seconds = 60;
   double unread_timeout_seconds = 300;
   int max_http_connection_count = 4096;
-  // The defaults of requests.
-  bool forces_end = false;
-  std::string date;  // Without one, today in UTC.
-  EngineOptions engine;
   // The longest wait for the grammar service to open a session or to send a mask.
   double grammar_timeout_seconds = 10;
   // Liveness fails when there is work and no step has ended for this long.

@@ -5,10 +5,10 @@
 #include <atomic>
 #include <optional>
 
+#include "common/program/logs.h"
 #include "common/rpc/grpc_status.h"
-#include "common/rpc/logs.h"
-#include "compute_service/server/generator.h"
-#include "compute_service/server/grpc_calls.h"
+#include "compute_service/api/generator.h"
+#include "compute_service/server/grpc/calls.h"
 #include "compute_service/server/http/api.h"
 #include "compute_service/server/http/listener.h"
 #include "lockstep/compute/v1/compute.grpc.pb.h"
@@ -19,7 +19,7 @@ namespace {
 class Handlers final : public Service, private v1::ComputeService::CallbackService {
  public:
   explicit Handlers(Metrics& metrics)
-      : series_(metrics, [this] {
+      : metrics_(metrics, [this] {
           const Generator* generator = loaded_;
           return generator == nullptr ? EngineCounters() : generator->model().engine().counters();
         }) {}
@@ -32,11 +32,11 @@ class Handlers final : public Service, private v1::ComputeService::CallbackServi
     spdlog::info("loading {}", options.model);
     ASSIGN_OR_RETURN(ServedModel model, ServedModel::Load(options));
     spdlog::info("fingerprint {}", model.fingerprint());
-    series_.CountDowngrades(model.engine().plan());
+    metrics_.CountDowngrades(model.engine().plan());
     stall_seconds_ = options.stall_seconds;
     unread_timeout_seconds_ = options.unread_timeout_seconds;
     loaded_ = &generator_.emplace(std::move(model), std::move(grammar_peer),
-                                  options.grammar_timeout_seconds, series_);
+                                  options.grammar_timeout_seconds, metrics_);
     return absl::OkStatus();
   }
 
@@ -53,7 +53,7 @@ class Handlers final : public Service, private v1::ComputeService::CallbackServi
 
   bool Drain(std::chrono::steady_clock::time_point deadline) override {
     is_draining_ = true;
-    return !generator_ || generator_->gate().Drain(deadline);
+    return !generator_ || generator_->call_permits().Drain(deadline);
   }
 
  private:
@@ -62,7 +62,7 @@ class Handlers final : public Service, private v1::ComputeService::CallbackServi
   // A call without a good token never becomes a job, which would log and count it.
   absl::Status Noted(absl::Status authentication) const {
     if (authentication.ok()) return authentication;
-    series_.CountFailure(authentication);
+    metrics_.CountFailure(authentication);
     LogRecord("request", {{"id", NewRequestId()},
                           {"status", absl::StatusCodeToString(authentication.code())}});
     return authentication;
@@ -121,7 +121,7 @@ class Handlers final : public Service, private v1::ComputeService::CallbackServi
   std::atomic<double> unread_timeout_seconds_ = 0;
   WorkerPool timers_{1};
   std::atomic<Generator*> loaded_ = nullptr;  // How other threads see `generator_`.
-  const Series series_;
+  const ServerMetrics metrics_;
   std::optional<Generator> generator_;
   std::atomic<bool> is_draining_ = false;
   const std::unique_ptr<http::Handler> http_api_ = http::CreateApi(

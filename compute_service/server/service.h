@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "common/rpc/server.h"
-#include "compute_service/server/grammar_client.h"
+#include "compute_service/grammar_client/client.h"
 #include "compute_service/server/options.h"
 
 namespace lockstep::compute {

@@ -14,7 +14,7 @@
 #include <mutex>
 
 #include "common/base/clock.h"
-#include "common/rpc/worker_pool.h"
+#include "common/program/worker_pool.h"
 #include "grammar_service/mask/workspace.h"
 
 namespace lockstep::grammar {

@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "common/base/machine.h"
-#include "common/rpc/flags.h"
+#include "common/program/flags.h"
 #include "grammar_service/grammar/limits.h"
 
 namespace lockstep::grammar {

@@ -122,7 +122,7 @@ class Service final : public HostedService, private v1::GrammarService::Callback
   grpc::Service& handlers() override { return *this; }
   std::string name() const override { return v1::GrammarService::service_full_name(); }
   bool Drain(std::chrono::steady_clock::time_point deadline) override {
-    return host_.gate.Drain(deadline);
+    return host_.session_permits.Drain(deadline);
   }
 
  private:
@@ -136,12 +136,12 @@ class Service final : public HostedService, private v1::GrammarService::Callback
     auto* reactor = new CompileReactor();
     const auto start = [&]() -> absl::Status {
       RETURN_IF_ERROR(Authenticate(*context));
-      ASSIGN_OR_RETURN(const Gate::Ticket ticket, host_.gate.Enter());
+      ASSIGN_OR_RETURN(const Semaphore::Permit permit, host_.session_permits.Acquire());
       ASSIGN_OR_RETURN(ConstraintSource source, FromProto(request->grammar()));
       const std::string hash = GrammarHash(request->grammar());
       host_.store.PutGrammar(
           hash, std::move(source),
-          [ticket, hash, reactor, response](const Store::GrammarResult& grammar) {
+          [permit, hash, reactor, response](const Store::GrammarResult& grammar) {
             if (grammar.ok()) *response->mutable_report() = ToProto((*grammar)->report(), hash);
             reactor->Finish(ToGrpc(grammar.status()));
           },

@@ -64,14 +64,15 @@ absl::StatusOr<Result::Outcome> OutcomeOf(absl::StatusOr<T> value) {
 
 SessionHost::SessionHost(const ServiceOptions& service_options, Metrics& metrics)
     : options(service_options),
-      gate(options.max_session_count, "grammar sessions", "--max-sessions"),
+      session_permits(options.max_session_count, "grammar sessions", "--max-sessions"),
       mask_seconds(metrics.AddHistogram("grammar_mask_seconds",
                                         "Time to advance a session and find its mask.", -6, 0)),
       errors(metrics.AddCounter("grammar_operation_errors_total", "Operations that failed.")),
       store(options, metrics),
       pool(options.mask_thread_count) {
   metrics.AddSampled(Metrics::Kind::kGauge, "grammar_open_sessions",
-                     "Sessions that are open or opening.", [this] { return gate.running_count(); });
+                     "Sessions that are open or opening.",
+                     [this] { return session_permits.running_count(); });
 }
 
 // Each pool's tasks post to the other, so both stop before either is destroyed.
@@ -203,9 +204,9 @@ void SessionTable::BeginOpen(Operation operation, Slot& slot, MaskPool::Turn tur
     Finish({operation.id, operation.session_id, std::move(outcome)}, {operation.session_id});
   };
   if (slot.session) return answer(InUse(operation.session_id));
-  absl::StatusOr<Gate::Ticket> ticket = host_.gate.Enter();
-  if (!ticket.ok()) return answer(ticket.status());
-  slot.ticket = *std::move(ticket);
+  absl::StatusOr<Semaphore::Permit> permit = host_.session_permits.Acquire();
+  if (!permit.ok()) return answer(permit.status());
+  slot.permit = *std::move(permit);
 
   const std::shared_ptr<const VocabularyIndex> index =
       host_.store.FindVocabulary(open.vocabulary_hash);
@@ -278,13 +279,13 @@ absl::StatusOr<Result::Outcome> SessionTable::Run(const Operation& operation, Sl
 
 absl::StatusOr<Result::Outcome> SessionTable::Fork(const Slot& parent, uint64_t new_session_id,
                                                    StateParts want) {
-  ASSIGN_OR_RETURN(Gate::Ticket ticket, host_.gate.Enter());
+  ASSIGN_OR_RETURN(Semaphore::Permit permit, host_.session_permits.Acquire());
   ASSIGN_OR_RETURN(Result::Outcome outcome, OutcomeOf(parent.session->Describe(want)));
   Session session = parent.session->Fork();
   const std::scoped_lock lock(mutex_);
   Slot& copy = slots_.at(new_session_id);
   copy.session = std::move(session);
-  copy.ticket = std::move(ticket);
+  copy.permit = std::move(permit);
   return outcome;
 }
 
@@ -308,7 +309,7 @@ void SessionTable::Finish(Result result, const std::vector<uint64_t>& session_id
   for (const uint64_t session_id : session_ids) {
     Slot& slot = slots_.at(session_id);
     if (!slot.session) {
-      slot.ticket = nullptr;
+      slot.permit = nullptr;
       slot.last_step_count = 0;
     }
     if (!slot.queue.empty()) {

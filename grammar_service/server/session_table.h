@@ -15,8 +15,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "common/rpc/gate.h"
-#include "common/rpc/metrics.h"
+#include "common/program/metrics.h"
+#include "common/program/semaphore.h"
 #include "grammar_service/server/mask_pool.h"
 #include "grammar_service/server/operation.h"
 #include "grammar_service/server/options.h"
@@ -30,7 +30,7 @@ struct SessionHost {
   ~SessionHost();
 
   const ServiceOptions options;
-  Gate gate;  // A ticket for each session that is open or opening.
+  Semaphore session_permits;  // A permit for each session that is open or opening.
   prometheus::Histogram& mask_seconds;
   prometheus::Counter& errors;
   Store store;
@@ -56,10 +56,10 @@ class SessionTable : public std::enable_shared_from_this<SessionTable> {
   // Exists while its session is open or has operations.
   struct Slot {
     std::deque<Operation> queue;
-    // While this is set, `session` and `ticket` belong to the one operation that has the turn.
+    // While this is set, `session` and `permit` belong to the one operation that has the turn.
     bool is_busy = false;
     std::optional<Session> session;
-    Gate::Ticket ticket;
+    Semaphore::Permit permit;
     int64_t last_step_count = 0;  // Of its last operation that asked for a part of a state.
     std::stop_source opens;       // For each open that came after the last abandoning close.
   };

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/rpc/gate.h"
+#include "common/program/semaphore.h"
 #include "grammar_service/frontend/compile.h"
 
 namespace lockstep::grammar {

@@ -17,8 +17,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "common/rpc/metrics.h"
-#include "common/rpc/worker_pool.h"
+#include "common/program/metrics.h"
+#include "common/program/worker_pool.h"
 #include "grammar_service/grammar/source.h"
 #include "grammar_service/mask/vocabulary_index.h"
 #include "grammar_service/parser/compiled_grammar.h"

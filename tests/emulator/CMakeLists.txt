@@ -1,4 +1,4 @@
-# A program with the property EMULATES_CUDA gets this in place of the CUDA back end.
+# A program whose property CUDA_BACK_END names this library gets it in place of the real back end.
 find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS context)
 lockstep_library(cuda_emulator . lockstep_numerics absl::strings Boost::context)
 target_sources(lockstep_cuda_emulator PRIVATE ${LOCKSTEP_CUDA_SOURCES})

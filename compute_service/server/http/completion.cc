@@ -4,9 +4,9 @@
 #include <map>
 #include <mutex>
 
+#include "compute_service/api/reply.h"
 #include "compute_service/server/http/choices.h"
 #include "compute_service/server/http/errors.h"
-#include "compute_service/server/messages.h"
 
 namespace lockstep::compute::http {
 namespace {
@@ -21,7 +21,7 @@ struct Inbox {
 };
 
 // Hears of one prompt's samples.
-class Collector final : public Recipient {
+class Collector final : public ResponseSink {
  public:
   Collector(std::shared_ptr<Inbox> inbox, int choice_offset, bool is_streamed)
       : inbox_(std::move(inbox)), choice_offset_(choice_offset), is_streamed_(is_streamed) {}

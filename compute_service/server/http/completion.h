@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "compute_service/server/generator.h"
+#include "compute_service/api/generator.h"
 #include "compute_service/server/http/exchange.h"
 #include "compute_service/server/http/order.h"
 

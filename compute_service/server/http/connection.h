@@ -10,7 +10,7 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 
-#include "common/rpc/worker_pool.h"
+#include "common/program/worker_pool.h"
 #include "compute_service/server/http/site_guard.h"
 
 namespace lockstep::compute::http {

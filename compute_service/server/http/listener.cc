@@ -2,7 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "common/rpc/tcp_listener.h"
+#include "common/program/tcp_listener.h"
 #include "compute_service/server/http/connection.h"
 #include "compute_service/server/http/errors.h"
 

@@ -5,7 +5,7 @@
 
 #include "common/base/json_access.h"
 #include "common/base/json_fields.h"
-#include "compute_service/server/request_fields.h"
+#include "compute_service/api/request_fields.h"
 
 namespace lockstep::compute::http {
 namespace {

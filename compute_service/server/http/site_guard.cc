@@ -7,7 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "common/base/json_fields.h"
-#include "common/rpc/address.h"
+#include "common/program/address.h"
 #include "compute_service/server/http/errors.h"
 
 namespace lockstep::compute::http {

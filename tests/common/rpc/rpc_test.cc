@@ -3,8 +3,8 @@
 #include <thread>
 
 #include "common/base/utf8.h"
-#include "common/rpc/address.h"
-#include "common/rpc/gate.h"
+#include "common/program/address.h"
+#include "common/program/semaphore.h"
 #include "common/rpc/grammar_wire.h"
 #include "common/rpc/grpc_status.h"
 #include "tests/support/status_matchers.h"
@@ -29,16 +29,16 @@ TEST(AddressTest, MeansLoopbackUnlessAHostIsNamed) {
   }
 }
 
-TEST(GateTest, AdmitsUpToItsLimitAndDrainsWhenTheLastTicketGoes) {
+TEST(SemaphoreTest, AdmitsUpToItsLimitAndDrainsWhenTheLastPermitGoes) {
   using std::chrono::steady_clock;
-  Gate gate(1, "jobs", "--max-jobs");
-  ASSERT_OK(gate.Enter());
-  ASSERT_OK_AND_ASSIGN(Gate::Ticket ticket, gate.Enter());
-  EXPECT_TRUE(absl::IsResourceExhausted(gate.Enter().status()));
-  EXPECT_FALSE(gate.Drain(steady_clock::now()));
-  const std::jthread worker([&] { ticket = nullptr; });
-  EXPECT_TRUE(gate.Drain(steady_clock::now() + std::chrono::minutes(5)));
-  EXPECT_TRUE(absl::IsUnavailable(gate.Enter().status()));
+  Semaphore semaphore(1, "jobs", "--max-jobs");
+  ASSERT_OK(semaphore.Acquire());
+  ASSERT_OK_AND_ASSIGN(Semaphore::Permit permit, semaphore.Acquire());
+  EXPECT_TRUE(absl::IsResourceExhausted(semaphore.Acquire().status()));
+  EXPECT_FALSE(semaphore.Drain(steady_clock::now()));
+  const std::jthread worker([&] { permit = nullptr; });
+  EXPECT_TRUE(semaphore.Drain(steady_clock::now() + std::chrono::minutes(5)));
+  EXPECT_TRUE(absl::IsUnavailable(semaphore.Acquire().status()));
 }
 
 TEST(GrpcStatusTest, KeepsTheCodeAndSendsAShortValidMessage) {

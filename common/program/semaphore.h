@@ -1,0 +1,44 @@
+// Admits a service's work up to a limit, and lets a drain wait for it to end. Thread-safe.
+
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+
+#include "common/base/status.h"
+
+namespace lockstep {
+
+// To a client, RESOURCE_EXHAUSTED means "try again later". This turns it into INVALID_ARGUMENT, for
+// a limit that the request passes by itself.
+inline absl::Status BlameRequest(const absl::Status& status) {
+  return absl::IsResourceExhausted(status) ? InvalidArgument("{}", Message(status)) : status;
+}
+
+class Semaphore {
+ public:
+  // The work runs until the last copy of its permit is gone. A permit may outlive its semaphore.
+  using Permit = std::shared_ptr<const void>;
+
+  // `noun` names the work in the plural, and `flag` is what raises the limit.
+  Semaphore(int max_count, std::string noun, std::string flag);
+
+  // RESOURCE_EXHAUSTED at the limit, and UNAVAILABLE once a drain has begun.
+  absl::StatusOr<Permit> Acquire(int count = 1);
+
+  // Admits nothing more. Returns whether the running work ended before the deadline.
+  bool Drain(std::chrono::steady_clock::time_point deadline);
+
+  int running_count() const;
+
+ private:
+  struct State;
+
+  const int max_count_;
+  const std::string noun_;
+  const std::string flag_;
+  const std::shared_ptr<State> state_;
+};
+
+}  // namespace lockstep

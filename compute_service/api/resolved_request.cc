@@ -1,0 +1,140 @@
+#include "compute_service/api/resolved_request.h"
+
+#include <random>
+
+#include "common/rpc/grammar_wire.h"
+
+namespace lockstep::compute {
+namespace {
+
+// 53 bits, so that the seed survives JSON readers that hold numbers as doubles.
+uint64_t DrawSeed() {
+  std::random_device device;
+  return std::uniform_int_distribution<uint64_t>(0, (uint64_t{1} << 53) - 1)(device);
+}
+
+void ResolveSampling(const v1::Generation& generation, const SamplingSpec& usual,
+                     ResolvedRequest& resolved) {
+  SamplingSpec& sampling = resolved.request.sampling;
+  if (generation.has_temperature() || generation.has_top_k() || generation.has_top_p() ||
+      generation.has_min_p()) {
+    if (!generation.has_seed() && sampling.temperature > 0) sampling.seed = DrawSeed();
+    return;
+  }
+  sampling.temperature = usual.temperature;
+  sampling.top_k = usual.top_k;
+  sampling.top_p = usual.top_p;
+  sampling.min_p = usual.min_p;
+  // Under `none`, the tools' grammar only keeps calls out of free text.
+  const bool is_free =
+      !resolved.constraint ||
+      (resolved.tools && generation.prompt().chat().tool_choice() == v1::TOOL_CHOICE_NONE);
+  resolved.request.is_answer_greedy = !is_free && usual.temperature > 0;
+}
+
+absl::Status ResolvePrompt(const ServedModel& model, const v1::Generation& generation,
+                           ResolvedRequest& resolved) {
+  Request& request = resolved.request;
+  const std::string& schema = generation.constraint().json_schema();
+  const int context_token_count = model.engine().plan().context_token_count;
+  if (const int count = generation.prompt().chat().messages_size(); count > context_token_count) {
+    return InvalidArgument("the chat has {} messages, but the context holds only {} tokens", count,
+                           context_token_count);
+  }
+  // Leaves the prompt empty if it is too long to be counted.
+  const auto encode = [&](bool is_shown) -> absl::Status {
+    auto tokens = model.prompts().Encode(generation.prompt(), {schema, is_shown}, resolved.date,
+                                         context_token_count);
+    if (absl::IsOutOfRange(tokens.status())) {
+      return InvalidArgument("the prompt has {}, but the context holds {}, the output included",
+                             Message(tokens.status()), context_token_count);
+    }
+    ASSIGN_OR_RETURN(request.prompt, std::move(tokens));
+    return model.engine().Check(request);
+  };
+  const bool is_shown =
+      generation.prompt().has_chat() && !generation.hide_schema() && !schema.empty();
+  absl::Status refusal = encode(is_shown);
+  const int64_t shown_token_count = std::ssize(request.prompt);
+  const bool may_be_too_long =
+      shown_token_count > 0 || Message(refusal).starts_with("the prompt has");
+  if (!is_shown || !absl::IsInvalidArgument(refusal) || !may_be_too_long || !encode(false).ok())
+    return refusal;
+  return InvalidArgument(
+      "{}. The schema shown to the model takes {} of the prompt's tokens; with --hide-schema "
+      "(hide_schema in a request) the prompt fits, and the schema is still enforced",
+      Message(refusal),
+      shown_token_count > 0 ? std::to_string(shown_token_count - std::ssize(request.prompt))
+                            : "most");
+}
+
+}  // namespace
+
+Request SettingsOf(const v1::Generation& generation) {
+  Request request = {
+      .sampling = {.temperature = generation.temperature(),
+                   .top_k = generation.top_k(),
+                   .min_p = generation.min_p(),
+                   .seed = generation.seed(),
+                   .sample_index = generation.sample_index()},
+      .min_token_count = generation.min_tokens(),
+      .stop_strings = {generation.stop().begin(), generation.stop().end()},
+      .stop_tokens = {generation.stop_token_ids().begin(), generation.stop_token_ids().end()},
+      .logit_biases = {generation.logit_bias().begin(), generation.logit_bias().end()},
+      .penalties = {generation.presence_penalty(), generation.frequency_penalty()},
+      .expected_tokens = {generation.expected_token_ids().begin(),
+                          generation.expected_token_ids().end()},
+      .cache_salt = generation.cache_salt()};
+  if (generation.has_top_p()) request.sampling.top_p = generation.top_p();
+  if (generation.has_logprobs()) request.sampling.top_logprob_count = generation.logprobs();
+  if (generation.has_repetition_penalty())
+    request.penalties.repetition = generation.repetition_penalty();
+  if (generation.has_prompt_logprobs())
+    request.scoring = {.top_logprob_count = generation.prompt_logprobs()};
+  if (generation.has_max_tokens()) request.max_token_count = generation.max_tokens();
+  if (generation.has_max_reasoning_tokens()) {
+    request.max_reasoning_token_count = generation.max_reasoning_tokens();
+  }
+  return request;
+}
+
+absl::Status ResolveConstraint(const v1::Generation& generation, const CallSyntax& syntax,
+                               ResolvedRequest& resolved) {
+  ASSIGN_OR_RETURN(resolved.tools, ToolConstraint::Of(generation, syntax));
+  if (resolved.tools) {
+    resolved.constraint = resolved.tools->GrammarFor(generation);
+  } else if (generation.has_constraint()) {
+    resolved.constraint = generation.constraint();
+  }
+  resolved.request.reply_form.has_tool_grammar = resolved.tools.has_value();
+  resolved.request.is_json = resolved.constraint && resolved.constraint->has_json_schema();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ResolvedRequest> Resolve(const ServedModel& model, const v1::Generation& generation,
+                                        const RequestDefaults& defaults,
+                                        std::optional<ReplaySpec> replay) {
+  RETURN_IF_ERROR(CheckFieldsAreKnown(generation));
+  if (generation.forced_end() && generation.no_forced_end()) {
+    return InvalidArgument("forced_end: it cannot be set together with no_forced_end");
+  }
+  ResolvedRequest resolved = {.request = SettingsOf(generation)};
+  RETURN_IF_ERROR(ResolveConstraint(generation, model.prompts().call_syntax(), resolved));
+  ResolveSampling(generation, defaults.sampling, resolved);
+  Request& request = resolved.request;
+  request.replay = replay;
+  request.may_force_end = resolved.constraint && !generation.no_forced_end() &&
+                          (generation.forced_end() || defaults.forces_end);
+  if (generation.prompt().has_chat()) {
+    const std::string& date = generation.prompt().chat().date();
+    resolved.date = date.empty() ? defaults.date : date;
+    // A constraint could drive a model into thinking. Without one, the tag is its own choice.
+    request.reply_form.may_open_thinking = !resolved.constraint || model.prompts().can_think();
+    // A raw prompt is a text to go on with, so a space after it counts.
+    request.strips_leading_space = defaults.strips_leading_space;
+  }
+  RETURN_IF_ERROR(ResolvePrompt(model, generation, resolved));
+  return resolved;
+}
+
+}  // namespace lockstep::compute

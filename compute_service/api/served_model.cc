@@ -1,0 +1,122 @@
+#include "compute_service/api/served_model.h"
+
+#include "common/base/hash.h"
+#include "common/base/utf8.h"
+#include "common/program/process.h"
+#include "compute_service/chat/chat_variables.h"
+#include "compute_service/checkpoint/model_spec.h"
+
+namespace lockstep::compute {
+namespace {
+
+// The device, the kernels and the sizes of things change no bit, and so are left out.
+std::string Fingerprint(const PromptEncoder& prompts, const Engine& engine) {
+  Hasher hasher;
+  hasher.AddField(engine.facts().weights_hash);
+  hasher.AddField(prompts.tokenizer().hash());
+  hasher.AddField(prompts.tokenizer().vocabulary()->hash());
+  hasher.AddField(prompts.template_hash());
+  hasher.AddField(std::to_string(engine.facts().arithmetic_version));
+  return fmt::format("v1:{}:kv-{}:{}", NameOf(engine.plan().precision),
+                     NameOf(engine.plan().kv.type), hasher.Hex());
+}
+
+v1::Plan ToProto(const Plan& plan) {
+  v1::Plan message;
+  message.set_device(std::string(plan.device()));
+  if (plan.gpu) message.set_gpu_name(plan.gpu->name);
+  message.set_precision(std::string(NameOf(plan.precision)));
+  message.set_kv_type(std::string(NameOf(plan.kv.type)));
+  message.set_attention(std::string(NameOf(plan.attention)));
+  message.set_isa(plan.isa);
+  message.set_thread_count(plan.thread_count);
+  message.set_max_batch_count(plan.max_batch_count);
+  message.set_max_waiting_count(plan.max_waiting_count);
+  message.set_prefill_chunk_token_count(plan.prefill_chunk_token_count);
+  message.set_kv_token_count(plan.kv_token_count());
+  message.set_context_token_count(plan.context_token_count);
+  message.set_certified_head(plan.certified_head);
+  message.set_margin(plan.margin);
+  message.set_drafts(plan.drafts);
+  message.set_prefix_cache_token_count(plan.prefix_page_count * kPageTokenCount);
+  for (const auto& [setting, reason] : plan.downgrades) message.add_notes(reason);
+  return message;
+}
+
+}  // namespace
+
+absl::StatusOr<ModelLocation> FetchModel(const std::string& model) {
+  // An architecture that we cannot run is refused before its weights are fetched, and before its
+  // tokenizer can give a less useful error.
+  HubOptions hub = HubOptions::FromEnvironment();
+  hub.check_configuration = [](const std::filesystem::path& folder) {
+    return ReadModelSpec(folder).status();
+  };
+  ASSIGN_OR_RETURN(ModelLocation location, ResolveModel(model, ModelFiles::kAll, hub));
+  RETURN_IF_ERROR(hub.check_configuration(location.folder));
+  return location;
+}
+
+absl::StatusOr<ServedModel> ServedModel::Load(const ModelOptions& options) {
+  if (!options.date.empty()) RETURN_IF_ERROR(At("--date", CheckDate(options.date)));
+  ASSIGN_OR_RETURN(const ModelLocation location, FetchModel(options.model));
+  if (options.on_fetched) options.on_fetched();
+  const std::filesystem::path& folder = location.folder;
+  ASSIGN_OR_RETURN(PromptEncoder prompts, PromptEncoder::Load(folder, options.chat_template_file));
+  RequestDefaults defaults = {.date = options.date,
+                              .forces_end = options.forces_end,
+                              .strips_leading_space = prompts.tokenizer().strips_leading_space()};
+  ASSIGN_OR_RETURN(defaults.sampling, ReadModelSampling(folder));
+  ASSIGN_OR_RETURN(std::unique_ptr<Engine> engine,
+                   Engine::Create(folder, prompts.tokenizer().vocabulary(), options.engine,
+                                  prompts.verbatim_encoder()));
+  return ServedModel(
+      ReplaceInvalidUtf8(options.served_name.empty() ? options.model : options.served_name),
+      location.commit, std::move(prompts), std::move(engine), std::move(defaults));
+}
+
+ServedModel::ServedModel(std::string name, std::string revision, PromptEncoder prompts,
+                         std::unique_ptr<Engine> engine, RequestDefaults defaults)
+    : name_(std::move(name)),
+      revision_(std::move(revision)),
+      prompts_(std::move(prompts)),
+      engine_(std::move(engine)),
+      fingerprint_(Fingerprint(prompts_, *engine_)),
+      defaults_(std::move(defaults)) {}
+
+RequestDefaults ServedModel::Defaults() const {
+  RequestDefaults defaults = defaults_;
+  if (defaults.date.empty()) defaults.date = TodayInUtc();
+  return defaults;
+}
+
+v1::Summary ServedModel::StartSummary() const {
+  const Plan& plan = engine_->plan();
+  v1::Summary summary;
+  summary.set_model(name_);
+  summary.set_revision(revision_);
+  summary.set_fingerprint(fingerprint_);
+  summary.set_device(plan.DeviceName());
+  if (Has16Bits(plan.precision)) summary.set_margin(plan.margin);
+  return summary;
+}
+
+v1::GetModelInfoResponse ServedModel::Describe() const {
+  const ModelFacts& facts = engine_->facts();
+  const Vocabulary& vocabulary = *engine_->vocabulary();
+  v1::GetModelInfoResponse info;
+  info.set_name(name_);
+  info.set_revision(revision_);
+  info.set_fingerprint(fingerprint_);
+  info.set_architecture(facts.architecture);
+  info.set_parameter_count(facts.parameter_count);
+  info.set_weight_size_bytes(facts.weight_size_bytes);
+  info.set_vocabulary_token_count(vocabulary.token_count());
+  for (const TokenId token : vocabulary.end_tokens()) info.add_end_token_ids(token);
+  *info.mutable_plan() = ToProto(engine_->plan());
+  info.set_server_version(std::string(Version()));
+  info.set_date(Defaults().date);
+  return info;
+}
+
+}  // namespace lockstep::compute
