@@ -66,7 +66,7 @@ absl::StatusOr<T> As(const json::value& value) {
 template <typename T, typename Set>
 absl::Status Read(const json::object& object, std::string_view name, Set set) {
   if (const json::value* value = Find(object, name)) {
-    ASSIGN_OR_RETURN(T taken, At(name, As<T>(*value)));
+    ASSIGN_OR_RETURN(T taken, AtField(name, As<T>(*value)));
     set(std::move(taken));
   }
   return absl::OkStatus();

@@ -47,15 +47,40 @@ inline std::string_view Message(const absl::Status& status) {
   return {status.message().data(), status.message().size()};
 }
 
+// The same error, with its code and payloads, in other words.
+absl::Status WithMessage(const absl::Status& error, std::string_view message);
+
 // Puts "place: " before an error's message. OK stays OK.
-inline absl::Status At(std::string_view place, const absl::Status& status) {
-  return status.ok() ? status : Error(status.code(), "{}: {}", place, Message(status));
-}
+absl::Status At(std::string_view place, const absl::Status& status);
+
+// Records which field of a request an error is about, in place of any that was recorded. The
+// message does not change, and OK stays OK.
+absl::Status WithField(std::string_view field, absl::Status status);
+// Empty if none was recorded.
+std::string FieldOf(const absl::Status& status);
 
 template <typename T>
 absl::StatusOr<T> At(std::string_view place, absl::StatusOr<T> result) {
   if (result.ok()) return result;
   return At(place, result.status());
+}
+
+// At and WithField together. Of nested fields, the outermost is recorded.
+inline absl::Status AtField(std::string_view field, const absl::Status& status) {
+  return WithField(field, At(field, status));
+}
+
+template <typename T>
+absl::StatusOr<T> AtField(std::string_view field, absl::StatusOr<T> result) {
+  if (result.ok()) return result;
+  return AtField(field, result.status());
+}
+
+// An INVALID_ARGUMENT that is about one field, and starts with its name.
+template <typename... Args>
+absl::Status InvalidField(std::string_view field, fmt::format_string<Args...> format,
+                          Args&&... args) {
+  return AtField(field, InvalidArgument(format, std::forward<Args>(args)...));
 }
 
 }  // namespace lockstep
