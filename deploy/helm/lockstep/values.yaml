@@ -1,4 +1,4 @@
-# docs/kubernetes.md explains these. The defaults run on a cluster without GPUs or extra CRDs.
+# docs/deployment.md explains these. The defaults run on a cluster without GPUs or extra CRDs.
 
 model:
   # A Hugging Face name with an optional @revision. Pin the revision, so that replicas agree.
