@@ -1,11 +1,7 @@
 #include "grammar_service/grammar/source.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
-
-#include "common/base/hash.h"
 
 namespace lockstep::grammar {
 namespace {
@@ -22,18 +18,5 @@ std::optional<ConstraintKind> ConstraintKindNamed(std::string_view name) {
 }
 
 std::string_view NameOf(ConstraintKind kind) { return kKindNames[static_cast<size_t>(kind)]; }
-
-std::string ContentHash(const ConstraintSource& source) {
-  const CompileOptions& options = source.options;
-  Hasher hasher;
-  hasher.AddField(NameOf(source.kind));
-  hasher.AddField(source.text);
-  hasher.AddField(source.start_rule);
-  hasher.AddField(fmt::format("{} {} {} {} {} {}", options.any_key_order, options.lenient,
-                              options.max_whitespace_bytes, options.max_digit_count,
-                              options.literal_schema, source.reading_version));
-  for (const std::string& choice : source.choices) hasher.AddField(choice);
-  return hasher.Hex();
-}
 
 }  // namespace lockstep::grammar

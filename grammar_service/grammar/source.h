@@ -48,7 +48,4 @@ struct ConstraintSource {
   bool operator==(const ConstraintSource&) const = default;
 };
 
-// The SHA-256, in hex, of all of the source's fields.
-std::string ContentHash(const ConstraintSource& source);
-
 }  // namespace lockstep::grammar

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/base/json_string_tracker.h"
+
 namespace lockstep::grammar {
 namespace {
 
@@ -72,10 +74,10 @@ std::string SchemaDocument::IndexNumbers(std::string_view text) {
   std::string indexed;
   indexed.reserve(text.size());
   size_t copied = 0;
+  JsonStringTracker strings;
   for (size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == '"') {
-      for (++at; at < text.size() && text[at] != '"'; ++at) at += text[at] == '\\' ? 1 : 0;
-    } else if (text[at] == '-' || (text[at] >= '0' && text[at] <= '9')) {
+    if (strings.Take(text[at])) continue;
+    if (text[at] == '-' || (text[at] >= '0' && text[at] <= '9')) {
       indexed.append(text.substr(copied, at - copied)).append(std::to_string(numbers_.size()));
       copied = std::min(text.find_first_not_of("0123456789+-.eE", at), text.size());
       if (!IsJsonNumber(text.substr(at, copied - at))) return "";
