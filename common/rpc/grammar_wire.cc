@@ -68,21 +68,16 @@ absl::StatusOr<std::vector<Vocabulary::Token>> DecodeVocabulary(const v1::PutVoc
   return tokens;
 }
 
-size_t MaskEncoder::HashContent::operator()(const TokenMask* mask) const {
+size_t MaskEncoder::HashContent::operator()(const SharedMask& mask) const {
   return std::hash<std::string_view>()(BytesOf(*mask));
 }
 
 void MaskEncoder::Encode(const std::shared_ptr<const TokenMask>& mask, v1::Mask& message) {
-  const auto [place, is_new] = index_.try_emplace(mask.get());
-  if (!is_new) {
-    sent_.splice(sent_.begin(), sent_, place->second);
-    message.set_id(place->second->id);
-    return;
-  }
   const std::string_view bytes = BytesOf(*mask);
-  place->second = sent_.insert(sent_.begin(), {.mask = mask, .id = ++last_id_});
-  size_bytes_ += bytes.size() + kMaskOverheadBytes;
-  message.set_id(last_id_);
+  const auto [id, is_new] = sent_.Add(mask, last_id_ + 1, std::ssize(bytes) + kMaskOverheadBytes);
+  message.set_id(*id);
+  if (!is_new) return;
+  ++last_id_;
   message.set_token_count(mask->token_count());
   if (mask->AllowedCount() * kSparseTokenSizeBytes < bytes.size()) {
     v1::TokenIds& sparse = *message.mutable_sparse();
@@ -93,13 +88,7 @@ void MaskEncoder::Encode(const std::shared_ptr<const TokenMask>& mask, v1::Mask&
 }
 
 void MaskEncoder::Retire(v1::RunSessionsResponse& response) {
-  while (size_bytes_ > max_size_bytes_) {
-    const Sent& oldest = sent_.back();
-    response.add_retired_mask_ids(oldest.id);
-    size_bytes_ -= oldest.mask->words().size_bytes() + kMaskOverheadBytes;
-    index_.erase(oldest.mask.get());
-    sent_.pop_back();
-  }
+  while (sent_.weight() > max_size_bytes_) response.add_retired_mask_ids(sent_.TakeOldest());
 }
 
 absl::StatusOr<std::shared_ptr<const TokenMask>> MaskDecoder::Decode(const v1::Mask& message) {

@@ -3,12 +3,12 @@
 #pragma once
 
 #include <cstdint>
-#include <list>
 #include <memory>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
+#include "common/base/lru_cache.h"
 #include "common/base/status.h"
 #include "common/tokens/token_mask.h"
 #include "common/tokens/vocabulary.h"
@@ -39,22 +39,18 @@ class MaskEncoder {
   void Retire(grammar::v1::RunSessionsResponse& response);
 
  private:
-  struct Sent {
-    std::shared_ptr<const TokenMask> mask;
-    uint64_t id;
-  };
+  using SharedMask = std::shared_ptr<const TokenMask>;
   struct HashContent {
-    size_t operator()(const TokenMask* mask) const;
+    size_t operator()(const SharedMask& mask) const;
   };
   struct EqualContent {
-    bool operator()(const TokenMask* a, const TokenMask* b) const { return a == b || *a == *b; }
+    bool operator()(const SharedMask& a, const SharedMask& b) const { return a == b || *a == *b; }
   };
 
   const int64_t max_size_bytes_;
-  int64_t size_bytes_ = 0;
   uint64_t last_id_ = 0;
-  std::list<Sent> sent_;  // The last one used comes first.
-  std::unordered_map<const TokenMask*, std::list<Sent>::iterator, HashContent, EqualContent> index_;
+  // The ids of the masks that the client still keeps, weighed in bytes.
+  LruCache<SharedMask, uint64_t, HashContent, EqualContent> sent_;
 };
 
 // Reads every mask of one stream, in order. Not thread-safe.

@@ -7,13 +7,13 @@ namespace lockstep::grammar {
 
 WorkspacePool::Entry WorkspacePool::Take(const CompiledGrammar& grammar, Id user, Id wanted) {
   const std::scoped_lock lock(mutex_);
-  if (const auto place = places_.find(wanted); place != places_.end()) {
-    if (!place->second->is_private || place->second->last_user == user)
-      return Remove(place->second);
+  if (const Entry* entry = entries_.Peek(wanted)) {
+    if (!entry->is_private || entry->last_user == user) return Unregister(entries_.Take(wanted));
   }
   const auto group = groups_.find(&grammar);
   if (group == groups_.end() || group->second.unowned.empty()) return {};
-  return Remove(places_.at(*group->second.unowned.begin()));  // The oldest has seen the most.
+  // The workspace with the lowest id was created first, so its caches are the warmest.
+  return Unregister(entries_.Take(*group->second.unowned.begin()));
 }
 
 void WorkspacePool::Put(Entry entry) {
@@ -24,15 +24,12 @@ void WorkspacePool::Put(Entry entry) {
   Group& group = groups_[&grammar];
   idle_bytes_ += entry.workspace->size_bytes() + (group.count++ == 0 ? grammar.size_bytes() : 0);
   if (!entry.is_private) group.unowned.insert(entry.id);
-  entries_.push_front(std::move(entry));
-  places_[entries_.front().id] = entries_.begin();
-  while (idle_bytes_ > max_idle_bytes_) dropped.push_back(Remove(std::prev(entries_.end())));
+  const Id id = entry.id;
+  entries_.Add(id, std::move(entry));
+  while (idle_bytes_ > max_idle_bytes_) dropped.push_back(Unregister(entries_.TakeOldest()));
 }
 
-WorkspacePool::Entry WorkspacePool::Remove(Entries::iterator place) {
-  Entry entry = std::move(*place);
-  entries_.erase(place);
-  places_.erase(entry.id);
+WorkspacePool::Entry WorkspacePool::Unregister(Entry entry) {
   const CompiledGrammar& grammar = entry.workspace->grammar();
   Group& group = groups_.at(&grammar);
   group.unowned.erase(entry.id);

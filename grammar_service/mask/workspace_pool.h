@@ -5,12 +5,12 @@
 
 #include <atomic>
 #include <cstdint>
-#include <list>
 #include <memory>
 #include <mutex>
 #include <set>
 
 #include "absl/container/flat_hash_map.h"
+#include "common/base/lru_cache.h"
 #include "grammar_service/mask/workspace.h"
 
 namespace lockstep::grammar {
@@ -44,14 +44,14 @@ class WorkspacePool {
   size_t idle_size_bytes() const;
 
  private:
-  using Entries = std::list<Entry>;
   // The idle workspaces of one grammar.
   struct Group {
     size_t count = 0;
     std::set<Id> unowned;  // Those that are not private.
   };
 
-  Entry Remove(Entries::iterator place);
+  // Updates the groups and the size for an entry that was taken from `entries_`, and returns it.
+  Entry Unregister(Entry entry);
 
   const size_t max_idle_bytes_;
   const int64_t max_held_bytes_;
@@ -59,8 +59,7 @@ class WorkspacePool {
   std::atomic<int64_t> held_bytes_ = 0;
 
   mutable std::mutex mutex_;
-  Entries entries_;  // The one that was put last comes first.
-  absl::flat_hash_map<Id, Entries::iterator> places_;
+  LruCache<Id, Entry> entries_;
   absl::flat_hash_map<const CompiledGrammar*, Group> groups_;
   size_t idle_bytes_ = 0;  // With their grammars, which they keep alive.
 };

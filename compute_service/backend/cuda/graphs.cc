@@ -18,28 +18,22 @@ constexpr int kMissesPerReplacement = 16;
 void Graphs::Run(const BatchShape& shape, absl::FunctionRef<void()> operations) {
   Queue& queue = gpu_.queue();
   if (!queue.ok()) return;
-  if (const auto found = std::ranges::find(graphs_, shape, &Graph::shape); found != graphs_.end()) {
-    graphs_.splice(graphs_.begin(), graphs_, found);
-  } else if (!Capture(shape, operations)) {
-    return operations();
-  }
-  queue.Check("cudaGraphLaunch", cudaGraphLaunch(graphs_.front().runnable, queue.stream));
+  if (graphs_.Peek(shape) == nullptr && !Capture(shape, operations)) return operations();
+  queue.Check("cudaGraphLaunch", cudaGraphLaunch(*graphs_.Find(shape), queue.stream));
 }
 
 void Graphs::Clear() {
   gpu_.Synchronize().IgnoreError();  // An error lasts.
-  for (const Graph& graph : graphs_) static_cast<void>(cudaGraphExecDestroy(graph.runnable));
-  graphs_.clear();
+  while (!graphs_.empty()) static_cast<void>(cudaGraphExecDestroy(graphs_.TakeOldest()));
 }
 
-// Without a place or the memory for a new graph, the pass must do without.
+// Returns false if there is no room or memory for a new graph. The pass then runs without one.
 bool Graphs::Capture(const BatchShape& shape, absl::FunctionRef<void()> operations) {
   Queue& queue = gpu_.queue();
   if (graphs_.size() == kMaxGraphCount) {
     if (++miss_count_ < kMissesPerReplacement) return false;
     miss_count_ = 0;
-    queue.Check("cudaGraphExecDestroy", cudaGraphExecDestroy(graphs_.back().runnable));
-    graphs_.pop_back();
+    queue.Check("cudaGraphExecDestroy", cudaGraphExecDestroy(graphs_.TakeOldest()));
   }
   const cudaError_t began = cudaStreamBeginCapture(queue.stream, cudaStreamCaptureModeThreadLocal);
   if (!queue.Check("cudaStreamBeginCapture", began)) return false;
@@ -50,7 +44,7 @@ bool Graphs::Capture(const BatchShape& shape, absl::FunctionRef<void()> operatio
   cudaGraphExec_t runnable = nullptr;
   const cudaError_t made = cudaGraphInstantiate(&runnable, graph, 0);
   if (made != cudaErrorMemoryAllocation) queue.Check("cudaGraphInstantiate", made);
-  if (made == cudaSuccess) graphs_.push_front({shape, runnable});
+  if (made == cudaSuccess) graphs_.Add(shape, runnable);
   return queue.Check("cudaGraphDestroy", cudaGraphDestroy(graph)) && made == cudaSuccess;
 }
 

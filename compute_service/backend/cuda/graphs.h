@@ -3,9 +3,10 @@
 
 #pragma once
 
-#include <list>
+#include <cstddef>
 
 #include "absl/functional/function_ref.h"
+#include "common/base/lru_cache.h"
 #include "compute_service/backend/cuda/batch_view.h"
 #include "compute_service/backend/cuda/gpu.h"
 
@@ -24,16 +25,15 @@ class Graphs {
   void Clear();
 
  private:
-  struct Graph {
-    BatchShape shape;
-    cudaGraphExec_t runnable;
+  struct HashShape {
+    size_t operator()(const BatchShape& shape) const { return shape.row_count; }
   };
 
   bool Capture(const BatchShape& shape, absl::FunctionRef<void()> operations);
 
   Gpu& gpu_;
-  int miss_count_ = 0;       // Since the last graph was dropped.
-  std::list<Graph> graphs_;  // The last used first.
+  int miss_count_ = 0;  // Since the last graph was dropped.
+  LruCache<BatchShape, cudaGraphExec_t, HashShape> graphs_;
 };
 
 // The shortest of a few runs of `operations` as a graph, in which the host's launches do not count.
