@@ -264,7 +264,14 @@ absl::StatusOr<Symbol> LarkTerminals::AddSchema(const LarkExpression& use) {
     }
     symbol = add(in_place + use.text);
   }
-  if (!symbol.ok()) return At(place, symbol.status());
+  const auto line =
+      static_cast<int>(1 + std::ranges::count(file_.text.substr(0, use.offset_bytes), '\n'));
+  if (!symbol.ok()) {
+    return WithSchemaNote({line, std::string(Message(symbol.status()))},
+                          At(place, symbol.status()));
+  }
+  for (size_t i = report.left_out_notes.size(); i < report.left_out.size(); ++i)
+    report.left_out_notes.push_back({line, report.left_out[i]});
   for (const auto& [lines, old_size] : lists) {
     for (size_t i = old_size; i < lines.size(); ++i) lines[i].insert(0, place + ": ");
   }

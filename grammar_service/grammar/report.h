@@ -2,10 +2,26 @@
 
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
+
 namespace lockstep::grammar {
+
+// A message about a JSON Schema that a Lark grammar embeds with `%json`, with its location as data.
+struct SchemaNote {
+  bool operator==(const SchemaNote&) const = default;
+
+  int line = 0;      // The line of the Lark text on which the schema starts, counted from 1.
+  std::string text;  // The end of the full message, after "%json at line L, column C: ".
+};
+
+// Attaches a note to an error, without changing its code or message.
+absl::Status WithSchemaNote(const SchemaNote& note, absl::Status error);
+// Returns the attached note, or nothing if the error does not concern an embedded schema.
+std::optional<SchemaNote> SchemaNoteOf(const absl::Status& error);
 
 struct CompileReport {
   int terminal_count = 0;
@@ -21,6 +37,8 @@ struct CompileReport {
   std::vector<std::string> ignored;    // Unknown formats and keywords, which are only annotations.
   // Where a text is allowed that Lark's own lexer would cut differently.
   std::vector<std::string> lexer_differences;
+  // For a Lark grammar: one for each entry of `left_out`, in the same order. Otherwise empty.
+  std::vector<SchemaNote> left_out_notes;
 };
 
 }  // namespace lockstep::grammar
