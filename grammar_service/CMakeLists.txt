@@ -9,5 +9,6 @@ lockstep_library(frontend frontend lockstep_schema)
 lockstep_library(mask mask lockstep_frontend lockstep_tokens)
 
 if(NOT LOCKSTEP_CORE_ONLY)
+  add_subdirectory(session)
   add_subdirectory(server)
 endif()

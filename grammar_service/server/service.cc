@@ -4,8 +4,8 @@
 #include <stop_token>
 
 #include "common/rpc/grpc_status.h"
-#include "grammar_service/server/session_table.h"
 #include "grammar_service/server/translate.h"
+#include "grammar_service/session/session_table.h"
 #include "lockstep/grammar/v1/grammar.grpc.pb.h"
 
 namespace lockstep::grammar {

@@ -1,5 +1,7 @@
 #include "grammar_service/server/translate.h"
 
+#include <algorithm>
+
 #include "common/base/utf8.h"
 #include "common/rpc/grpc_status.h"
 
@@ -56,6 +58,20 @@ absl::StatusOr<Operation::Kind> KindOf(const v1::Operation& message) {
       break;
   }
   return InvalidArgument("operation {} has no kind", message.id());
+}
+
+v1::Error ErrorToProto(const absl::Status& status) {
+  v1::Error error;
+  error.set_code(static_cast<int>(status.code()));
+  error.set_message(WireMessage(status));
+  if (const std::optional<SchemaNote> note = SchemaNoteOf(status)) {
+    // The note's text is the end of the message, and is shortened with it if that is too long.
+    const size_t start = Message(status).size() - note->text.size();
+    error.mutable_schema_note()->set_line(note->line);
+    error.mutable_schema_note()->set_text(
+        error.message().substr(std::min(start, error.message().size())));
+  }
+  return error;
 }
 
 // Writes each kind of outcome into a result.
@@ -202,6 +218,11 @@ v1::CompileReport ToProto(const CompileReport& report, const std::string& gramma
         std::pair(&report.lexer_differences, message.mutable_lexer_differences())}) {
     for (const std::string& line : *lines) field->Add(ReplaceInvalidUtf8(line));
   }
+  for (const SchemaNote& note : report.left_out_notes) {
+    v1::SchemaNote& written = *message.add_left_out_notes();
+    written.set_line(note.line);
+    written.set_text(ReplaceInvalidUtf8(note.text));
+  }
   return message;
 }
 
@@ -212,8 +233,7 @@ v1::Result ToProto(const Result& result, MaskEncoder& masks) {
   if (result.outcome.ok()) {
     std::visit(OutcomeWriter{.message = message, .masks = masks}, *result.outcome);
   } else {
-    message.mutable_error()->set_code(static_cast<int>(result.outcome.status().code()));
-    message.mutable_error()->set_message(WireMessage(result.outcome.status()));
+    *message.mutable_error() = ErrorToProto(result.outcome.status());
   }
   return message;
 }

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "common/rpc/grammar_wire.h"
-#include "grammar_service/server/operation.h"
+#include "grammar_service/session/operation.h"
 #include "lockstep/grammar/v1/grammar.pb.h"
 
 namespace lockstep::grammar {

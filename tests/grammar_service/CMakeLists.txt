@@ -9,5 +9,6 @@ else()
 endif()
 
 if(NOT LOCKSTEP_CORE_ONLY)
+  add_subdirectory(session)
   add_subdirectory(server)
 endif()

@@ -1,4 +1,4 @@
-#include "grammar_service/server/session.h"
+#include "grammar_service/session/session.h"
 
 #include <algorithm>
 #include <utility>

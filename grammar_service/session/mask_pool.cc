@@ -1,4 +1,4 @@
-#include "grammar_service/server/mask_pool.h"
+#include "grammar_service/session/mask_pool.h"
 
 #include <sys/resource.h>
 #include <unistd.h>

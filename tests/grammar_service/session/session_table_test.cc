@@ -1,6 +1,6 @@
 // What a client over gRPC cannot see: the bounds on memory, and who waits for whom.
 
-#include "grammar_service/server/session_table.h"
+#include "grammar_service/session/session_table.h"
 
 #include <future>
 #include <latch>

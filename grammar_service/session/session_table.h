@@ -17,10 +17,10 @@
 
 #include "common/program/metrics.h"
 #include "common/program/semaphore.h"
-#include "grammar_service/server/mask_pool.h"
-#include "grammar_service/server/operation.h"
-#include "grammar_service/server/options.h"
-#include "grammar_service/server/store.h"
+#include "grammar_service/session/mask_pool.h"
+#include "grammar_service/session/operation.h"
+#include "grammar_service/session/options.h"
+#include "grammar_service/session/store.h"
 
 namespace lockstep::grammar {
 

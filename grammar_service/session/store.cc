@@ -1,4 +1,4 @@
-#include "grammar_service/server/store.h"
+#include "grammar_service/session/store.h"
 
 #include <algorithm>
 
@@ -19,6 +19,8 @@ constexpr int64_t kMaxSmallStepCount = 2'000'000;
 Store::Store(const ServiceOptions& options, Metrics& metrics)
     : limits_(options.limits),
       max_queue_size_bytes_(options.compile_queue_size_bytes),
+      max_cache_size_bytes_(options.grammar_cache_size_bytes),
+      max_vocabulary_count_(options.max_vocabulary_count),
       hits_(metrics.AddCounter("grammar_cache_hits_total", "Grammars that needed no compile.")),
       misses_(metrics.AddCounter("grammar_cache_misses_total", "Grammars that needed a compile.")),
       refusals_(metrics.AddCounter("grammar_refusals_total", "Grammars that did not compile.")),
@@ -27,8 +29,6 @@ Store::Store(const ServiceOptions& options, Metrics& metrics)
                              "Compiles that ended early because nobody waited for them.")),
       compile_seconds_(
           metrics.AddHistogram("grammar_compile_seconds", "Time to compile a grammar.", -5, 1)),
-      grammars_(options.grammar_cache_size_bytes),
-      vocabularies_(options.max_vocabulary_count),
       pool_(options.compile_thread_count),
       large_pool_(options.large_compile_thread_count) {
   metrics.AddSampled(Metrics::Kind::kGauge, "grammar_cache_size_bytes",
@@ -51,7 +51,8 @@ std::shared_ptr<const CompiledGrammar> Store::FindGrammar(const std::string& has
 
 std::shared_ptr<const VocabularyIndex> Store::FindVocabulary(const std::string& hash) {
   const std::scoped_lock lock(mutex_);
-  return vocabularies_.Find(hash);
+  const auto* index = vocabularies_.Find(hash);
+  return index == nullptr ? nullptr : *index;
 }
 
 void Store::PutGrammar(const std::string& hash, ConstraintSource source, OnGrammar done,
@@ -121,7 +122,9 @@ std::shared_ptr<const CompiledGrammar> Store::FindLocked(const std::string& hash
 }
 
 void Store::Keep(const std::string& hash, const std::shared_ptr<const CompiledGrammar>& grammar) {
-  grammars_.Put(hash, grammar, grammar->size_bytes() + kEntryOverheadBytes);
+  const int64_t size_bytes = grammar->size_bytes() + kEntryOverheadBytes;
+  if (size_bytes <= max_cache_size_bytes_) grammars_.Add(hash, grammar, size_bytes);
+  grammars_.Trim(max_cache_size_bytes_);
   compiled_[hash] = grammar;
   if (compiled_.size() < sweep_count_) return;
   std::erase_if(compiled_, [](const auto& each) { return each.second.expired(); });
@@ -168,7 +171,9 @@ void Store::BuildGrammar(Order order) {
   compile_seconds_.Observe(SecondsSince(start));
   if (!grammar.ok()) {
     refusals_.Increment();
-    grammar = BlameRequest(grammar.status());
+    const std::optional<SchemaNote> note = SchemaNoteOf(grammar.status());
+    const absl::Status error = BlameRequest(grammar.status());  // It may drop payloads.
+    grammar = note ? WithSchemaNote(*note, error) : error;
   }
   std::unique_lock lock(mutex_);
   if (grammar.ok()) Keep(order.hash, *grammar);
@@ -183,7 +188,8 @@ absl::StatusOr<std::string> Store::BuildVocabulary(const std::vector<Vocabulary:
   if (FindVocabulary(vocabulary->hash()) == nullptr) {
     std::shared_ptr<const VocabularyIndex> index = VocabularyIndex::Create(vocabulary, limits_);
     const std::scoped_lock lock(mutex_);
-    vocabularies_.Put(vocabulary->hash(), std::move(index), 1);
+    vocabularies_.Add(vocabulary->hash(), std::move(index));
+    vocabularies_.Trim(max_vocabulary_count_);
   }
   return vocabulary->hash();
 }

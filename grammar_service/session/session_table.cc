@@ -1,4 +1,4 @@
-#include "grammar_service/server/session_table.h"
+#include "grammar_service/session/session_table.h"
 
 #include <utility>
 

@@ -17,13 +17,13 @@
 #include <unordered_map>
 #include <vector>
 
+#include "common/base/lru_cache.h"
 #include "common/program/metrics.h"
 #include "common/program/worker_pool.h"
 #include "grammar_service/grammar/source.h"
 #include "grammar_service/mask/vocabulary_index.h"
 #include "grammar_service/parser/compiled_grammar.h"
-#include "grammar_service/server/lru_cache.h"
-#include "grammar_service/server/options.h"
+#include "grammar_service/session/options.h"
 
 namespace lockstep::grammar {
 
@@ -89,6 +89,8 @@ class Store {
 
   const Limits limits_;
   const int64_t max_queue_size_bytes_;
+  const int64_t max_cache_size_bytes_;
+  const int max_vocabulary_count_;
   prometheus::Counter& hits_;
   prometheus::Counter& misses_;
   prometheus::Counter& refusals_;
@@ -96,8 +98,8 @@ class Store {
   prometheus::Histogram& compile_seconds_;
 
   std::mutex mutex_;
-  LruCache<CompiledGrammar> grammars_;      // Weighed in bytes.
-  LruCache<VocabularyIndex> vocabularies_;  // Each weighs 1.
+  LruCache<std::string, std::shared_ptr<const CompiledGrammar>> grammars_;  // Weighed in bytes.
+  LruCache<std::string, std::shared_ptr<const VocabularyIndex>> vocabularies_;
   // Sessions hold grammars that the cache has dropped. A second copy would share nothing with them.
   std::unordered_map<std::string, std::weak_ptr<const CompiledGrammar>> compiled_;
   size_t sweep_count_ = 0;  // When there are this many, those that are gone are taken out.

@@ -1,0 +1,1 @@
+lockstep_library(grammar_session . lockstep_frontend lockstep_mask lockstep_program)

@@ -1,0 +1,1 @@
+lockstep_test(grammar_session . lockstep_grammar_session)
