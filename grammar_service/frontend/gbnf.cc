@@ -13,21 +13,21 @@
 namespace lockstep::grammar {
 namespace {
 
-using Kind = GbnfExpression::Kind;
+using GbnfKind = GbnfExpression::Kind;
 
 constexpr size_t kMaxNameSizeBytes = 40;
 
 // The start of the source's first line.
-std::string NameOf(std::string_view source) {
+std::string TerminalNameOf(std::string_view source) {
   std::string_view shown =
       source.substr(0, std::min(source.find_first_of("\r\n"), kMaxNameSizeBytes));
   shown = shown.substr(0, WholeUtf8Size(shown));
   return fmt::format("{}{}", shown, shown.size() < source.size() ? "..." : "");
 }
 
-class Translator {
+class GbnfTranslator {
  public:
-  Translator(const GbnfFile& file, Translation& translation, Budget& budget)
+  GbnfTranslator(const GbnfFile& file, Translation& translation, Budget& budget)
       : file_(file),
         terms_(translation.terms),
         grammar_(translation.grammar),
@@ -42,7 +42,7 @@ class Translator {
       ebnf_.Enter(std::string(rule.name));
       ebnf_.Define(SymbolOf(unexpanded_.front()), Expand(rule.body));
     }
-    if (file_.rules[file_.root].body.kind != Kind::kText) return;
+    if (file_.rules[file_.root].body.kind != GbnfKind::kText) return;
     for (const auto& [term, terminal] : texts_) grammar_.terminals[terminal].is_last = true;
   }
 
@@ -67,7 +67,8 @@ class Translator {
     if (text.term == kEmptyText) return {{}};
     const auto [entry, is_new] = texts_.try_emplace(text.term);
     if (is_new)
-      entry->second = grammar_.AddTerminal({.name = NameOf(text.source), .term = text.term});
+      entry->second =
+          grammar_.AddTerminal({.name = TerminalNameOf(text.source), .term = text.term});
     Expansion expansion = {{entry->second}};
     if (terms_[text.term].nullable) expansion.emplace_back();
     return expansion;
@@ -84,14 +85,14 @@ class Translator {
 
   Expansion Expand(const GbnfExpression& expression) {
     if (!budget_.Spend(10)) return {};
-    if (expression.kind == Kind::kText) return ExpandText(expression);
-    if (expression.kind == Kind::kRule) return {{SymbolOf(expression.rule)}};
-    if (expression.kind == Kind::kSpecialToken) return {{TokenNamed(expression.token)}};
-    if (expression.kind == Kind::kRepeat) return ExpandRepeat(expression);
-    Expansion whole(expression.kind == Kind::kSequence ? 1 : 0);
+    if (expression.kind == GbnfKind::kText) return ExpandText(expression);
+    if (expression.kind == GbnfKind::kRule) return {{SymbolOf(expression.rule)}};
+    if (expression.kind == GbnfKind::kSpecialToken) return {{TokenNamed(expression.token)}};
+    if (expression.kind == GbnfKind::kRepeat) return ExpandRepeat(expression);
+    Expansion whole(expression.kind == GbnfKind::kSequence ? 1 : 0);
     for (const GbnfExpression& part : expression.parts) {
       Expansion next = Expand(part);
-      if (expression.kind == Kind::kSequence) {
+      if (expression.kind == GbnfKind::kSequence) {
         whole = ebnf_.Concat(std::move(whole), std::move(next));
       } else {
         std::ranges::move(next, std::back_inserter(whole));
@@ -118,7 +119,7 @@ absl::Status TranslateGbnf(std::string_view text, const Limits& limits, Budget& 
   ASSIGN_OR_RETURN(GbnfFile file,
                    ParseGbnf(text, limits.max_nesting_depth, translation.terms, budget));
   FoldRegularParts(file, translation.terms, budget);
-  Translator(file, translation, budget).Run();
+  GbnfTranslator(file, translation, budget).Run();
   return budget.status();
 }
 

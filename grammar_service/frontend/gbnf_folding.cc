@@ -11,17 +11,17 @@
 namespace lockstep::grammar {
 namespace {
 
-using Kind = GbnfExpression::Kind;
+using GbnfKind = GbnfExpression::Kind;
 
 // A term that nests deeper stays a rule of its own, since derivatives recurse.
 constexpr int kMaxFoldedDepth = 60;
 
 enum class Side : bool { kFirst, kLast };
 
-bool IsText(const GbnfExpression& expression) { return expression.kind == Kind::kText; }
+bool IsText(const GbnfExpression& expression) { return expression.kind == GbnfKind::kText; }
 
 void ListUses(const GbnfExpression& expression, std::vector<size_t>& rules) {
-  if (expression.kind == Kind::kRule) rules.push_back(expression.rule);
+  if (expression.kind == GbnfKind::kRule) rules.push_back(expression.rule);
   for (const GbnfExpression& part : expression.parts) ListUses(part, rules);
 }
 
@@ -85,20 +85,21 @@ class Folder {
   }
 
   static void MakeText(GbnfExpression& expression, TermId term) {
-    expression = {.kind = Kind::kText, .source = expression.source, .term = term};
+    expression = {.kind = GbnfKind::kText, .source = expression.source, .term = term};
   }
 
   void Fold(GbnfExpression& expression) {
     if (!budget_.Spend(5)) return;
     for (GbnfExpression& part : expression.parts) Fold(part);
-    if (expression.kind == Kind::kRule) {
+    if (expression.kind == GbnfKind::kRule) {
       const GbnfExpression& body = file_.rules[expression.rule].body;
       if (IsText(body) && DepthOf(body.term) <= kMaxFoldedDepth) MakeText(expression, body.term);
-    } else if (expression.kind == Kind::kRepeat && IsText(expression.parts[0])) {
+    } else if (expression.kind == GbnfKind::kRepeat && IsText(expression.parts[0])) {
       MakeText(expression,
                Repeat(expression.parts[0].term, expression.min_count, expression.max_count));
-    } else if (expression.kind == Kind::kSequence || expression.kind == Kind::kAlternatives) {
-      if (expression.kind == Kind::kAlternatives) {
+    } else if (expression.kind == GbnfKind::kSequence ||
+               expression.kind == GbnfKind::kAlternatives) {
+      if (expression.kind == GbnfKind::kAlternatives) {
         // The texts come first, and the order within each half stays.
         std::vector<GbnfExpression> texts, others;
         for (GbnfExpression& part : expression.parts)
@@ -122,7 +123,7 @@ class Folder {
         continue;
       if (run.size() > 1) {
         GbnfExpression& text = joined.back();
-        text.term = expression.kind == Kind::kSequence ? Sequence(run) : Either(run);
+        text.term = expression.kind == GbnfKind::kSequence ? Sequence(run) : Either(run);
         text.source = {text.source.begin(), expression.parts[i].source.end()};
       }
       run.clear();
@@ -137,10 +138,10 @@ class Folder {
 
   std::optional<Linear> AsLinear(const GbnfExpression& expression, size_t rule, Side side) {
     if (IsText(expression)) return Linear{.alone = expression.term};
-    if (expression.kind == Kind::kRule && expression.rule == rule)
+    if (expression.kind == GbnfKind::kRule && expression.rule == rule)
       return Linear{.beside = kEmptyText};
     const std::vector<GbnfExpression>& parts = expression.parts;
-    if (expression.kind == Kind::kSequence && parts.size() == 2) {
+    if (expression.kind == GbnfKind::kSequence && parts.size() == 2) {
       const bool is_last = side == Side::kLast;
       const GbnfExpression& text = parts[is_last ? 0 : 1];
       const std::optional<Linear> inner = AsLinear(parts[is_last ? 1 : 0], rule, side);
@@ -150,9 +151,9 @@ class Folder {
       };
       return Linear{extend(inner->beside), extend(inner->alone)};
     }
-    const bool is_option = expression.kind == Kind::kRepeat && expression.max_count == 1;
-    const bool is_single = expression.kind == Kind::kSequence && parts.size() == 1;
-    if (!is_option && !is_single && expression.kind != Kind::kAlternatives) return std::nullopt;
+    const bool is_option = expression.kind == GbnfKind::kRepeat && expression.max_count == 1;
+    const bool is_single = expression.kind == GbnfKind::kSequence && parts.size() == 1;
+    if (!is_option && !is_single && expression.kind != GbnfKind::kAlternatives) return std::nullopt;
     TermIds beside;
     TermIds alone = {is_option && expression.min_count == 0 ? kEmptyText : kNoText};
     for (const GbnfExpression& part : parts) {

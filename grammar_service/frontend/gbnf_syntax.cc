@@ -12,13 +12,13 @@
 namespace lockstep::grammar {
 namespace {
 
-using Kind = GbnfExpression::Kind;
+using GbnfKind = GbnfExpression::Kind;
 
-constexpr int kStepsPerExpression = 20;
+constexpr int kStepsPerGbnfExpression = 20;
 
-class Parser {
+class GbnfParser {
  public:
-  Parser(std::string_view text, int64_t max_depth, TermPool& terms, Budget& budget)
+  GbnfParser(std::string_view text, int64_t max_depth, TermPool& terms, Budget& budget)
       : text_(text), max_depth_(max_depth), terms_(terms), budget_(budget) {}
 
   absl::StatusOr<GbnfFile> ParseFile() {
@@ -93,7 +93,7 @@ class Parser {
     return Refuse(at_, fmt::format("expected {}, but found {}", what, found));
   }
   absl::Status CheckDepth(int64_t depth) {
-    if (!budget_.Spend(kStepsPerExpression)) return budget_.status();
+    if (!budget_.Spend(kStepsPerGbnfExpression)) return budget_.status();
     if (depth <= max_depth_) return absl::OkStatus();
     return ResourceExhausted("{}: groups nest deeper than the limit of {} (max_nesting_depth)",
                              LineAndColumn(text_, at_), max_depth_);
@@ -101,7 +101,7 @@ class Parser {
 
   absl::Status Resolve(std::string_view rule_name, GbnfExpression& expression) {
     for (GbnfExpression& part : expression.parts) RETURN_IF_ERROR(Resolve(rule_name, part));
-    if (expression.kind != Kind::kRule) return absl::OkStatus();
+    if (expression.kind != GbnfKind::kRule) return absl::OkStatus();
     const auto found = indices_.find(expression.source);
     if (found == indices_.end()) {
       return InvalidArgument("rule \"{}\", {}: \"{}\" is not defined", rule_name,
@@ -113,7 +113,7 @@ class Parser {
   }
 
   absl::StatusOr<GbnfExpression> ParseAlternatives(int depth) {
-    GbnfExpression alternatives = {.kind = Kind::kAlternatives};
+    GbnfExpression alternatives = {.kind = GbnfKind::kAlternatives};
     do {
       RETURN_IF_ERROR(CheckDepth(depth));
       GbnfExpression& sequence = alternatives.parts.emplace_back();
@@ -136,7 +136,7 @@ class Parser {
     item.source = Since(start);
     for (int operator_count = 0;; ++operator_count) {
       RETURN_IF_ERROR(CheckDepth(depth));
-      GbnfExpression repeat = {.kind = Kind::kRepeat, .max_count = kUnbounded};
+      GbnfExpression repeat = {.kind = GbnfKind::kRepeat, .max_count = kUnbounded};
       if (TakeMark("+")) {
         repeat.min_count = 1;
       } else if (TakeMark("?")) {
@@ -195,12 +195,12 @@ class Parser {
       return group;
     }
     if (TakeName().empty()) return Expected("a name, a string, a class or a group");
-    return GbnfExpression{.kind = Kind::kRule};
+    return GbnfExpression{.kind = GbnfKind::kRule};
   }
 
   GbnfExpression AnyOf(const CharSet& characters) {
     budget_.Spend(100 + 10 * characters.ranges().size());
-    return {.kind = Kind::kText, .term = characters.ToTerm(terms_)};
+    return {.kind = GbnfKind::kText, .term = characters.ToTerm(terms_)};
   }
 
   // `opening` is the place of the quote or bracket that it stands in.
@@ -238,7 +238,7 @@ class Parser {
         return Refuse(place, fmt::format("`{}` is not a character", Since(place)));
       AppendUtf8(character, text);
     }
-    return GbnfExpression{.kind = Kind::kText, .term = terms_.Literal(text)};
+    return GbnfExpression{.kind = GbnfKind::kText, .term = terms_.Literal(text)};
   }
 
   absl::StatusOr<GbnfExpression> ParseClass(size_t start) {
@@ -261,22 +261,24 @@ class Parser {
   // <name>, or <[1,5-7]>.
   absl::StatusOr<GbnfExpression> ParseTokens() {
     const size_t start = at_;
-    GbnfExpression tokens = {.kind = Kind::kAlternatives};
+    GbnfExpression tokens = {.kind = GbnfKind::kAlternatives};
     if (!Take("<[")) {
       const size_t end = text_.find_first_of(">\r\n", start);
       if (!Rest().starts_with('<') || end == std::string_view::npos || text_[end] != '>')
         return Expected("a special token such as <think> or <[123]>");
       at_ = end + 1;
-      tokens.parts.push_back({.kind = Kind::kSpecialToken, .token = std::string(Since(start))});
+      tokens.parts.push_back({.kind = GbnfKind::kSpecialToken, .token = std::string(Since(start))});
       return tokens;
     }
     do {
       ASSIGN_OR_RETURN(const int64_t first, ParseNumber());
       ASSIGN_OR_RETURN(const int64_t last, Take("-") ? ParseNumber() : first);
       if (last < first) return Refuse(start, "this range of tokens has its larger id first");
-      if (!budget_.Spend(10 * kStepsPerExpression * (last - first + 1))) return budget_.status();
+      if (!budget_.Spend(10 * kStepsPerGbnfExpression * (last - first + 1)))
+        return budget_.status();
       for (int64_t id = first; id <= last; ++id)
-        tokens.parts.push_back({.kind = Kind::kSpecialToken, .token = fmt::format("<[{}]>", id)});
+        tokens.parts.push_back(
+            {.kind = GbnfKind::kSpecialToken, .token = fmt::format("<[{}]>", id)});
     } while (Take(","));
     if (!Take("]>")) return Expected("`]>`");
     return tokens;
@@ -302,7 +304,7 @@ class Parser {
 
 absl::StatusOr<GbnfFile> ParseGbnf(std::string_view text, int64_t max_depth, TermPool& terms,
                                    Budget& budget) {
-  return Parser(text, max_depth, terms, budget).ParseFile();
+  return GbnfParser(text, max_depth, terms, budget).ParseFile();
 }
 
 }  // namespace lockstep::grammar

@@ -13,7 +13,7 @@
 namespace lockstep::grammar {
 namespace {
 
-using Kind = LarkExpression::Kind;
+using LarkKind = LarkExpression::Kind;
 
 // What a name stands for: a symbol, or a template that still needs its arguments.
 struct Meaning {
@@ -60,7 +60,8 @@ class RuleTranslator {
  private:
   absl::Status CheckNames(const LarkDefinition& rule, const LarkExpression& expression) {
     if (!budget_.Spend(1 + rule.parameters.size())) return budget_.status();
-    const bool is_name = expression.kind == Kind::kRule || expression.kind == Kind::kTerminal;
+    const bool is_name =
+        expression.kind == LarkKind::kRule || expression.kind == LarkKind::kTerminal;
     if (is_name && file_.Find(expression.text) == nullptr &&
         std::ranges::find(rule.parameters, expression.text) == rule.parameters.end()) {
       return InvalidArgument("rule \"{}\", {}: \"{}\" is not defined", rule.name,
@@ -82,7 +83,7 @@ class RuleTranslator {
   }
 
   absl::StatusOr<Meaning> MeaningOf(const LarkExpression& value, const Instance& scope) {
-    if (value.kind != Kind::kRule) {
+    if (value.kind != LarkKind::kRule) {
       ASSIGN_OR_RETURN(const Symbol terminal, terminals_.SymbolOf(value));
       return Meaning{terminal};
     }
@@ -107,20 +108,20 @@ class RuleTranslator {
 
   absl::StatusOr<Expansion> Expand(const LarkExpression& expression, const Instance& scope) {
     if (!budget_.Spend(10)) return budget_.status();
-    if (expression.kind == Kind::kRepeat) {
+    if (expression.kind == LarkKind::kRepeat) {
       ASSIGN_OR_RETURN(const Expansion body, Expand(expression.parts[0], scope));
       return ebnf_.Repeat(body, expression.min_count, expression.max_count);
     }
-    if (expression.kind != Kind::kSequence && expression.kind != Kind::kAlternatives) {
+    if (expression.kind != LarkKind::kSequence && expression.kind != LarkKind::kAlternatives) {
       ASSIGN_OR_RETURN(const Meaning meaning, MeaningOf(expression, scope));
       if (meaning.pending_template == nullptr) return Expansion{{meaning.symbol}};
       return file_.Refuse(expression.offset_bytes,
                           fmt::format("the template \"{}\" needs arguments", expression.text));
     }
-    Expansion whole(expression.kind == Kind::kSequence ? 1 : 0);
+    Expansion whole(expression.kind == LarkKind::kSequence ? 1 : 0);
     for (const LarkExpression& part : expression.parts) {
       ASSIGN_OR_RETURN(Expansion next, Expand(part, scope));
-      if (expression.kind == Kind::kSequence) {
+      if (expression.kind == LarkKind::kSequence) {
         whole = ebnf_.Concat(std::move(whole), std::move(next));
       } else {
         std::ranges::move(next, std::back_inserter(whole));

@@ -10,16 +10,16 @@
 namespace lockstep::grammar {
 namespace {
 
-using Kind = LarkExpression::Kind;
+using LarkKind = LarkExpression::Kind;
 
 constexpr std::string_view kDigits = "0123456789";
 constexpr std::string_view kLowerCase = "abcdefghijklmnopqrstuvwxyz";
 constexpr std::string_view kUpperCase = "ABCDEFGHIJKLMNOPQRSTUVWXYZ";
-constexpr int kStepsPerExpression = 20;
+constexpr int kStepsPerLarkExpression = 20;
 
 LarkExpression Repeated(LarkExpression body, std::string text, int64_t min_count,
                         int64_t max_count) {
-  LarkExpression repeat = {.kind = Kind::kRepeat,
+  LarkExpression repeat = {.kind = LarkKind::kRepeat,
                            .offset_bytes = body.offset_bytes,
                            .text = std::move(text),
                            .min_count = min_count,
@@ -28,9 +28,9 @@ LarkExpression Repeated(LarkExpression body, std::string text, int64_t min_count
   return repeat;
 }
 
-class Parser {
+class LarkParser {
  public:
-  Parser(std::string_view text, int64_t max_depth, Budget& budget)
+  LarkParser(std::string_view text, int64_t max_depth, Budget& budget)
       : text_(text), file_{.text = text}, max_depth_(max_depth), budget_(budget) {}
 
   absl::StatusOr<LarkFile> ParseFile() {
@@ -124,7 +124,7 @@ class Parser {
   }
 
   absl::Status Define(LarkDefinition definition) {
-    if (!budget_.Spend(kStepsPerExpression)) return budget_.status();
+    if (!budget_.Spend(kStepsPerLarkExpression)) return budget_.status();
     const auto [entry, is_new] =
         file_.indices.try_emplace(definition.name, file_.definitions.size());
     if (is_new) {
@@ -133,7 +133,8 @@ class Parser {
     }
     // Only an import's body is a bare pattern, and one may be repeated.
     const LarkExpression& body = file_.definitions[entry->second].body;
-    if (body.kind == Kind::kPattern && body.text == definition.body.text) return absl::OkStatus();
+    if (body.kind == LarkKind::kPattern && body.text == definition.body.text)
+      return absl::OkStatus();
     return file_.Refuse(definition.offset_bytes,
                         fmt::format("\"{}\" is defined twice", definition.name));
   }
@@ -159,9 +160,9 @@ class Parser {
       return absl::OkStatus();
     }
     LarkExpression& body = definition.body;
-    if (body.kind == Kind::kDeclared) return refuse("which is only declared");
+    if (body.kind == LarkKind::kDeclared) return refuse("which is only declared");
     if (change.parameters != definition.parameters) return refuse("which has other parameters");
-    if (body.kind == Kind::kPattern) body = {.kind = Kind::kAlternatives, .parts = {body}};
+    if (body.kind == LarkKind::kPattern) body = {.kind = LarkKind::kAlternatives, .parts = {body}};
     budget_.Spend(body.parts.size());
     body.parts.insert(body.parts.begin(), std::move(change.body));
     return absl::OkStatus();
@@ -175,7 +176,7 @@ class Parser {
       if (!IsLarkTerminalName(name)) return file_.Refuse(start, "a terminal's name is upper case");
       RETURN_IF_ERROR(Define({.name = std::move(name),
                               .offset_bytes = start,
-                              .body = {.kind = Kind::kDeclared, .offset_bytes = start}}));
+                              .body = {.kind = LarkKind::kDeclared, .offset_bytes = start}}));
       SkipBlanks();
     } while (at_ < text_.size() && !NextIsOneOf("\n"));
     return absl::OkStatus();
@@ -208,12 +209,12 @@ class Parser {
     if (name != "ignore") return file_.Refuse(start, fmt::format("%{} is not supported", name));
     ASSIGN_OR_RETURN(LarkExpression body, ParseAlternatives(0));
     const std::vector<LarkExpression>& first = body.parts[0].parts;
-    if (body.parts.size() == 1 && first.size() == 1 && first[0].kind == Kind::kTerminal) {
+    if (body.parts.size() == 1 && first.size() == 1 && first[0].kind == LarkKind::kTerminal) {
       file_.ignored.push_back(first[0]);
       return absl::OkStatus();
     }
     const std::string terminal = fmt::format("__IGNORE_{}", file_.ignored.size());
-    file_.ignored.push_back({.kind = Kind::kTerminal, .offset_bytes = start, .text = terminal});
+    file_.ignored.push_back({.kind = LarkKind::kTerminal, .offset_bytes = start, .text = terminal});
     return Define({.name = terminal, .offset_bytes = start, .body = std::move(body)});
   }
 
@@ -241,7 +242,7 @@ class Parser {
       }
       RETURN_IF_ERROR(Define({.name = name,
                               .offset_bytes = offset_bytes,
-                              .body = {.kind = Kind::kPattern,
+                              .body = {.kind = LarkKind::kPattern,
                                        .offset_bytes = offset_bytes,
                                        .text = source,
                                        .pattern = *std::move(pattern)}}));
@@ -250,14 +251,14 @@ class Parser {
   }
 
   absl::Status CheckDepth(int depth) {
-    if (!budget_.Spend(kStepsPerExpression)) return budget_.status();
+    if (!budget_.Spend(kStepsPerLarkExpression)) return budget_.status();
     if (depth <= max_depth_) return absl::OkStatus();
     return ResourceExhausted("{}: groups nest deeper than the limit of {} (max_nesting_depth)",
                              file_.PlaceOf(at_), max_depth_);
   }
 
   absl::StatusOr<LarkExpression> ParseAlternatives(int depth) {
-    LarkExpression alternatives = {.kind = Kind::kAlternatives, .offset_bytes = at_};
+    LarkExpression alternatives = {.kind = LarkKind::kAlternatives, .offset_bytes = at_};
     do {
       RETURN_IF_ERROR(CheckDepth(depth));
       LarkExpression& sequence = alternatives.parts.emplace_back();
@@ -312,8 +313,8 @@ class Parser {
     }
     LarkExpression value = {.offset_bytes = at_, .level_count = 2};
     ASSIGN_OR_RETURN(value.text, ParseName("a name, a string, a pattern or a group"));
-    value.kind = IsLarkTerminalName(value.text) ? Kind::kTerminal : Kind::kRule;
-    if (value.kind == Kind::kRule && Take("{")) {
+    value.kind = IsLarkTerminalName(value.text) ? LarkKind::kTerminal : LarkKind::kRule;
+    if (value.kind == LarkKind::kRule && Take("{")) {
       do {
         ASSIGN_OR_RETURN(value.parts.emplace_back(), ParseValue(depth + 1));
       } while (Take(","));
@@ -337,7 +338,7 @@ class Parser {
 
   // It only finds the object's end. The schema's reader judges what is inside.
   absl::StatusOr<LarkExpression> ParseSchema() {
-    LarkExpression schema = {.kind = Kind::kSchema};
+    LarkExpression schema = {.kind = LarkKind::kSchema};
     if (Take("[")) RETURN_IF_ERROR(ParseSchemaOptions(schema));
     SkipLines();
     if (!NextIsOneOf("{")) return Expected("a JSON Schema in braces");
@@ -365,7 +366,7 @@ class Parser {
       return Expected("a special token such as <|name|> or <[123]>");
     }
     at_ = end + 1;
-    return LarkExpression{.kind = Kind::kSpecialToken,
+    return LarkExpression{.kind = LarkKind::kSpecialToken,
                           .offset_bytes = start,
                           .text = std::string(text_.substr(start, at_ - start))};
   }
@@ -401,7 +402,7 @@ class Parser {
       end = at_;
     }
     if (!pattern.ok()) return file_.Refuse(start, Message(pattern.status()));
-    return LarkExpression{.kind = Kind::kPattern,
+    return LarkExpression{.kind = LarkKind::kPattern,
                           .offset_bytes = start,
                           .text = std::string(text_.substr(start, end - start)),
                           .pattern = *std::move(pattern)};
@@ -434,7 +435,7 @@ bool IsLarkTerminalName(std::string_view name) {
 }
 
 absl::StatusOr<LarkFile> ParseLark(std::string_view text, int64_t max_depth, Budget& budget) {
-  return Parser(text, max_depth, budget).ParseFile();
+  return LarkParser(text, max_depth, budget).ParseFile();
 }
 
 }  // namespace lockstep::grammar

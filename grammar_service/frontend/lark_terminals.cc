@@ -11,7 +11,7 @@
 namespace lockstep::grammar {
 namespace {
 
-using Kind = LarkExpression::Kind;
+using LarkKind = LarkExpression::Kind;
 
 constexpr size_t kMaxShownPatternBytes = 60;
 
@@ -22,7 +22,7 @@ constexpr std::pair<std::string_view, int> kBrackets[] = {
 
 void ListPatterns(const LarkExpression& expression, int level,
                   std::vector<std::pair<int, const LarkExpression*>>& patterns) {
-  if (expression.kind == Kind::kPattern) patterns.emplace_back(level, &expression);
+  if (expression.kind == LarkKind::kPattern) patterns.emplace_back(level, &expression);
   for (const LarkExpression& part : expression.parts) {
     ListPatterns(part, level + expression.level_count, patterns);
   }
@@ -124,14 +124,15 @@ absl::StatusOr<LarkPattern> LarkTerminals::Compose(const LarkExpression& express
     return ResourceExhausted("{}: terminals nest deeper than the limit of {} (max_nesting_depth)",
                              file_.PlaceOf(offset_bytes), max_depth_);
   }
-  if (expression.kind == Kind::kTerminal) return ComposeNamed(expression.text, offset_bytes, depth);
-  if (expression.kind == Kind::kSchema)
+  if (expression.kind == LarkKind::kTerminal)
+    return ComposeNamed(expression.text, offset_bytes, depth);
+  if (expression.kind == LarkKind::kSchema)
     return file_.Refuse(offset_bytes, "%json cannot stand in a terminal");
-  if (expression.kind == Kind::kRule || expression.kind == Kind::kSpecialToken) {
+  if (expression.kind == LarkKind::kRule || expression.kind == LarkKind::kSpecialToken) {
     return file_.Refuse(offset_bytes,
                         fmt::format("\"{}\" cannot stand in a terminal", expression.text));
   }
-  if (expression.kind == Kind::kPattern) {
+  if (expression.kind == LarkKind::kPattern) {
     if (!expression.pattern.is_string)
       RETURN_IF_ERROR(Parse(expression.pattern, offset_bytes).status());
     return expression.pattern;
@@ -139,16 +140,16 @@ absl::StatusOr<LarkPattern> LarkTerminals::Compose(const LarkExpression& express
   std::vector<LarkPattern> parts;
   for (const LarkExpression& part : expression.parts) {
     ASSIGN_OR_RETURN(parts.emplace_back(),
-                     Compose(part, depth + (expression.kind == Kind::kAlternatives ? 1 : 0)));
+                     Compose(part, depth + (expression.kind == LarkKind::kAlternatives ? 1 : 0)));
     if (!budget_.Spend(5 + parts.back().value.size())) return budget_.status();
   }
-  if (expression.kind == Kind::kRepeat) {
+  if (expression.kind == LarkKind::kRepeat) {
     return LarkPattern{.value = fmt::format("(?:{}){}", parts[0].ToRegex(), expression.text),
                        .flags = parts[0].flags,
                        .extra_length = parts[0].extra_length};
   }
   if (parts.size() == 1) return std::move(parts[0]);
-  if (expression.kind == Kind::kAlternatives)
+  if (expression.kind == LarkKind::kAlternatives)
     return ComposeAlternatives(std::move(parts), offset_bytes);
   LarkPattern sequence;
   for (const LarkPattern& part : parts) Append(part, sequence);
@@ -192,25 +193,27 @@ void LarkTerminals::NameAnonymous(const LarkExpression& rule_body) {
 }
 
 absl::StatusOr<Symbol> LarkTerminals::SymbolOf(const LarkExpression& use) {
-  if (use.kind == Kind::kSpecialToken || use.kind == Kind::kSchema || IsDeclared(use.text)) {
+  if (use.kind == LarkKind::kSpecialToken || use.kind == LarkKind::kSchema ||
+      IsDeclared(use.text)) {
     // A schema with options is read and reported for its own place, even if another has its text.
     const auto [entry, is_new] = unlexed_.try_emplace(
         use.is_arguments || use.lenient ? std::to_string(use.offset_bytes) : use.text);
     if (!is_new) return entry->second;
-    if (use.kind == Kind::kSchema) {
+    if (use.kind == LarkKind::kSchema) {
       ASSIGN_OR_RETURN(entry->second, AddSchema(use));
       return entry->second;
     }
     // A declared terminal has no text, unless it turns out to mark a block.
-    const bool is_special = use.kind == Kind::kSpecialToken;
+    const bool is_special = use.kind == LarkKind::kSpecialToken;
     return entry->second = translation_.grammar.AddTerminal(
                {.kind = is_special ? Terminal::Kind::kSpecialToken : Terminal::Kind::kText,
                 .name = use.text});
   }
-  if (use.kind == Kind::kTerminal && file_.Find(use.text) == nullptr) {
+  if (use.kind == LarkKind::kTerminal && file_.Find(use.text) == nullptr) {
     return file_.Refuse(use.offset_bytes, fmt::format("\"{}\" is not defined", use.text));
   }
-  Entry& entry = use.kind == Kind::kTerminal ? by_name_[use.text] : *by_pattern_[use.pattern.Key()];
+  Entry& entry =
+      use.kind == LarkKind::kTerminal ? by_name_[use.text] : *by_pattern_[use.pattern.Key()];
   if (entry.symbol == kEndOfText) RETURN_IF_ERROR(Lower(entry));
   return entry.symbol;
 }
@@ -235,12 +238,12 @@ absl::Status LarkTerminals::Lower(Entry& entry) {
 }
 
 absl::StatusOr<Symbol> LarkTerminals::SymbolNamed(std::string_view name) {
-  return SymbolOf({.kind = Kind::kTerminal, .text = std::string(name)});
+  return SymbolOf({.kind = LarkKind::kTerminal, .text = std::string(name)});
 }
 
 bool LarkTerminals::IsDeclared(std::string_view name) const {
   const LarkDefinition* definition = file_.Find(name);
-  return definition != nullptr && definition->body.kind == Kind::kDeclared;
+  return definition != nullptr && definition->body.kind == LarkKind::kDeclared;
 }
 
 absl::StatusOr<Symbol> LarkTerminals::AddSchema(const LarkExpression& use) {

@@ -9,7 +9,7 @@ constexpr size_t kMaxShownSizeBytes = 32;
 constexpr int kMinRangeSize = 5;
 
 // It stops once it has `max_count`.
-ByteSet NextBytes(Recognizer& recognizer, const Openings& openings, int max_count) {
+ByteSet FindNextBytes(Recognizer& recognizer, const Openings& openings, int max_count) {
   ByteSet possible;
   for (const Reading& reading : openings.readings)
     possible |= recognizer.automaton().lexer.next_bytes(reading.lexeme);
@@ -23,7 +23,7 @@ ByteSet NextBytes(Recognizer& recognizer, const Openings& openings, int max_coun
 }  // namespace
 
 bool HasNextByte(Recognizer& recognizer, const Openings& openings) {
-  return NextBytes(recognizer, openings, 1).Count() > 0;
+  return FindNextBytes(recognizer, openings, 1).Count() > 0;
 }
 
 std::string FindForcedBytes(Recognizer& recognizer, Readings readings, std::string tail,
@@ -31,7 +31,7 @@ std::string FindForcedBytes(Recognizer& recognizer, Readings readings, std::stri
   const size_t old_size = tail.size();
   while (tail.size() - old_size < max_size_bytes && !recognizer.budget().spent()) {
     const Openings openings = recognizer.Open(readings, tail);
-    const ByteSet next = NextBytes(recognizer, openings, 2);
+    const ByteSet next = FindNextBytes(recognizer, openings, 2);
     if (next.Count() != 1 || recognizer.CanLeaveText(openings)) break;
     next.ForEach([&](uint8_t byte) { tail += static_cast<char>(byte); });
     readings = recognizer.Step(openings, tail.back());
@@ -42,7 +42,7 @@ std::string FindForcedBytes(Recognizer& recognizer, Readings readings, std::stri
 std::vector<std::string> DescribeNextText(Recognizer& recognizer, const Readings& readings,
                                           const std::string& tail) {
   const Openings openings = recognizer.Open(readings, tail);
-  ByteSet bytes = NextBytes(recognizer, openings, 256);
+  ByteSet bytes = FindNextBytes(recognizer, openings, 256);
   std::vector<std::string> classes;
   const auto name_if_whole = [&](const ByteSet& members, const char* name) {
     ByteSet present = bytes;

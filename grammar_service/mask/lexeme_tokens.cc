@@ -14,7 +14,7 @@ namespace {
 constexpr int kNoGroup = -1;
 constexpr size_t kGroupSizeBytes = 256;
 // More than a place's time, so that the step limit bounds the memory too.
-constexpr int kStepsPerPlace = 128;
+constexpr int kStepsPerLexerState = 128;
 // A smaller subtree is quicker to walk than to reason about.
 constexpr size_t kMinCoveredCount = 6;
 // A smaller subtree is quicker to walk than to look up.
@@ -38,9 +38,10 @@ ByteSet BytesThatMayFollow(std::span<const LexemeEnd> ends, Automaton& automaton
 
 // Walks the trie with the lexer alone, and sorts the states that it meets into groups. Where a
 // state takes any run of a class of characters, it accepts the subtrees of that class at once.
-class Finder {
+class TokenClassifier {
  public:
-  Finder(Automaton& automaton, const TokenTrie& trie, int token_count, LexemeTokens& tokens)
+  TokenClassifier(Automaton& automaton, const TokenTrie& trie, int token_count,
+                  LexemeTokens& tokens)
       : automaton_(automaton),
         trie_(trie),
         token_count_(token_count),
@@ -206,7 +207,7 @@ class Finder {
   }
 
   Place Classify(LexerState state, size_t depth) {
-    automaton_.budget.Spend(kStepsPerPlace);
+    automaton_.budget.Spend(kStepsPerLexerState);
     Place place = {.state = state, .live_bytes = automaton_.lexer.next_bytes(state)};
     const Outcomes::SetId outcomes = automaton_.outcomes.Of(state);
     if (outcomes == Outcomes::kNone) return place;
@@ -262,7 +263,7 @@ LexemeTokens LexemeTokens::Find(LexerState state, TokenTrie::NodeId node, Automa
                                 const TokenTrie& trie, int token_count) {
   LexemeTokens tokens = {.size_bytes = kGroupSizeBytes};
   const Work before = automaton.budget.used();
-  Finder(automaton, trie, token_count, tokens).Run(state, node);
+  TokenClassifier(automaton, trie, token_count, tokens).Run(state, node);
   tokens.work = automaton.budget.used() - before;
   for (Staying& group : tokens.staying) {
     group.fingerprint = Fingerprint::Of(group.many ? std::as_bytes(group.many->words())

@@ -7,7 +7,7 @@ namespace lockstep::grammar {
 namespace {
 
 // More than a place's time, so that the step limit bounds a walk's memory too.
-constexpr int kStepsPerPlace = 128;
+constexpr int kStepsPerWalkState = 128;
 constexpr size_t kMaxKeptPlaceCount = 128;
 
 // Equal readings make different places by how they go on.
@@ -30,7 +30,7 @@ bool TrieWalk::Find(const Readings& readings, int variety, Place& place) {
     fingerprinter.Add(reading.lexeme, reading.scanner, reading.stack->fingerprint);
   const auto [known, is_new] = places_.try_emplace(fingerprinter.Finish());
   if (is_new) {
-    recognizer_.budget().Spend(kStepsPerPlace);
+    recognizer_.budget().Spend(kStepsPerWalkState);
     known->second = &entries_.emplace_back();
   }
   place = known->second;

@@ -21,9 +21,9 @@ std::string Show(std::string_view text) {
   return fmt::format("a text of {} bytes", text.size());
 }
 
-class Finder {
+class HiddenMatchFinder {
  public:
-  Finder(const Grammar& grammar, const LalrTable& table, Automaton& automaton)
+  HiddenMatchFinder(const Grammar& grammar, const LalrTable& table, Automaton& automaton)
       : grammar_(grammar),
         table_(table),
         automaton_(automaton),
@@ -145,7 +145,7 @@ class Finder {
 
 HiddenMatches FindHiddenMatches(const Grammar& grammar, const LalrTable& table,
                                 Automaton& automaton) {
-  return Finder(grammar, table, automaton).Run();
+  return HiddenMatchFinder(grammar, table, automaton).Run();
 }
 
 }  // namespace lockstep::grammar

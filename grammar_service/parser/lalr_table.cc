@@ -24,7 +24,7 @@ bool Include(const Bits& bits, Bits& into) {
   return grew;
 }
 
-void Add(Symbol terminal, Bits& bits) { bits[terminal / 64] |= uint64_t{1} << terminal % 64; }
+void SetBit(Symbol terminal, Bits& bits) { bits[terminal / 64] |= uint64_t{1} << terminal % 64; }
 
 }  // namespace
 
@@ -151,7 +151,7 @@ class LalrTable::Builder {
       const ParserState target = gotos_[i].transition.target;
       if (!budget_.Spend(1 + table_[target].transitions.size() / 4)) break;
       for (const Transition& next : table_[target].transitions) {
-        if (IsTerminal(next.symbol)) Add(next.symbol, gotos_[i].follow);
+        if (IsTerminal(next.symbol)) SetBit(next.symbol, gotos_[i].follow);
         if (IsNullable(next.symbol)) read_by[GotoIndex(target, next.symbol)].push_back(i);
       }
     }
@@ -191,7 +191,7 @@ class LalrTable::Builder {
     Bits row = NoBits();
     if (budget_.spent()) return;
     for (const Transition& transition : state.transitions) {
-      if (IsTerminal(transition.symbol)) Add(transition.symbol, row);
+      if (IsTerminal(transition.symbol)) SetBit(transition.symbol, row);
     }
     for (Reduction& reduction : state.reductions) {
       Include(reduction.lookaheads, row);

@@ -7,7 +7,7 @@ namespace lockstep::grammar {
 namespace {
 
 // Merging only saves time, so each of these may cut it short.
-constexpr int kMaxDepth = 24;
+constexpr int kMaxMergeDepth = 24;
 constexpr size_t kMaxComparedCount = 6;
 
 class Merger {
@@ -22,7 +22,7 @@ class Merger {
 
  private:
   bool MayCompare(const Term& first, const Term& second, int depth) {
-    return first.outline == second.outline && first.kind == second.kind && depth < kMaxDepth &&
+    return first.outline == second.outline && first.kind == second.kind && depth < kMaxMergeDepth &&
            budget_.Spend();
   }
 

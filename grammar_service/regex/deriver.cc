@@ -12,13 +12,13 @@ namespace lockstep::grammar {
 namespace {
 
 // Terms as written nest less than this, but lookaheads in a loop can pile up as text is read.
-constexpr int kMaxDepth = 1000;
+constexpr int kMaxDerivativeDepth = 1000;
 // Past this, the pool's classes are the quicker answer.
 constexpr int kMaxAlikeVisitCount = 600;
 // Past this, a term is not worth a proof that only saves time.
 constexpr int kMaxShortcutVisitCount = 1000;
 constexpr int kVisitsPerStep = 8;
-constexpr int64_t kEntrySizeBytes = 32;
+constexpr int64_t kDerivativeEntrySizeBytes = 32;
 
 uint64_t KeyOf(TermId term, uint8_t byte) { return static_cast<uint64_t>(term) << 8 | byte; }
 
@@ -115,8 +115,9 @@ bool Deriver::IsFirstMatchLongest(TermId term) const {
 }
 
 bool Deriver::Descend() {
-  if (++depth_ > kMaxDepth) {
-    budget_.Fail(ResourceExhausted("a pattern nests deeper than the limit of {}", kMaxDepth));
+  if (++depth_ > kMaxDerivativeDepth) {
+    budget_.Fail(
+        ResourceExhausted("a pattern nests deeper than the limit of {}", kMaxDerivativeDepth));
   }
   return !budget_.spent();
 }
@@ -140,7 +141,7 @@ TermId Deriver::TrackParts(TermId term, uint8_t byte) {
     result = terms_.Sequence(heads);
   }
   --depth_;
-  budget_.Allocate(kEntrySizeBytes);
+  budget_.Allocate(kDerivativeEntrySizeBytes);
   return budget_.spent() ? kNoText : tracked_[key] = result;
 }
 
@@ -176,7 +177,7 @@ TermId Deriver::DeriveTracked(TermId term, uint8_t byte) {
   --depth_;
   if (!budget_.spent()) {
     derivatives_.emplace(key, result);
-    budget_.Allocate(kEntrySizeBytes);
+    budget_.Allocate(kDerivativeEntrySizeBytes);
   }
   return result;
 }
@@ -260,7 +261,7 @@ bool Deriver::IsEmpty(TermId term) {
     if (SurelyHasText(next)) {
       for (TermId on_path = from; on_path != kNoText; on_path = reached_from[on_path]) {
         emptiness_[on_path] = false;
-        budget_.Allocate(kEntrySizeBytes / 2);
+        budget_.Allocate(kDerivativeEntrySizeBytes / 2);
       }
       return true;
     }
@@ -291,7 +292,7 @@ bool Deriver::IsEmpty(TermId term) {
   }
   if (budget_.spent()) return true;
   for (const auto& [id, from] : reached_from) emptiness_[id] = true;
-  budget_.Allocate(std::ssize(reached_from) * kEntrySizeBytes / 2);
+  budget_.Allocate(std::ssize(reached_from) * kDerivativeEntrySizeBytes / 2);
   return true;
 }
 

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
@@ -16,6 +17,7 @@ namespace lockstep::grammar {
 
 struct Fingerprint {
   static Fingerprint Of(std::span<const std::byte> bytes);
+  static Fingerprint OfText(std::string_view text) { return Of(std::as_bytes(std::span(text))); }
 
   auto operator<=>(const Fingerprint&) const = default;
 

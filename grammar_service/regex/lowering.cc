@@ -7,14 +7,14 @@
 namespace lockstep::grammar {
 namespace {
 
-using Kind = Regex::Kind;
+using RegexKind = Regex::Kind;
 
 bool LooksBehind(const Regex& regex) {
-  return regex.kind == Kind::kBehind || std::ranges::any_of(regex.parts, LooksBehind);
+  return regex.kind == RegexKind::kBehind || std::ranges::any_of(regex.parts, LooksBehind);
 }
 
 bool LooksAhead(const Regex& regex) {
-  return regex.kind == Kind::kAhead || regex.kind == Kind::kTextEnd ||
+  return regex.kind == RegexKind::kAhead || regex.kind == RegexKind::kTextEnd ||
          std::ranges::any_of(regex.parts, LooksAhead);
 }
 
@@ -30,10 +30,10 @@ RegexLowering::Before RegexLowering::After(const Regex& regex, const Before& bef
   if (!budget_.Spend(5 + before.characters.ranges().size() + regex.characters.ranges().size())) {
     return {};
   }
-  if (regex.kind == Kind::kCharacter) return {regex.characters, before.min_length + 1};
-  if (regex.kind == Kind::kAlternatives || regex.kind == Kind::kRepeat) {
+  if (regex.kind == RegexKind::kCharacter) return {regex.characters, before.min_length + 1};
+  if (regex.kind == RegexKind::kAlternatives || regex.kind == RegexKind::kRepeat) {
     CharSet any =
-        regex.kind == Kind::kRepeat && regex.min_count == 0 ? before.characters : CharSet();
+        regex.kind == RegexKind::kRepeat && regex.min_count == 0 ? before.characters : CharSet();
     for (const Regex& part : regex.parts) {
       budget_.Spend(any.ranges().size());
       any = any | After(part, before).characters;
@@ -41,7 +41,7 @@ RegexLowering::Before RegexLowering::After(const Regex& regex, const Before& bef
     return {any, before.min_length + std::min<int64_t>(regex.Measure().min, kLongest)};
   }
   Before after = before;
-  if (regex.kind == Kind::kSequence) {
+  if (regex.kind == RegexKind::kSequence) {
     for (const Regex& part : regex.parts) after = After(part, after);
   }
   return after;
@@ -49,23 +49,23 @@ RegexLowering::Before RegexLowering::After(const Regex& regex, const Before& bef
 
 absl::StatusOr<TermId> RegexLowering::LowerPart(const Regex& regex, const Before* before) {
   if (budget_.spent()) return budget_.status();
-  if (regex.kind == Kind::kBehind) return LowerBehind(regex, *before);
-  if (regex.kind == Kind::kTextEnd) return terms_.Ahead(kEmptyText, Polarity::kPositive);
-  if (regex.kind == Kind::kCharacter) return TermOf(regex.characters);
+  if (regex.kind == RegexKind::kBehind) return LowerBehind(regex, *before);
+  if (regex.kind == RegexKind::kTextEnd) return terms_.Ahead(kEmptyText, Polarity::kPositive);
+  if (regex.kind == RegexKind::kCharacter) return TermOf(regex.characters);
 
   Before here = before != nullptr ? *before : Before();
-  if (before != nullptr && regex.kind == Kind::kRepeat && regex.max_count > 1) {
+  if (before != nullptr && regex.kind == RegexKind::kRepeat && regex.max_count > 1) {
     here.characters = here.characters | After(regex, here).characters;
   }
   TermIds parts;
   for (const Regex& part : regex.parts) {
     ASSIGN_OR_RETURN(parts.emplace_back(), LowerPart(part, before != nullptr ? &here : nullptr));
-    if (before != nullptr && regex.kind == Kind::kSequence) here = After(part, here);
+    if (before != nullptr && regex.kind == RegexKind::kSequence) here = After(part, here);
   }
-  if (regex.kind == Kind::kSequence) return terms_.Sequence(parts);
-  if (regex.kind == Kind::kAhead)
+  if (regex.kind == RegexKind::kSequence) return terms_.Sequence(parts);
+  if (regex.kind == RegexKind::kAhead)
     return terms_.Ahead(terms_.StartingWith(parts[0]), regex.polarity);
-  if (regex.kind == Kind::kRepeat) return LowerRepeat(regex, parts[0]);
+  if (regex.kind == RegexKind::kRepeat) return LowerRepeat(regex, parts[0]);
   return use_ == Use::kTerminal ? terms_.Choice(parts) : terms_.Union(parts);
 }
 

@@ -7,8 +7,8 @@
 namespace lockstep::grammar {
 namespace {
 
-constexpr int kMaxDepth = 48;
-constexpr int64_t kEntrySizeBytes = 32;
+constexpr int kMaxRunDepth = 48;
+constexpr int64_t kRunEntrySizeBytes = 32;
 
 int Capped(int64_t length) { return static_cast<int>(std::min<int64_t>(length, kLongestRun)); }
 
@@ -46,7 +46,7 @@ Runs::Lengths Runs::Measure(TermId term, TextClass text_class, int depth) {
   if (term == kAnyText) return {kLongestRun, kLongestRun};
   const Term& whole = terms_[term];
   const Lengths least = {0, whole.nullable ? 0 : kNoLength};
-  if (!whole.first.Has('a') || depth == kMaxDepth || !budget_.Spend()) return least;
+  if (!whole.first.Has('a') || depth == kMaxRunDepth || !budget_.Spend()) return least;
   if (const auto known = known_.find({term, text_class}); known != known_.end())
     return known->second;
 
@@ -57,7 +57,7 @@ Runs::Lengths Runs::Measure(TermId term, TextClass text_class, int depth) {
                             whole.min_length <= 1 && lengths.matched < 1;
   if (may_be_class && std::ranges::all_of(CharactersOf(text_class), matches))
     lengths = {std::max(lengths.started, 1), 1};
-  budget_.Allocate(kEntrySizeBytes);
+  budget_.Allocate(kRunEntrySizeBytes);
   return budget_.spent() ? least : known_[{term, text_class}] = lengths;
 }
 

@@ -8,21 +8,23 @@
 namespace lockstep::grammar {
 namespace {
 
-using Kind = Regex::Kind;
+using RegexKind = Regex::Kind;
 
 using Flags = PatternFlags;
 
 constexpr int64_t kMaxRepeatCount = (int64_t{1} << 32) - 2;  // Python's.
-Regex Character(CharSet set) { return {.kind = Kind::kCharacter, .characters = std::move(set)}; }
+Regex Character(CharSet set) {
+  return {.kind = RegexKind::kCharacter, .characters = std::move(set)};
+}
 Regex Sequence(std::vector<Regex> parts) { return {.parts = std::move(parts)}; }
 Regex Either(Regex first, Regex second) {
-  return {.kind = Kind::kAlternatives, .parts = {std::move(first), std::move(second)}};
+  return {.kind = RegexKind::kAlternatives, .parts = {std::move(first), std::move(second)}};
 }
 Regex Ahead(Regex body, Polarity polarity = Polarity::kPositive) {
-  return {.kind = Kind::kAhead, .polarity = polarity, .parts = {std::move(body)}};
+  return {.kind = RegexKind::kAhead, .polarity = polarity, .parts = {std::move(body)}};
 }
 Regex Behind(CharSet set, Polarity polarity, size_t offset_bytes) {
-  return {.kind = Kind::kBehind,
+  return {.kind = RegexKind::kBehind,
           .polarity = polarity,
           .characters = std::move(set),
           .offset_bytes = offset_bytes};
@@ -34,8 +36,8 @@ CharSet LineEnds(Flags flags) {
 
 // The characters that `regex` matches, if it always matches just one.
 std::optional<CharSet> AsOneCharacter(const Regex& regex) {
-  if (regex.kind == Kind::kCharacter) return regex.characters;
-  if (regex.kind != Kind::kAlternatives) return std::nullopt;
+  if (regex.kind == RegexKind::kCharacter) return regex.characters;
+  if (regex.kind != RegexKind::kAlternatives) return std::nullopt;
   std::vector<CharSet::Range> ranges;
   for (const Regex& part : regex.parts) {
     const std::optional<CharSet> set = AsOneCharacter(part);
@@ -45,7 +47,7 @@ std::optional<CharSet> AsOneCharacter(const Regex& regex) {
   return CharSet(std::move(ranges));
 }
 
-class Parser : public PatternReader {
+class RegexParser : public PatternReader {
  public:
   using PatternReader::PatternReader;
 
@@ -109,7 +111,7 @@ class Parser : public PatternReader {
       return ResourceExhausted("{}: groups nest deeper than the limit of {} (max_nesting_depth)",
                                locate_(at_), max_depth_);
     }
-    Regex whole = {.kind = Kind::kAlternatives};
+    Regex whole = {.kind = RegexKind::kAlternatives};
     do {
       std::vector<Regex> parts;
       for (SkipComments(flags); !AtEnd() && !NextIsOneOf("|)"); SkipComments(flags)) {
@@ -156,7 +158,7 @@ class Parser : public PatternReader {
     }
     if (min_count > max_count) return RefuseText(start, "has its larger count first");
     if (Take("+")) return RefuseText(start, "is a possessive quantifier, which is not supported");
-    Regex repeat = {.kind = Kind::kRepeat,
+    Regex repeat = {.kind = RegexKind::kRepeat,
                     .greed = Take("?") != flags.swaps_greed ? Greed::kLazy : Greed::kGreedy,
                     .min_count = min_count,
                     .max_count = max_count};
@@ -181,7 +183,7 @@ class Parser : public PatternReader {
 
   std::optional<Regex> TakeAnchor(Flags flags) {
     const size_t start = at_;
-    Regex text_end = {.kind = Kind::kTextEnd};
+    Regex text_end = {.kind = RegexKind::kTextEnd};
     if (flags.multiline && Take("^")) return Behind(~Single('\n'), Polarity::kNegative, start);
     if (Take("^") || Take("\\A")) return Behind(~CharSet(), Polarity::kNegative, start);
     if (Take("\\Z") || Take("\\z")) return text_end;
@@ -249,14 +251,14 @@ Regex::Width Regex::Measure() const {
   const auto product = [](int64_t a, int64_t b) {
     return b != 0 && a > kUnbounded / b ? kUnbounded : a * b;
   };
-  if (kind == Kind::kCharacter) return {1, 1};
-  if (kind == Kind::kAhead || kind == Kind::kBehind) return {};
-  Width width = {.min = kind == Kind::kAlternatives ? kUnbounded : 0};
+  if (kind == RegexKind::kCharacter) return {1, 1};
+  if (kind == RegexKind::kAhead || kind == RegexKind::kBehind) return {};
+  Width width = {.min = kind == RegexKind::kAlternatives ? kUnbounded : 0};
   for (const Regex& part : parts) {
     const Width inner = part.Measure();
-    if (kind == Kind::kAlternatives) {
+    if (kind == RegexKind::kAlternatives) {
       width = {std::min(width.min, inner.min), std::max(width.max, inner.max)};
-    } else if (kind == Kind::kRepeat) {
+    } else if (kind == RegexKind::kRepeat) {
       width = {product(inner.min, min_count), product(inner.max, max_count)};
     } else {
       width = {sum(width.min, inner.min), sum(width.max, inner.max)};
@@ -267,7 +269,7 @@ Regex::Width Regex::Measure() const {
 
 absl::StatusOr<Regex> ParseRegex(std::string_view pattern, const Locator& locate, int64_t max_depth,
                                  Budget& budget, Dialect dialect) {
-  return Parser(pattern, locate, max_depth, budget, dialect).ParseWhole();
+  return RegexParser(pattern, locate, max_depth, budget, dialect).ParseWhole();
 }
 
 }  // namespace lockstep::grammar

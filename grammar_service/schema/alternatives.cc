@@ -12,8 +12,6 @@
 namespace lockstep::grammar {
 namespace {
 
-using enum Link::Kind;
-
 // Past these, a probe answers that there may be a value.
 constexpr int kMaxProbeDepth = 5;
 constexpr int kMaxProbeDraftCount = 1000;
@@ -101,7 +99,7 @@ Conjunction Expander::Reached(const Conjunction& roots, const Conjunction& parts
     reached.push_back(id);
     const std::vector<Link>& links = subschemas_[id].links;
     for (const Link& link : std::views::reverse(links)) {
-      if (link.kind == kNone) continue;
+      if (link.kind == Link::Kind::kNone) continue;
       if (link.branches.size() <= parts.size()) {
         pending.insert(pending.end(), link.branches.rbegin(), link.branches.rend());
         continue;
@@ -123,10 +121,10 @@ void Expander::Absorb(SubschemaId id, Draft& draft) {
   draft.types &= schema.types;
   draft.parts.push_back(id);
   for (const Link& link : schema.links) {
-    if (link.kind == kNone) {
+    if (link.kind == Link::Kind::kNone) {
       for (const SubschemaId branch : link.branches)
         draft.denials.push_back({branch, &link.pointer});
-    } else if (link.kind == kAll || link.branches.size() == 1) {
+    } else if (link.kind == Link::Kind::kAll || link.branches.size() == 1) {
       for (const SubschemaId branch : link.branches) Absorb(branch, draft);
     } else {
       draft.choices.push_back({&link});
@@ -233,11 +231,13 @@ void Expander::Branch(Draft draft, Aim aim, std::vector<Draft>& pending) {
   const std::vector<SubschemaId>& branches = link->branches;
   // Each branch that holds may evaluate more, so several must be tried together.
   const bool collects =
-      link->kind == kAny && aim == Aim::kList && link->may_overlap &&
+      link->kind == Link::Kind::kAny && aim == Aim::kList && link->may_overlap &&
       std::ranges::any_of(draft.parts, [&](SubschemaId id) { return LeadsToUnevaluated(id); });
   const auto is_absorbed = [&](SubschemaId id) { return Has(draft.parts, id); };
-  const bool is_met = link->kind == kAny && !collects && std::ranges::any_of(branches, is_absorbed);
-  const bool denies = link->kind == kOne && aim != Aim::kOverlap && !IsTagged(*link, draft.types);
+  const bool is_met =
+      link->kind == Link::Kind::kAny && !collects && std::ranges::any_of(branches, is_absorbed);
+  const bool denies =
+      link->kind == Link::Kind::kOne && aim != Aim::kOverlap && !IsTagged(*link, draft.types);
   if (first > 0 || is_met) pending.push_back(draft);
   for (size_t i = branches.size(); i-- > first && !is_met;) {
     if ((subschemas_[branches[i]].types & draft.types) == 0) continue;
@@ -288,7 +288,7 @@ void Expander::Deny(Draft& draft, Aim aim) {
     } else if (Has(draft.parts, id)) {
       draft.types = 0;
     } else {
-      const auto [entry, is_new] = failures_.try_emplace(id, Link{kAny, {}, *pointer});
+      const auto [entry, is_new] = failures_.try_emplace(id, Link{Link::Kind::kAny, {}, *pointer});
       if (is_new) entry->second.branches = AddFailures(id, *pointer, subschemas_, contents_.terms);
       draft.choices.push_back({&entry->second});
     }

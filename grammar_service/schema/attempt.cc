@@ -34,9 +34,9 @@ absl::Status ExplainUnsatisfiable(const NormalForm& form, const Viability& viabi
                          Message(Unsatisfiable()), path);
 }
 
-absl::Status Run(const SchemaDocument& document, std::span<const Refusal> refused,
-                 const AttemptOptions& options, const Limits& limits, Budget& budget,
-                 Attempt& attempt) {
+absl::Status BuildNormalForm(const SchemaDocument& document, std::span<const Refusal> refused,
+                             const AttemptOptions& options, const Limits& limits, Budget& budget,
+                             Attempt& attempt) {
   auto form = std::make_unique<NormalForm>(budget);
   form->contents.set_is_first_reading(options.is_first_reading);
   Subschemas subschemas(budget);
@@ -94,7 +94,7 @@ absl::Status Run(const SchemaDocument& document, std::span<const Refusal> refuse
 Attempt TryNormalForm(const SchemaDocument& document, std::span<const Refusal> refused,
                       const AttemptOptions& options, const Limits& limits, Budget& budget) {
   Attempt attempt;
-  attempt.error = Run(document, refused, options, limits, budget, attempt);
+  attempt.error = BuildNormalForm(document, refused, options, limits, budget, attempt);
   return attempt;
 }
 

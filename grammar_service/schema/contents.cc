@@ -12,7 +12,7 @@
 namespace lockstep::grammar {
 namespace {
 
-constexpr int64_t kEntrySizeBytes = 48;
+constexpr int64_t kContentEntrySizeBytes = 48;
 
 // The characters whose UTF-8 has one length.
 struct Encoding {
@@ -88,7 +88,7 @@ const std::vector<TermId>& Contents::Successors(TermId term) {
     if (std::ranges::find(found, next) == found.end()) found.push_back(next);
     return false;
   });
-  budget_.Allocate(2 * kEntrySizeBytes + found.size() * sizeof(TermId));
+  budget_.Allocate(2 * kContentEntrySizeBytes + found.size() * sizeof(TermId));
   static const std::vector<TermId> kNone;
   return budget_.spent() ? kNone : successors_[term] = std::move(found);
 }
@@ -121,7 +121,7 @@ int64_t Contents::Distance(TermId term) {
     if (KnownDistance(id)) {
       for (TermId on_path = id; on_path != kNoText; on_path = reached[on_path].from) {
         distances_[on_path] = -minus_estimate - reached[on_path].length;
-        budget_.Allocate(kEntrySizeBytes / 2);
+        budget_.Allocate(kContentEntrySizeBytes / 2);
       }
       return -minus_estimate;
     }
@@ -139,7 +139,7 @@ int64_t Contents::Distance(TermId term) {
   }
   if (budget_.spent()) return kUnbounded;
   for (const auto& [id, how] : reached) distances_[id] = kUnbounded;
-  budget_.Allocate(std::ssize(reached) * kEntrySizeBytes / 2);
+  budget_.Allocate(std::ssize(reached) * kContentEntrySizeBytes / 2);
   return kUnbounded;
 }
 
@@ -165,7 +165,7 @@ int64_t Contents::LeastLength(TermId term, int64_t min_length) {
     const int64_t wanted = min_length - (std::ssize(path) - 1);
     const std::vector<TermId>& successors = Successors(visit.term);
     if (visit.least == wanted || visit.successor >= successors.size()) {
-      budget_.Allocate(kEntrySizeBytes);
+      budget_.Allocate(kContentEntrySizeBytes);
       if (budget_.spent()) break;
       const int64_t least = least_lengths_[{visit.term, wanted}] = visit.least;
       path.pop_back();

@@ -9,17 +9,17 @@ namespace lockstep::grammar {
 
 namespace {
 
-constexpr int64_t kMaxExponent = int64_t{1} << 60;  // Sums of exponents must not overflow.
+constexpr int64_t kMaxParsedExponent = int64_t{1} << 60;  // Sums of exponents must not overflow.
 
 }  // namespace
 
 Decimal Decimal::Parse(std::string_view text) {
   Decimal number = {.was_written_as_integer = text.find_first_of(".eE") == std::string_view::npos};
   if (const size_t mark = text.find_first_of("eE"); mark != std::string_view::npos) {
-    number.exponent = text[mark + 1] == '-' ? -kMaxExponent : kMaxExponent;
+    number.exponent = text[mark + 1] == '-' ? -kMaxParsedExponent : kMaxParsedExponent;
     std::from_chars(text.begin() + mark + (text[mark + 1] == '+' ? 2 : 1), text.end(),
                     number.exponent);
-    number.exponent = std::clamp(number.exponent, -kMaxExponent, kMaxExponent);
+    number.exponent = std::clamp(number.exponent, -kMaxParsedExponent, kMaxParsedExponent);
     text = text.substr(0, mark);
   }
   bool is_after_point = false;

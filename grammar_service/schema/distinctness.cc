@@ -8,7 +8,7 @@
 namespace lockstep::grammar {
 namespace {
 
-constexpr int64_t kEntrySizeBytes = 48;
+constexpr int64_t kUniquenessEntrySizeBytes = 48;
 // The search takes thread stack for each member that has no value but its rivals'.
 constexpr int kMaxSearchDepth = 1000;
 
@@ -109,7 +109,7 @@ Taken Distinctness::TakenFor(const Progress& begun, const Memory& memory) {
     Record(value, form_.shapes[begun.shape].is_object, after);
     if (!CanFinish(next, after)) Take(value, taken);
   }
-  budget_.Allocate(kEntrySizeBytes);
+  budget_.Allocate(kUniquenessEntrySizeBytes);
   return budget_.spent() ? taken : taken_[key] = taken;
 }
 
@@ -160,7 +160,7 @@ bool Distinctness::CanFinish(const Progress& progress, const Memory& memory) {
   const bool can_finish =
       std::ranges::any_of(steps, [&](const Step& step) { return CanTake(progress, step, memory); });
   --depth_;
-  budget_.Allocate(kEntrySizeBytes);
+  budget_.Allocate(kUniquenessEntrySizeBytes);
   if (!budget_.spent()) can_finish_[key] = can_finish;
   return can_finish;
 }
@@ -192,7 +192,7 @@ void Distinctness::Take(ItemId item, Taken& taken) {
   const auto known = seen_with_.find(key);
   taken.seen = known != seen_with_.end() ? known->second : lexemes_.With(key.first, whole.identity);
   if (known != seen_with_.end() || budget_.spent()) return;
-  budget_.Allocate(kEntrySizeBytes);
+  budget_.Allocate(kUniquenessEntrySizeBytes);
   seen_with_[key] = taken.seen;
 }
 

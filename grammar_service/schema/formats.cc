@@ -96,7 +96,7 @@ constexpr std::string_view kDate =
     R"(((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31))"
     R"(|(\d\d(0[48]|[2468][048]|[13579][26])|(0[48]|[2468][048]|[13579][26])00)-02-29)";
 constexpr std::string_view kPointer = "(/([^/~]|~[01])*)*";
-constexpr std::string_view kEscape = "%[0-9A-Fa-f]{2}";
+constexpr std::string_view kPercentEscape = "%[0-9A-Fa-f]{2}";
 
 std::string Duration(Texts texts) {
   const std::string time = fmt::format("T({0}H({0}M({0}S)?)?|{0}M({0}S)?|{0}S)", Digits(texts));
@@ -130,7 +130,7 @@ std::string Ipv6() {
   return fmt::format("(::{}|{}:{})", tail(7), group, rest);
 }
 
-std::string Label() { return "[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?"; }
+std::string HostnameLabel() { return "[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?"; }
 
 std::string Email() {
   return fmt::format(R"(({0}(\.{0})*|"([ !#-\[\]-~]|\\[ -~])*")@({1}(\.{1})*|\[({2}|IPv6:{3})\]))",
@@ -152,7 +152,8 @@ std::string Uri(std::string_view name) {
   const bool is_wide = name.starts_with("iri");
   const std::string plain = R"(A-Za-z0-9\-._~!$&'()*+,;=)";
   const auto one_of = [&](std::string_view more) {
-    return fmt::format("([{}{}{}]|{})", plain, is_wide ? WideCharacters() : "", more, kEscape);
+    return fmt::format("([{}{}{}]|{})", plain, is_wide ? WideCharacters() : "", more,
+                       kPercentEscape);
   };
   const std::string path = fmt::format("(/{}*)?", one_of(":@/"));
   const std::string rooted =
@@ -170,9 +171,9 @@ std::string Uri(std::string_view name) {
 
 std::string UriTemplate() {
   const std::string variable =
-      fmt::format(R"((\w|{0})(\.?(\w|{0}))*(:[1-9]\d{{0,3}}|\*)?)", kEscape);
+      fmt::format(R"((\w|{0})(\.?(\w|{0}))*(:[1-9]\d{{0,3}}|\*)?)", kPercentEscape);
   return fmt::format(R"(([!#$&-;=?-\[\]_a-z~{0}{1}]|{2}|\{{[+#./;?&=,!@|]?{3}(,{3})*\}})*)",
-                     WideCharacters(), kPrivateCharacters, kEscape, variable);
+                     WideCharacters(), kPrivateCharacters, kPercentEscape, variable);
 }
 
 // Empty for a format that is not one fixed pattern.
@@ -207,7 +208,8 @@ Format AllTextsOf(std::string_view name, FormatReading reading, Patterns& patter
   if (const std::optional<TermId> term = WithRunsOfDigits(name, Texts::kAll, reading, patterns))
     return {.content = *term};
   if (name == "hostname") {
-    return {.content = patterns.Whole(fmt::format(R"({0}(\.{0})*)", "(?![Xx][Nn]--)" + Label())),
+    return {.content =
+                patterns.Whole(fmt::format(R"({0}(\.{0})*)", "(?![Xx][Nn]--)" + HostnameLabel())),
             .max_length = kMaxHostnameLength};
   }
   const bool is_standard = name == "regex" || name == "idn-hostname" || name == "idn-email";

@@ -11,10 +11,6 @@ namespace {
 
 using Text = std::optional<std::string_view>;
 
-Fingerprint FingerprintOf(std::string_view text) {
-  return Fingerprint::Of(std::as_bytes(std::span(text)));
-}
-
 // `ends` are sorted.
 bool HasLabel(std::span<const LexemeEnd> ends, Label label) {
   return std::ranges::binary_search(ends, label, {}, &LexemeEnd::label);
@@ -75,7 +71,7 @@ class SchemaRules : public FrameRules {
     Fingerprinter fingerprinter;
     fingerprinter.Add(id, ends.size());
     for (const LexemeEnd& end : ends) fingerprinter.Add(end.label);
-    if (text) fingerprinter.Add(FingerprintOf(*text));
+    if (text) fingerprinter.Add(Fingerprint::OfText(*text));
     return {terminal,
             Remembered(fingerprinter.Finish(), [&] { return After(frame, terminal, ends, text); })};
   }

@@ -6,7 +6,7 @@
 namespace lockstep::grammar {
 namespace {
 
-constexpr size_t kEntrySizeBytes = 64;
+constexpr size_t kCompletionEntrySizeBytes = 64;
 
 }  // namespace
 
@@ -26,7 +26,8 @@ Hurrier::SurchargesId Hurrier::SurchargesAt(const StackNode& top) {
     const std::pair key(unnoted.back()->parents[0]->frame, id);
     if (!inside_.contains(key)) {
       Surcharges inside = offers_.SurchargesInside(frames_[key.first], surcharges_[id]);
-      budget_.Allocate(static_cast<int64_t>(kEntrySizeBytes + 2 * std::span(inside).size_bytes()));
+      budget_.Allocate(
+          static_cast<int64_t>(kCompletionEntrySizeBytes + 2 * std::span(inside).size_bytes()));
       if (budget_.spent()) return 0;
       const auto [entry, is_new] = ids_.try_emplace(inside, surcharges_.size());
       if (is_new) surcharges_.push_back(std::move(inside));
@@ -42,7 +43,7 @@ std::string Hurrier::Hurry(const StackNode& top, LexerState lexeme) {
   const std::tuple key(top.frame, surcharges, lexeme);
   if (const auto known = texts_.find(key); known != texts_.end()) return known->second;
   std::string text = offers_.Hurry(frames_[top.frame], surcharges_[surcharges], lexeme);
-  budget_.Allocate(static_cast<int64_t>(kEntrySizeBytes + text.size()));
+  budget_.Allocate(static_cast<int64_t>(kCompletionEntrySizeBytes + text.size()));
   if (!budget_.spent()) texts_[key] = text;
   return text;
 }

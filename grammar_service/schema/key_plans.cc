@@ -9,15 +9,14 @@
 namespace lockstep::grammar {
 namespace {
 
-using enum Link::Kind;
-
 // Every branch gets every lent key, so past this many pairs each keeps to its own.
 constexpr size_t kMaxLentPairCount = 20'000;
 // In a whole schema, so that lending takes only a small part of a compile's steps.
 constexpr size_t kMaxLentKeyCount = 200'000;
 
 bool IsChoice(const Link& link) {
-  return (link.kind == kAny || link.kind == kOne) && link.branches.size() > 1;
+  return (link.kind == Link::Kind::kAny || link.kind == Link::Kind::kOne) &&
+         link.branches.size() > 1;
 }
 
 // Parts that hold under the same choices of branches.
@@ -49,7 +48,7 @@ KeyPlan KeyPlanner::Plan(const Conjunction& roots, const Conjunction& parts, boo
     const size_t scope_id = scope_ids.try_emplace(id, scopes.size()).first->second;
     if (scope_id == scopes.size()) scopes.push_back({.is_condition = part.is_condition});
     for (const Link& link : part.links) {
-      if (link.kind == kNone || IsChoice(link)) continue;
+      if (link.kind == Link::Kind::kNone || IsChoice(link)) continue;
       for (const SubschemaId branch : link.branches) scope_ids.try_emplace(branch, scope_id);
     }
     Scope& scope = scopes[scope_id];
@@ -120,7 +119,7 @@ std::vector<LentKey> KeyPlanner::FindKeys(const Link& link) {
     }
     for (const std::string_view name : part.required) note(name, part);
     for (const Link& inner : part.links) {
-      if (inner.kind != kNone)
+      if (inner.kind != Link::Kind::kNone)
         pending.insert(pending.end(), inner.branches.rbegin(), inner.branches.rend());
     }
   }
@@ -128,7 +127,8 @@ std::vector<LentKey> KeyPlanner::FindKeys(const Link& link) {
     if (values[i].empty() || std::ranges::count(values[i], kNoSubschema) > 0) continue;
     keys[i].value = values[i][0];
     if (values[i].size() == 1) continue;
-    keys[i].value = subschemas_.Add({.links = {{kAny, std::move(values[i]), link.pointer}}});
+    keys[i].value =
+        subschemas_.Add({.links = {{Link::Kind::kAny, std::move(values[i]), link.pointer}}});
     // If this union lent keys too, a recursive schema would make new unions without end.
     loan_ids_[subschemas_[keys[i].value].links.data()] = std::nullopt;
   }

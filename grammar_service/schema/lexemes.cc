@@ -9,7 +9,7 @@
 namespace lockstep::grammar {
 namespace {
 
-constexpr int64_t kEntrySizeBytes = 64;
+constexpr int64_t kLexemeEntrySizeBytes = 64;
 
 bool SpellsEverything(ByteSet alphabet) {
   alphabet |= ByteSet::Range(0xC0, 0xC1);
@@ -75,7 +75,7 @@ const std::vector<TermId>& Lexemes::Scalars(ValueId value, TermId seen) {
                             : numbers_.Numbers(types, range, all_excluded));
   }
   std::erase(terms, kNoText);
-  automaton_.budget.Allocate(kEntrySizeBytes + std::span(terms).size_bytes());
+  automaton_.budget.Allocate(kLexemeEntrySizeBytes + std::span(terms).size_bytes());
   static const std::vector<TermId> kNone;
   return automaton_.budget.spent() ? kNone : scalars_[{value, seen}] = std::move(terms);
 }
@@ -100,7 +100,7 @@ TermId Lexemes::Key(ShapeId shape, size_t member, TermId seen) {
                           ? automaton_.terms.Literal(Quote(key.name))
                           : strings_.Strings(own_content_(key.keys),
                                              content_terms_.Union({NamesOf(shape), seen}), {});
-  automaton_.budget.Allocate(kEntrySizeBytes);
+  automaton_.budget.Allocate(kLexemeEntrySizeBytes);
   return automaton_.budget.spent() ? kNoText : keys_[{shape, member, seen}] = term;
 }
 
@@ -143,7 +143,7 @@ const std::string& Lexemes::Shortest(TermId term) {
   if (const auto known = shortest_.find(term); known != shortest_.end()) return known->second;
   std::string text =
       ShortestPlainText(term, automaton_.terms, automaton_.deriver, automaton_.budget);
-  automaton_.budget.Allocate(kEntrySizeBytes + text.size());
+  automaton_.budget.Allocate(kLexemeEntrySizeBytes + text.size());
   static const std::string kNone;
   return automaton_.budget.spent() ? kNone : shortest_[term] = std::move(text);
 }

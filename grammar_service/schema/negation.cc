@@ -8,8 +8,6 @@
 namespace lockstep::grammar {
 namespace {
 
-using enum Link::Kind;
-
 std::vector<Bounds> Outside(const Bounds& bounds) {
   std::vector<Bounds> outside;
   if (bounds.min > 0) outside.push_back({.max = bounds.min - 1});
@@ -130,13 +128,15 @@ class Failures {
       failures_.push_back(Not(branches[0]));
       return;
     }
-    if (link.kind == kAny || link.kind == kOne) Add({.links = {{kNone, branches, pointer_}}});
+    if (link.kind == Link::Kind::kAny || link.kind == Link::Kind::kOne)
+      Add({.links = {{Link::Kind::kNone, branches, pointer_}}});
     for (auto branch = branches.begin(); branch != branches.end() && !subschemas_.stopped();
          ++branch) {
-      if (link.kind == kAll) failures_.push_back(Not(*branch));
-      if (link.kind == kNone) failures_.push_back(*branch);
-      if (link.kind == kOne && branch + 1 != branches.end()) {
-        Add({.links = {{kAll, {*branch}}, {kAny, {branch + 1, branches.end()}, pointer_}}});
+      if (link.kind == Link::Kind::kAll) failures_.push_back(Not(*branch));
+      if (link.kind == Link::Kind::kNone) failures_.push_back(*branch);
+      if (link.kind == Link::Kind::kOne && branch + 1 != branches.end()) {
+        Add({.links = {{Link::Kind::kAll, {*branch}},
+                       {Link::Kind::kAny, {branch + 1, branches.end()}, pointer_}}});
       }
     }
   }

@@ -13,15 +13,11 @@ namespace {
 
 constexpr std::string_view kDigits = "0123456789";
 // A reader that has doubles would take a number past these for zero or infinity.
-constexpr int64_t kMinExponent = -323;
-constexpr int64_t kMaxExponent = 308;
+constexpr int64_t kMinDoubleExponent = -323;
+constexpr int64_t kMaxDoubleExponent = 308;
 constexpr size_t kMaxExponentDigitCount = 3;
 // Programs write numbers from 1e-5 down with an exponent.
 constexpr int64_t kMaxTinyPoint = -4;
-
-Fingerprint FingerprintOf(std::string_view text) {
-  return Fingerprint::Of(std::as_bytes(std::span(text)));
-}
 
 NumberRange Mirrored(NumberRange range) {
   std::swap(range.low, range.high);
@@ -72,7 +68,7 @@ TermId NumberMachine::Numbers(Types types, const NumberRange& range, TermId excl
     note(range.high->is_open ? ")" : "]", range.high->value, range.high->value.is_negative);
   for (const Decimal& step : range.steps) note("*", step, true);
   for (const Decimal& step : range.non_steps) note("/", step, false);
-  spec.fingerprint = FingerprintOf(description);
+  spec.fingerprint = Fingerprint::OfText(description);
   const Fingerprint key = Fingerprinter().Add(spec.fingerprint, excluded).Finish();
   if (const auto known = starts_.find(key); known != starts_.end()) return known->second;
 
@@ -146,7 +142,7 @@ Fingerprint NumberMachine::KeyOf(const Spec& spec, const Prefix& prefix) {
       rest.append(" ").append(digits);
     }
   }
-  return key.Add(FingerprintOf(rest)).Finish();
+  return key.Add(Fingerprint::OfText(rest)).Finish();
 }
 
 TermId NumberMachine::TermOf(const Spec& spec, const Prefix& prefix) {
@@ -268,7 +264,7 @@ std::optional<std::string> NumberMachine::CompleteWithExponent(const Spec& spec,
   for (const Decimal& step : sizes.non_steps) exponents.push_back(step.exponent - 1);
   const int64_t written_count = std::ssize(prefix.fraction);
   for (int64_t exponent : exponents) {
-    exponent = std::clamp(exponent, kMinExponent, kMaxExponent);
+    exponent = std::clamp(exponent, kMinDoubleExponent, kMaxDoubleExponent);
     std::optional<std::string> digits =
         Find(spec, prefix, sizes, spec.max_fraction_count - written_count,
              exponent - spec.max_fraction_count);
@@ -303,7 +299,7 @@ std::optional<std::string> NumberMachine::CompleteExponent(const Spec& spec, con
         continue;
       for (int64_t digits = 0; digits < scale && budget_.Spend(); ++digits) {
         const int64_t exponent = sign * (written * scale + digits);
-        if (exponent < kMinExponent || exponent > kMaxExponent) break;
+        if (exponent < kMinDoubleExponent || exponent > kMaxDoubleExponent) break;
         size.exponent = own_exponent + exponent;
         if (!sizes.EdgesHold(size) ||
             !Find(spec, prefix, sizes, 0, exponent - std::ssize(prefix.fraction)))

@@ -8,7 +8,7 @@ namespace lockstep::grammar {
 namespace {
 
 constexpr int kMaxGroupDepth = 3;
-constexpr std::string_view kEscape = R"(\\[dDsSwWnrt^$\\.*+?()\[\]{}|/])";
+constexpr std::string_view kRegexEscape = R"(\\[dDsSwWnrt^$\\.*+?()\[\]{}|/])";
 
 // `{2}`, `{2,}` and `{2,10}`, with the smaller count first.
 std::string CountedQuantifier() {
@@ -29,7 +29,7 @@ std::string CharacterClass() {
     for (char first = span[0]; first <= span[1]; ++first)
       ranges += fmt::format("|{0}-[{0}-{1}]", first, span[1]);
   }
-  const std::string member = fmt::format(R"([^\0-\x1F\[\]\\^-]|{}|\\-{})", kEscape, ranges);
+  const std::string member = fmt::format(R"([^\0-\x1F\[\]\\^-]|{}|\\-{})", kRegexEscape, ranges);
   return fmt::format(R"(\[\^?({0})({0}|\^)*-?\])", member);
 }
 
@@ -53,7 +53,7 @@ TermId RegexTexts(Patterns& patterns) {
   TermPool& terms = patterns.terms();
   const TermId quantifier = patterns.Whole(fmt::format(R"((([*+?]|{})\??)?)", CountedQuantifier()));
   const TermId single = patterns.Whole(
-      fmt::format(R"([^\0-\x1F\\^$|?*+()\[\]{{}}]|{}|{})", kEscape, CharacterClass()));
+      fmt::format(R"([^\0-\x1F\\^$|?*+()\[\]{{}}]|{}|{})", kRegexEscape, CharacterClass()));
   const TermId unrepeated = patterns.Whole(R"([|^$]|\\[bB])");
   TermId whole = kNoText;
   for (int depth = 0; depth <= kMaxGroupDepth; ++depth) {

@@ -9,21 +9,21 @@
 namespace lockstep::grammar {
 namespace {
 
-using Kind = Regex::Kind;
+using RegexKind = Regex::Kind;
 
 enum class Side { kStart, kEnd };
 
 bool IsAnchor(const Regex& regex, Side side) {
-  if (side == Side::kEnd) return regex.kind == Kind::kTextEnd;
-  return regex.kind == Kind::kBehind && regex.polarity == Polarity::kNegative &&
+  if (side == Side::kEnd) return regex.kind == RegexKind::kTextEnd;
+  return regex.kind == RegexKind::kBehind && regex.polarity == Polarity::kNegative &&
          regex.characters == ~CharSet();
 }
 
 // Whether every match holds on to that side of the text.
 bool IsAnchored(const Regex& regex, Side side) {
   const auto is_anchored = [&](const Regex& part) { return IsAnchored(part, side); };
-  if (regex.kind == Kind::kAlternatives) return std::ranges::all_of(regex.parts, is_anchored);
-  if (regex.kind != Kind::kSequence || regex.parts.empty()) return IsAnchor(regex, side);
+  if (regex.kind == RegexKind::kAlternatives) return std::ranges::all_of(regex.parts, is_anchored);
+  if (regex.kind != RegexKind::kSequence || regex.parts.empty()) return IsAnchor(regex, side);
   return is_anchored(side == Side::kStart ? regex.parts.front() : regex.parts.back());
 }
 
@@ -31,16 +31,16 @@ bool IsAnchored(const Regex& regex, Side side) {
 void DropAnchors(Regex& regex, Side side) {
   if (IsAnchor(regex, side)) {
     regex = {};
-  } else if (regex.kind == Kind::kAlternatives) {
+  } else if (regex.kind == RegexKind::kAlternatives) {
     for (Regex& part : regex.parts) DropAnchors(part, side);
-  } else if (regex.kind == Kind::kSequence && !regex.parts.empty()) {
+  } else if (regex.kind == RegexKind::kSequence && !regex.parts.empty()) {
     DropAnchors(side == Side::kStart ? regex.parts.front() : regex.parts.back(), side);
   }
 }
 
 bool Looks(const Regex& regex) {
-  return regex.kind == Kind::kAhead || regex.kind == Kind::kBehind ||
-         regex.kind == Kind::kTextEnd || std::ranges::any_of(regex.parts, Looks);
+  return regex.kind == RegexKind::kAhead || regex.kind == RegexKind::kBehind ||
+         regex.kind == RegexKind::kTextEnd || std::ranges::any_of(regex.parts, Looks);
 }
 
 }  // namespace
@@ -68,7 +68,7 @@ absl::StatusOr<TermId> Patterns::Read(std::string_view pattern) {
 absl::StatusOr<TermId> Patterns::Lower(Regex regex, const Locator& locate) {
   const bool holds_start = IsAnchored(regex, Side::kStart);
   const bool holds_end = IsAnchored(regex, Side::kEnd);
-  if (regex.kind == Kind::kAlternatives && !(holds_start && holds_end) && Looks(regex)) {
+  if (regex.kind == RegexKind::kAlternatives && !(holds_start && holds_end) && Looks(regex)) {
     TermIds ways;
     for (Regex& part : regex.parts) {
       ASSIGN_OR_RETURN(ways.emplace_back(), Lower(std::move(part), locate));
@@ -80,8 +80,8 @@ absl::StatusOr<TermId> Patterns::Lower(Regex regex, const Locator& locate) {
   // A look must not be tried in the middle of a character.
   const bool skips_characters = !holds_start && Looks(regex);
   if (skips_characters) {
-    Regex any = {.kind = Kind::kRepeat,
-                 .parts = {{.kind = Kind::kCharacter, .characters = ~CharSet()}},
+    Regex any = {.kind = RegexKind::kRepeat,
+                 .parts = {{.kind = RegexKind::kCharacter, .characters = ~CharSet()}},
                  .max_count = kUnbounded};
     regex = {.parts = {std::move(any), std::move(regex)}};
   }

@@ -10,8 +10,6 @@
 namespace lockstep::grammar {
 namespace {
 
-using enum Link::Kind;
-
 class Reader : private ReaderContext {
  public:
   Reader(const SchemaDocument& document, const ReaderContext& context)
@@ -160,7 +158,7 @@ class Reader : private ReaderContext {
     if (name != "$ref" && references.IsContested(*target, text)) {
       return LeaveOut(reference, "a dynamic reference with several anchors is not supported");
     }
-    schema_->links.push_back({kAll, {IdOf(*std::move(target))}, reference.pointer});
+    schema_->links.push_back({Link::Kind::kAll, {IdOf(*std::move(target))}, reference.pointer});
     return absl::OkStatus();
   }
 
@@ -182,18 +180,20 @@ class Reader : private ReaderContext {
     const std::optional<Place> keyword = Keyword("nullable");
     if (!keyword) return;
     const SubschemaId rest = subschemas.Add(std::exchange(*schema_, {.pointer = place_->pointer}));
-    schema_->links = {{.kind = kAny,
+    schema_->links = {{.kind = Link::Kind::kAny,
                        .branches = {rest, subschemas.Add({.types = kNullType})},
                        .pointer = keyword->pointer,
                        .adds_null = true}};
   }
 
   absl::Status ReadBranches() {
-    for (auto [name, kind] : {std::pair("allOf", kAll), {"anyOf", kAny}, {"oneOf", kOne}}) {
+    for (auto [name, kind] : {std::pair("allOf", Link::Kind::kAll),
+                              {"anyOf", Link::Kind::kAny},
+                              {"oneOf", Link::Kind::kOne}}) {
       const std::optional<Place> list = Keyword(name);
       if (!list) continue;
       ASSIGN_OR_RETURN(std::vector<SubschemaId> branches, SchemasIn(*list));
-      if (ledger.RefusalCount(*list) > 0) kind = kAny;
+      if (ledger.RefusalCount(*list) > 0) kind = Link::Kind::kAny;
       schema_->links.push_back({kind, std::move(branches), list->pointer, /*may_overlap=*/true});
     }
     if (const std::optional<Place> condition = Keyword("if")) {
@@ -203,7 +203,7 @@ class Reader : private ReaderContext {
       // One outcome alone refines some values, and does not describe them.
       const bool is_partial = then == kNoSubschema || otherwise == kNoSubschema;
       const auto both = [&](SubschemaId first, SubschemaId second) {
-        Link link = {kAll, {first, second}};
+        Link link = {Link::Kind::kAll, {first, second}};
         std::erase(link.branches, kNoSubschema);
         return subschemas.Add({.pointer = condition->pointer,
                                .is_condition = is_partial,
@@ -213,10 +213,11 @@ class Reader : private ReaderContext {
       const bool is_alone = then == kNoSubschema && otherwise == kNoSubschema;
       const SubschemaId fails = is_alone ? kNoSubschema : subschemas.Not(holds, condition->pointer);
       schema_->links.push_back(
-          {kAny, {both(holds, then), both(fails, otherwise)}, condition->pointer});
+          {Link::Kind::kAny, {both(holds, then), both(fails, otherwise)}, condition->pointer});
     }
     if (const std::optional<Place> denied = Keyword("not")) {
-      schema_->links.push_back({kNone, {IdOf(*denied, Role::kCondition)}, denied->pointer});
+      schema_->links.push_back(
+          {Link::Kind::kNone, {IdOf(*denied, Role::kCondition)}, denied->pointer});
     }
     return absl::OkStatus();
   }
@@ -231,7 +232,7 @@ class Reader : private ReaderContext {
         values = {keyword->value->get_array().data(), keyword->value->get_array().size()};
       }
       schema_->links.push_back(
-          {kAny, AddValues(values, *keyword->document, subschemas), keyword->pointer});
+          {Link::Kind::kAny, AddValues(values, *keyword->document, subschemas), keyword->pointer});
     }
     return absl::OkStatus();
   }
@@ -389,11 +390,13 @@ class Reader : private ReaderContext {
     if (need.value->is_array()) {
       ASSIGN_OR_RETURN(present.required, ReadNames(need));
     } else {
-      present.links = {{kAll, {IdOf(need)}}};
+      present.links = {{Link::Kind::kAll, {IdOf(need)}}};
     }
     present.required.push_back(key);
     schema_->links.push_back(
-        {kAny, {subschemas.Add(std::move(absent)), subschemas.Add(std::move(present))}, pointer});
+        {Link::Kind::kAny,
+         {subschemas.Add(std::move(absent)), subschemas.Add(std::move(present))},
+         pointer});
     return absl::OkStatus();
   }
 

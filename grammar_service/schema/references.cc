@@ -11,7 +11,7 @@
 namespace lockstep::grammar {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
+constexpr size_t kNotFound = std::string_view::npos;
 
 std::string DecodePercents(std::string_view text) {
   std::string decoded;
@@ -96,7 +96,7 @@ void References::IndexSchema(const Place& schema, std::string base) {
     base = addresses_[schema.value] = Absolute(base, WithoutFragment(id));
     by_address_.emplace(base, schema);
   }
-  if (id.find('#') != kNone)
+  if (id.find('#') != kNotFound)
     by_address_.emplace(fmt::format("{}#{}", base, FragmentOf(id)), schema);
   for (const auto& member : schema.value->get_object()) {
     const std::string_view keyword = member.key();

@@ -13,7 +13,7 @@ constexpr int64_t kMaxExactInteger = int64_t{1} << 53;
 // A number with a larger exponent is not written out in full, unless the schema does that.
 constexpr int64_t kMaxPlainExponent = 400;
 // No double needs more.
-constexpr int kMaxExponentDigitCount = 3;
+constexpr int kMaxDoubleExponentDigitCount = 3;
 
 bool MustEscape(char32_t code_point) {
   return code_point < ' ' || code_point == '"' || code_point == '\\';
@@ -47,7 +47,8 @@ TermId Spelling::Numbers(Types types) {
     const TermId exponent =
         options_.literal_schema
             ? digits
-            : terms_.Repeat(digit, 1, std::min(options_.max_digit_count, kMaxExponentDigitCount));
+            : terms_.Repeat(digit, 1,
+                            std::min(options_.max_digit_count, kMaxDoubleExponentDigitCount));
     parts.push_back(
         terms_.Optional(terms_.Sequence({OneOf("eE"), terms_.Optional(OneOf("+-")), exponent})));
   } else if ((types & kWholeType) != 0) {
