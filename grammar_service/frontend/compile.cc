@@ -62,7 +62,7 @@ absl::Status TranslateRegex(std::string_view pattern, const Limits& limits, Budg
                                                  PythonDialect(translation.terms)));
   RegexLowering lowering(RegexLowering::Use::kWholeText, translation.terms, budget);
   ASSIGN_OR_RETURN(const TermId term, lowering.Lower(regex, locate));
-  TranslateTerm(Deriver(translation.terms, budget).Settle(term, kNoByte), translation);
+  TranslateTerm(Deriver(translation.terms, budget).ResolveLookbehinds(term, kNoByte), translation);
   return absl::OkStatus();
 }
 
@@ -107,7 +107,7 @@ absl::StatusOr<std::shared_ptr<const CompiledGrammar>> Compile(const ConstraintS
   Budget budget({"max_compile_steps", limits.max_compile_steps},
                 {"max_lexer_bytes", limits.max_lexer_bytes}, stop);
   Translation translation(budget);
-  translation.terms.set_is_first_reading(source.reading_version == 1);
+  translation.terms.set_is_reading_version_1(source.reading_version == 1);
   const absl::Status translated = Translate(source, limits, budget, translation);
   if (absl::IsCancelled(budget.status())) return budget.status();
   // A front end that runs out may say where, or may stop with any other result.

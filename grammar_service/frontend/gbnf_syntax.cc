@@ -232,10 +232,10 @@ class GbnfParser {
   absl::StatusOr<GbnfExpression> ParseString(size_t start) {
     std::string text;
     while (!Take("\"")) {
-      const size_t place = at_;
+      const size_t offset_bytes = at_;
       ASSIGN_OR_RETURN(const char32_t character, ParseCharacter(start));
       if (IsSurrogate(character))
-        return Refuse(place, fmt::format("`{}` is not a character", Since(place)));
+        return Refuse(offset_bytes, fmt::format("`{}` is not a character", Since(offset_bytes)));
       AppendUtf8(character, text);
     }
     return GbnfExpression{.kind = GbnfKind::kText, .term = terms_.Literal(text)};
@@ -245,12 +245,13 @@ class GbnfParser {
     const bool is_negated = Take("^");
     std::vector<CharSet::Range> ranges;
     while (!Take("]")) {
-      const size_t place = at_;
+      const size_t offset_bytes = at_;
       ASSIGN_OR_RETURN(const char32_t first, ParseCharacter(start));
       const bool is_range = !Rest().starts_with("-]") && Take("-");
       ASSIGN_OR_RETURN(const char32_t last, is_range ? ParseCharacter(start) : first);
       if (last < first)
-        return Refuse(place, fmt::format("`{}` is not a range of characters", Since(place)));
+        return Refuse(offset_bytes,
+                      fmt::format("`{}` is not a range of characters", Since(offset_bytes)));
       ranges.push_back({first, last});
     }
     if (ranges.empty()) return Refuse(start, "this class lists no character");

@@ -65,7 +65,7 @@ class RuleTranslator {
     if (is_name && file_.Find(expression.text) == nullptr &&
         std::ranges::find(rule.parameters, expression.text) == rule.parameters.end()) {
       return InvalidArgument("rule \"{}\", {}: \"{}\" is not defined", rule.name,
-                             file_.PlaceOf(expression.offset_bytes), expression.text);
+                             file_.LocationOf(expression.offset_bytes), expression.text);
     }
     for (const LarkExpression& part : expression.parts) RETURN_IF_ERROR(CheckNames(rule, part));
     return absl::OkStatus();
@@ -149,12 +149,12 @@ absl::Status TranslateLark(std::string_view text, std::string_view start_rule,
   if (start == nullptr || IsLarkTerminalName(start_rule) || !start->parameters.empty()) {
     return InvalidArgument("the grammar has no rule \"{}\" to start from", start_rule);
   }
-  translation.grammar.cut = Cut::kFirstMatch;
+  translation.grammar.lexing = Lexing::kFirstMatch;
   LarkTerminals terminals(file, options, limits, budget, translation);
   RETURN_IF_ERROR(terminals.ComposeNamed());
   RETURN_IF_ERROR(RuleTranslator(file, terminals, translation.grammar, budget).Run(*start));
   RETURN_IF_ERROR(terminals.Finish());
-  if (reading_version > 1) translation.grammar.longest_match_bytes = terminals.ContestedBytes();
+  if (reading_version > 1) translation.grammar.longest_match_bytes = terminals.HiddenMatchBytes();
   return translation.grammar.indentation ? CheckIndentation(file, budget, translation)
                                          : absl::OkStatus();
 }

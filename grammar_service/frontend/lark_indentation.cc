@@ -44,7 +44,7 @@ class Checker {
       const std::string& name = grammar_.NameOf(rule.left);
       const LarkDefinition& definition = *file_.Find(name.substr(0, name.find_first_of("#{")));
       return InvalidArgument("rule \"{}\", {}: {}", definition.name,
-                             file_.PlaceOf(definition.offset_bytes), fault);
+                             file_.LocationOf(definition.offset_bytes), fault);
     }
     return budget_.status();
   }
@@ -166,7 +166,7 @@ class Checker {
 bool ReachesEveryColumn(TermId newline, const TermPool& grammar_terms, Budget& budget) {
   Automaton automaton(grammar_terms, ByteSet::All(), budget);
   TermPool& terms = automaton.terms;
-  const TermId whole = automaton.Own(newline);
+  const TermId whole = automaton.Import(newline);
   const TermId blanks = terms.Repeat(terms.Bytes(ByteSet::Of(" \t")), 0, kUnbounded);
   const TermId ended = terms.And({whole, terms.Sequence({kAnyText, terms.Literal("\n"), blanks})});
   const TermId longer = terms.Concat(ended, terms.Bytes(ByteSet::Of(" \n")));

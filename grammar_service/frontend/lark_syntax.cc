@@ -254,7 +254,7 @@ class LarkParser {
     if (!budget_.Spend(kStepsPerLarkExpression)) return budget_.status();
     if (depth <= max_depth_) return absl::OkStatus();
     return ResourceExhausted("{}: groups nest deeper than the limit of {} (max_nesting_depth)",
-                             file_.PlaceOf(at_), max_depth_);
+                             file_.LocationOf(at_), max_depth_);
   }
 
   absl::StatusOr<LarkExpression> ParseAlternatives(int depth) {
@@ -417,12 +417,12 @@ class LarkParser {
 
 }  // namespace
 
-std::string LarkFile::PlaceOf(size_t offset_bytes) const {
+std::string LarkFile::LocationOf(size_t offset_bytes) const {
   return LineAndColumn(text, offset_bytes);
 }
 
 absl::Status LarkFile::Refuse(size_t offset_bytes, std::string_view why) const {
-  return InvalidArgument("{}: {}", PlaceOf(offset_bytes), why);
+  return InvalidArgument("{}: {}", LocationOf(offset_bytes), why);
 }
 
 const LarkDefinition* LarkFile::Find(std::string_view name) const {

@@ -55,7 +55,7 @@ struct LarkDefinition {
 
 struct LarkFile {
   // "line 3, column 7"
-  std::string PlaceOf(size_t offset_bytes) const;
+  std::string LocationOf(size_t offset_bytes) const;
   absl::Status Refuse(size_t offset_bytes, std::string_view why) const;
   // Null if there is none.
   const LarkDefinition* Find(std::string_view name) const;

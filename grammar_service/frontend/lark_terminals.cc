@@ -76,10 +76,10 @@ LarkTerminals::LarkTerminals(const LarkFile& file, const CompileOptions& options
 
 Locator LarkTerminals::LocatorOf(const LarkPattern& pattern, size_t offset_bytes) const {
   return [this, &pattern, offset_bytes](size_t) {
-    const std::string place = file_.PlaceOf(offset_bytes);
+    const std::string location = file_.LocationOf(offset_bytes);
     const bool is_short = pattern.value.size() <= kMaxShownPatternBytes &&
                           pattern.value.find('\n') == std::string::npos;
-    return is_short ? fmt::format("{}: in /{}/", place, pattern.value) : place;
+    return is_short ? fmt::format("{}: in /{}/", location, pattern.value) : location;
   };
 }
 
@@ -122,7 +122,7 @@ absl::StatusOr<LarkPattern> LarkTerminals::Compose(const LarkExpression& express
   const size_t offset_bytes = expression.offset_bytes;
   if (depth > max_depth_) {
     return ResourceExhausted("{}: terminals nest deeper than the limit of {} (max_nesting_depth)",
-                             file_.PlaceOf(offset_bytes), max_depth_);
+                             file_.LocationOf(offset_bytes), max_depth_);
   }
   if (expression.kind == LarkKind::kTerminal)
     return ComposeNamed(expression.text, offset_bytes, depth);
@@ -252,7 +252,7 @@ absl::StatusOr<Symbol> LarkTerminals::AddSchema(const LarkExpression& use) {
                          limits_, budget_, translation_);
   };
   if (!budget_.Spend(use.offset_bytes / 16)) return budget_.status();
-  const std::string place = fmt::format("%json at {}", file_.PlaceOf(use.offset_bytes));
+  const std::string location = fmt::format("%json at {}", file_.LocationOf(use.offset_bytes));
   CompileReport& report = translation_.report;
   const std::pair<std::vector<std::string>&, size_t> lists[] = {
       {report.enforced, report.enforced.size()},
@@ -261,24 +261,24 @@ absl::StatusOr<Symbol> LarkTerminals::AddSchema(const LarkExpression& use) {
   absl::StatusOr<Symbol> symbol = add(use.text);
   if (absl::IsInvalidArgument(symbol.status())) {
     // Once more, with blanks for all before it, so that an error in the JSON has the file's place.
-    std::string in_place;
+    std::string padded;
     for (const char byte : file_.text.substr(0, use.offset_bytes)) {
-      if ((byte & 0xC0) != 0x80) in_place += byte == '\n' ? '\n' : ' ';
+      if ((byte & 0xC0) != 0x80) padded += byte == '\n' ? '\n' : ' ';
     }
-    symbol = add(in_place + use.text);
+    symbol = add(padded + use.text);
   }
   const auto line =
       static_cast<int>(1 + std::ranges::count(file_.text.substr(0, use.offset_bytes), '\n'));
   if (!symbol.ok()) {
     return WithSchemaNote({line, std::string(Message(symbol.status()))},
-                          At(place, symbol.status()));
+                          At(location, symbol.status()));
   }
   for (size_t i = report.left_out_notes.size(); i < report.left_out.size(); ++i)
     report.left_out_notes.push_back({line, report.left_out[i]});
   for (const auto& [lines, old_size] : lists) {
-    for (size_t i = old_size; i < lines.size(); ++i) lines[i].insert(0, place + ": ");
+    for (size_t i = old_size; i < lines.size(); ++i) lines[i].insert(0, location + ": ");
   }
-  translation_.grammar.terminals[*symbol].name = place;
+  translation_.grammar.terminals[*symbol].name = location;
   return symbol;
 }
 
@@ -339,7 +339,7 @@ absl::Status LarkTerminals::MarkWordEnds() {
     if (entry.symbol == kEndOfText) continue;
     TermId& term = translation_.grammar.terminals[entry.symbol].term;
     const auto has_text = [&](TermId one) {
-      return !deriver.IsEmpty(deriver.Settle(terms.StartingWith(one), kNoByte));
+      return !deriver.IsEmpty(deriver.ResolveLookbehinds(terms.StartingWith(one), kNoByte));
     };
     // A relaxed cut starts a terminal as if no word came before it.
     if (terms[term].starts_behind && !has_text(term) && has_text(deriver.Track(term, 'a'))) {
@@ -354,7 +354,7 @@ absl::Status LarkTerminals::MarkWordEnds() {
   return budget_.status();
 }
 
-ByteSet LarkTerminals::ContestedBytes() const {
+ByteSet LarkTerminals::HiddenMatchBytes() const {
   ByteSet bytes;
   std::set<std::string_view> strings;
   for (const auto& [name, entry] : by_name_) {
@@ -385,7 +385,7 @@ void LarkTerminals::FindKeywords(const std::vector<const Entry*>& by_rank) {
   for (const Entry* pattern : by_rank) {
     if (pattern->pattern.is_string) continue;
     Terminal& terminal = translation_.grammar.terminals[pattern->symbol];
-    const Lexer::Candidate alone = {pattern->symbol, automaton.Own(terminal.term)};
+    const Lexer::Candidate alone = {pattern->symbol, automaton.Import(terminal.term)};
     const LexerState start = automaton.lexer.Start(Lexer::Mode::kFirstMatch, {&alone, 1});
     for (const Entry* string : by_rank) {
       if (!budget_.Spend(1 + string->pattern.value.size() / 8)) return;

@@ -34,7 +34,7 @@ class LarkTerminals {
   absl::Status Finish();
   // The bytes with which a hidden match could start. Different plain strings are tried longest
   // first, so they cannot hide each other.
-  ByteSet ContestedBytes() const;
+  ByteSet HiddenMatchBytes() const;
 
  private:
   struct Entry {

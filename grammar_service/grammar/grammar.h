@@ -60,7 +60,7 @@ struct Rule {
 };
 
 // How a text is cut into terminals.
-enum class Cut {
+enum class Lexing {
   kAny,         // Every cut counts.
   kFirstMatch,  // As Lark's contextual lexer does it.
 };
@@ -85,7 +85,7 @@ struct Grammar {
   // sentence is left.
   bool Prune(const std::vector<bool>& is_terminal_empty);
 
-  Cut cut = Cut::kAny;
+  Lexing lexing = Lexing::kAny;
   std::optional<Indentation> indentation;  // For Cut::kFirstMatch alone.
   // For Cut::kFirstMatch alone. If it is set, the longest matches count as well as the first. They
   // can differ from it only in lexemes that start with one of these bytes.

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "grammar_service/lexer/lexer.h"
-#include "grammar_service/lexer/outcomes.h"
+#include "grammar_service/lexer/reachable_ends.h"
 #include "grammar_service/regex/deriver.h"
 #include "grammar_service/regex/importer.h"
 #include "grammar_service/regex/runs.h"
@@ -19,7 +19,7 @@ struct Automaton {
   Automaton& operator=(const Automaton&) = delete;
 
   // The id here of one of the grammar's terms.
-  TermId Own(TermId grammar_term) { return importer(grammar_term); }
+  TermId Import(TermId grammar_term) { return importer(grammar_term); }
 
   Budget& budget;
   bool holds_text = false;  // A frame has kept a key or an item of some text.
@@ -28,7 +28,7 @@ struct Automaton {
   Deriver deriver{terms, budget};
   Runs runs{terms, deriver, budget};
   Lexer lexer{terms, deriver, budget};
-  Outcomes outcomes{lexer, budget};
+  ReachableEnds reachable_ends{lexer, budget};
 };
 
 }  // namespace lockstep::grammar

@@ -283,7 +283,7 @@ std::vector<uint8_t> Lexer::DistinctBytes(LexerState state) {
   if (may_look_behind) {
     for (ByteSet left = from.next_bytes; !left.empty() && budget_.Spend(readers.size());) {
       bytes.push_back(left.Lowest());
-      left &= ~Alike(from, bytes.back()) & ~terms_.ClassOf(bytes.back());
+      left &= ~EquivalentBytes(from, bytes.back()) & ~terms_.ClassOf(bytes.back());
     }
     return bytes;
   }
@@ -297,15 +297,15 @@ std::vector<uint8_t> Lexer::DistinctBytes(LexerState state) {
   return bytes;
 }
 
-ByteSet Lexer::Alike(const State& from, uint8_t byte) const {
+ByteSet Lexer::EquivalentBytes(const State& from, uint8_t byte) const {
   ByteSet bytes = from.next_bytes;
   const auto narrow = [&](TermId term) {
-    if (term != kAnyText) bytes &= deriver_.Alike(term, byte);
+    if (term != kAnyText) bytes &= deriver_.EquivalentBytes(term, byte);
   };
   narrow(from.guard);
   for (const Rename& rename : from.renames) narrow(rename.term);
   for (const Candidate& candidate : from.candidates) {
-    bytes &= deriver_.Alike(candidate.term, byte);
+    bytes &= deriver_.EquivalentBytes(candidate.term, byte);
     if (from.mode != Mode::kAnyMatch) narrow(candidate.condition);
     if (candidate.label == newline_) {
       const ByteSet counted = ByteSet::Of("\n \t");
@@ -319,7 +319,7 @@ Lexer::Transition Lexer::AddTransition(LexerState state, uint8_t byte) {
   const LexerState next = Compute(state, byte);
   if (budget_.spent()) return {ByteSet::All(), kDeadState};
   State& from = states_[state];
-  const Transition transition = {Alike(from, byte), next};
+  const Transition transition = {EquivalentBytes(from, byte), next};
   const auto same = std::ranges::find(from.transitions, transition.next, &Transition::next);
   if (same != from.transitions.end()) return {same->bytes |= transition.bytes, same->next};
   if (!from.transitions.empty()) budget_.Allocate(2 * sizeof(transition));

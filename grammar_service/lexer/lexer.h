@@ -150,7 +150,7 @@ class Lexer {
 
   LexerState Intern(State state);
   // Bytes that lead where `byte` does, which is one of the state's next bytes.
-  ByteSet Alike(const State& from, uint8_t byte) const;
+  ByteSet EquivalentBytes(const State& from, uint8_t byte) const;
   Transition AddTransition(LexerState state, uint8_t byte);
   LexerState WithoutColumn(LexerState state);
   void CountColumn(int32_t old_column, uint8_t byte, State& state) const;

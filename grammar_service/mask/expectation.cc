@@ -9,40 +9,40 @@ constexpr size_t kMaxShownSizeBytes = 32;
 constexpr int kMinRangeSize = 5;
 
 // It stops once it has `max_count`.
-ByteSet FindNextBytes(Recognizer& recognizer, const Openings& openings, int max_count) {
+ByteSet FindNextBytes(Recognizer& recognizer, const Continuations& continuations, int max_count) {
   ByteSet possible;
-  for (const Reading& reading : openings.readings)
-    possible |= recognizer.automaton().lexer.next_bytes(reading.lexeme);
+  for (const ParserConfig& config : continuations.configs)
+    possible |= recognizer.automaton().lexer.next_bytes(config.lexeme);
   ByteSet bytes;
   possible.ForEach([&](uint8_t byte) {
-    if (bytes.Count() < max_count && !recognizer.Step(openings, byte).empty()) bytes.Add(byte);
+    if (bytes.Count() < max_count && !recognizer.Step(continuations, byte).empty()) bytes.Add(byte);
   });
   return bytes;
 }
 
 }  // namespace
 
-bool HasNextByte(Recognizer& recognizer, const Openings& openings) {
-  return FindNextBytes(recognizer, openings, 1).Count() > 0;
+bool HasNextByte(Recognizer& recognizer, const Continuations& continuations) {
+  return FindNextBytes(recognizer, continuations, 1).Count() > 0;
 }
 
-std::string FindForcedBytes(Recognizer& recognizer, Readings readings, std::string tail,
+std::string FindForcedBytes(Recognizer& recognizer, ParserConfigs configs, std::string tail,
                             size_t max_size_bytes) {
   const size_t old_size = tail.size();
   while (tail.size() - old_size < max_size_bytes && !recognizer.budget().spent()) {
-    const Openings openings = recognizer.Open(readings, tail);
-    const ByteSet next = FindNextBytes(recognizer, openings, 2);
-    if (next.Count() != 1 || recognizer.CanLeaveText(openings)) break;
+    const Continuations continuations = recognizer.FindContinuations(configs, tail);
+    const ByteSet next = FindNextBytes(recognizer, continuations, 2);
+    if (next.Count() != 1 || recognizer.CanLeaveText(continuations)) break;
     next.ForEach([&](uint8_t byte) { tail += static_cast<char>(byte); });
-    readings = recognizer.Step(openings, tail.back());
+    configs = recognizer.Step(continuations, tail.back());
   }
   return tail.substr(old_size);
 }
 
-std::vector<std::string> DescribeNextText(Recognizer& recognizer, const Readings& readings,
+std::vector<std::string> DescribeNextText(Recognizer& recognizer, const ParserConfigs& configs,
                                           const std::string& tail) {
-  const Openings openings = recognizer.Open(readings, tail);
-  ByteSet bytes = FindNextBytes(recognizer, openings, 256);
+  const Continuations continuations = recognizer.FindContinuations(configs, tail);
+  ByteSet bytes = FindNextBytes(recognizer, continuations, 256);
   std::vector<std::string> classes;
   const auto name_if_whole = [&](const ByteSet& members, const char* name) {
     ByteSet present = bytes;
@@ -65,7 +65,7 @@ std::vector<std::string> DescribeNextText(Recognizer& recognizer, const Readings
       first = last;
     } else {
       std::string text(1, static_cast<char>(first));
-      text += FindForcedBytes(recognizer, recognizer.Step(openings, first), tail + text,
+      text += FindForcedBytes(recognizer, recognizer.Step(continuations, first), tail + text,
                               kMaxShownSizeBytes - 1);
       phrases.push_back(QuoteBytes(text));
     }

@@ -18,11 +18,11 @@ constexpr int kStepsPerLexerState = 128;
 // A smaller subtree is quicker to walk than to reason about.
 constexpr size_t kMinCoveredCount = 6;
 // A smaller subtree is quicker to walk than to look up.
-constexpr size_t kMinHubCount = 500;
+constexpr size_t kMinLargeSubtreeTokenCount = 500;
 // Few tokens are longer.
 constexpr int kMaxCoveredHeight = 32;
 // A proof that tries all runs of characters can meet far more states than the tokens would.
-constexpr size_t kMaxProofPlaceCount = 400;
+constexpr size_t kMaxProofStateCount = 400;
 
 ByteSet BytesThatMayFollow(std::span<const LexemeEnd> ends, Automaton& automaton) {
   ByteSet bytes;
@@ -49,24 +49,24 @@ class TokenClassifier {
         text_(trie.max_depth(), '\0') {}
 
   void Run(LexerState start, TokenTrie::NodeId node) {
-    is_alone_ = automaton_.lexer.mode(start) == Lexer::Mode::kAnyMatch &&
-                automaton_.lexer.candidates(start).size() == 1;
-    Place& place = places_.emplace_back(
-        Place{.state = start, .live_bytes = automaton_.lexer.next_bytes(start)});
-    if (is_alone_ && node == TokenTrie::kRoot) {
+    has_one_candidate_ = automaton_.lexer.mode(start) == Lexer::Mode::kAnyMatch &&
+                         automaton_.lexer.candidates(start).size() == 1;
+    StateInfo& info = infos_.emplace_back(
+        StateInfo{.state = start, .live_bytes = automaton_.lexer.next_bytes(start)});
+    if (has_one_candidate_ && node == TokenTrie::kRoot) {
       const TermId term = automaton_.lexer.candidates(start)[0].term;
       plain_length_ =
           std::min(automaton_.runs.Of(term, TextClass::kPlain), TokenTrie::kMaxPlainLength);
     }
-    if (const int group = plain_length_ > 0 ? Next(place, 'a', 0).staying : kNoGroup;
+    if (const int group = plain_length_ > 0 ? Next(info, 'a', 0).staying : kNoGroup;
         group != kNoGroup)
-      tokens_.staying[group].many = trie_.PlainTokens(plain_length_);
-    Visit(trie_[node], 0, place);
+      tokens_.staying[group].dense = trie_.PlainTokens(plain_length_);
+    Visit(trie_[node], 0, info);
   }
 
  private:
   // A lexer state.
-  struct Place {
+  struct StateInfo {
     LexerState state;
     int staying = kNoGroup;  // kNoGroup if the lexeme can never end.
     int leaving = kNoGroup;
@@ -77,51 +77,51 @@ class TokenClassifier {
     std::array<uint8_t, kTextClassCount> unsafe_counts = {};
     std::array<bool, kTextClassCount> has_asked_runs = {};
     std::array<uint16_t, 256> next = {};  // 1 + an index into `targets`, once it is known.
-    absl::InlinedVector<Place*, 4> targets;
+    absl::InlinedVector<StateInfo*, 4> targets;
   };
 
-  void Visit(const TokenTrie::Node& node, size_t depth, Place& place) {
+  void Visit(const TokenTrie::Node& node, size_t depth, StateInfo& info) {
     if (!automaton_.budget.Spend(1 + node.child_count / 8)) return;
     for (TokenTrie::NodeId id = node.first_child, end = node.end_child(); id < end; ++id) {
       if (plain_length_ > 0 && trie_.HasOnlyPlainTokens(id, plain_length_)) continue;
       const uint8_t byte = trie_.byte(id);
       const bool stays =
-          place.live_bytes.Has(byte) && VisitChild(id, depth, Next(place, byte, depth));
-      if (place.leaving_bytes.Has(byte) && !(stays && is_alone_))
-        tokens_.leaving[place.leaving].rests.push_back(id);
+          info.live_bytes.Has(byte) && VisitChild(id, depth, Next(info, byte, depth));
+      if (info.leaving_bytes.Has(byte) && !(stays && has_one_candidate_))
+        tokens_.leaving[info.leaving].suffixes.push_back(id);
     }
   }
 
   // `place` stands after the child. Returns whether all its tokens were seen to stay at once.
-  bool VisitChild(TokenTrie::NodeId id, size_t depth, Place& place) {
-    if (place.staying == kNoGroup) return false;
+  bool VisitChild(TokenTrie::NodeId id, size_t depth, StateInfo& info) {
+    if (info.staying == kNoGroup) return false;
     const TokenTrie::Node& child = trie_[id];
-    if (child.token != TokenTrie::kNoToken) Add({&child.token, 1}, place.staying);
+    if (child.token != TokenTrie::kNoToken) Add({&child.token, 1}, info.staying);
     if (child.child_count == 0) return true;
-    if (IsHub(place, id)) {
-      tokens_.hubs.push_back({text_.substr(0, depth + 1), id});
-    } else if (child.class_below != TextClass::kAny && Covers(place, id, depth + 1)) {
-      Add(trie_.TokensBelow(id), place.staying);
+    if (IsLargeSubtree(info, id)) {
+      tokens_.large_subtrees.push_back({text_.substr(0, depth + 1), id});
+    } else if (child.class_below != TextClass::kAny && Covers(info, id, depth + 1)) {
+      Add(trie_.TokensBelow(id), info.staying);
       return true;
     } else {
-      Visit(child, depth + 1, place);
+      Visit(child, depth + 1, info);
     }
     return false;
   }
 
   // Most tokens go on with letters. Where any cut counts, every node would be a hub.
-  bool IsHub(const Place& place, TokenTrie::NodeId id) const {
-    return place.leaving != kNoGroup && !(place.leaving_bytes & ByteSet::Range('a', 'z')).empty() &&
-           trie_.TokensBelow(id).size() >= kMinHubCount &&
-           automaton_.lexer.mode(place.state) != Lexer::Mode::kAnyMatch;
+  bool IsLargeSubtree(const StateInfo& info, TokenTrie::NodeId id) const {
+    return info.leaving != kNoGroup && !(info.leaving_bytes & ByteSet::Range('a', 'z')).empty() &&
+           trie_.TokensBelow(id).size() >= kMinLargeSubtreeTokenCount &&
+           automaton_.lexer.mode(info.state) != Lexer::Mode::kAnyMatch;
   }
 
-  bool Covers(Place& place, TokenTrie::NodeId id, size_t depth) {
+  bool Covers(StateInfo& info, TokenTrie::NodeId id, size_t depth) {
     const TokenTrie::Node& node = trie_[id];
     const int text_class = static_cast<int>(node.class_below);
-    uint8_t& safe_count = place.safe_counts[text_class];
-    if (is_alone_ && !std::exchange(place.has_asked_runs[text_class], true)) {
-      for (const Lexer::Candidate& only : automaton_.lexer.candidates(place.state))
+    uint8_t& safe_count = info.safe_counts[text_class];
+    if (has_one_candidate_ && !std::exchange(info.has_asked_runs[text_class], true)) {
+      for (const Lexer::Candidate& only : automaton_.lexer.candidates(info.state))
         safe_count = std::max<int>(safe_count, automaton_.runs.Of(only.term, node.class_below));
     }
     if (node.height <= safe_count) return true;
@@ -132,31 +132,31 @@ class TokenClassifier {
     };
     // A tracker has hundreds of states inside the characters past ASCII, and tokens reach few.
     if (node.class_below >= TextClass::kWideLetters &&
-        std::ranges::any_of(automaton_.lexer.candidates(place.state), tracks))
+        std::ranges::any_of(automaton_.lexer.candidates(info.state), tracks))
       return false;
-    const size_t old_count = places_.size();
-    max_place_count_ =
-        old_count + kMaxProofPlaceCount - std::min(proof_place_count_, kMaxProofPlaceCount);
-    const bool is_safe = IsSafe(place, node.class_below, node.height, depth);
-    proof_place_count_ += places_.size() - old_count;
+    const size_t old_count = infos_.size();
+    max_state_count_ =
+        old_count + kMaxProofStateCount - std::min(proof_state_count_, kMaxProofStateCount);
+    const bool is_safe = IsSafe(info, node.class_below, node.height, depth);
+    proof_state_count_ += infos_.size() - old_count;
     return is_safe;
   }
 
   // Whether every run of up to `count` characters stays inside the lexeme and in the place's group.
-  bool IsSafe(Place& place, TextClass text_class, int count, size_t depth) {
-    uint8_t& safe_count = place.safe_counts[static_cast<int>(text_class)];
-    uint8_t& unsafe_count = place.unsafe_counts[static_cast<int>(text_class)];
+  bool IsSafe(StateInfo& info, TextClass text_class, int count, size_t depth) {
+    uint8_t& safe_count = info.safe_counts[static_cast<int>(text_class)];
+    uint8_t& unsafe_count = info.unsafe_counts[static_cast<int>(text_class)];
     if (count <= safe_count) return true;
-    if ((unsafe_count != 0 && count >= unsafe_count) || places_.size() > max_place_count_)
+    if ((unsafe_count != 0 && count >= unsafe_count) || infos_.size() > max_state_count_)
       return false;
     bool only_loops = true;
-    const auto is_safe = [&](Place& next, size_t next_depth) {
-      only_loops &= &next == &place;
-      return &next == &place ||
-             (next.staying == place.staying && IsSafe(next, text_class, count - 1, next_depth));
+    const auto is_safe = [&](StateInfo& next, size_t next_depth) {
+      only_loops &= &next == &info;
+      return &next == &info ||
+             (next.staying == info.staying && IsSafe(next, text_class, count - 1, next_depth));
     };
     for (const CharacterBytes& bytes : CharactersOf(text_class)) {
-      if (AllLeadTo(place, bytes, depth, is_safe)) continue;
+      if (AllLeadTo(info, bytes, depth, is_safe)) continue;
       unsafe_count = count;
       return false;
     }
@@ -164,68 +164,69 @@ class TokenClassifier {
     return true;
   }
 
-  bool AllLeadTo(Place& place, std::span<const ByteSet> bytes, size_t depth,
-                 absl::FunctionRef<bool(Place&, size_t)> is_safe) {
-    if (bytes.empty()) return is_safe(place, depth);
+  bool AllLeadTo(StateInfo& info, std::span<const ByteSet> bytes, size_t depth,
+                 absl::FunctionRef<bool(StateInfo&, size_t)> is_safe) {
+    if (bytes.empty()) return is_safe(info, depth);
     ByteSet left = bytes[0] & trie_.alphabet();
-    if ((!is_alone_ && !(left & place.leaving_bytes).empty()) || !automaton_.budget.Spend(2))
+    if ((!has_one_candidate_ && !(left & info.leaving_bytes).empty()) ||
+        !automaton_.budget.Spend(2))
       return false;
     while (!left.empty()) {
       const uint8_t byte = left.Lowest();
-      Place& next = Next(place, byte, depth);
+      StateInfo& next = Next(info, byte, depth);
       if (next.staying == kNoGroup || !AllLeadTo(next, bytes.subspan(1), depth + 1, is_safe))
         return false;
-      left &= ~automaton_.lexer.TransitionOf(place.state, byte).bytes;
+      left &= ~automaton_.lexer.TransitionOf(info.state, byte).bytes;
     }
     return true;
   }
 
   // `text_` leads to `place` in its first `depth` bytes.
-  Place& Next(Place& place, uint8_t byte, size_t depth) {
+  StateInfo& Next(StateInfo& info, uint8_t byte, size_t depth) {
     if (depth == text_.size()) text_.push_back(0);
     text_[depth] = static_cast<char>(byte);
-    if (place.next[byte] == 0) {
-      const auto [bytes, state] = automaton_.lexer.TransitionOf(place.state, byte);
-      Place*& target = by_state_[state];
-      if (target == nullptr) target = &places_.emplace_back(Classify(state, depth + 1));
-      place.targets.push_back(target);
-      bytes.ForEach([&](uint8_t like) { place.next[like] = place.targets.size(); });
+    if (info.next[byte] == 0) {
+      const auto [bytes, state] = automaton_.lexer.TransitionOf(info.state, byte);
+      StateInfo*& target = by_state_[state];
+      if (target == nullptr) target = &infos_.emplace_back(Classify(state, depth + 1));
+      info.targets.push_back(target);
+      bytes.ForEach([&](uint8_t like) { info.next[like] = info.targets.size(); });
     }
-    return *place.targets[place.next[byte] - 1];
+    return *info.targets[info.next[byte] - 1];
   }
 
   void Add(std::span<const TokenId> tokens, int staying) {
     LexemeTokens::Staying& group = tokens_.staying[staying];
-    if (group.many) {
-      for (const TokenId token : tokens) group.many->Allow(token);
+    if (group.dense) {
+      for (const TokenId token : tokens) group.dense->Allow(token);
       return;
     }
-    group.few.insert(group.few.end(), tokens.begin(), tokens.end());
-    if (std::cmp_less_equal(group.few.size(), token_count_ / 128)) return;
-    group.many.emplace(token_count_);
-    for (const TokenId token : std::exchange(group.few, {})) group.many->Allow(token);
+    group.sparse.insert(group.sparse.end(), tokens.begin(), tokens.end());
+    if (std::cmp_less_equal(group.sparse.size(), token_count_ / 128)) return;
+    group.dense.emplace(token_count_);
+    for (const TokenId token : std::exchange(group.sparse, {})) group.dense->Allow(token);
   }
 
-  Place Classify(LexerState state, size_t depth) {
+  StateInfo Classify(LexerState state, size_t depth) {
     automaton_.budget.Spend(kStepsPerLexerState);
-    Place place = {.state = state, .live_bytes = automaton_.lexer.next_bytes(state)};
-    const Outcomes::SetId outcomes = automaton_.outcomes.Of(state);
-    if (outcomes == Outcomes::kNone) return place;
-    const auto [staying, is_new_staying] = staying_.try_emplace(outcomes, staying_.size());
+    StateInfo info = {.state = state, .live_bytes = automaton_.lexer.next_bytes(state)};
+    const ReachableEnds::SetId reachable_ends = automaton_.reachable_ends.Of(state);
+    if (reachable_ends == ReachableEnds::kNone) return info;
+    const auto [staying, is_new_staying] = staying_.try_emplace(reachable_ends, staying_.size());
     if (is_new_staying) tokens_.staying.push_back({text_.substr(0, depth)});
-    place.staying = staying->second;
+    info.staying = staying->second;
 
     const std::span<const LexemeEnd> ends = automaton_.lexer.ends(state);
-    if (ends.empty()) return place;
+    if (ends.empty()) return info;
     const auto [leaving, is_new_leaving] =
         leaving_.try_emplace(Fingerprint::Of(std::as_bytes(ends)), leaving_.size());
     if (is_new_leaving) {
       tokens_.leaving.push_back({text_.substr(0, depth)});
       bytes_after_.push_back(BytesThatMayFollow(ends, automaton_));
     }
-    place.leaving = leaving->second;
-    place.leaving_bytes = bytes_after_[place.leaving];
-    return place;
+    info.leaving = leaving->second;
+    info.leaving_bytes = bytes_after_[info.leaving];
+    return info;
   }
 
   Automaton& automaton_;
@@ -233,28 +234,28 @@ class TokenClassifier {
   int token_count_;
   LexemeTokens& tokens_;
   // The lexeme has one way to end, so a token that may stay inside it need not leave it.
-  bool is_alone_ = false;
+  bool has_one_candidate_ = false;
   int plain_length_ = 0;          // The plain tokens up to this length stay, and need no visit.
-  size_t proof_place_count_ = 0;  // The places that IsSafe has added.
-  size_t max_place_count_ = 0;    // Where its present call gives up.
+  size_t proof_state_count_ = 0;  // The places that IsSafe has added.
+  size_t max_state_count_ = 0;    // Where its present call gives up.
   std::string text_;
-  std::deque<Place> places_;
-  absl::flat_hash_map<LexerState, Place*> by_state_;
-  absl::flat_hash_map<Outcomes::SetId, int> staying_;
+  std::deque<StateInfo> infos_;
+  absl::flat_hash_map<LexerState, StateInfo*> by_state_;
+  absl::flat_hash_map<ReachableEnds::SetId, int> staying_;
   absl::flat_hash_map<Fingerprint, int> leaving_;
   std::vector<ByteSet> bytes_after_;
 };
 
-void SortRests(const TokenTrie& trie, LexemeTokens::Leaving& group) {
-  for (const TokenTrie::NodeId node : group.rests) {
+void SortSuffixes(const TokenTrie& trie, LexemeTokens::Leaving& group) {
+  for (const TokenTrie::NodeId node : group.suffixes) {
     group.bytes.Add(trie.byte(node));
     ++group.starts[trie.byte(node) + 1];
   }
   std::partial_sum(group.starts.begin(), group.starts.end(), group.starts.begin());
-  std::array<int32_t, 257> places = group.starts;
-  std::vector<TokenTrie::NodeId> sorted(group.rests.size());
-  for (const TokenTrie::NodeId node : group.rests) sorted[places[trie.byte(node)]++] = node;
-  group.rests = std::move(sorted);
+  std::array<int32_t, 257> next_slots = group.starts;
+  std::vector<TokenTrie::NodeId> sorted(group.suffixes.size());
+  for (const TokenTrie::NodeId node : group.suffixes) sorted[next_slots[trie.byte(node)]++] = node;
+  group.suffixes = std::move(sorted);
 }
 
 }  // namespace
@@ -266,15 +267,15 @@ LexemeTokens LexemeTokens::Find(LexerState state, TokenTrie::NodeId node, Automa
   TokenClassifier(automaton, trie, token_count, tokens).Run(state, node);
   tokens.work = automaton.budget.used() - before;
   for (Staying& group : tokens.staying) {
-    group.fingerprint = Fingerprint::Of(group.many ? std::as_bytes(group.many->words())
-                                                   : std::as_bytes(std::span(group.few)));
-    tokens.size_bytes += kGroupSizeBytes + group.few.capacity() * sizeof(TokenId) +
-                         (group.many ? group.many->words().size_bytes() : 0);
+    group.fingerprint = Fingerprint::Of(group.dense ? std::as_bytes(group.dense->words())
+                                                    : std::as_bytes(std::span(group.sparse)));
+    tokens.size_bytes += kGroupSizeBytes + group.sparse.capacity() * sizeof(TokenId) +
+                         (group.dense ? group.dense->words().size_bytes() : 0);
   }
-  tokens.size_bytes += std::span(tokens.hubs).size_bytes();
+  tokens.size_bytes += std::span(tokens.large_subtrees).size_bytes();
   for (Leaving& group : tokens.leaving) {
-    SortRests(trie, group);
-    tokens.size_bytes += kGroupSizeBytes + sizeof(group) + std::span(group.rests).size_bytes();
+    SortSuffixes(trie, group);
+    tokens.size_bytes += kGroupSizeBytes + sizeof(group) + std::span(group.suffixes).size_bytes();
   }
   return tokens;
 }

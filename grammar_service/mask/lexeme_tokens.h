@@ -23,8 +23,8 @@ struct LexemeTokens {
   // Tokens that stay inside the lexeme, and after which it has the same outcomes.
   struct Staying {
     std::string witness;
-    std::vector<TokenId> few;
-    std::optional<TokenMask> many;
+    std::vector<TokenId> sparse;
+    std::optional<TokenMask> dense;
     Fingerprint fingerprint;  // Of the tokens.
   };
 
@@ -32,18 +32,18 @@ struct LexemeTokens {
   // are allowed anyway, by staying.
   struct Leaving {
     // The nodes of this byte, which is the first after the lexeme.
-    std::span<const TokenTrie::NodeId> RestsOf(uint8_t byte) const {
-      return std::span(rests).subspan(starts[byte], starts[byte + 1] - starts[byte]);
+    std::span<const TokenTrie::NodeId> SuffixesOf(uint8_t byte) const {
+      return std::span(suffixes).subspan(starts[byte], starts[byte + 1] - starts[byte]);
     }
 
     std::string witness;
     ByteSet bytes;  // Of the rests. A guard lets them through.
-    std::vector<TokenTrie::NodeId> rests;
+    std::vector<TokenTrie::NodeId> suffixes;
     std::array<int32_t, 257> starts = {};
   };
 
   // A node with many tokens below it, such as the space's. Those are looked up anew from there.
-  struct Hub {
+  struct LargeSubtree {
     std::string witness;
     TokenTrie::NodeId node;
   };
@@ -54,7 +54,7 @@ struct LexemeTokens {
 
   std::vector<Staying> staying;
   std::vector<Leaving> leaving;
-  std::vector<Hub> hubs;
+  std::vector<LargeSubtree> large_subtrees;
   size_t size_bytes = 0;
   Work work;  // What finding them took. Whoever finds them in the cache answers for it too.
 };

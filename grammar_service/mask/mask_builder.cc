@@ -7,30 +7,31 @@
 
 namespace lockstep::grammar {
 
-MaskParts MaskBuilder::Build(const Openings& openings, TokenTrie::NodeId node) {
+MaskParts MaskBuilder::Build(const Continuations& continuations, TokenTrie::NodeId node) {
   MaskParts parts;
-  Openings narrow;
-  for (const Reading& reading : openings.readings) {
-    if (lexer_.mode(reading.lexeme) == Lexer::Mode::kAnyMatch) {
-      AllowAnyMatch(reading, node, narrow, parts);
+  Continuations literal_lexemes;
+  for (const ParserConfig& config : continuations.configs) {
+    if (lexer_.mode(config.lexeme) == Lexer::Mode::kAnyMatch) {
+      AllowAnyMatch(config, node, literal_lexemes, parts);
     } else {
-      AllowBroad(reading, parts, node);
+      AllowFromCache(config, parts, node);
     }
   }
-  if (!narrow.readings.empty()) walk_.AllowBelow(walk_.From(std::move(narrow)), node, parts);
+  if (!literal_lexemes.configs.empty())
+    walk_.AllowBelow(walk_.From(std::move(literal_lexemes)), node, parts);
   parts.lowest_height = walk_.Finish();
   return parts;
 }
 
 // The candidates do not compete, so each is looked up alone, where other grammars share it.
-void MaskBuilder::AllowAnyMatch(const Reading& reading, TokenTrie::NodeId node, Openings& narrow,
-                                MaskParts& parts) {
+void MaskBuilder::AllowAnyMatch(const ParserConfig& config, TokenTrie::NodeId node,
+                                Continuations& literal_lexemes, MaskParts& parts) {
   const TermPool& terms = recognizer_.automaton().terms;
-  const auto reading_of = [&](std::span<const Lexer::Candidate> candidates) {
-    return Reading{lexer_.Start(Lexer::Mode::kAnyMatch, candidates), reading.scanner,
-                   reading.stack};
+  const auto config_of = [&](std::span<const Lexer::Candidate> candidates) {
+    return ParserConfig{lexer_.Start(Lexer::Mode::kAnyMatch, candidates), config.scanner,
+                        config.stack};
   };
-  const std::span<const Lexer::Candidate> candidates = lexer_.candidates(reading.lexeme);
+  const std::span<const Lexer::Candidate> candidates = lexer_.candidates(config.lexeme);
   const bool is_alone = candidates.size() == 1;
   absl::InlinedVector<Lexer::Candidate, 16> literals;
   for (const Lexer::Candidate& candidate : candidates) {
@@ -39,93 +40,96 @@ void MaskBuilder::AllowAnyMatch(const Reading& reading, TokenTrie::NodeId node, 
       literals.push_back(candidate);
       continue;
     }
-    const Reading own = is_alone ? reading : reading_of({&candidate, 1});
-    if (const auto twin =
+    const ParserConfig own = is_alone ? config : config_of({&candidate, 1});
+    if (const auto superset =
             term.machine != nullptr ? term.machine->Widen(term.machine_state) : std::nullopt) {
-      const Lexer::Candidate wider = {candidate.label, twin->term, candidate.condition};
-      AllowByTwin(own, reading_of({&wider, 1}), twin->telling_byte, node, parts);
+      const Lexer::Candidate wider = {candidate.label, superset->term, candidate.condition};
+      AllowViaSuperset(own, config_of({&wider, 1}), superset->distinguishing_byte, node, parts);
     } else {
-      AllowBroad(own, parts, node);
+      AllowFromCache(own, parts, node);
     }
   }
   if (literals.size() == candidates.size()) {
-    narrow.readings.push_back(reading);
+    literal_lexemes.configs.push_back(config);
   } else if (!literals.empty()) {
-    narrow.readings.push_back(reading_of(literals));
+    literal_lexemes.configs.push_back(config_of(literals));
   }
 }
 
-void MaskBuilder::AllowByTwin(const Reading& reading, const Reading& twin,
-                              std::optional<uint8_t> telling_byte, TokenTrie::NodeId node,
-                              MaskParts& parts) {
+void MaskBuilder::AllowViaSuperset(const ParserConfig& config, const ParserConfig& superset,
+                                   std::optional<uint8_t> distinguishing_byte,
+                                   TokenTrie::NodeId node, MaskParts& parts) {
   std::vector<TokenId> lost;
-  walk_.Compare(PlaceOf(twin), PlaceOf(reading), node, telling_byte, lost, parts.doubtful);
-  if (lost.empty()) return AllowBroad(twin, parts, node);
+  walk_.Compare(WalkStateOf(superset), WalkStateOf(config), node, distinguishing_byte, lost,
+                parts.unverified);
+  if (lost.empty()) return AllowFromCache(superset, parts, node);
   MaskParts own;
-  AllowBroad(twin, own, node);
+  AllowFromCache(superset, own, node);
   parts.AddExcept(std::move(own), std::move(lost), token_count_);
 }
 
-void MaskBuilder::AllowBroad(const Reading& reading, MaskParts& parts, TokenTrie::NodeId node) {
-  Fingerprint structure = lexer_.Structure(reading.lexeme);
+void MaskBuilder::AllowFromCache(const ParserConfig& config, MaskParts& parts,
+                                 TokenTrie::NodeId node) {
+  Fingerprint structure = lexer_.Structure(config.lexeme);
   if (node != TokenTrie::kRoot) structure = Fingerprinter().Add(structure, node).Finish();
   std::shared_ptr<const LexemeTokens> tokens = reads_cache_ ? cache_.Find(structure) : nullptr;
   if (tokens != nullptr) {
-    parts.borrowed += tokens->work;
+    parts.cached_work += tokens->work;
   } else {
     tokens = std::make_shared<LexemeTokens>(
-        LexemeTokens::Find(reading.lexeme, node, recognizer_.automaton(), trie_, token_count_));
+        LexemeTokens::Find(config.lexeme, node, recognizer_.automaton(), trie_, token_count_));
     if (recognizer_.budget().spent()) return;
     cache_.Add(structure, tokens, tokens->size_bytes);
   }
   if (!recognizer_.budget().Spend(10 + tokens->staying.size() + tokens->leaving.size())) return;
   const auto after = [&](const std::string& witness) {
-    return Reading{lexer_.Step(reading.lexeme, witness), reading.scanner, reading.stack};
+    return ParserConfig{lexer_.Step(config.lexeme, witness), config.scanner, config.stack};
   };
   for (const LexemeTokens::Staying& group : tokens->staying) {
-    if (reading.is_framed() || recognizer_.IsLive(after(group.witness)))
+    if (config.is_framed() || recognizer_.IsLive(after(group.witness)))
       parts.groups.emplace_back(tokens, &group);
   }
-  for (const LexemeTokens::Hub& hub : tokens->hubs) {
-    for (const Reading& next : recognizer_.Open({after(hub.witness)}).readings) {
+  for (const LexemeTokens::LargeSubtree& subtree : tokens->large_subtrees) {
+    for (const ParserConfig& next :
+         recognizer_.FindContinuations({after(subtree.witness)}).configs) {
       if (next.is_framed()) {
-        walk_.AllowBelow(PlaceOf(next), hub.node, parts);
+        walk_.AllowBelow(WalkStateOf(next), subtree.node, parts);
       } else {
-        AllowBroad(next, parts, hub.node);
+        AllowFromCache(next, parts, subtree.node);
       }
     }
   }
   // These do not heed the guards by which the rests were chosen.
-  const auto is_unguarded = [&](const Reading& next) {
+  const auto is_unguarded = [&](const ParserConfig& next) {
     return lexer_.mode(next.lexeme) == Lexer::Mode::kLoose ||
-           (next.is_framed() && lexer_.mode(reading.lexeme) != Lexer::Mode::kAnyMatch);
+           (next.is_framed() && lexer_.mode(config.lexeme) != Lexer::Mode::kAnyMatch);
   };
   for (const LexemeTokens::Leaving& group : tokens->leaving) {
-    if (group.rests.empty() && lexer_.mode(reading.lexeme) == Lexer::Mode::kAnyMatch) continue;
-    const TrieWalk::Place place = walk_.AfterLexeme(after(group.witness));
-    if (std::ranges::any_of(walk_.ReadingsAt(place), is_unguarded))
-      return walk_.AllowBelow(PlaceOf(reading), node, parts);
-    (walk_.NextBytes(place) & group.bytes).ForEach([&](uint8_t byte) {
-      walk_.AllowThrough(place, byte, group.RestsOf(byte), parts);
+    if (group.suffixes.empty() && lexer_.mode(config.lexeme) == Lexer::Mode::kAnyMatch) continue;
+    const TrieWalk::State state = walk_.AfterLexeme(after(group.witness));
+    if (std::ranges::any_of(walk_.ConfigsAt(state), is_unguarded))
+      return walk_.AllowBelow(WalkStateOf(config), node, parts);
+    (walk_.NextBytes(state) & group.bytes).ForEach([&](uint8_t byte) {
+      walk_.AllowThrough(state, byte, group.SuffixesOf(byte), parts);
     });
   }
 }
 
-Reading ClampCounts(Reading reading, const TokenTrie& trie, Automaton& automaton) {
-  const std::span<const Lexer::Candidate> candidates = automaton.lexer.candidates(reading.lexeme);
+ParserConfig ClampCounts(ParserConfig config, const TokenTrie& trie, Automaton& automaton) {
+  const std::span<const Lexer::Candidate> candidates = automaton.lexer.candidates(config.lexeme);
   const auto counts_far = [&](const Lexer::Candidate& candidate) {
     return automaton.terms[candidate.term].largest_count > trie.max_depth();
   };
   // Where candidates compete, a far count can decide which of them wins.
-  if (automaton.lexer.mode(reading.lexeme) != Lexer::Mode::kAnyMatch ||
+  if (automaton.lexer.mode(config.lexeme) != Lexer::Mode::kAnyMatch ||
       std::ranges::none_of(candidates, counts_far)) {
-    return reading;
+    return config;
   }
   std::vector<Lexer::Candidate> clamped(candidates.begin(), candidates.end());
   for (Lexer::Candidate& one : clamped)
     one.term = automaton.terms.Clamp(one.term, trie.max_depth());
-  reading.lexeme = automaton.lexer.WithCandidates(reading.lexeme, clamped);
-  return reading;
+  config.lexeme = automaton.lexer.WithCandidates(config.lexeme, clamped);
+  return config;
 }
 
 }  // namespace lockstep::grammar

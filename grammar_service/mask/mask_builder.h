@@ -29,16 +29,19 @@ class MaskBuilder {
 
   // For the tokens below `node`, whose bytes up to there are not read. Of tokens with equal bytes,
   // only the one in the trie is allowed.
-  MaskParts Build(const Openings& openings, TokenTrie::NodeId node = TokenTrie::kRoot);
+  MaskParts Build(const Continuations& continuations, TokenTrie::NodeId node = TokenTrie::kRoot);
 
  private:
-  void AllowAnyMatch(const Reading& reading, TokenTrie::NodeId node, Openings& narrow,
-                     MaskParts& parts);
-  void AllowByTwin(const Reading& reading, const Reading& twin, std::optional<uint8_t> telling_byte,
-                   TokenTrie::NodeId node, MaskParts& parts);
+  void AllowAnyMatch(const ParserConfig& config, TokenTrie::NodeId node,
+                     Continuations& literal_lexemes, MaskParts& parts);
+  void AllowViaSuperset(const ParserConfig& config, const ParserConfig& superset,
+                        std::optional<uint8_t> distinguishing_byte, TokenTrie::NodeId node,
+                        MaskParts& parts);
   // For the tokens below `node`, with the reading standing after it.
-  void AllowBroad(const Reading& reading, MaskParts& parts, TokenTrie::NodeId node);
-  TrieWalk::Place PlaceOf(const Reading& reading) { return walk_.From({.readings = {reading}}); }
+  void AllowFromCache(const ParserConfig& config, MaskParts& parts, TokenTrie::NodeId node);
+  TrieWalk::State WalkStateOf(const ParserConfig& config) {
+    return walk_.From({.configs = {config}});
+  }
 
   Recognizer& recognizer_;
   Lexer& lexer_;
@@ -50,6 +53,6 @@ class MaskBuilder {
 };
 
 // A reading that allows the same tokens, with the counts that no token can reach made alike.
-Reading ClampCounts(Reading reading, const TokenTrie& trie, Automaton& automaton);
+ParserConfig ClampCounts(ParserConfig config, const TokenTrie& trie, Automaton& automaton);
 
 }  // namespace lockstep::grammar

@@ -17,22 +17,22 @@ class MaskMemo {
  public:
   struct Entry {
     std::weak_ptr<const TokenMask> mask;
-    std::vector<TokenId> doubtful;  // Allowed on a guess, which the text may refute.
-    Work borrowed;                  // As MaskParts has it.
+    std::vector<TokenId> unverified;  // Allowed on a guess, which the text may refute.
+    Work cached_work;                 // As MaskParts has it.
   };
 
   explicit MaskMemo(Budget& budget) : budget_(budget) {}
 
   // Null if absent. It lasts until the next change.
-  const Entry* Find(const Reading& reading) const;
+  const Entry* Find(const ParserConfig& config) const;
 
   // The mask depends on no node below `lowest_height`.
-  void Add(const Reading& reading, int64_t lowest_height, Entry entry);
+  void Add(const ParserConfig& config, int64_t lowest_height, Entry entry);
 
  private:
   Budget& budget_;
   // By the reading and its top nodes. Null means that the next node down is needed as well.
-  absl::flat_hash_map<Fingerprint, std::unique_ptr<const Entry>> by_reading_;
+  absl::flat_hash_map<Fingerprint, std::unique_ptr<const Entry>> by_config_;
 };
 
 }  // namespace lockstep::grammar

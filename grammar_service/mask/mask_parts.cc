@@ -10,16 +10,16 @@
 namespace lockstep::grammar {
 
 void MaskParts::AddExcept(MaskParts other, std::vector<TokenId> lost, int token_count) {
-  borrowed += other.borrowed;
-  doubtful.insert(doubtful.end(), other.doubtful.begin(), other.doubtful.end());
+  cached_work += other.cached_work;
+  unverified.insert(unverified.end(), other.unverified.begin(), other.unverified.end());
   const auto loses_some = [&](const auto& group) {
-    return !group->many ||
-           std::ranges::any_of(lost, [&](TokenId token) { return group->many->Allows(token); });
+    return !group->dense ||
+           std::ranges::any_of(lost, [&](TokenId token) { return group->dense->Allows(token); });
   };
   if (std::ranges::any_of(other.groups, loses_some)) {
     auto rest = std::make_shared<LexemeTokens::Staying>();
-    rest->many = other.Join(token_count);
-    for (const TokenId token : lost) rest->many->Forbid(token);
+    rest->dense = other.Join(token_count);
+    for (const TokenId token : lost) rest->dense->Forbid(token);
     rest->fingerprint = Fingerprinter()
                             .Add(other.Identify(), Fingerprint::Of(std::as_bytes(std::span(lost))))
                             .Finish();
@@ -34,19 +34,19 @@ void MaskParts::AddExcept(MaskParts other, std::vector<TokenId> lost, int token_
 
 Fingerprint MaskParts::Identify() const {
   Fingerprinter fingerprinter;
-  for (const auto& group : groups) fingerprinter.Add(group->many.has_value(), group->fingerprint);
+  for (const auto& group : groups) fingerprinter.Add(group->dense.has_value(), group->fingerprint);
   return fingerprinter.Add(Fingerprint::Of(std::as_bytes(std::span(tokens)))).Finish();
 }
 
 TokenMask MaskParts::Join(int token_count) const {
   std::optional<TokenMask> mask;
   for (const auto& group : groups) {
-    if (group->many && mask) AllowAll(*group->many, *mask);
-    if (group->many && !mask) mask = group->many;
+    if (group->dense && mask) AllowAll(*group->dense, *mask);
+    if (group->dense && !mask) mask = group->dense;
   }
   if (!mask) mask.emplace(token_count);
   for (const auto& group : groups) {
-    for (const TokenId token : group->few) mask->Allow(token);
+    for (const TokenId token : group->sparse) mask->Allow(token);
   }
   for (const TokenId token : tokens) mask->Allow(token);
   return *std::move(mask);

@@ -19,9 +19,9 @@ struct MaskParts {
 
   absl::InlinedVector<std::shared_ptr<const LexemeTokens::Staying>, 4> groups;
   std::vector<TokenId> tokens;
-  std::vector<TokenId> doubtful;  // Allowed on a guess: see FrameRules.
-  int64_t lowest_height = 0;      // It depends on no stack node below.
-  Work borrowed;                  // What others did for the parts that came from the cache.
+  std::vector<TokenId> unverified;  // Allowed on a guess: see FrameRules.
+  int64_t lowest_height = 0;        // It depends on no stack node below.
+  Work cached_work;                 // What others did for the parts that came from the cache.
 };
 
 }  // namespace lockstep::grammar

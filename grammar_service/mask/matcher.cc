@@ -12,10 +12,10 @@ Matcher::Matcher(std::shared_ptr<WorkspaceLease> lease, LeadingSpace leading_spa
 
 template <typename Ask>
 auto Matcher::Call(Ask ask) const
-    -> absl::StatusOr<std::invoke_result_t<Ask, Binding&, const Position&>> {
-  std::invoke_result_t<Ask, Binding&, const Position&> result;
-  RETURN_IF_ERROR(lease_->Call(
-      bookmark_, [&](Binding& binding) { result = ask(binding, bookmark_.position); }));
+    -> absl::StatusOr<std::invoke_result_t<Ask, BoundGrammar&, const ParseState&>> {
+  std::invoke_result_t<Ask, BoundGrammar&, const ParseState&> result;
+  RETURN_IF_ERROR(
+      lease_->Call(cursor_, [&](BoundGrammar& bound) { result = ask(bound, cursor_.state); }));
   return result;
 }
 
@@ -25,7 +25,7 @@ absl::StatusOr<Matcher> Matcher::Create(std::shared_ptr<const CompiledGrammar> g
   Matcher matcher(std::make_shared<WorkspaceLease>(std::move(grammar), std::move(index)),
                   leading_space);
   matcher.ExchangeSlice(slice);
-  RETURN_IF_ERROR(matcher.lease_->Call(matcher.bookmark_, [](Binding& /*binding*/) {}));
+  RETURN_IF_ERROR(matcher.lease_->Call(matcher.cursor_, [](BoundGrammar& /*bound*/) {}));
   return matcher;
 }
 
@@ -47,14 +47,13 @@ std::string_view Matcher::TextOf(TokenId token) const {
   return bytes;
 }
 
-void Matcher::Move(Position position, std::string_view bytes,
-                   std::optional<TokenId> control_token) {
+void Matcher::Move(ParseState state, std::string_view bytes, std::optional<TokenId> control_token) {
   const auto step = std::make_shared<TextStep>();
-  step->earlier = std::move(bookmark_.last_step);
+  step->earlier = std::move(cursor_.last_step);
   step->bytes = bytes;
   step->control_token = control_token;
-  bookmark_.last_step = step;
-  bookmark_.position = std::move(position);
+  cursor_.last_step = step;
+  cursor_.state = std::move(state);
   leading_space_ = LeadingSpace::kKept;
 }
 
@@ -73,10 +72,10 @@ absl::StatusOr<bool> Matcher::Advance(TokenId token) {
       return true;
     }
     case TokenKind::kSpecial: {
-      ASSIGN_OR_RETURN(Position next, Call([&](Binding& binding, const Position& position) {
-                         return binding.AdvanceSpecial(position, token);
+      ASSIGN_OR_RETURN(ParseState next, Call([&](BoundGrammar& bound, const ParseState& state) {
+                         return bound.AdvanceSpecial(state, token);
                        }));
-      if (next.readings.empty()) return false;
+      if (next.configs.empty()) return false;
       Move(std::move(next), {}, token);
       return true;
     }
@@ -92,36 +91,36 @@ absl::StatusOr<bool> Matcher::Advance(TokenId token) {
 
 absl::StatusOr<size_t> Matcher::AdvanceBytes(std::string_view bytes) {
   size_t size_bytes = 0;
-  ASSIGN_OR_RETURN(Position next, Call([&](Binding& binding, const Position& position) {
-                     return binding.AdvanceBytes(position, bytes, size_bytes);
+  ASSIGN_OR_RETURN(ParseState next, Call([&](BoundGrammar& bound, const ParseState& state) {
+                     return bound.AdvanceBytes(state, bytes, size_bytes);
                    }));
-  if (!bytes.empty() && !next.readings.empty()) Move(std::move(next), bytes, std::nullopt);
+  if (!bytes.empty() && !next.configs.empty()) Move(std::move(next), bytes, std::nullopt);
   return size_bytes;
 }
 
 absl::StatusOr<std::shared_ptr<const TokenMask>> Matcher::Mask() const {
   return Call(
-      [&](Binding& binding, const Position& at) { return binding.Mask(at, leading_space_); });
+      [&](BoundGrammar& bound, const ParseState& at) { return bound.Mask(at, leading_space_); });
 }
 
 absl::StatusOr<std::string> Matcher::ForcedBytes() const {
-  return Call([](Binding& binding, const Position& at) { return binding.ForcedBytes(at); });
+  return Call([](BoundGrammar& bound, const ParseState& at) { return bound.ForcedBytes(at); });
 }
 
 absl::StatusOr<Completion> Matcher::Ending() const {
   return Call(
-      [&](Binding& binding, const Position& at) { return binding.Ending(at, leading_space_); });
+      [&](BoundGrammar& bound, const ParseState& at) { return bound.Ending(at, leading_space_); });
 }
 
 absl::StatusOr<std::string> Matcher::EndingStart() const {
-  return Call([](Binding& binding, const Position& at) { return binding.EndingStart(at); });
+  return Call([](BoundGrammar& bound, const ParseState& at) { return bound.EndingStart(at); });
 }
 
 absl::StatusOr<std::string> Matcher::DescribeExpected() const {
   if (HasEnded()) return "nothing";
   ASSIGN_OR_RETURN(
       const std::vector<std::string> phrases,
-      Call([](Binding& binding, const Position& at) { return binding.DescribeNext(at); }));
+      Call([](BoundGrammar& bound, const ParseState& at) { return bound.DescribeNext(at); }));
   if (phrases.size() == 1) return phrases[0];
   return fmt::format("{} or {}", fmt::join(phrases.begin(), phrases.end() - 1, ", "),
                      phrases.back());

@@ -53,9 +53,9 @@ class Matcher {
   absl::StatusOr<size_t> AdvanceBytes(std::string_view bytes);
 
   // Whether the text is a sentence. It may still be able to go on.
-  bool IsComplete() const { return bookmark_.position.is_complete || HasEnded(); }
+  bool IsComplete() const { return cursor_.state.is_complete || HasEnded(); }
   // Whether an end token was taken.
-  bool HasEnded() const { return bookmark_.position.readings.empty(); }
+  bool HasEnded() const { return cursor_.state.configs.empty(); }
 
   // The tokens that Advance would take. While a mask is cached, equal states give the same pointer.
   absl::StatusOr<std::shared_ptr<const TokenMask>> Mask() const;
@@ -79,11 +79,12 @@ class Matcher {
   const Vocabulary& vocabulary() const { return lease_->index()->vocabulary(); }
   // Returns ask(binding, position).
   template <typename Ask>
-  auto Call(Ask ask) const -> absl::StatusOr<std::invoke_result_t<Ask, Binding&, const Position&>>;
-  void Move(Position position, std::string_view bytes, std::optional<TokenId> control_token);
+  auto Call(Ask ask) const
+      -> absl::StatusOr<std::invoke_result_t<Ask, BoundGrammar&, const ParseState&>>;
+  void Move(ParseState state, std::string_view bytes, std::optional<TokenId> control_token);
 
   std::shared_ptr<WorkspaceLease> lease_;
-  mutable Bookmark bookmark_;
+  mutable TextCursor cursor_;
   LeadingSpace leading_space_;  // For the next token. Only the first can have one stripped.
 };
 

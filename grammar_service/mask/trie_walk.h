@@ -22,7 +22,7 @@ class TrieWalk {
 
  public:
   // Null where no text can stand. It lasts until Finish.
-  using Place = Entry*;
+  using State = Entry*;
 
   TrieWalk(Recognizer& recognizer, const TokenTrie& trie) : recognizer_(recognizer), trie_(trie) {}
 
@@ -34,56 +34,57 @@ class TrieWalk {
   size_t size_bytes() const { return 2 * entries_.size() * sizeof(Entry); }
 
   // The place that goes on in just these ways.
-  Place From(Openings openings);
+  State From(Continuations continuations);
   // The place at which the reading's lexeme has ended.
-  Place AfterLexeme(const Reading& reading);
+  State AfterLexeme(const ParserConfig& config);
   // For a place that one of those two gave.
-  static const Readings& ReadingsAt(Place place) { return place->openings.readings; }
+  static const ParserConfigs& ConfigsAt(State state) { return state->continuations.configs; }
   // Every other byte is refused there.
-  const ByteSet& NextBytes(Place place);
+  const ByteSet& NextBytes(State state);
 
   // Allows each token that can be written at `place`, which stands after `node`.
-  void AllowBelow(Place place, TokenTrie::NodeId node, MaskParts& parts);
+  void AllowBelow(State state, TokenTrie::NodeId node, MaskParts& parts);
   // The same for the tokens through `nodes`, with `place` standing before their one byte.
-  void AllowThrough(Place place, uint8_t byte, std::span<const TokenTrie::NodeId> nodes,
+  void AllowThrough(State state, uint8_t byte, std::span<const TokenTrie::NodeId> nodes,
                     MaskParts& parts);
   // Lists the tokens that `twin` may allow and `place` does not. It visits only the nodes where the
-  // two differ, and if a `telling_byte` is given, only tokens that hold it.
-  void Compare(Place twin, Place place, TokenTrie::NodeId node, std::optional<uint8_t> telling_byte,
-               std::vector<TokenId>& lost, std::vector<TokenId>& doubtful);
+  // two differ, and if a `distinguishing_byte` is given, only tokens that hold it.
+  void Compare(State superset, State state, TokenTrie::NodeId node,
+               std::optional<uint8_t> distinguishing_byte, std::vector<TokenId>& lost,
+               std::vector<TokenId>& unverified);
 
  private:
   struct Transition {
     ByteSet bytes;
-    Place next;
+    State next;
   };
   struct Entry {
-    Readings readings;  // Opened when a byte is first tried.
-    Openings openings;
-    bool is_open = false;
-    bool is_guess = false;
+    ParserConfigs configs;  // Opened when a byte is first tried.
+    Continuations continuations;
+    bool has_continuations = false;
+    bool is_approximate = false;
     int64_t lowest_height = kUnbounded;
     ByteSet next_bytes;
     absl::InlinedVector<Transition, 2> transitions;
   };
 
   // Whether the place is new.
-  bool Find(const Readings& readings, int variety, Place& place);
-  Place Next(Place place, uint8_t byte) {
-    for (const Transition& transition : place->transitions) {
+  bool Find(const ParserConfigs& configs, int kind, State& state);
+  State Next(State state, uint8_t byte) {
+    for (const Transition& transition : state->transitions) {
       if (transition.bytes.Has(byte)) return transition.next;
     }
-    return Discover(place, byte);
+    return Discover(state, byte);
   }
-  Place Discover(Place place, uint8_t byte);
-  void NoteHeight(Place place);
+  State Discover(State state, uint8_t byte);
+  void NoteHeight(State state);
   // `place` stands after `node`.
-  void AllowFrom(Place place, TokenTrie::NodeId node, MaskParts& parts);
+  void AllowFrom(State state, TokenTrie::NodeId node, MaskParts& parts);
 
   Recognizer& recognizer_;
   const TokenTrie& trie_;
   std::deque<Entry> entries_;
-  absl::flat_hash_map<Fingerprint, Place> places_;
+  absl::flat_hash_map<Fingerprint, State> states_;
   int64_t lowest_height_ = kUnbounded;
 };
 

@@ -14,7 +14,7 @@
 #include <memory>
 
 #include "absl/functional/function_ref.h"
-#include "grammar_service/mask/binding.h"
+#include "grammar_service/mask/bound_grammar.h"
 
 namespace lockstep::grammar {
 
@@ -35,28 +35,28 @@ class Workspace {
   static absl::StatusOr<std::unique_ptr<Workspace>> Create(
       std::shared_ptr<const CompiledGrammar> grammar, const VocabularyTables& tables, Slice& slice);
 
-  absl::Status Call(Run run, Slice& slice, absl::FunctionRef<void(Binding&)> call);
+  absl::Status Call(Run run, Slice& slice, absl::FunctionRef<void(BoundGrammar&)> call);
 
   // A cold run reads its text first, so the work for that counts against no call of the same text.
-  void ForgiveWorkSoFar() { forgiven_ = work_; }
-  void ForgiveNothing() { forgiven_ = {}; }
+  void ExcludeWorkSoFar() { excluded_ = work_; }
+  void CountAllWork() { excluded_ = {}; }
 
   // Whether another text would still get some use out of it.
   bool is_worth_keeping() const;
-  bool holds_text() const { return binding_->holds_text(); }
+  bool holds_text() const { return bound_->holds_text(); }
   const CompiledGrammar& grammar() const { return *grammar_; }
-  size_t size_bytes() const { return binding_->size_bytes(); }
+  size_t size_bytes() const { return bound_->size_bytes(); }
 
  private:
-  Workspace(std::shared_ptr<const CompiledGrammar> grammar, std::unique_ptr<Binding> binding);
+  Workspace(std::shared_ptr<const CompiledGrammar> grammar, std::unique_ptr<BoundGrammar> bound);
 
-  Work WarmAllowance(const Work& forgiven) const;
+  Work WarmAllowance(const Work& excluded) const;
 
   const std::shared_ptr<const CompiledGrammar> grammar_;
-  const std::unique_ptr<Binding> binding_;
+  const std::unique_ptr<BoundGrammar> bound_;
   const int64_t first_size_bytes_;
   Work work_;  // Of the calls that left something behind.
-  Work forgiven_;
+  Work excluded_;
 };
 
 }  // namespace lockstep::grammar

@@ -22,7 +22,7 @@ WorkspaceLease::WorkspaceLease(std::shared_ptr<const CompiledGrammar> grammar,
 WorkspaceLease::~WorkspaceLease() {
   if (held_.workspace != nullptr && held_.workspace->holds_text()) held_ = {};
   if (held_.workspace != nullptr && !held_.workspace->is_worth_keeping()) held_ = {};
-  GiveBack();
+  Release();
 }
 
 Slice WorkspaceLease::ExchangeSlice(Slice slice) {
@@ -30,65 +30,64 @@ Slice WorkspaceLease::ExchangeSlice(Slice slice) {
   return std::exchange(slice_, slice);
 }
 
-absl::Status WorkspaceLease::Call(Bookmark& bookmark, absl::FunctionRef<void(Binding&)> call) {
+absl::Status WorkspaceLease::Call(TextCursor& cursor, absl::FunctionRef<void(BoundGrammar&)> call) {
   const std::scoped_lock lock(mutex_);
-  if (held_.workspace == nullptr) held_ = pool_.Take(*grammar_, id_, bookmark.workspace);
-  absl::Status status = CallOnce(Run::kWarm, bookmark, call);
+  if (held_.workspace == nullptr) held_ = pool_.Take(*grammar_, id_, cursor.workspace);
+  absl::Status status = CallOnce(Run::kWarm, cursor, call);
   if (absl::IsResourceExhausted(status)) {
     held_ = {};
-    status = CallOnce(Run::kCold, bookmark, call);
+    status = CallOnce(Run::kCold, cursor, call);
   }
-  Weigh();
-  if (pool_.holds_too_much()) GiveBack();
+  UpdateHeldBytes();
+  if (pool_.holds_too_much()) Release();
   return status;
 }
 
-absl::Status WorkspaceLease::CallOnce(Run run, Bookmark& bookmark,
-                                      absl::FunctionRef<void(Binding&)> call) {
+absl::Status WorkspaceLease::CallOnce(Run run, TextCursor& cursor,
+                                      absl::FunctionRef<void(BoundGrammar&)> call) {
   if (held_.workspace == nullptr) {
     ASSIGN_OR_RETURN(held_.workspace, Workspace::Create(grammar_, index_->tables(), slice_));
     held_.id = pool_.NewId();
     held_.last_user = id_;
-    const absl::Status status = ReadAgain(Run::kCold, bookmark);
-    held_.workspace->ForgiveWorkSoFar();
+    const absl::Status status = Replay(Run::kCold, cursor);
+    held_.workspace->ExcludeWorkSoFar();
     RETURN_IF_ERROR(status);
   }
-  if (std::exchange(held_.last_user, id_) != id_) held_.workspace->ForgiveNothing();
-  if (bookmark.workspace != held_.id) RETURN_IF_ERROR(ReadAgain(Run::kWarm, bookmark));
+  if (std::exchange(held_.last_user, id_) != id_) held_.workspace->CountAllWork();
+  if (cursor.workspace != held_.id) RETURN_IF_ERROR(Replay(Run::kWarm, cursor));
   return held_.workspace->Call(run, slice_, call);
 }
 
-absl::Status WorkspaceLease::ReadAgain(Run run, Bookmark& bookmark) {
+absl::Status WorkspaceLease::Replay(Run run, TextCursor& cursor) {
   std::vector<const TextStep*> steps;
-  for (const TextStep* step = bookmark.last_step.get(); step != nullptr; step = step->earlier.get())
+  for (const TextStep* step = cursor.last_step.get(); step != nullptr; step = step->earlier.get())
     steps.push_back(step);
-  Position position;
+  ParseState state;
   Workspace& workspace = *held_.workspace;
-  RETURN_IF_ERROR(
-      workspace.Call(run, slice_, [&](Binding& binding) { position = binding.First(); }));
+  RETURN_IF_ERROR(workspace.Call(run, slice_, [&](BoundGrammar& bound) { state = bound.First(); }));
   for (const TextStep* step : std::views::reverse(steps)) {
-    RETURN_IF_ERROR(workspace.Call(run, slice_, [&](Binding& binding) {
+    RETURN_IF_ERROR(workspace.Call(run, slice_, [&](BoundGrammar& bound) {
       size_t size_bytes = 0;
-      position = step->control_token ? binding.AdvanceSpecial(position, *step->control_token)
-                                     : binding.AdvanceBytes(position, step->bytes, size_bytes);
+      state = step->control_token ? bound.AdvanceSpecial(state, *step->control_token)
+                                  : bound.AdvanceBytes(state, step->bytes, size_bytes);
     }));
   }
-  bookmark.position = std::move(position);
-  bookmark.workspace = held_.id;
+  cursor.state = std::move(state);
+  cursor.workspace = held_.id;
   return absl::OkStatus();
 }
 
-void WorkspaceLease::Weigh() {
+void WorkspaceLease::UpdateHeldBytes() {
   const int64_t size_bytes = held_.workspace != nullptr ? held_.workspace->size_bytes() : 0;
   if (size_bytes != held_bytes_) pool_.AddHeld(size_bytes - std::exchange(held_bytes_, size_bytes));
 }
 
-void WorkspaceLease::GiveBack() {
+void WorkspaceLease::Release() {
   if (held_.workspace != nullptr) {
     held_.is_private = held_.workspace->holds_text();
     pool_.Put(std::exchange(held_, {}));
   }
-  Weigh();
+  UpdateHeldBytes();
 }
 
 }  // namespace lockstep::grammar

@@ -25,9 +25,9 @@ struct TextStep {
 };
 
 // A text, and where it stands in the workspace that saw it last.
-struct Bookmark {
+struct TextCursor {
   std::shared_ptr<const TextStep> last_step;  // Null for the empty text.
-  Position position;
+  ParseState state;
   WorkspacePool::Id workspace = 0;
 };
 
@@ -40,7 +40,7 @@ class WorkspaceLease {
   ~WorkspaceLease();
 
   // Brings the bookmark into a workspace, and makes the call there, perhaps twice.
-  absl::Status Call(Bookmark& bookmark, absl::FunctionRef<void(Binding&)> call);
+  absl::Status Call(TextCursor& cursor, absl::FunctionRef<void(BoundGrammar&)> call);
 
   // Holds for all calls from now on. Returns what was left of the last one.
   Slice ExchangeSlice(Slice slice);
@@ -49,11 +49,11 @@ class WorkspaceLease {
   const std::shared_ptr<const VocabularyIndex>& index() const { return index_; }
 
  private:
-  absl::Status CallOnce(Workspace::Run run, Bookmark& bookmark,
-                        absl::FunctionRef<void(Binding&)> call);
-  absl::Status ReadAgain(Workspace::Run run, Bookmark& bookmark);
-  void Weigh();
-  void GiveBack();
+  absl::Status CallOnce(Workspace::Run run, TextCursor& cursor,
+                        absl::FunctionRef<void(BoundGrammar&)> call);
+  absl::Status Replay(Workspace::Run run, TextCursor& cursor);
+  void UpdateHeldBytes();
+  void Release();
 
   const std::shared_ptr<const CompiledGrammar> grammar_;
   const std::shared_ptr<const VocabularyIndex> index_;

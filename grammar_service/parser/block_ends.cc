@@ -10,7 +10,7 @@
 namespace lockstep::grammar {
 namespace {
 
-using Shifts = std::vector<Planner::Shift>;
+using Shifts = std::vector<CompletionPlanner::Shift>;
 
 bool EndsLine(const Indentation& marks, Symbol terminal) {
   return terminal == marks.newline || terminal == marks.dedent;
@@ -66,8 +66,8 @@ Stack CloseBlock(Recognizer& recognizer, const Stack& stack, Shifts& shifts) {
 
 }  // namespace
 
-void EndBlocksWithLines(Recognizer& recognizer, Planner& planner, Stack stack, Symbol last,
-                        std::vector<Planner::Shift>& shifts) {
+void EndBlocksWithLines(Recognizer& recognizer, CompletionPlanner& planner, Stack stack,
+                        Symbol last, std::vector<CompletionPlanner::Shift>& shifts) {
   const Indentation& marks = *recognizer.grammar().indentation;
   for (size_t taken_count = 0; !recognizer.budget().spent();) {
     const size_t stray = FindStrayDedent(marks, last, shifts, taken_count);
@@ -84,7 +84,7 @@ void EndBlocksWithLines(Recognizer& recognizer, Planner& planner, Stack stack, S
       break;
     }
     taken_count = shifts.size();
-    const Planner::Seed seed = {stack, 0, 0};
+    const CompletionPlanner::Seed seed = {stack, 0, 0};
     const Shifts rest = planner.Find({&seed, 1}).shifts;
     shifts.insert(shifts.end(), rest.begin(), rest.end());
   }

@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "grammar_service/parser/planner.h"
+#include "grammar_service/parser/completion_planner.h"
 #include "grammar_service/parser/recognizer.h"
 
 namespace lockstep::grammar {
@@ -13,7 +13,7 @@ namespace lockstep::grammar {
 // `shifts` take `stack`, whose top is the terminal `last`, to the end of the text. Afterwards each
 // dedent among them follows a newline or a dedent, or has only dedents and the end after it. The
 // grammar must have Indentation. No shift is left once the budget is spent.
-void EndBlocksWithLines(Recognizer& recognizer, Planner& planner, Stack stack, Symbol last,
-                        std::vector<Planner::Shift>& shifts);
+void EndBlocksWithLines(Recognizer& recognizer, CompletionPlanner& planner, Stack stack,
+                        Symbol last, std::vector<CompletionPlanner::Shift>& shifts);
 
 }  // namespace lockstep::grammar

@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "grammar_service/parser/findings.h"
+#include "grammar_service/parser/diagnostics.h"
 #include "grammar_service/parser/hidden_matches.h"
-#include "grammar_service/regex/rehearsal.h"
+#include "grammar_service/regex/mask_cost.h"
 
 namespace lockstep::grammar {
 namespace {
@@ -31,11 +31,12 @@ std::vector<bool> FindEmptyTerminals(const Grammar& grammar, Automaton& automato
   std::vector<bool> is_empty(grammar.terminals.size());
   for (size_t i = 0; i < is_empty.size(); ++i) {
     if (grammar.terminals[i].kind != Terminal::Kind::kText) continue;
-    const TermId term = automaton.Own(grammar.terminals[i].term);
+    const TermId term = automaton.Import(grammar.terminals[i].term);
     // A first match may look past its own end.
-    const bool looks_on = grammar.cut == Cut::kFirstMatch && automaton.terms[term].has_look;
+    const bool looks_on = grammar.lexing == Lexing::kFirstMatch && automaton.terms[term].has_look;
     is_empty[i] = automaton.deriver.IsEmpty(
-        looks_on ? automaton.deriver.Settle(automaton.terms.StartingWith(term), kNoByte) : term);
+        looks_on ? automaton.deriver.ResolveLookbehinds(automaton.terms.StartingWith(term), kNoByte)
+                 : term);
   }
   return is_empty;
 }
@@ -46,14 +47,14 @@ absl::StatusOr<std::shared_ptr<const CompiledGrammar>> CompiledGrammar::Create(
   const size_t translation_size_bytes = budget.size_bytes();
   Grammar& grammar = translation.grammar;
   Automaton automaton(translation.terms, ByteSet::All(), budget);
-  const bool has_sentence = grammar.Prune(FindEmptyTerminals(grammar, automaton));
+  const bool has_output = grammar.Prune(FindEmptyTerminals(grammar, automaton));
   RETURN_IF_ERROR(budget.status());
-  if (!has_sentence) return Unsatisfiable();
+  if (!has_output) return Unsatisfiable();
   // The automata of Lark's terminals are built whole below.
   for (const Terminal& terminal : grammar.terminals) {
-    if (grammar.cut == Cut::kAny)
-      RETURN_IF_ERROR(Rehearse(terminal.term, translation.terms,
-                               {limits.max_match_steps, limits.max_lexer_bytes}, budget));
+    if (grammar.lexing == Lexing::kAny)
+      RETURN_IF_ERROR(CheckMaskCost(terminal.term, translation.terms,
+                                    {limits.max_match_steps, limits.max_lexer_bytes}, budget));
   }
 
   ASSIGN_OR_RETURN(LalrTable table, LalrTable::Build(grammar, limits.max_parser_states, budget));
@@ -67,7 +68,8 @@ absl::StatusOr<std::shared_ptr<const CompiledGrammar>> CompiledGrammar::Create(
     grammar.longest_match_bytes = hidden.first_bytes;
     report.lexer_differences = std::move(hidden.descriptions);
   }
-  if (grammar.cut == Cut::kFirstMatch) ReportRelaxedCuts(grammar, table, automaton, report);
+  if (grammar.lexing == Lexing::kFirstMatch)
+    ReportRelaxedBoundaries(grammar, table, automaton, report);
   RETURN_IF_ERROR(budget.status());
 
   const size_t size_bytes = translation_size_bytes + SizeBytesOf(grammar, table);

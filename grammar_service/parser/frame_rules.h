@@ -6,7 +6,7 @@
 //
 // Some frames remember the text of a lexeme, so that it is not written twice. A mask is built
 // without those texts, since it treats many tokens as one. The frames then allow no less than they
-// should, and IsGuess says where they may allow more. Those tokens are tried one by one.
+// should, and IsApproximate says where they may allow more. Those tokens are tried one by one.
 
 #pragma once
 
@@ -44,13 +44,13 @@ class FrameRules {
   virtual FrameId Close(FrameId outer, FrameId inner) = 0;
 
   // Whether a text that was left out could have ruled out this place inside a lexeme.
-  virtual bool IsGuess(FrameId frame, LexerState lexeme) = 0;
+  virtual bool IsApproximate(FrameId frame, LexerState lexeme) = 0;
   // The frames that are made between these two calls are dropped at the second.
   virtual void BeginTrial() = 0;
   virtual void EndTrial() = 0;
 
   // The rest of the lexeme on a short way to the end of the text. `lexeme` must be able to go on.
-  virtual std::string Hurry(const StackNode& top, LexerState lexeme) = 0;
+  virtual std::string CompleteLexeme(const StackNode& top, LexerState lexeme) = 0;
 };
 
 // The compiled, immutable part.

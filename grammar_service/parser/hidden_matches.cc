@@ -8,7 +8,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "grammar_service/grammar/quoting.h"
-#include "grammar_service/parser/scanners.h"
+#include "grammar_service/parser/contextual_lexer.h"
 #include "grammar_service/regex/shortest.h"
 
 namespace lockstep::grammar {
@@ -28,20 +28,20 @@ class HiddenMatchFinder {
         table_(table),
         automaton_(automaton),
         lexer_(automaton.lexer),
-        scanners_(grammar, table, automaton) {}
+        contextual_lexer_(grammar, table, automaton) {}
 
   HiddenMatches Run() {
     absl::flat_hash_set<LexerState> seen;
     for (ParserState state = 0; state < table_.state_count() && !automaton_.budget.spent();
          ++state) {
-      const ScannerId scanner = scanners_.Of(state);
-      const LexerState start = scanners_.HiddenStartOf(scanner);
+      const ScannerId scanner = contextual_lexer_.Of(state);
+      const LexerState start = contextual_lexer_.HiddenStartOf(scanner);
       if (start == kDeadState || !seen.insert(start).second) continue;
       for (const uint8_t byte : automaton_.terms.Representatives(lexer_.next_bytes(start))) {
-        if (automaton_.outcomes.Of(lexer_.Step(start, byte)) != Outcomes::kNone)
+        if (automaton_.reachable_ends.Of(lexer_.Step(start, byte)) != ReachableEnds::kNone)
           found_.first_bytes |= automaton_.terms.ClassOf(byte);
       }
-      FindExamples(start, scanners_.FirstStartOf(scanner));
+      FindExamples(start, contextual_lexer_.FirstStartOf(scanner));
     }
     return std::move(found_);
   }
@@ -65,7 +65,8 @@ class HiddenMatchFinder {
     const auto is_new = [&](const LexemeEnd& end) { return !described_.contains(end.label); };
     for (size_t at = 0; at < nodes.size() && automaton_.budget.Spend(5); ++at) {
       const LexerState state = nodes[at].state;
-      if (std::ranges::none_of(automaton_.outcomes.Members(automaton_.outcomes.Of(state)), is_new))
+      if (std::ranges::none_of(
+              automaton_.reachable_ends.Members(automaton_.reachable_ends.Of(state)), is_new))
         continue;
       for (const LexemeEnd& end : lexer_.ends(state)) {
         if (!is_new(end)) continue;
@@ -113,7 +114,7 @@ class HiddenMatchFinder {
   std::string NameOf(const Match& match) {
     const auto is_it = [&](const Terminal& terminal) {
       return terminal.is_ignored &&
-             automaton_.deriver.Matches(automaton_.Own(terminal.term), match.text);
+             automaton_.deriver.Matches(automaton_.Import(terminal.term), match.text);
     };
     const auto terminal = match.label == kIgnoredLabel
                               ? std::ranges::find_if(grammar_.terminals, is_it)
@@ -136,7 +137,7 @@ class HiddenMatchFinder {
   const LalrTable& table_;
   Automaton& automaton_;
   Lexer& lexer_;
-  Scanners scanners_;
+  ContextualLexer contextual_lexer_;
   absl::flat_hash_set<Label> described_;
   HiddenMatches found_;
 };

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "grammar_service/parser/scanners.h"
+#include "grammar_service/parser/contextual_lexer.h"
 #include "grammar_service/parser/shifter.h"
 
 namespace lockstep::grammar {

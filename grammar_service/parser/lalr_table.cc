@@ -58,7 +58,8 @@ class LalrTable::Builder {
     Transition transition;
     Bits follow;
   };
-  using Heirs = std::vector<std::vector<int>>;  // [goto]: the gotos whose sets include its own.
+  using Dependents =
+      std::vector<std::vector<int>>;  // [goto]: the gotos whose sets include its own.
 
   void FindNullables(Grammar grammar) {
     grammar.Prune(std::vector<bool>(grammar.terminals.size(), true));
@@ -128,7 +129,7 @@ class LalrTable::Builder {
       }
     }
     Propagate(ReadDirectly());
-    Heirs included_in(gotos_.size());
+    Dependents included_in(gotos_.size());
     std::vector<std::pair<Reduction*, int>> lookbacks;
     for (size_t i = 0; i < gotos_.size() && !budget_.spent(); ++i) {
       for (const int32_t rule : rules_of_[FlipNonterminal(gotos_[i].transition.symbol)]) {
@@ -145,8 +146,8 @@ class LalrTable::Builder {
 
   // Gives each goto the terminals shifted right after it, and returns which gotos read through
   // which.
-  Heirs ReadDirectly() {
-    Heirs read_by(gotos_.size());
+  Dependents ReadDirectly() {
+    Dependents read_by(gotos_.size());
     for (size_t i = 0; i < gotos_.size(); ++i) {
       const ParserState target = gotos_[i].transition.target;
       if (!budget_.Spend(1 + table_[target].transitions.size() / 4)) break;
@@ -171,18 +172,19 @@ class LalrTable::Builder {
     return *std::ranges::find(reductions, rule, &Reduction::rule);
   }
 
-  void Propagate(const Heirs& heirs) {
+  void Propagate(const Dependents& dependents) {
     std::deque<int> pending(gotos_.size());
     std::iota(pending.begin(), pending.end(), 0);
     std::vector<bool> is_pending(gotos_.size(), true);
     for (; !pending.empty(); pending.pop_front()) {
       const int from = pending.front();
-      if (!budget_.Spend(1 + heirs[from].size() * (4 + word_count_) / 8)) return;
+      if (!budget_.Spend(1 + dependents[from].size() * (4 + word_count_) / 8)) return;
       is_pending[from] = false;
-      for (const int heir : heirs[from]) {
-        if (!Include(gotos_[from].follow, gotos_[heir].follow) || is_pending[heir]) continue;
-        is_pending[heir] = true;
-        pending.push_back(heir);
+      for (const int dependent : dependents[from]) {
+        if (!Include(gotos_[from].follow, gotos_[dependent].follow) || is_pending[dependent])
+          continue;
+        is_pending[dependent] = true;
+        pending.push_back(dependent);
       }
     }
   }

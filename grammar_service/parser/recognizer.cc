@@ -7,7 +7,7 @@
 namespace lockstep::grammar {
 namespace {
 
-absl::Status Unspellable() {
+absl::Status NoWritableText() {
   return InvalidArgument("the vocabulary can spell no text that meets the constraint");
 }
 
@@ -47,7 +47,7 @@ absl::Status Recognizer::Start(const CompiledGrammar& compiled, const ByteSet& a
     std::vector<bool> is_empty = FindEmptyTerminals(narrowed, automaton_);
     for (const Symbol terminal : schema_terminals_)
       is_empty[terminal] = SchemaOf(terminal).first == kNoFrame;
-    if (!narrowed.Prune(is_empty)) return Unspellable();
+    if (!narrowed.Prune(is_empty)) return NoWritableText();
     if (narrowed.rules.size() != grammar_.rules.size()) {
       ASSIGN_OR_RETURN(narrowed_table_,
                        LalrTable::Build(narrowed, compiled.limits().max_parser_states, budget_));
@@ -56,99 +56,106 @@ absl::Status Recognizer::Start(const CompiledGrammar& compiled, const ByteSet& a
   table_ = narrowed_table_ ? &*narrowed_table_ : &compiled.table();
   shifter_.emplace(*table_, budget_);
   indenter_.emplace(grammar_, *shifter_, budget_);
-  scanners_.emplace(grammar_, *table_, automaton_);
+  contextual_lexer_.emplace(grammar_, *table_, automaton_);
   first_ = {AfterShift(Push(nullptr, kFirstParserState))};
   return absl::OkStatus();
 }
 
-Reading Recognizer::AfterShift(Stack stack) {
+ParserConfig Recognizer::AfterShift(Stack stack) {
   return {automaton_.lexer.Finished(kShiftedLabel), ScannerOf(stack), std::move(stack)};
 }
 
-Openings Recognizer::Open(const Readings& readings, Tail tail) {
-  Openings openings;
-  for (const Reading& reading : readings) {
-    if (!automaton_.lexer.candidates(reading.lexeme).empty()) openings.readings.push_back(reading);
-    OpenAfterLexeme(reading, openings, tail);
+Continuations Recognizer::FindContinuations(const ParserConfigs& configs, Tail tail) {
+  Continuations continuations;
+  for (const ParserConfig& config : configs) {
+    if (!automaton_.lexer.candidates(config.lexeme).empty())
+      continuations.configs.push_back(config);
+    ContinueAfterLexeme(config, continuations, tail);
   }
-  MergeAlike(openings.readings);
-  return openings;
+  MergeEquivalent(continuations.configs);
+  return continuations;
 }
 
-void Recognizer::OpenAt(const Scanners::Boundary& boundary, const Stack& stack,
-                        Openings& openings) {
+void Recognizer::ContinueAtBoundary(const ContextualLexer::Boundary& boundary, const Stack& stack,
+                                    Continuations& continuations) {
   for (const auto& [scanner, state, relaxed] : boundary.starts) {
     if (relaxed == kEndOfText || CanShift(stack, relaxed))
-      openings.readings.push_back({state, scanner, stack});
+      continuations.configs.push_back({state, scanner, stack});
   }
   if (!boundary.may_leave_text) return;
-  openings.text_exits.push_back(stack);
+  continuations.text_exits.push_back(stack);
   const std::vector<Symbol>& row = (*table_)[stack->state].row;
   for (const Symbol terminal : schema_terminals_) {
     if (std::ranges::binary_search(row, terminal) && CanShift(stack, terminal))
-      openings.readings.push_back(EnterSchema(terminal, stack));
+      continuations.configs.push_back(EnterSchema(terminal, stack));
   }
 }
 
-void Recognizer::OpenAfter(const Stack& stack, Label label, TermId guard, Openings& openings) {
+void Recognizer::ContinueAfterShift(const Stack& stack, Label label, TermId guard,
+                                    Continuations& continuations) {
   for (const Stack& shifted : indenter_->ShiftLexeme(stack, label)) {
-    OpenAt(scanners_->AfterTerminal(ScannerOf(shifted), guard), shifted, openings);
+    ContinueAtBoundary(contextual_lexer_->AfterTerminal(ScannerOf(shifted), guard), shifted,
+                       continuations);
   }
 }
 
-void Recognizer::OpenAfterLexeme(const Reading& reading, Openings& openings, Tail tail) {
-  const Stack& stack = reading.stack;
-  const std::span<const LexemeEnd> ends = automaton_.lexer.ends(reading.lexeme);
-  if (reading.is_framed()) {
+void Recognizer::ContinueAfterLexeme(const ParserConfig& config, Continuations& continuations,
+                                     Tail tail) {
+  const Stack& stack = config.stack;
+  const std::span<const LexemeEnd> ends = automaton_.lexer.ends(config.lexeme);
+  if (config.is_framed()) {
     // The frames trust the lexer states that they are given.
     if (ends.empty() || budget_.spent()) return;
-    Reading next = EndFramed(reading, tail);
+    ParserConfig next = EndFramed(config, tail);
     if (HasValue(next))
-      OpenAfter(shifter_->BelowFrames(next.stack), reading.scanner, kAnyText, openings);
-    if (next.lexeme != kDeadState) openings.readings.push_back(std::move(next));
+      ContinueAfterShift(shifter_->BelowFrames(next.stack), config.scanner, kAnyText,
+                         continuations);
+    if (next.lexeme != kDeadState) continuations.configs.push_back(std::move(next));
     return;
   }
   for (const auto& [label, guard] : ends) {
     if (label == kIgnoredLabel) {
-      OpenAt(scanners_->AfterIgnored(reading.scanner, guard), stack, openings);
+      ContinueAtBoundary(contextual_lexer_->AfterIgnored(config.scanner, guard), stack,
+                         continuations);
     } else if (label == kShiftedLabel) {
-      OpenAt(scanners_->AfterTerminal(reading.scanner, guard), stack, openings);
+      ContinueAtBoundary(contextual_lexer_->AfterTerminal(config.scanner, guard), stack,
+                         continuations);
     } else {
-      OpenAfter(stack, label, guard, openings);
+      ContinueAfterShift(stack, label, guard, continuations);
     }
   }
 }
 
-Reading Recognizer::EnterSchema(Symbol terminal, Stack stack) {
+ParserConfig Recognizer::EnterSchema(Symbol terminal, Stack stack) {
   const Schema& schema = SchemaOf(terminal);
   return {schema.frames->Lexemes(schema.first), terminal,
           Push(std::move(stack), kFirstParserState, schema.first)};
 }
 
-Reading Recognizer::EndFramed(const Reading& reading, Tail tail) {
-  const Schema& schema = SchemaOf(reading.scanner);
-  if (tail) tail->remove_prefix(tail->size() - reading.size_bytes);
+ParserConfig Recognizer::EndFramed(const ParserConfig& config, Tail tail) {
+  const Schema& schema = SchemaOf(config.scanner);
+  if (tail) tail->remove_prefix(tail->size() - config.size_bytes);
   const FrameRules::Move move =
-      schema.frames->Shift(reading.stack->frame, automaton_.lexer.ends(reading.lexeme), tail);
-  Stack shifted = shifter_->ShiftFramed(reading.stack, move, *schema.frames, *schema.table);
-  return {budget_.spent() ? kDeadState : schema.frames->Lexemes(shifted->frame), reading.scanner,
+      schema.frames->Shift(config.stack->frame, automaton_.lexer.ends(config.lexeme), tail);
+  Stack shifted = shifter_->ShiftFramed(config.stack, move, *schema.frames, *schema.table);
+  return {budget_.spent() ? kDeadState : schema.frames->Lexemes(shifted->frame), config.scanner,
           std::move(shifted)};
 }
 
-bool Recognizer::HasValue(const Reading& reading) const {
-  const std::vector<Symbol>& row = (*SchemaOf(reading.scanner).table)[reading.stack->state].row;
+bool Recognizer::HasValue(const ParserConfig& config) const {
+  const std::vector<Symbol>& row = (*SchemaOf(config.scanner).table)[config.stack->state].row;
   return !row.empty() && row[0] == kEndOfText;
 }
 
-Readings Recognizer::EndKnownLexemes(const Readings& readings, std::string_view tail) {
+ParserConfigs Recognizer::EndKnownLexemes(const ParserConfigs& configs, std::string_view tail) {
   Lexer& lexer = automaton_.lexer;
-  Readings ended;
-  for (const Reading& reading : readings) {
-    ended.push_back(reading);
-    if (reading.size_bytes == 0 || lexer.ends(reading.lexeme).empty()) continue;
-    Reading next = EndFramed(reading, tail);
+  ParserConfigs ended;
+  for (const ParserConfig& config : configs) {
+    ended.push_back(config);
+    if (config.size_bytes == 0 || lexer.ends(config.lexeme).empty()) continue;
+    ParserConfig next = EndFramed(config, tail);
     if (HasValue(next)) continue;  // After a closing mark, whose text nothing reads.
-    ended.back().lexeme = lexer.Start(Lexer::Mode::kAnyMatch, lexer.candidates(reading.lexeme));
+    ended.back().lexeme = lexer.Start(Lexer::Mode::kAnyMatch, lexer.candidates(config.lexeme));
     if (ended.back().lexeme == kDeadState) ended.pop_back();
     ended.push_back(std::move(next));
   }
@@ -163,92 +170,92 @@ void Recognizer::EndTrial() {
   for (const Schema& schema : schemas_) schema.frames->EndTrial();
 }
 
-Readings Recognizer::Step(const Openings& openings, uint8_t byte) {
-  Readings readings;
-  budget_.Spend(openings.readings.size());
-  for (const Reading& from : openings.readings) {
+ParserConfigs Recognizer::Step(const Continuations& continuations, uint8_t byte) {
+  ParserConfigs configs;
+  budget_.Spend(continuations.configs.size());
+  for (const ParserConfig& from : continuations.configs) {
     const LexerState lexeme = automaton_.lexer.Step(from.lexeme, byte);
     if (lexeme == kDeadState) continue;
-    Reading& next = readings.emplace_back(Reading{lexeme, from.scanner, from.stack});
+    ParserConfig& next = configs.emplace_back(ParserConfig{lexeme, from.scanner, from.stack});
     if (next.is_framed() && FramesOf(next).NeedsText(next.stack->frame))
       next.size_bytes = from.size_bytes + 1;
-    if (!IsLive(next)) readings.pop_back();
+    if (!IsLive(next)) configs.pop_back();
   }
-  MergeAlike(readings);
-  return readings;
+  MergeEquivalent(configs);
+  return configs;
 }
 
-size_t Recognizer::Read(std::string_view bytes, Readings& readings, std::string& tail) {
+size_t Recognizer::Read(std::string_view bytes, ParserConfigs& configs, std::string& tail) {
   size_t size_bytes = 0;
   for (; size_bytes < bytes.size() && budget_.Spend(); ++size_bytes) {
     const uint8_t byte = bytes[size_bytes];
-    Reading* only = readings.size() == 1 && readings[0].is_framed() ? readings.data() : nullptr;
+    ParserConfig* only = configs.size() == 1 && configs[0].is_framed() ? configs.data() : nullptr;
     if (only != nullptr && automaton_.lexer.ends(only->lexeme).empty()) {
       only->lexeme = automaton_.lexer.Step(only->lexeme, byte);
       if (only->size_bytes > 0) ++only->size_bytes;
-      if (only->lexeme == kDeadState) readings.clear();
+      if (only->lexeme == kDeadState) configs.clear();
     } else {
-      readings = Step(Open(readings, tail), byte);
-      shifter_->Forget();
+      configs = Step(FindContinuations(configs, tail), byte);
+      shifter_->ClearCache();
     }
-    if (readings.empty()) break;
+    if (configs.empty()) break;
     tail += static_cast<char>(byte);
   }
   return size_bytes;
 }
 
-Readings Recognizer::StepSpecial(const Openings& openings, Symbol terminal) {
-  Readings readings;
-  for (const Stack& stack : openings.text_exits) {
+ParserConfigs Recognizer::StepSpecial(const Continuations& continuations, Symbol terminal) {
+  ParserConfigs configs;
+  for (const Stack& stack : continuations.text_exits) {
     for (const Stack& shifted : indenter_->Shift(stack, terminal)) {
-      readings.push_back(AfterShift(shifted));
+      configs.push_back(AfterShift(shifted));
     }
   }
-  MergeAlike(readings);
-  return readings;
+  MergeEquivalent(configs);
+  return configs;
 }
 
-bool Recognizer::IsSentence(const Openings& openings) {
-  return std::ranges::any_of(openings.text_exits,
+bool Recognizer::IsComplete(const Continuations& continuations) {
+  return std::ranges::any_of(continuations.text_exits,
                              [&](const Stack& stack) { return CanShift(stack, kEndOfText); });
 }
 
-bool Recognizer::CanLeaveText(const Openings& openings) {
-  return IsSentence(openings) || std::ranges::any_of(special_terminals_, [&](Symbol terminal) {
-           return !StepSpecial(openings, terminal).empty();
+bool Recognizer::CanLeaveText(const Continuations& continuations) {
+  return IsComplete(continuations) || std::ranges::any_of(special_terminals_, [&](Symbol terminal) {
+           return !StepSpecial(continuations, terminal).empty();
          });
 }
 
-bool Recognizer::IsLive(const Reading& reading) {
-  if (reading.is_framed()) return true;
-  const auto can_shift = [&](Symbol terminal) { return CanShift(reading.stack, terminal); };
-  const auto ends = automaton_.outcomes.Members(automaton_.outcomes.Of(reading.lexeme));
+bool Recognizer::IsLive(const ParserConfig& config) {
+  if (config.is_framed()) return true;
+  const auto can_shift = [&](Symbol terminal) { return CanShift(config.stack, terminal); };
+  const auto ends = automaton_.reachable_ends.Members(automaton_.reachable_ends.Of(config.lexeme));
   return std::ranges::any_of(ends, [&](const LexemeEnd& end) {
     if (end.label != kIgnoredLabel) return can_shift(end.label);
-    return std::ranges::any_of(scanners_->Writable(reading.scanner, end.guard), can_shift);
+    return std::ranges::any_of(contextual_lexer_->Writable(config.scanner, end.guard), can_shift);
   });
 }
 
 // Readings that differ only below their top nodes become one, which bounds their number.
-void Recognizer::MergeAlike(Readings& readings) {
-  if (readings.size() < 2) return;
-  const auto key = [](const Reading& reading) {
+void Recognizer::MergeEquivalent(ParserConfigs& configs) {
+  if (configs.size() < 2) return;
+  const auto key = [](const ParserConfig& config) {
     // A framed stack has one path, so it merges only with its equal.
-    return std::tuple(reading.lexeme, reading.scanner, reading.stack->state, reading.stack->layout,
-                      reading.size_bytes,
-                      reading.is_framed() ? reading.stack->fingerprint : Fingerprint());
+    return std::tuple(config.lexeme, config.scanner, config.stack->state, config.stack->layout,
+                      config.size_bytes,
+                      config.is_framed() ? config.stack->fingerprint : Fingerprint());
   };
-  std::ranges::sort(readings, {}, key);
+  std::ranges::sort(configs, {}, key);
   size_t last = 0;
-  for (size_t i = 1; i < readings.size(); ++i) {
-    if (key(readings[i]) == key(readings[last])) {
-      readings[last].stack = Merge(readings[last].stack, readings[i].stack);
-      budget_.Spend(5 + 2 * readings[last].stack->parents.size());
+  for (size_t i = 1; i < configs.size(); ++i) {
+    if (key(configs[i]) == key(configs[last])) {
+      configs[last].stack = Merge(configs[last].stack, configs[i].stack);
+      budget_.Spend(5 + 2 * configs[last].stack->parents.size());
     } else if (++last != i) {
-      readings[last] = std::move(readings[i]);
+      configs[last] = std::move(configs[i]);
     }
   }
-  readings.resize(last + 1);
+  configs.resize(last + 1);
 }
 
 }  // namespace lockstep::grammar

@@ -14,13 +14,13 @@
 
 #include "common/base/status.h"
 #include "grammar_service/parser/compiled_grammar.h"
+#include "grammar_service/parser/contextual_lexer.h"
 #include "grammar_service/parser/indenter.h"
-#include "grammar_service/parser/scanners.h"
 #include "grammar_service/parser/shifter.h"
 
 namespace lockstep::grammar {
 
-struct Reading {
+struct ParserConfig {
   LexerState lexeme;  // The lexeme that is being read, which is not on the stack yet.
   ScannerId scanner;  // The one that it started in. Under a frame, the schema's terminal.
   Stack stack;
@@ -28,14 +28,15 @@ struct Reading {
 
   bool is_framed() const { return stack->frame != kNoFrame; }
 };
-using Readings = absl::InlinedVector<Reading, 2>;
+using ParserConfigs = absl::InlinedVector<ParserConfig, 2>;
 
 // The end of the text so far, with at least the size of each reading. Masks do without it.
 using Tail = std::optional<std::string_view>;
 
 // The ways to go on from a place.
-struct Openings {
-  Readings readings;  // These take the next byte. Their lexemes' ends are already accounted for.
+struct Continuations {
+  ParserConfigs
+      configs;        // These take the next byte. Their lexemes' ends are already accounted for.
   Stacks text_exits;  // On these the text may end, or a special token may stand.
 };
 
@@ -48,45 +49,46 @@ class Recognizer {
                                                             int64_t step_count);
 
   // The empty text.
-  const Readings& first() const { return first_; }
+  const ParserConfigs& first() const { return first_; }
 
-  Openings Open(const Readings& readings, Tail tail = std::nullopt);
+  Continuations FindContinuations(const ParserConfigs& configs, Tail tail = std::nullopt);
   // Adds the part of Open that comes from ending the reading's lexeme here.
-  void OpenAfterLexeme(const Reading& reading, Openings& openings, Tail tail = std::nullopt);
+  void ContinueAfterLexeme(const ParserConfig& config, Continuations& continuations,
+                           Tail tail = std::nullopt);
   // None if the byte cannot stand here.
-  Readings Step(const Openings& openings, uint8_t byte);
+  ParserConfigs Step(const Continuations& continuations, uint8_t byte);
   // The same for a special token's terminal.
-  Readings StepSpecial(const Openings& openings, Symbol terminal);
+  ParserConfigs StepSpecial(const Continuations& continuations, Symbol terminal);
   // Takes as many of the bytes as can stand here, appends them to the tail, and returns their
   // count. If one cannot, no reading is left.
-  size_t Read(std::string_view bytes, Readings& readings, std::string& tail);
-  bool IsSentence(const Openings& openings);
+  size_t Read(std::string_view bytes, ParserConfigs& configs, std::string& tail);
+  bool IsComplete(const Continuations& continuations);
   // Whether the text may end here, or a special token may stand.
-  bool CanLeaveText(const Openings& openings);
+  bool CanLeaveText(const Continuations& continuations);
   // Whether a reading that has taken a byte can be completed.
-  bool IsLive(const Reading& reading);
+  bool IsLive(const ParserConfig& config);
 
-  // As FrameRules::IsGuess, for a reading that was made without the tail.
-  bool IsGuess(const Reading& reading) {
-    return reading.is_framed() && FramesOf(reading).IsGuess(reading.stack->frame, reading.lexeme);
+  // As FrameRules::IsApproximate, for a reading that was made without the tail.
+  bool IsApproximate(const ParserConfig& config) {
+    return config.is_framed() && FramesOf(config).IsApproximate(config.stack->frame, config.lexeme);
   }
   // Readings that go on alike, of which none needs the tail before it has taken a byte.
-  Readings EndKnownLexemes(const Readings& readings, std::string_view tail);
+  ParserConfigs EndKnownLexemes(const ParserConfigs& configs, std::string_view tail);
   // No reading that is made between these two calls may be used after the second.
   void BeginTrial();
   void EndTrial();
 
   // The reading before the first byte of a schema's value.
-  Reading EnterSchema(Symbol terminal, Stack stack);
+  ParserConfig EnterSchema(Symbol terminal, Stack stack);
   // Ends a framed reading's lexeme, which must have an end, and starts the next.
-  Reading EndFramed(const Reading& reading, Tail tail);
+  ParserConfig EndFramed(const ParserConfig& config, Tail tail);
   // Whether a framed reading that has just ended a lexeme has a whole value.
-  bool HasValue(const Reading& reading) const;
-  FrameRules& FramesOf(const Reading& reading) { return *SchemaOf(reading.scanner).frames; }
+  bool HasValue(const ParserConfig& config) const;
+  FrameRules& FramesOf(const ParserConfig& config) { return *SchemaOf(config.scanner).frames; }
 
   const Grammar& grammar() const { return grammar_; }
   const LalrTable& table() const { return *table_; }
-  Scanners& scanners() { return *scanners_; }
+  ContextualLexer& contextual_lexer() { return *contextual_lexer_; }
   const std::vector<Symbol>& special_terminals() const { return special_terminals_; }
   Budget& budget() { return budget_; }
   Automaton& automaton() { return automaton_; }
@@ -103,19 +105,21 @@ class Recognizer {
   Recognizer(const CompiledGrammar& compiled, const ByteSet& alphabet);
 
   absl::Status Start(const CompiledGrammar& compiled, const ByteSet& alphabet);
-  Reading AfterShift(Stack stack);
+  ParserConfig AfterShift(Stack stack);
   bool CanShift(const Stack& stack, Symbol terminal) {
     return indenter_->CanShift(stack, terminal);
   }
   ScannerId ScannerOf(const Stack& stack) {
-    return scanners_->Of(stack->state, indenter_->NewlinesOf(stack->layout));
+    return contextual_lexer_->Of(stack->state, indenter_->NewlinesOf(stack->layout));
   }
   const Schema& SchemaOf(Symbol terminal) const {
     return schemas_[grammar_.terminals[terminal].schema];
   }
-  void OpenAt(const Scanners::Boundary& boundary, const Stack& stack, Openings& openings);
-  void OpenAfter(const Stack& stack, Label label, TermId guard, Openings& openings);
-  void MergeAlike(Readings& readings);
+  void ContinueAtBoundary(const ContextualLexer::Boundary& boundary, const Stack& stack,
+                          Continuations& continuations);
+  void ContinueAfterShift(const Stack& stack, Label label, TermId guard,
+                          Continuations& continuations);
+  void MergeEquivalent(ParserConfigs& configs);
 
   const Grammar& grammar_;
   std::vector<Symbol> special_terminals_;
@@ -127,9 +131,9 @@ class Recognizer {
   const LalrTable* table_ = nullptr;
   std::optional<Shifter> shifter_;
   std::optional<Indenter> indenter_;
-  std::optional<Scanners> scanners_;
+  std::optional<ContextualLexer> contextual_lexer_;
   std::vector<Schema> schemas_;
-  Readings first_;
+  ParserConfigs first_;
 };
 
 }  // namespace lockstep::grammar

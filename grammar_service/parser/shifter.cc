@@ -32,9 +32,9 @@ void LeaveShortcuts(const Trail& trail, Symbol lookahead) {
 
 // Tomita's algorithm for one stack and one terminal. The reductions make one new node for each
 // state, however many ways lead there.
-class Shifter::Forks {
+class Shifter::GlrStep {
  public:
-  Forks(Shifter& shifter, const Stack& source, Symbol terminal)
+  GlrStep(Shifter& shifter, const Stack& source, Symbol terminal)
       : shifter_(shifter), table_(shifter.table_), source_(source), terminal_(terminal) {}
 
   Stacks Run() {
@@ -122,13 +122,13 @@ class Shifter::Forks {
 Stacks Shifter::Shift(const Stack& stack, Symbol terminal) {
   const std::pair key(stack->fingerprint, terminal);
   if (const auto known = shifted_.find(key); known != shifted_.end()) return known->second;
-  std::optional<Stacks> shifted = ShiftAlone(stack, terminal);
-  if (!shifted) shifted = Forks(*this, stack, terminal).Run();
+  std::optional<Stacks> shifted = ShiftDeterministic(stack, terminal);
+  if (!shifted) shifted = GlrStep(*this, stack, terminal).Run();
   if (!budget_.Spend(10)) return {};
   return shifted_[key] = *std::move(shifted);
 }
 
-std::optional<Stacks> Shifter::ShiftAlone(const Stack& stack, Symbol terminal) {
+std::optional<Stacks> Shifter::ShiftDeterministic(const Stack& stack, Symbol terminal) {
   // The stack is `base` with `above` on top, which is made into nodes only if the shift succeeds.
   Stack base = stack;
   absl::InlinedVector<ParserState, 8> above;
@@ -196,7 +196,7 @@ Stack Shifter::BelowFrames(const Stack& stack) {
   return *base;
 }
 
-void Shifter::Forget() {
+void Shifter::ClearCache() {
   shifted_.clear();
   lowest_height_read_ = std::numeric_limits<int64_t>::max();
 }

@@ -28,15 +28,15 @@ class Shifter {
   Stack BelowFrames(const Stack& stack);
 
   // Drops what Shift remembers, and starts lowest_height_read() anew.
-  void Forget();
+  void ClearCache();
   // No result since Forget depends on a node below this height.
   int64_t lowest_height_read() const { return lowest_height_read_; }
 
  private:
-  class Forks;
+  class GlrStep;
 
   // Gives up at a conflict or a node with several parents.
-  std::optional<Stacks> ShiftAlone(const Stack& stack, Symbol terminal);
+  std::optional<Stacks> ShiftDeterministic(const Stack& stack, Symbol terminal);
   void NoteRead(const StackNode& child, const StackNode& parent) {
     lowest_height_read_ = std::min({lowest_height_read_, child.height - 1, parent.height});
   }

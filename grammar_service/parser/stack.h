@@ -54,7 +54,7 @@ struct StackNode {
   // point to each other without owning: hold on to a parent through Owned().
   Stacks parents;
   mutable std::vector<Shortcut> shortcuts;
-  mutable int32_t note =
+  mutable int32_t completion_costs_id =
       -1;  // For FrameRules, which may keep what it found out about the nodes below.
 };
 

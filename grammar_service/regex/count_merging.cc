@@ -22,8 +22,8 @@ class Merger {
 
  private:
   bool MayCompare(const Term& first, const Term& second, int depth) {
-    return first.outline == second.outline && first.kind == second.kind && depth < kMaxMergeDepth &&
-           budget_.Spend();
+    return first.shape_hash == second.shape_hash && first.kind == second.kind &&
+           depth < kMaxMergeDepth && budget_.Spend();
   }
 
   bool Includes(TermId outer_id, TermId inner_id, int depth) {
@@ -88,7 +88,7 @@ class Merger {
 
 TermId UnionWithMergedCounts(const TermIds& parts, TermPool& terms, Budget& budget) {
   const auto counts = [&](TermId id) { return terms[id].largest_count > 1; };
-  if (parts.size() < 2 || terms.is_first_reading() || std::ranges::none_of(parts, counts))
+  if (parts.size() < 2 || terms.is_reading_version_1() || std::ranges::none_of(parts, counts))
     return terms.Union(parts);
   TermIds flat;
   for (const TermId id : parts) {
@@ -99,14 +99,15 @@ TermId UnionWithMergedCounts(const TermIds& parts, TermPool& terms, Budget& budg
     }
   }
   budget.Spend(flat.size());
-  std::ranges::sort(
-      flat, {}, [&](TermId id) { return std::tuple(terms[id].outline, terms[id].min_length, id); });
+  std::ranges::sort(flat, {}, [&](TermId id) {
+    return std::tuple(terms[id].shape_hash, terms[id].min_length, id);
+  });
   Merger merger(terms, budget);
   TermIds kept;
   for (TermId part : flat) {
     const size_t first = kept.size() - std::min(kept.size(), kMaxComparedCount);
     for (size_t i = kept.size(); i-- > first;) {
-      if (terms[kept[i]].outline != terms[part].outline) break;
+      if (terms[kept[i]].shape_hash != terms[part].shape_hash) break;
       const TermId merged = merger.Merge(kept[i], part);
       if (merged == kNoText) continue;
       part = merged;

@@ -14,7 +14,7 @@ namespace {
 // Terms as written nest less than this, but lookaheads in a loop can pile up as text is read.
 constexpr int kMaxDerivativeDepth = 1000;
 // Past this, the pool's classes are the quicker answer.
-constexpr int kMaxAlikeVisitCount = 600;
+constexpr int kMaxEquivalenceVisitCount = 600;
 // Past this, a term is not worth a proof that only saves time.
 constexpr int kMaxShortcutVisitCount = 1000;
 constexpr int kVisitsPerStep = 8;
@@ -49,7 +49,7 @@ void Deriver::Unfold(Branch start, int previous_byte, Visited& visited, Branches
     const Term& head = terms_[head_id];
     const TermId whole = head_id == term ? term : terms_.Concat(head_id, rest);
     if (rest == kAnyText && head.kind == TermKind::kRepeat && whole != term &&
-        !terms_.is_first_reading()) {
+        !terms_.is_reading_version_1()) {
       // Before any text `a+` shrinks to `a`, which must not count as visited before it is unfolded.
       pending.push_back({whole, condition});
     } else if (!visited.emplace(whole, condition).second) {
@@ -67,14 +67,14 @@ void Deriver::Unfold(Branch start, int previous_byte, Visited& visited, Branches
       Branch first = {terms_.Concat(head.parts[0], terms_.Concat(later, rest)), condition};
       if (head.greed == Greed::kLazy) {
         if (laziness == Laziness::kByCondition && head.min_count == 0) {
-          const TermId stops = Settle(terms_.StartingWith(rest), previous_byte);
+          const TermId stops = ResolveLookbehinds(terms_.StartingWith(rest), previous_byte);
           first.condition = terms_.And({condition, terms_.Not(stops)});
         }
         std::swap(first, second);
       }
       pending.insert(pending.end(), {second, first});
     } else if (head.kind == TermKind::kAhead) {
-      TermId following = Settle(head.parts[0], previous_byte);
+      TermId following = ResolveLookbehinds(head.parts[0], previous_byte);
       if (head.polarity == Polarity::kNegative) following = terms_.Not(following);
       pending.push_back({rest, terms_.And({condition, following})});
     } else if (head.kind == TermKind::kBehind || head.kind == TermKind::kTracker) {
@@ -150,7 +150,7 @@ TermId Deriver::TakeTracked(TermId branch_term, uint8_t byte) {
   return terms_.Concat(DeriveTracked(head, byte), rest);
 }
 
-TermId Deriver::Settle(TermId term, int previous_byte) {
+TermId Deriver::ResolveLookbehinds(TermId term, int previous_byte) {
   if (!terms_[term].starts_behind) return term;
   Visited visited;
   Branches branches;
@@ -168,7 +168,7 @@ TermId Deriver::DeriveTracked(TermId term, uint8_t byte) {
   if (whole.kind == TermKind::kMachine)
     return whole.machine->Derive(whole.machine_state, byte, terms_);
   if (whole.kind == TermKind::kConcat && terms_[whole.parts[0]].kind == TermKind::kBytes) {
-    return Settle(whole.parts[1], byte);
+    return ResolveLookbehinds(whole.parts[1], byte);
   }
   const uint64_t key = KeyOf(term, byte);
   if (const auto known = derivatives_.find(key); known != derivatives_.end()) return known->second;
@@ -189,7 +189,7 @@ TermId Deriver::Derive(TermId term, std::string_view bytes) {
   return term;
 }
 
-ByteSet Deriver::Alike(TermId term, uint8_t byte) const {
+ByteSet Deriver::EquivalentBytes(TermId term, uint8_t byte) const {
   ByteSet alike = ByteSet::All();
   const auto split = [&](const ByteSet& bytes) { alike &= bytes.Has(byte) ? bytes : ~bytes; };
   // Each with whether it may take the byte. If not, only its lookbehinds see that.
@@ -203,8 +203,9 @@ ByteSet Deriver::Alike(TermId term, uint8_t byte) const {
       if (!whole.first.Has(byte)) continue;
       if (whole.is_literal) return ByteSet::Range(byte, byte);
     }
-    if (visit_count > kMaxAlikeVisitCount) return terms_.ClassOf(byte);
-    if (whole.kind == TermKind::kMachine) alike &= whole.machine->Alike(whole.machine_state, byte);
+    if (visit_count > kMaxEquivalenceVisitCount) return terms_.ClassOf(byte);
+    if (whole.kind == TermKind::kMachine)
+      alike &= whole.machine->EquivalentBytes(whole.machine_state, byte);
     bool is_reached = may_take;
     for (const TermId part : whole.parts) {
       const bool is_behind = whole.kind == TermKind::kBehind || whole.kind == TermKind::kTracker;
@@ -230,7 +231,7 @@ TermId Deriver::DeriveUncached(TermId term, uint8_t byte) {
   Branches branches;
   Unfold({term, kAnyText}, kNoByte, visited, branches);
   for (const Branch& branch : branches) {
-    const TermId rest = Settle(TakeTracked(branch.term, byte), byte);
+    const TermId rest = ResolveLookbehinds(TakeTracked(branch.term, byte), byte);
     if (rest != kNoText) parts.push_back(terms_.And({DeriveTracked(branch.condition, byte), rest}));
   }
   return UnionWithMergedCounts(parts, terms_, budget_);
@@ -284,7 +285,7 @@ bool Deriver::IsEmpty(TermId term) {
     for (ByteSet left = whole.first & (is_wide ? wide : ~wide); !left.empty();) {
       const uint8_t byte = left.Lowest();
       // Unicode's word characters put nearly each byte past ASCII into a class of its own.
-      left &= ~(byte < 0x80 ? terms_.ClassOf(byte) : Alike(id, byte));
+      left &= ~(byte < 0x80 ? terms_.ClassOf(byte) : EquivalentBytes(id, byte));
       const TermId next = Derive(id, byte);
       if (budget_.spent()) return true;
       if (reach(next, id)) return false;

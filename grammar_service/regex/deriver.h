@@ -42,14 +42,14 @@ class Deriver {
   TermId Derive(TermId term, std::string_view bytes);
   bool Matches(TermId term, std::string_view text) { return terms_[Derive(term, text)].nullable; }
   // Bytes with the same derivative as `byte`, which is one of them.
-  ByteSet Alike(TermId term, uint8_t byte) const;
+  ByteSet EquivalentBytes(TermId term, uint8_t byte) const;
   // The term with `byte` shown to each of its kTrackers.
   TermId Track(TermId term, uint8_t byte) {
     return terms_[term].has_tracker ? TrackParts(term, byte) : term;
   }
 
   // Answers the lookbehinds at the start of `term`.
-  TermId Settle(TermId term, int previous_byte);
+  TermId ResolveLookbehinds(TermId term, int previous_byte);
   bool IsEmpty(TermId term);
 
   // Appends the branches of `start` in the order in which a backtracking matcher would try them,

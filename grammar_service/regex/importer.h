@@ -12,7 +12,7 @@ class Importer {
  public:
   // `from` no longer grows. Both pools must outlive the importer.
   Importer(const TermPool& from, TermPool& to) : from_(from), to_(to), ids_(from.size(), kAbsent) {
-    to.set_is_first_reading(from.is_first_reading());
+    to.set_is_reading_version_1(from.is_reading_version_1());
   }
 
   TermId operator()(TermId term) {

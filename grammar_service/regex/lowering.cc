@@ -73,7 +73,7 @@ TermId RegexLowering::LowerRepeat(const Regex& regex, TermId body) {
   // Empty rounds would keep every count alive at once. Where any match counts, they can be skipped.
   const bool counts = regex.min_count > 1 || (regex.max_count > 1 && regex.max_count != kUnbounded);
   if (use_ == Use::kWholeText && counts && terms_[body].nullable && !terms_[body].has_look) {
-    const bool stays_plain = terms_[body].is_plain && !terms_.is_first_reading();
+    const bool stays_plain = terms_[body].is_plain && !terms_.is_reading_version_1();
     return terms_.Repeat(
         stays_plain ? non_empty_.Of(body) : terms_.And({body, terms_.Not(kEmptyText)}), 0,
         regex.max_count);
@@ -105,7 +105,7 @@ absl::StatusOr<TermId> RegexLowering::LowerBehind(const Regex& regex, const Befo
   } else if (is_one_character) {
     if (const auto term = BehindByte(regex.characters, regex.polarity, before)) return *term;
   }
-  if (terms_.is_first_reading()) return refuse("here by reading version 1");
+  if (terms_.is_reading_version_1()) return refuse("here by reading version 1");
   if (is_one_character) return Tracking(TermOf(regex.characters), regex.polarity);
   if (LooksAhead(regex.parts[0])) return refuse("around a lookahead, `$` or `\\b`");
   const Before inside = {~CharSet(), std::max<int64_t>(before.min_length - length, 0)};
@@ -131,8 +131,8 @@ std::optional<TermId> RegexLowering::BehindByte(const CharSet& characters, Polar
 TermId RegexLowering::Tracking(TermId lookbehind, Polarity polarity, TermPool::Reach reach) {
   const TermId any_bytes = terms_.Repeat(terms_.Bytes(ByteSet::All()), 0, kUnbounded);
   return terms_.Tracker(
-      Deriver(terms_, budget_).Settle(terms_.Concat(any_bytes, lookbehind), kNoByte), polarity,
-      reach);
+      Deriver(terms_, budget_).ResolveLookbehinds(terms_.Concat(any_bytes, lookbehind), kNoByte),
+      polarity, reach);
 }
 
 TermId RegexLowering::MarkWordEnd(const Regex& terminal) {

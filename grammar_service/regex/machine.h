@@ -15,10 +15,10 @@ namespace lockstep::grammar {
 class Machine {
  public:
   // A term with more texts, which more grammars share.
-  struct Twin {
+  struct Superset {
     TermId term;
     // If set, only a text that holds this byte can tell the two terms apart.
-    std::optional<uint8_t> telling_byte;
+    std::optional<uint8_t> distinguishing_byte;
   };
 
   virtual ~Machine() = default;
@@ -26,7 +26,9 @@ class Machine {
   // kNoText unless a text is left. It may tell apart only bytes that the pool's classes do.
   virtual TermId Derive(int64_t state, uint8_t byte, TermPool& terms) = 0;
   // Bytes with the same derivative as `byte`, as far as they can start a text.
-  virtual ByteSet Alike(int64_t /*state*/, uint8_t byte) { return ByteSet::Range(byte, byte); }
+  virtual ByteSet EquivalentBytes(int64_t /*state*/, uint8_t byte) {
+    return ByteSet::Range(byte, byte);
+  }
   // For a machine whose terms are copied between pools: makes a pool tell its bytes apart.
   virtual void SplitClasses(TermPool& /*terms*/) {}
   // A shortest text, if the machine has a quicker way to one than by its derivatives.
@@ -38,7 +40,7 @@ class Machine {
   // As Runs::Of.
   virtual int Run(int64_t /*state*/, TextClass /*text_class*/) { return 0; }
 
-  virtual std::optional<Twin> Widen(int64_t /*state*/) { return std::nullopt; }
+  virtual std::optional<Superset> Widen(int64_t /*state*/) { return std::nullopt; }
 };
 
 }  // namespace lockstep::grammar

@@ -34,7 +34,7 @@ struct Dialect {
 
 // For a pattern whose terms go to that pool.
 inline Dialect PythonDialect(const TermPool& terms) {
-  return {.rust = terms.is_first_reading() ? RustSyntax::kNone : RustSyntax::kUnlessAmbiguous};
+  return {.rust = terms.is_reading_version_1() ? RustSyntax::kNone : RustSyntax::kUnlessAmbiguous};
 }
 
 struct PatternFlags {

@@ -88,7 +88,7 @@ Runs::Lengths Runs::MeasureParts(const Term& whole, TextClass text_class, int de
 bool Runs::MatchesEach(TermId term, std::span<const ByteSet> character) {
   if (character.empty() || term == kNoText) return terms_[term].nullable;
   for (ByteSet left = character[0] & terms_.alphabet(); !left.empty();
-       left &= ~deriver_.Alike(term, left.Lowest())) {
+       left &= ~deriver_.EquivalentBytes(term, left.Lowest())) {
     if (!MatchesEach(deriver_.Derive(term, left.Lowest()), character.subspan(1))) return false;
   }
   return true;

@@ -14,14 +14,14 @@ constexpr int kMaxClampDepth = 16;
 bool IsUnordered(TermKind kind) { return kind == TermKind::kUnion || kind == TermKind::kAnd; }
 
 // Unlike a fingerprint it is the same in every process, and a collision only costs time.
-uint32_t OutlineOf(const Term& term, const TermPool& terms) {
+uint32_t ShapeHashOf(const Term& term, const TermPool& terms) {
   const auto mix = [](uint64_t value) { return (value ^ value >> 29) * 0x9E3779B97F4A7C15; };
   uint64_t hash = static_cast<uint64_t>(term.kind) + 1;
   if (term.kind == TermKind::kBytes) {
     for (const uint64_t word : term.first.words) hash = mix(hash + word);
   }
   for (const TermId part : term.parts) {
-    hash = (IsUnordered(term.kind) ? hash : mix(hash)) + mix(terms[part].outline);
+    hash = (IsUnordered(term.kind) ? hash : mix(hash)) + mix(terms[part].shape_hash);
   }
   return mix(hash) >> 32;
 }
@@ -60,7 +60,7 @@ TermId TermPool::Intern(Term term) {
     if (term.kind == TermKind::kBytes) SplitClasses(term.first);
     Summarize(term);
     Measure(term);
-    term.outline = OutlineOf(term, *this);
+    term.shape_hash = ShapeHashOf(term, *this);
     budget_->Allocate(sizeof(Term) + 2 * sizeof(*entry) + term.parts.size() * sizeof(TermId));
     terms_.push_back(std::move(term));
   }

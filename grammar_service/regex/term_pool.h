@@ -69,7 +69,7 @@ struct Term {
   bool is_literal = true;      // Made of single bytes, without a repeat: it has few texts.
   bool is_plain = true;        // Has no look, kAnd or kNot, so only kNoText is empty.
 
-  uint32_t outline = 0;       // A hash of the term without its counts.
+  uint32_t shape_hash = 0;    // A hash of the term without its counts.
   int64_t min_count = 0;      // kRepeat.
   int64_t max_count = 0;      // kRepeat.
   int64_t largest_count = 0;  // The largest finite bound of any repeat inside.
@@ -98,8 +98,8 @@ class TermPool {
   // Set for the receipts of reading version 1, which must meet the masks that they met then. That
   // version refused more, and its derivatives lost the texts of a group such as `(a+b?)` where any
   // text may follow it. A pool that imports terms takes this over.
-  bool is_first_reading() const { return is_first_reading_; }
-  void set_is_first_reading(bool is_first) { is_first_reading_ = is_first; }
+  bool is_reading_version_1() const { return is_reading_version_1_; }
+  void set_is_reading_version_1(bool is_first) { is_reading_version_1_ = is_first; }
 
   TermId Bytes(ByteSet bytes);
   TermId Literal(std::string_view text);
@@ -153,7 +153,7 @@ class TermPool {
 
   Budget* budget_;
   ByteSet alphabet_;
-  bool is_first_reading_ = false;
+  bool is_reading_version_1_ = false;
   std::deque<Term> terms_;
   absl::flat_hash_map<Fingerprint, TermId> ids_;
   std::array<TermId, 256> single_bytes_ = {};  // kNoText until asked for.

@@ -14,7 +14,7 @@ namespace {
 
 // Past these, a probe answers that there may be a value.
 constexpr int kMaxProbeDepth = 5;
-constexpr int kMaxProbeDraftCount = 1000;
+constexpr int kMaxProbePartialCount = 1000;
 
 constexpr Types kKinds[] = {kNullType,   kBooleanType, kNumberTypes,
                             kStringType, kArrayType,   kObjectType};
@@ -33,7 +33,7 @@ bool IsSmall(const Subschema& schema) {
 
 // `heights` holds 0 for a subschema not met yet, and -1 for one that is being checked.
 absl::Status CheckLinksOf(SubschemaId id, int64_t depth, int64_t max_depth, Subschemas& subschemas,
-                          std::vector<int64_t>& heights, std::string& culprit) {
+                          std::vector<int64_t>& heights, std::string& error_pointer) {
   const Subschema& schema = subschemas[id];
   if (heights[id] < 0) {
     return InvalidArgument("{}: the schema refers to itself with no array or object between",
@@ -49,9 +49,10 @@ absl::Status CheckLinksOf(SubschemaId id, int64_t depth, int64_t max_depth, Subs
   for (const Link& link : schema.links) {
     for (const SubschemaId branch : link.branches) {
       absl::Status status =
-          CheckLinksOf(branch, depth + 1, max_depth, subschemas, heights, culprit);
+          CheckLinksOf(branch, depth + 1, max_depth, subschemas, heights, error_pointer);
       if (!status.ok()) {
-        if (culprit == "#") culprit = link.pointer.empty() ? schema.pointer : link.pointer;
+        if (error_pointer == "#")
+          error_pointer = link.pointer.empty() ? schema.pointer : link.pointer;
         return status;
       }
       height = std::max(height, heights[branch] + 1);
@@ -63,26 +64,27 @@ absl::Status CheckLinksOf(SubschemaId id, int64_t depth, int64_t max_depth, Subs
 
 }  // namespace
 
-absl::Status CheckLinks(Subschemas& subschemas, int64_t max_depth, std::string& culprit) {
+absl::Status CheckLinks(Subschemas& subschemas, int64_t max_depth, std::string& error_pointer) {
   std::vector<int64_t> heights(subschemas.size());
   for (SubschemaId id = 0; std::cmp_less(id, heights.size()); ++id) {
-    RETURN_IF_ERROR(CheckLinksOf(id, 0, max_depth, subschemas, heights, culprit));
+    RETURN_IF_ERROR(CheckLinksOf(id, 0, max_depth, subschemas, heights, error_pointer));
   }
   return absl::OkStatus();
 }
 
 std::vector<Alternative> Expander::Expand(const Conjunction& conjunction, Types types) {
-  Draft start = {types};
-  for (const SubschemaId id : conjunction) Absorb(id, start);
+  Partial start = {types};
+  for (const SubschemaId id : conjunction) AddPart(id, start);
   std::vector<Alternative> alternatives;
-  Search(std::move(start), Aim::kList, [&](Draft& draft) {
-    Conjunction parts = draft.parts.size() < 2 ? draft.parts : Reached(conjunction, draft.parts);
-    if (parts.size() < draft.parts.size()) {
+  Search(std::move(start), SearchGoal::kList, [&](Partial& partial) {
+    Conjunction parts =
+        partial.parts.size() < 2 ? partial.parts : Reached(conjunction, partial.parts);
+    if (parts.size() < partial.parts.size()) {
       parts.push_back(kNoSubschema);
-      std::erase_if(draft.parts, [&](SubschemaId id) { return Has(parts, id); });
-      parts.insert(parts.end(), draft.parts.begin(), draft.parts.end());
+      std::erase_if(partial.parts, [&](SubschemaId id) { return Has(parts, id); });
+      parts.insert(parts.end(), partial.parts.begin(), partial.parts.end());
     }
-    alternatives.push_back({draft.types, std::move(parts)});
+    alternatives.push_back({partial.types, std::move(parts)});
     return false;
   });
   return alternatives;
@@ -114,53 +116,56 @@ Conjunction Expander::Reached(const Conjunction& roots, const Conjunction& parts
   return reached;
 }
 
-void Expander::Absorb(SubschemaId id, Draft& draft) {
-  if (!contents_.budget().Spend(2 + draft.parts.size() / 32)) draft.types = 0;
-  if (draft.types == 0 || Has(draft.parts, id)) return;
+void Expander::AddPart(SubschemaId id, Partial& partial) {
+  if (!contents_.budget().Spend(2 + partial.parts.size() / 32)) partial.types = 0;
+  if (partial.types == 0 || Has(partial.parts, id)) return;
   const Subschema& schema = subschemas_[id];
-  draft.types &= schema.types;
-  draft.parts.push_back(id);
+  partial.types &= schema.types;
+  partial.parts.push_back(id);
   for (const Link& link : schema.links) {
     if (link.kind == Link::Kind::kNone) {
       for (const SubschemaId branch : link.branches)
-        draft.denials.push_back({branch, &link.pointer});
+        partial.negations.push_back({branch, &link.pointer});
     } else if (link.kind == Link::Kind::kAll || link.branches.size() == 1) {
-      for (const SubschemaId branch : link.branches) Absorb(branch, draft);
+      for (const SubschemaId branch : link.branches) AddPart(branch, partial);
     } else {
-      draft.choices.push_back({&link});
+      partial.choices.push_back({&link});
     }
   }
 }
 
-bool Expander::Search(Draft start, Aim aim, absl::FunctionRef<bool(Draft&)> found) {
-  const bool must_prune = aim != Aim::kList || !start.choices.empty() || !start.denials.empty();
+bool Expander::Search(Partial start, SearchGoal goal, absl::FunctionRef<bool(Partial&)> found) {
+  const bool must_prune =
+      goal != SearchGoal::kList || !start.choices.empty() || !start.negations.empty();
   const std::string* last_pointer = nullptr;
-  int64_t draft_count = 0;
+  int64_t partial_count = 0;
   int64_t found_count = 0;
-  std::vector<Draft> pending;
+  std::vector<Partial> pending;
   for (pending.push_back(std::move(start)); !pending.empty() && !subschemas_.stopped();) {
-    Draft draft = std::move(pending.back());
+    Partial partial = std::move(pending.back());
     pending.pop_back();
-    if (aim != Aim::kList && ++draft_count > kMaxProbeDraftCount) return true;
-    if (draft.types == 0 || (must_prune && !MayHold(draft, aim))) continue;
-    if (aim == Aim::kOverlap || (aim == Aim::kShallow && (draft.types & kScalarTypes) == 0))
-      draft.denials.clear();
+    if (goal != SearchGoal::kList && ++partial_count > kMaxProbePartialCount) return true;
+    if (partial.types == 0 || (must_prune && !MayHold(partial, goal))) continue;
+    if (goal == SearchGoal::kOverlap ||
+        (goal == SearchGoal::kShallow && (partial.types & kScalarTypes) == 0))
+      partial.negations.clear();
     // A denial waits for the choices, which may make it idle, unless it is as small as a tag's.
-    const bool denies = !draft.denials.empty() &&
-                        (draft.choices.empty() || IsSmall(subschemas_[draft.denials.back().id]));
-    if (denies && !IsOneKind(draft.types)) {
+    const bool negates =
+        !partial.negations.empty() &&
+        (partial.choices.empty() || IsSmall(subschemas_[partial.negations.back().id]));
+    if (negates && !IsOneKind(partial.types)) {
       for (const Types kind : kKinds) {
-        if ((draft.types & kind) != 0) pending.emplace_back(draft).types &= kind;
+        if ((partial.types & kind) != 0) pending.emplace_back(partial).types &= kind;
       }
       continue;
     }
-    if (denies) Deny(draft, aim);
-    if (draft.types == 0) continue;
-    if (!draft.choices.empty()) {
-      last_pointer = &draft.choices.back().link->pointer;
-      Branch(std::move(draft), aim, pending);
+    if (negates) ApplyNegations(partial, goal);
+    if (partial.types == 0) continue;
+    if (!partial.choices.empty()) {
+      last_pointer = &partial.choices.back().link->pointer;
+      Branch(std::move(partial), goal, pending);
     } else {
-      if (found(draft)) return true;
+      if (found(partial)) return true;
       if (++found_count > max_alternative_count_ && last_pointer != nullptr) {
         subschemas_.Refuse(*last_pointer, fmt::format("the value would have more than the limit of "
                                                       "{} alternatives (max_schema_alternatives)",
@@ -172,10 +177,10 @@ bool Expander::Search(Draft start, Aim aim, absl::FunctionRef<bool(Draft&)> foun
 }
 
 bool Expander::IsTagged(const Link& link, Types types) {
-  const auto listed_by = [&](const Draft& draft) -> const Scalars* {
+  const auto listed_by = [&](const Partial& partial) -> const Scalars* {
     const auto lists = [&](SubschemaId id) { return subschemas_[id].listed != nullptr; };
-    const auto part = std::ranges::find_if(draft.parts, lists);
-    return part == draft.parts.end() ? nullptr : subschemas_[*part].listed.get();
+    const auto part = std::ranges::find_if(partial.parts, lists);
+    return part == partial.parts.end() ? nullptr : subschemas_[*part].listed.get();
   };
   // By the property's name, or by nothing for the value itself.
   struct Tag {
@@ -185,8 +190,8 @@ bool Expander::IsTagged(const Link& link, Types types) {
   std::map<std::optional<std::string_view>, Tag> tags;
   size_t count = 0;
   for (const SubschemaId id : link.branches) {
-    Draft branch = {types};
-    Absorb(id, branch);
+    Partial branch = {types};
+    AddPart(id, branch);
     if (branch.types == 0) continue;
     const auto note = [&](std::optional<std::string_view> name, const Scalars* listed) {
       if (listed == nullptr || !contents_.budget().Spend(2 * listed->size())) return;
@@ -202,8 +207,8 @@ bool Expander::IsTagged(const Link& link, Types types) {
       for (const std::string_view name : part.required) {
         const auto declared = part.properties.find(name);
         if (declared == part.properties.end() || declared->second == kNoSubschema) continue;
-        Draft member = {kAllTypes};
-        Absorb(declared->second, member);
+        Partial member = {kAllTypes};
+        AddPart(declared->second, member);
         note(name, listed_by(member));
       }
     }
@@ -225,120 +230,122 @@ bool Expander::LeadsToUnevaluated(SubschemaId id) {
   return leads_to_unevaluated_[id] = leads;
 }
 
-void Expander::Branch(Draft draft, Aim aim, std::vector<Draft>& pending) {
-  const auto [link, first] = draft.choices.back();
-  draft.choices.pop_back();
+void Expander::Branch(Partial partial, SearchGoal goal, std::vector<Partial>& pending) {
+  const auto [link, first] = partial.choices.back();
+  partial.choices.pop_back();
   const std::vector<SubschemaId>& branches = link->branches;
   // Each branch that holds may evaluate more, so several must be tried together.
   const bool collects =
-      link->kind == Link::Kind::kAny && aim == Aim::kList && link->may_overlap &&
-      std::ranges::any_of(draft.parts, [&](SubschemaId id) { return LeadsToUnevaluated(id); });
-  const auto is_absorbed = [&](SubschemaId id) { return Has(draft.parts, id); };
+      link->kind == Link::Kind::kAny && goal == SearchGoal::kList && link->may_overlap &&
+      std::ranges::any_of(partial.parts, [&](SubschemaId id) { return LeadsToUnevaluated(id); });
+  const auto is_added = [&](SubschemaId id) { return Has(partial.parts, id); };
   const bool is_met =
-      link->kind == Link::Kind::kAny && !collects && std::ranges::any_of(branches, is_absorbed);
-  const bool denies =
-      link->kind == Link::Kind::kOne && aim != Aim::kOverlap && !IsTagged(*link, draft.types);
-  if (first > 0 || is_met) pending.push_back(draft);
+      link->kind == Link::Kind::kAny && !collects && std::ranges::any_of(branches, is_added);
+  const bool negates = link->kind == Link::Kind::kOne && goal != SearchGoal::kOverlap &&
+                       !IsTagged(*link, partial.types);
+  if (first > 0 || is_met) pending.push_back(partial);
   for (size_t i = branches.size(); i-- > first && !is_met;) {
-    if ((subschemas_[branches[i]].types & draft.types) == 0) continue;
-    const size_t size = draft.parts.size() + 4 * (draft.choices.size() + draft.denials.size());
-    if (!contents_.budget().Spend(10 + size / 2 + (denies ? 8 * branches.size() : 0))) return;
-    Draft& next = pending.emplace_back(draft);
+    if ((subschemas_[branches[i]].types & partial.types) == 0) continue;
+    const size_t size =
+        partial.parts.size() + 4 * (partial.choices.size() + partial.negations.size());
+    if (!contents_.budget().Spend(10 + size / 2 + (negates ? 8 * branches.size() : 0))) return;
+    Partial& next = pending.emplace_back(partial);
     if (collects && i + 1 < branches.size()) next.choices.push_back({link, i + 1});
-    Absorb(branches[i], next);
-    for (size_t other = 0; other < branches.size() && denies; ++other) {
-      if (other != i) next.denials.push_back({branches[other], &link->pointer});
+    AddPart(branches[i], next);
+    for (size_t other = 0; other < branches.size() && negates; ++other) {
+      if (other != i) next.negations.push_back({branches[other], &link->pointer});
     }
   }
 }
 
-std::string_view Expander::ObstacleTo(const Denial& denial, const Draft& draft) {
-  const Subschema& denied = subschemas_[denial.id];
-  if (const std::string_view obstacle = ObstacleToNegation(denied, draft.types); !obstacle.empty())
+std::string_view Expander::ObstacleTo(const Negation& negation, const Partial& partial) {
+  const Subschema& negated = subschemas_[negation.id];
+  if (const std::string_view obstacle = ObstacleToNegation(negated, partial.types);
+      !obstacle.empty())
     return obstacle;
   // Nobody means a repeated item or a broken format to be what tells two branches apart.
-  if (narrowing_ == Narrowing::kAsMeant && denial.pointer->ends_with("/oneOf")) return "";
-  if ((draft.types & kStringType) != 0 && denied.known_texts) return "this \"format\"";
+  if (narrowing_ == Narrowing::kAsMeant && negation.pointer->ends_with("/oneOf")) return "";
+  if ((partial.types & kStringType) != 0 && negated.known_texts) return "this \"format\"";
   const auto repeats_no_item = [&](SubschemaId id) {
     return subschemas_[id].has_unique_items || subschemas_[id].item_count.max < 2;
   };
-  const bool may_repeat =
-      contents_.terms.is_first_reading() || std::ranges::none_of(draft.parts, repeats_no_item);
-  return (draft.types & kArrayType) != 0 && denied.has_unique_items && may_repeat
+  const bool may_repeat = contents_.terms.is_reading_version_1() ||
+                          std::ranges::none_of(partial.parts, repeats_no_item);
+  return (partial.types & kArrayType) != 0 && negated.has_unique_items && may_repeat
              ? "\"uniqueItems\""
              : "";
 }
 
-void Expander::Deny(Draft& draft, Aim aim) {
-  while (!draft.denials.empty() && !subschemas_.stopped() &&
-         (draft.choices.empty() || IsSmall(subschemas_[draft.denials.back().id]))) {
-    const auto [id, pointer] = draft.denials.back();
-    draft.denials.pop_back();
-    const Subschema& denied = subschemas_[id];
-    if ((denied.types & draft.types) == 0) continue;
-    Draft both = {draft.types, draft.parts};
-    Absorb(id, both);
-    if (!Search(std::move(both), Aim::kOverlap, [](Draft&) { return true; })) continue;
+void Expander::ApplyNegations(Partial& partial, SearchGoal goal) {
+  while (!partial.negations.empty() && !subschemas_.stopped() &&
+         (partial.choices.empty() || IsSmall(subschemas_[partial.negations.back().id]))) {
+    const auto [id, pointer] = partial.negations.back();
+    partial.negations.pop_back();
+    const Subschema& negated = subschemas_[id];
+    if ((negated.types & partial.types) == 0) continue;
+    Partial both = {partial.types, partial.parts};
+    AddPart(id, both);
+    if (!Search(std::move(both), SearchGoal::kOverlap, [](Partial&) { return true; })) continue;
 
-    if (const std::string_view obstacle = ObstacleTo({id, pointer}, draft); !obstacle.empty()) {
-      if (aim != Aim::kList) continue;
+    if (const std::string_view obstacle = ObstacleTo({id, pointer}, partial); !obstacle.empty()) {
+      if (goal != SearchGoal::kList) continue;
       subschemas_.Refuse(*pointer,
                          fmt::format("it would have to negate {} at {}, which is not supported",
-                                     obstacle, denied.pointer));
-    } else if (Has(draft.parts, id)) {
-      draft.types = 0;
+                                     obstacle, negated.pointer));
+    } else if (Has(partial.parts, id)) {
+      partial.types = 0;
     } else {
       const auto [entry, is_new] = failures_.try_emplace(id, Link{Link::Kind::kAny, {}, *pointer});
       if (is_new) entry->second.branches = AddFailures(id, *pointer, subschemas_, contents_.terms);
-      draft.choices.push_back({&entry->second});
+      partial.choices.push_back({&entry->second});
     }
     return;
   }
 }
 
-bool Expander::MayHold(const Draft& draft, Aim aim) {
-  contents_.budget().Spend(5 + draft.parts.size());
-  if ((draft.types & kScalarTypes) == 0) {
-    return aim == Aim::kShallow || !IsOneKind(draft.types) || MayHoldContainer(draft);
+bool Expander::MayHold(const Partial& partial, SearchGoal goal) {
+  contents_.budget().Spend(5 + partial.parts.size());
+  if ((partial.types & kScalarTypes) == 0) {
+    return goal == SearchGoal::kShallow || !IsOneKind(partial.types) || MayHoldContainer(partial);
   }
-  if ((draft.types & ~kScalarTypes) != 0) return true;
+  if ((partial.types & ~kScalarTypes) != 0) return true;
   Value value;
-  AddScalars(draft.types, draft.parts, subschemas_, contents_, value, Narrowing::kForProofs);
+  AddScalars(partial.types, partial.parts, subschemas_, contents_, value, Narrowing::kForProofs);
   return !value.listed.empty() || !value.strings.empty() || !value.numbers.empty();
 }
 
-bool Expander::MayHoldContainer(const Draft& draft) {
+bool Expander::MayHoldContainer(const Partial& partial) {
   Bounds count;
-  for (const SubschemaId id : draft.parts) {
-    count.Narrow(draft.types == kArrayType ? subschemas_[id].item_count
-                                           : subschemas_[id].property_count);
+  for (const SubschemaId id : partial.parts) {
+    count.Narrow(partial.types == kArrayType ? subschemas_[id].item_count
+                                             : subschemas_[id].property_count);
   }
   if (count.min > count.max) return false;
   // A tag that differs is found without a look into the other members.
-  const std::vector<Conjunction> members = NeededMembers(draft);
-  return std::ranges::all_of(members,
-                             [&](const Conjunction& one) { return MayMeet(one, Aim::kShallow); }) &&
+  const std::vector<Conjunction> members = NeededMembers(partial);
+  return std::ranges::all_of(
+             members, [&](const Conjunction& one) { return MayMeet(one, SearchGoal::kShallow); }) &&
          std::ranges::all_of(members, [&](const Conjunction& one) {
-           return one.size() < 2 || MayMeet(one, Aim::kDeep);
+           return one.size() < 2 || MayMeet(one, SearchGoal::kDeep);
          });
 }
 
 // What some of the members that the container must have must meet.
-std::vector<Conjunction> Expander::NeededMembers(const Draft& draft) {
+std::vector<Conjunction> Expander::NeededMembers(const Partial& partial) {
   std::vector<Conjunction> members;
   const auto add = [&](SubschemaId also, auto add_part) {
-    contents_.budget().Spend(5 + 2 * draft.parts.size());
+    contents_.budget().Spend(5 + 2 * partial.parts.size());
     Conjunction member = {also};
-    for (const SubschemaId id : draft.parts) add_part(subschemas_[id], member);
+    for (const SubschemaId id : partial.parts) add_part(subschemas_[id], member);
     Simplify(member, subschemas_);
     members.push_back(std::move(member));
   };
   size_t prefix_size = 0;
-  for (const SubschemaId id : draft.parts)
+  for (const SubschemaId id : partial.parts)
     prefix_size = std::max(prefix_size, subschemas_[id].prefix_items.size());
-  for (const SubschemaId id : draft.parts) {
+  for (const SubschemaId id : partial.parts) {
     const Subschema& part = subschemas_[id];
-    if (draft.types == kArrayType) {
+    if (partial.types == kArrayType) {
       const auto add_item = [&](SubschemaId also, size_t index) {
         add(also, [&](const Subschema& one, Conjunction& member) { AddItem(one, index, member); });
       };
@@ -373,18 +380,18 @@ std::vector<Conjunction> Expander::NeededMembers(const Draft& draft) {
   return members;
 }
 
-bool Expander::MayMeet(Conjunction conjunction, Aim aim) {
-  if (aim == Aim::kDeep && probe_depth_ == kMaxProbeDepth) return true;
+bool Expander::MayMeet(Conjunction conjunction, SearchGoal goal) {
+  if (goal == SearchGoal::kDeep && probe_depth_ == kMaxProbeDepth) return true;
   std::ranges::sort(conjunction);
   // A probe that meets itself again takes the answer for yes.
-  if (const auto [known, is_new] = may_meet_.try_emplace({conjunction, aim}, true); !is_new)
+  if (const auto [known, is_new] = may_meet_.try_emplace({conjunction, goal}, true); !is_new)
     return known->second;
-  Draft draft = {kAllTypes};
-  for (const SubschemaId id : conjunction) Absorb(id, draft);
+  Partial partial = {kAllTypes};
+  for (const SubschemaId id : conjunction) AddPart(id, partial);
   ++probe_depth_;
-  const bool may_meet = Search(std::move(draft), aim, [](Draft&) { return true; });
+  const bool may_meet = Search(std::move(partial), goal, [](Partial&) { return true; });
   --probe_depth_;
-  return may_meet_[{std::move(conjunction), aim}] = may_meet;
+  return may_meet_[{std::move(conjunction), goal}] = may_meet;
 }
 
 }  // namespace lockstep::grammar

@@ -26,7 +26,7 @@ struct Alternative {
 
 // Refuses links that go round in a circle, or that nest too deep. `culprit` then gets the pointer
 // of the keyword that makes the last link.
-absl::Status CheckLinks(Subschemas& subschemas, int64_t max_depth, std::string& culprit);
+absl::Status CheckLinks(Subschemas& subschemas, int64_t max_depth, std::string& error_pointer);
 
 class Expander {
  public:
@@ -51,33 +51,33 @@ class Expander {
     const Link* link;
     size_t first = 0;  // If past 0, a branch before this one has been chosen, and more may be.
   };
-  struct Denial {
+  struct Negation {
     SubschemaId id;
     const std::string* pointer;
   };
   // An alternative in the making.
-  struct Draft {
+  struct Partial {
     Types types;
     Conjunction parts;
     std::vector<Choice> choices;  // The next is last.
-    std::vector<Denial> denials;
+    std::vector<Negation> negations;
   };
   // How hard a search tries to find that there is no value. It is exact only for kList.
-  enum class Aim { kList, kOverlap, kShallow, kDeep };
+  enum class SearchGoal { kList, kOverlap, kShallow, kDeep };
 
-  void Absorb(SubschemaId id, Draft& draft);
+  void AddPart(SubschemaId id, Partial& partial);
   // Calls found(draft) for each finished draft until it returns true, and returns whether it did.
-  bool Search(Draft start, Aim aim, absl::FunctionRef<bool(Draft&)> found);
+  bool Search(Partial start, SearchGoal goal, absl::FunctionRef<bool(Partial&)> found);
   bool LeadsToUnevaluated(SubschemaId id);
-  void Branch(Draft draft, Aim aim, std::vector<Draft>& pending);
+  void Branch(Partial partial, SearchGoal goal, std::vector<Partial>& pending);
   // Turns the next denial that could fail into a choice.
-  void Deny(Draft& draft, Aim aim);
+  void ApplyNegations(Partial& partial, SearchGoal goal);
   // Empty if the ways in which AddFailures lets the denied subschema fail are enough.
-  std::string_view ObstacleTo(const Denial& denial, const Draft& draft);
-  bool MayHold(const Draft& draft, Aim aim);
-  bool MayHoldContainer(const Draft& draft);
-  std::vector<Conjunction> NeededMembers(const Draft& draft);
-  bool MayMeet(Conjunction conjunction, Aim aim);
+  std::string_view ObstacleTo(const Negation& negation, const Partial& partial);
+  bool MayHold(const Partial& partial, SearchGoal goal);
+  bool MayHoldContainer(const Partial& partial);
+  std::vector<Conjunction> NeededMembers(const Partial& partial);
+  bool MayMeet(Conjunction conjunction, SearchGoal goal);
 
   Subschemas& subschemas_;
   Contents& contents_;
@@ -87,7 +87,7 @@ class Expander {
   absl::flat_hash_map<const Link*, absl::flat_hash_set<SubschemaId>> branch_sets_;
   absl::flat_hash_map<SubschemaId, bool> leads_to_unevaluated_;
   absl::node_hash_map<SubschemaId, Link> failures_;
-  absl::flat_hash_map<std::pair<Conjunction, Aim>, bool> may_meet_;
+  absl::flat_hash_map<std::pair<Conjunction, SearchGoal>, bool> may_meet_;
 };
 
 }  // namespace lockstep::grammar

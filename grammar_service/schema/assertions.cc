@@ -28,7 +28,7 @@ SubschemaId AddStructure(const json::value& value, const SchemaDocument& documen
 
 }  // namespace
 
-absl::StatusOr<Types> ReadTypes(const Place& type) {
+absl::StatusOr<Types> ReadTypes(const SchemaLocation& type) {
   const Types integer = kIntegerType | (type.document->draft() == Draft::k4 ? 0 : kWholeType);
   const std::pair<std::string_view, Types> names[] = {
       {"null", kNullType},      {"boolean", kBooleanType}, {"integer", integer},
@@ -50,7 +50,7 @@ absl::StatusOr<Types> ReadTypes(const Place& type) {
   return types;
 }
 
-absl::StatusOr<int64_t> ReadCount(const Place& count) {
+absl::StatusOr<int64_t> ReadCount(const SchemaLocation& count) {
   const Decimal* number =
       count.value->is_number() ? &count.document->NumberOf(*count.value) : nullptr;
   if (number == nullptr || number->is_negative || !number->is_whole()) {
@@ -59,7 +59,7 @@ absl::StatusOr<int64_t> ReadCount(const Place& count) {
   return number->Magnitude(kUnbounded / 4);
 }
 
-absl::StatusOr<std::vector<std::string_view>> ReadNames(const Place& names) {
+absl::StatusOr<std::vector<std::string_view>> ReadNames(const SchemaLocation& names) {
   const json::array* list = names.value->if_array();
   if (list == nullptr || !std::ranges::all_of(*list, &json::value::is_string)) {
     return names.Expected("an array of strings");
@@ -69,7 +69,7 @@ absl::StatusOr<std::vector<std::string_view>> ReadNames(const Place& names) {
   return views;
 }
 
-absl::StatusOr<Decimal> ReadNumber(const Place& number) {
+absl::StatusOr<Decimal> ReadNumber(const SchemaLocation& number) {
   if (!number.value->is_number()) return number.Expected("a number");
   const Decimal& value = number.document->NumberOf(*number.value);
   if (std::max(value.point(), -value.exponent) > kMaxKeywordDigitCount) {

@@ -12,11 +12,11 @@
 
 namespace lockstep::grammar {
 
-absl::StatusOr<Types> ReadTypes(const Place& type);
-absl::StatusOr<int64_t> ReadCount(const Place& count);
-absl::StatusOr<std::vector<std::string_view>> ReadNames(const Place& names);
+absl::StatusOr<Types> ReadTypes(const SchemaLocation& type);
+absl::StatusOr<int64_t> ReadCount(const SchemaLocation& count);
+absl::StatusOr<std::vector<std::string_view>> ReadNames(const SchemaLocation& names);
 // A number that is too long to compute with is an Unimplemented error.
-absl::StatusOr<Decimal> ReadNumber(const Place& number);
+absl::StatusOr<Decimal> ReadNumber(const SchemaLocation& number);
 
 // Adds schemas that together hold just these values.
 std::vector<SubschemaId> AddValues(std::span<const json::value> values,

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "grammar_service/parser/compiled_grammar.h"
-#include "grammar_service/schema/existence.h"
 #include "grammar_service/schema/normalizer.h"
 #include "grammar_service/schema/reader.h"
+#include "grammar_service/schema/satisfiability.h"
 #include "grammar_service/schema/unique_items.h"
 
 namespace lockstep::grammar {
@@ -15,11 +15,11 @@ namespace {
 
 // Follows required properties that have no value, for as long as there is one way to be an object.
 absl::Status ExplainUnsatisfiable(const NormalForm& form, const Viability& viability,
-                                  const Normalizer& normalizer, std::string& culprit) {
+                                  const Normalizer& normalizer, std::string& error_pointer) {
   std::string path;
   std::set<ValueId> seen;
   for (ValueId value = kRootValue; seen.insert(value).second;) {
-    if (!normalizer.PointerOfValue(value).empty()) culprit = normalizer.PointerOfValue(value);
+    if (!normalizer.PointerOfValue(value).empty()) error_pointer = normalizer.PointerOfValue(value);
     const std::vector<ShapeId>& shapes = form.values[value].shapes;
     if (shapes.size() != 1) break;
     for (const Shape::Member& member : form.shapes[shapes[0]].members) {
@@ -38,20 +38,20 @@ absl::Status BuildNormalForm(const SchemaDocument& document, std::span<const Ref
                              const AttemptOptions& options, const Limits& limits, Budget& budget,
                              Attempt& attempt) {
   auto form = std::make_unique<NormalForm>(budget);
-  form->contents.set_is_first_reading(options.is_first_reading);
+  form->contents.set_is_reading_version_1(options.is_reading_version_1);
   Subschemas subschemas(budget);
   References references(document, budget);
-  const RustSyntax rust = options.is_first_reading        ? RustSyntax::kNone
+  const RustSyntax rust = options.is_reading_version_1    ? RustSyntax::kNone
                           : options.reader.literal_schema ? RustSyntax::kUnlessAmbiguous
                                                           : RustSyntax::kAll;
   Patterns patterns(rust, limits, form->contents, budget);
-  KeywordLedger ledger(options.reader, refused, attempt.report);
+  KeywordTracker tracker(options.reader, refused, attempt.report);
   ASSIGN_OR_RETURN(const SubschemaId root,
-                   ReadSubschemas(document, {references, patterns, subschemas, ledger,
-                                             options.reader, attempt.culprit}));
+                   ReadSubschemas(document, {references, patterns, subschemas, tracker,
+                                             options.reader, attempt.error_pointer}));
   RETURN_IF_ERROR(budget.status());
-  ledger.Finish();
-  RETURN_IF_ERROR(CheckLinks(subschemas, limits.max_nesting_depth, attempt.culprit));
+  tracker.Finish();
+  RETURN_IF_ERROR(CheckLinks(subschemas, limits.max_nesting_depth, attempt.error_pointer));
 
   Contents contents(form->contents, ByteSet::All(), budget);
   Normalizer normalizer(subschemas, contents, options.compile, options.narrowing, limits, *form);
@@ -60,14 +60,14 @@ absl::Status BuildNormalForm(const SchemaDocument& document, std::span<const Ref
     attempt.refusals = {*subschemas.refusal()};
     return absl::OkStatus();
   }
-  attempt.culprit = normalizer.last_pointer();
+  attempt.error_pointer = normalizer.last_pointer();
   if (budget.spent()) return At(normalizer.last_pointer(), budget.status());
   CloseObjects(normalizer.closable_shapes(), options.compile, budget, *form);
   RETURN_IF_ERROR(budget.status());
 
-  Existence existence(*form, options.compile, budget);
+  Satisfiability existence(*form, options.compile, budget);
   Viability& viability = existence.viability;
-  if (budget.spent()) attempt.culprit = normalizer.PointerOfValue(viability.last_value());
+  if (budget.spent()) attempt.error_pointer = normalizer.PointerOfValue(viability.last_value());
   RETURN_IF_ERROR(budget.status());
   std::vector<Refusal> refusals;
   for (const auto& [shape, pointer] : normalizer.unique_shapes()) {
@@ -77,13 +77,13 @@ absl::Status BuildNormalForm(const SchemaDocument& document, std::span<const Ref
       refusals.push_back(
           {pointer, fmt::format("the keyword \"uniqueItems\" is not supported {}", obstacle)});
     }
-    if (budget.spent()) attempt.culprit = pointer;
+    if (budget.spent()) attempt.error_pointer = pointer;
     RETURN_IF_ERROR(budget.status());
   }
   attempt.refusals = std::move(refusals);
   if (!attempt.refusals.empty()) return absl::OkStatus();
   if (!viability.HasValue(kRootValue))
-    return ExplainUnsatisfiable(*form, viability, normalizer, attempt.culprit);
+    return ExplainUnsatisfiable(*form, viability, normalizer, attempt.error_pointer);
   attempt.existence = viability.costs();
   attempt.form = std::move(form);
   return absl::OkStatus();

@@ -10,7 +10,7 @@
 #include "common/base/status.h"
 #include "grammar_service/grammar/limits.h"
 #include "grammar_service/grammar/source.h"
-#include "grammar_service/schema/ledger.h"
+#include "grammar_service/schema/keyword_tracker.h"
 #include "grammar_service/schema/parts.h"
 #include "grammar_service/schema/viability.h"
 
@@ -20,7 +20,7 @@ struct AttemptOptions {
   CompileOptions compile;
   ReaderOptions reader;
   Narrowing narrowing = Narrowing::kNone;
-  bool is_first_reading = false;  // As TermPool has it.
+  bool is_reading_version_1 = false;  // As TermPool has it.
 };
 
 struct Attempt {
@@ -34,7 +34,7 @@ struct Attempt {
   // After a failure: keywords that cannot be enforced, or else an error.
   std::vector<Refusal> refusals;
   absl::Status error;
-  std::string culprit = "#";  // The pointer of the place that most likely caused the error.
+  std::string error_pointer = "#";  // The pointer of the place that most likely caused the error.
 };
 
 Attempt TryNormalForm(const SchemaDocument& document, std::span<const Refusal> refused,

@@ -6,7 +6,7 @@
 #include <tuple>
 #include <utility>
 
-#include "grammar_service/schema/existence.h"
+#include "grammar_service/schema/satisfiability.h"
 #include "grammar_service/schema/unique_items.h"
 
 namespace lockstep::grammar {
@@ -31,10 +31,10 @@ class Closer {
       if (facts.is_closed) {
         Close(closable, form_.shapes[closable.shape]);
       } else {
-        doubtful_.push_back(&closable);
+        undecided_.push_back(&closable);
       }
     }
-    if (!doubtful_.empty()) SettleDoubtful();
+    if (!undecided_.empty()) ResolveUndecided();
   }
 
  private:
@@ -97,23 +97,23 @@ class Closer {
     std::erase_if(shapes, is_needless);
   }
 
-  void SettleDoubtful() {
-    Existence before(form_, options_, budget_);
+  void ResolveUndecided() {
+    Satisfiability before(form_, options_, budget_);
     Viability& open = before.viability;
-    for (const ClosableShape* closable : doubtful_) {
+    for (const ClosableShape* closable : undecided_) {
       shapes_[closable->shape].is_closed =
           !RequiresUndeclaredKey(*closable) && TryClose(*closable, open);
     }
     for (ValueId id = 0; id < no_value_; ++id) DropNeedlessShapes(id, open);
     // Beside closed shapes, one that needs a certain key does not open the value to all keys.
-    for (const ClosableShape* closable : doubtful_) {
+    for (const ClosableShape* closable : undecided_) {
       const Facts& facts = shapes_[closable->shape];
       if (!facts.is_closed && !facts.stays_open) TryClose(*closable, open);
     }
     if (old_shapes_.empty() && old_values_.empty()) return;
 
     // Each shape was judged with the others open. A recursive one may have relied on that.
-    const Existence after(form_, options_, budget_);
+    const Satisfiability after(form_, options_, budget_);
     const auto is_lost = [&](const auto& old) {
       return open.HasShape(old.first) && !after.viability.HasShape(old.first);
     };
@@ -137,8 +137,8 @@ class Closer {
   NormalForm& form_;
   ValueId no_value_;
   std::vector<Facts> shapes_;
-  std::vector<const ClosableShape*> doubtful_;  // They may need other keys than their own.
-  // What was there before SettleDoubtful changed it.
+  std::vector<const ClosableShape*> undecided_;  // They may need other keys than their own.
+  // What was there before ResolveUndecided changed it.
   std::vector<std::pair<ShapeId, Shape>> old_shapes_;
   std::vector<std::pair<ValueId, std::vector<ShapeId>>> old_values_;
 };
@@ -146,7 +146,7 @@ class Closer {
 // The shapes of the items of each array whose `uniqueItems` cannot be enforced.
 std::set<ShapeId> FindScarceItems(const NormalForm& form, const CompileOptions& options,
                                   Budget& budget) {
-  Existence existence(form, options, budget);
+  Satisfiability existence(form, options, budget);
   std::set<ShapeId> scarce;
   for (ShapeId id = 0; std::cmp_less(id, form.shapes.size()) && !budget.spent(); ++id) {
     const Shape& array = form.shapes[id];

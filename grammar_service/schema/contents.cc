@@ -46,14 +46,14 @@ bool Contents::AnyInBlocks(TermId term, int first_byte, int tail_count, CharSet:
   budget_.Spend(3 + (range.last - range.first) / size / 8);
   for (char32_t block = range.first / size; block <= range.last / size; ++block) {
     const uint8_t byte = first_byte + block;
-    if (!terms[term].first.Has(byte) || !spellable_.Has(byte) || tried.Has(byte)) continue;
+    if (!terms[term].first.Has(byte) || !writable_bytes_.Has(byte) || tried.Has(byte)) continue;
     const TermId next = deriver.Derive(term, byte);
     const char32_t base = block * size;
     const CharSet::Range inside = {std::max(range.first, base) - base,
                                    std::min<char32_t>(range.last, base + size - 1) - base};
     if (next == kNoText || next == last_whole) continue;
     if (inside.last - inside.first + 1 == size) {
-      tried |= deriver.Alike(term, byte);
+      tried |= deriver.EquivalentBytes(term, byte);
       last_whole = next;
     }
     if (tail_count == 0 ? test(next) : AnyInBlocks(next, 0x80, tail_count - 1, inside, test)) {
@@ -97,7 +97,7 @@ std::optional<int64_t> Contents::KnownDistance(TermId term) const {
   const Term& whole = terms[term];
   if (term == kNoText) return kUnbounded;
   if (whole.nullable) return 0;
-  if (whole.is_plain && whole.min_length < kLongest && spellable_ == ByteSet::All()) {
+  if (whole.is_plain && whole.min_length < kLongest && writable_bytes_ == ByteSet::All()) {
     return whole.min_length;
   }
   const auto known = distances_.find(term);
@@ -148,7 +148,7 @@ std::optional<int64_t> Contents::KnownLength(TermId term, int64_t min_length) {
   if (distance >= min_length) return distance;
   const auto known = least_lengths_.find({term, min_length});
   if (known != least_lengths_.end()) return known->second;
-  const bool loops = (term == kAnyText && spellable_ != ByteSet()) ||
+  const bool loops = (term == kAnyText && writable_bytes_ != ByteSet()) ||
                      std::ranges::count(Successors(term), term) > 0;
   return loops ? std::optional(min_length) : std::nullopt;
 }

@@ -23,11 +23,11 @@ class Contents {
   using Test = absl::FunctionRef<bool(TermId)>;
 
   // Only characters within `spellable` count. The pool and the budget must outlive this object.
-  Contents(TermPool& pool, const ByteSet& spellable, Budget& budget)
+  Contents(TermPool& pool, const ByteSet& writable_bytes, Budget& budget)
       : terms(pool),
         deriver(pool, budget),
         runs(pool, deriver, budget),
-        spellable_(spellable),
+        writable_bytes_(writable_bytes),
         budget_(budget) {}
 
   // The least length of a text that is at least `min_length`, or kUnbounded if there is none.
@@ -56,7 +56,7 @@ class Contents {
   int64_t Distance(TermId term);
   std::optional<int64_t> KnownLength(TermId term, int64_t min_length);
 
-  ByteSet spellable_;
+  ByteSet writable_bytes_;
   Budget& budget_;
   absl::node_hash_map<TermId, std::vector<TermId>> successors_;
   absl::flat_hash_map<TermId, int64_t> distances_;

@@ -30,19 +30,19 @@ bool IsJsonNumber(std::string_view text) {
 
 }  // namespace
 
-Place Place::Inside(std::string_view key, const json::value& child) const {
-  Place place = {document, &child, "", resource, resource_pointer_size};
-  place.pointer.reserve(pointer.size() + key.size() + 1);
-  place.pointer.append(pointer) += '/';
+SchemaLocation SchemaLocation::Inside(std::string_view key, const json::value& child) const {
+  SchemaLocation location = {document, &child, "", resource, resource_pointer_size};
+  location.pointer.reserve(pointer.size() + key.size() + 1);
+  location.pointer.append(pointer) += '/';
   for (const char byte : key) {
-    place.pointer += byte == '/' ? '~' : byte;
-    if (byte == '/' || byte == '~') place.pointer += byte == '/' ? '1' : '0';
+    location.pointer += byte == '/' ? '~' : byte;
+    if (byte == '/' || byte == '~') location.pointer += byte == '/' ? '1' : '0';
   }
   if (const std::string_view id = document->IdOf(child); !id.empty() && !id.starts_with('#')) {
-    place.resource = &child;
-    place.resource_pointer_size = place.pointer.size();
+    location.resource = &child;
+    location.resource_pointer_size = location.pointer.size();
   }
-  return place;
+  return location;
 }
 
 std::optional<Draft> DraftAt(std::string_view address) {

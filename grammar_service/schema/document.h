@@ -18,9 +18,9 @@ enum class Draft { k4, k6, k7, k2019, k2020 };
 class SchemaDocument;
 
 // A value inside a document, which must not move while this is in use.
-struct Place {
+struct SchemaLocation {
   // `child` is the member or item that `key` names.
-  Place Inside(std::string_view key, const json::value& child) const;
+  SchemaLocation Inside(std::string_view key, const json::value& child) const;
   // The error for a value that is not `what`.
   absl::Status Expected(std::string_view what) const {
     return InvalidArgument("{}: expected {}", pointer, what);
@@ -43,7 +43,7 @@ class SchemaDocument {
   // Refuses a draft that is too old. The document is then read as if it named none.
   absl::Status CheckDraft() const;
 
-  Place Root() const { return {this, &root_, "#", &root_}; }
+  SchemaLocation Root() const { return {this, &root_, "#", &root_}; }
   // A schema's id with its fragment, if it has one that counts.
   std::string_view IdOf(const json::value& schema) const;
 

@@ -75,18 +75,17 @@ class LeapSeconds : public Machine {
   Texts texts_;
 };
 
-TermId Times(Texts texts, FormatReading reading, Patterns& patterns) {
+TermId Times(Texts texts, FormatMode mode, Patterns& patterns) {
   // They have no state of their own.
   static LeapSeconds all_leap_seconds(Texts::kAll);
   static LeapSeconds written_leap_seconds(Texts::kWritten);
   LeapSeconds& leap_seconds = texts == Texts::kAll ? all_leap_seconds : written_leap_seconds;
   TermPool& terms = patterns.terms();
   leap_seconds.SplitClasses(terms);
-  const std::string pattern =
-      fmt::format(fmt::runtime(reading == FormatReading::kBesidePattern
-                                   ? R"({0}(:[0-5]\d(\.{1})?)?({2}|[+-]{0})?)"
-                                   : R"({0}:[0-5]\d(\.{1})?({2}|[+-]{0}))"),
-                  R"(([01]\d|2[0-3]):[0-5]\d)", Digits(texts), texts == Texts::kAll ? "[Zz]" : "Z");
+  const std::string pattern = fmt::format(
+      fmt::runtime(mode == FormatMode::kBesidePattern ? R"({0}(:[0-5]\d(\.{1})?)?({2}|[+-]{0})?)"
+                                                      : R"({0}:[0-5]\d(\.{1})?({2}|[+-]{0}))"),
+      R"(([01]\d|2[0-3]):[0-5]\d)", Digits(texts), texts == Texts::kAll ? "[Zz]" : "Z");
   return terms.Union({patterns.Whole(pattern), leap_seconds.TermOf(0, 0, terms)});
 }
 
@@ -191,21 +190,21 @@ std::string PatternOf(std::string_view name) {
 }
 
 // Nothing for a format of which all texts are written.
-std::optional<TermId> WithRunsOfDigits(std::string_view name, Texts texts, FormatReading reading,
+std::optional<TermId> WithRunsOfDigits(std::string_view name, Texts texts, FormatMode mode,
                                        Patterns& patterns) {
   if (name == "duration") return patterns.Whole(Duration(texts));
   if (name == "relative-json-pointer") return patterns.Whole(RelativePointer(texts));
-  if (name == "time") return Times(texts, reading, patterns);
+  if (name == "time") return Times(texts, mode, patterns);
   if (name != "date-time") return std::nullopt;
   return patterns.terms().Sequence({patterns.Whole(kDate),
                                     patterns.Whole(texts == Texts::kAll ? "[Tt]" : "T"),
-                                    Times(texts, reading, patterns)});
+                                    Times(texts, mode, patterns)});
 }
 
-Format AllTextsOf(std::string_view name, FormatReading reading, Patterns& patterns) {
+Format AllTextsOf(std::string_view name, FormatMode mode, Patterns& patterns) {
   if (const std::string pattern = PatternOf(name); !pattern.empty())
     return {.content = patterns.Whole(pattern)};
-  if (const std::optional<TermId> term = WithRunsOfDigits(name, Texts::kAll, reading, patterns))
+  if (const std::optional<TermId> term = WithRunsOfDigits(name, Texts::kAll, mode, patterns))
     return {.content = *term};
   if (name == "hostname") {
     return {.content =
@@ -218,14 +217,14 @@ Format AllTextsOf(std::string_view name, FormatReading reading, Patterns& patter
 
 }  // namespace
 
-Format FormatNamed(std::string_view name, FormatReading reading, Patterns& patterns) {
-  Format format = AllTextsOf(name, reading, patterns);
-  if (reading == FormatReading::kStandard) return format;
+Format FormatNamed(std::string_view name, FormatMode mode, Patterns& patterns) {
+  Format format = AllTextsOf(name, mode, patterns);
+  if (mode == FormatMode::kStandard) return format;
   if (name == "regex") return {.known_texts = RegexTexts(patterns)};
   if (name == "idn-email") return {.known_texts = IdnEmailTexts(patterns)};
   if (name == "idn-hostname")
     return {.max_length = kMaxHostnameLength, .known_texts = IdnHostnameTexts(patterns)};
-  format.written_content = WithRunsOfDigits(name, Texts::kWritten, reading, patterns);
+  format.written_content = WithRunsOfDigits(name, Texts::kWritten, mode, patterns);
   format.is_unescaped =
       IsOneOf(name, {"date", "time", "date-time", "duration", "uuid", "ipv4", "ipv6", "hostname"});
   return format;

@@ -10,7 +10,7 @@
 
 namespace lockstep::grammar {
 
-enum class FormatReading {
+enum class FormatMode {
   kStandard,
   kAlone,          // The default reading.
   kBesidePattern,  // The same, and a time may omit its seconds and its zone.
@@ -29,6 +29,6 @@ struct Format {
   bool is_unescaped = false;  // All its characters are ASCII that needs no escape.
 };
 
-Format FormatNamed(std::string_view name, FormatReading reading, Patterns& patterns);
+Format FormatNamed(std::string_view name, FormatMode mode, Patterns& patterns);
 
 }  // namespace lockstep::grammar

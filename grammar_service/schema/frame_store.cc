@@ -16,12 +16,12 @@ Fingerprint FingerprintOf(const Progress& progress) {
 }  // namespace
 
 FrameId FrameStore::Intern(Frame frame) {
-  const Memory& memory = frame.memory;
+  const ContainerHistory& history = frame.history;
   Fingerprinter fingerprinter;
-  const auto& [seen, containers] = memory.taken;
-  fingerprinter.Add(frame.phase, seen, containers[0], containers[1], memory.is_recorded,
-                    memory.lacks_member, memory.lacks_record, memory.is_guess);
-  if (memory.is_recorded) fingerprinter.Add(memory.members, memory.key);
+  const auto& [seen, containers] = history.exclusions;
+  fingerprinter.Add(frame.phase, seen, containers[0], containers[1], history.is_recorded,
+                    history.lacks_member, history.lacks_record, history.is_approximate);
+  if (history.is_recorded) fingerprinter.Add(history.members, history.key);
   if (frame.live.size() == 1) {
     frame.live[0].AddTo(fingerprinter);
   } else {

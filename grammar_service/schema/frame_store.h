@@ -9,7 +9,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "grammar_service/parser/stack.h"
-#include "grammar_service/schema/distinctness.h"
+#include "grammar_service/schema/uniqueness.h"
 
 namespace lockstep::grammar {
 
@@ -28,7 +28,7 @@ enum class Phase : uint8_t {
 struct Frame {
   Phase phase;
   std::vector<Progress> live;
-  Memory memory;
+  ContainerHistory history;
 
   // Worked out on first use.
   std::optional<LexerState> lexemes;

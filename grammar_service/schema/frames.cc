@@ -4,7 +4,7 @@
 #include <optional>
 #include <utility>
 
-#include "grammar_service/schema/hurrier.h"
+#include "grammar_service/schema/completer.h"
 
 namespace lockstep::grammar {
 namespace {
@@ -25,10 +25,10 @@ class SchemaRules : public FrameRules {
         automaton_(automaton),
         lexemes_(form, options, automaton),
         viability_(form, lexemes_, automaton, Viability::Measure::kExistence,
-                   lexemes_.spells_everything() ? &existence : nullptr),
+                   lexemes_.has_all_utf8_bytes() ? &existence : nullptr),
         frames_(automaton.budget),
-        distinctness_(form, lexemes_, viability_, automaton.budget),
-        offers_(form, options, automaton, lexemes_, viability_, distinctness_) {}
+        uniqueness_(form, lexemes_, viability_, automaton.budget),
+        next_lexemes_(form, options, automaton, lexemes_, viability_, uniqueness_) {}
 
   FrameId First() override {
     if (!viability_.HasValue(kRootValue)) return kNoFrame;
@@ -39,19 +39,19 @@ class SchemaRules : public FrameRules {
   LexerState Lexemes(FrameId id) override {
     Frame& frame = frames_[id];
     if (frame.lexemes) return *frame.lexemes;
-    std::vector<TermId> terms = offers_.List(frame);
+    std::vector<TermId> terms = next_lexemes_.List(frame);
     std::ranges::sort(terms);
     terms.erase(std::unique(terms.begin(), terms.end()), terms.end());
     std::vector<Lexer::Candidate> candidates;
     candidates.reserve(terms.size());
     for (const TermId term : terms) candidates.push_back({term, term});
     const LexerState start = automaton_.lexer.Start(Lexer::Mode::kAnyMatch, candidates);
-    frame.needs_text =
-        frame.phase != Phase::kColon && frame.phase != Phase::kComma &&
-        (frame.memory.is_recorded || std::ranges::any_of(frame.live, [&](const Progress& progress) {
-           return offers_.IsUnique(progress) ||
-                  (frame.phase != Phase::kValue && HasOtherKeys(progress));
-         }));
+    frame.needs_text = frame.phase != Phase::kColon && frame.phase != Phase::kComma &&
+                       (frame.history.is_recorded ||
+                        std::ranges::any_of(frame.live, [&](const Progress& progress) {
+                          return next_lexemes_.IsUnique(progress) ||
+                                 (frame.phase != Phase::kValue && HasOtherKeys(progress));
+                        }));
     if (!automaton_.budget.spent()) frame.lexemes = start;
     return start;
   }
@@ -60,7 +60,7 @@ class SchemaRules : public FrameRules {
 
   Move Shift(FrameId id, std::span<const LexemeEnd> ends, Text text) override {
     const Frame& frame = frames_[id];
-    const JsonTerminal terminal = offers_.TerminalOf(frame, ends[0].label);
+    const JsonTerminal terminal = next_lexemes_.TerminalOf(frame, ends[0].label);
     const auto is_computed = [&](const LexemeEnd& end) {
       return automaton_.terms[end.label].kind == TermKind::kMachine;
     };
@@ -81,34 +81,36 @@ class SchemaRules : public FrameRules {
                       [&] { return AfterContainer(frames_[outer], frames_[inner]); });
   }
 
-  bool IsGuess(FrameId id, LexerState lexeme) override {
+  bool IsApproximate(FrameId id, LexerState lexeme) override {
     if (automaton_.budget.spent()) return false;
     const Frame& frame = frames_[id];
-    const Memory& memory = frame.memory;
-    if (memory.is_guess || (!memory.lacks_member && !memory.lacks_record)) return memory.is_guess;
+    const ContainerHistory& history = frame.history;
+    if (history.is_approximate || (!history.lacks_member && !history.lacks_record))
+      return history.is_approximate;
     if (frame.phase == Phase::kComma) {
       const std::span<const Lexer::Candidate> candidates = automaton_.lexer.candidates(lexeme);
       const Label label =
           candidates.empty() ? automaton_.lexer.ends(lexeme)[0].label : candidates[0].label;
-      if (offers_.TerminalOf(frame, label) != kComma) return MayCloseAsRival(frame);
-      if (!memory.lacks_member) return false;
+      if (next_lexemes_.TerminalOf(frame, label) != kComma) return MayCloseAsForbidden(frame);
+      if (!history.lacks_member) return false;
       id = frames_.Intern(AfterComma(frame));
-      return IsGuess(id, Lexemes(id));
+      return IsApproximate(id, Lexemes(id));
     }
     const bool may_repeat =
-        memory.lacks_member && (frame.phase == Phase::kKey ||
-                                (frame.phase == Phase::kValue && !offers_.IsObject(frame.live[0])));
+        history.lacks_member &&
+        (frame.phase == Phase::kKey ||
+         (frame.phase == Phase::kValue && !next_lexemes_.IsObject(frame.live[0])));
     return may_repeat && std::ranges::none_of(automaton_.lexer.candidates(lexeme),
                                               [&](const Lexer::Candidate& candidate) {
-                                                return lexemes_.IsPlural(candidate.term);
+                                                return lexemes_.HasSeveralValues(candidate.term);
                                               });
   }
 
   void BeginTrial() override { frames_.BeginTrial(); }
   void EndTrial() override { frames_.EndTrial(); }
 
-  std::string Hurry(const StackNode& top, LexerState lexeme) override {
-    return hurrier_.Hurry(top, lexeme);
+  std::string CompleteLexeme(const StackNode& top, LexerState lexeme) override {
+    return completer_.CompleteLexeme(top, lexeme);
   }
 
  private:
@@ -124,13 +126,13 @@ class SchemaRules : public FrameRules {
   }
 
   bool HasOtherKeys(const Progress& progress) const {
-    return offers_.IsObject(progress) &&
+    return next_lexemes_.IsObject(progress) &&
            form_.shapes[progress.shape].members.size() > form_.shapes[progress.shape].named_count;
   }
 
-  static bool MayCloseAsRival(const Frame& frame) {
-    return frame.memory.lacks_record && std::ranges::any_of(frame.live, [](const Progress& one) {
-             return one.rivals != kNoItems;
+  static bool MayCloseAsForbidden(const Frame& frame) {
+    return frame.history.lacks_record && std::ranges::any_of(frame.live, [](const Progress& one) {
+             return one.forbidden != kNoItems;
            });
   }
 
@@ -148,7 +150,7 @@ class SchemaRules : public FrameRules {
       case kComma:
         return AfterComma(frame);
       case kColon:
-        return {Phase::kValue, frame.live, frame.memory};
+        return {Phase::kValue, frame.live, frame.history};
       case kKey:
         return AfterKey(frame, ends, text);
       case kScalar:
@@ -159,16 +161,17 @@ class SchemaRules : public FrameRules {
 
   Frame AfterOpening(const Frame& frame, JsonTerminal terminal) {
     Frame next = {Phase::kFirstMember};
-    next.memory = {.is_recorded = frame.memory.is_recorded, .is_guess = frame.memory.is_guess};
-    for (const Progress& progress : offers_.AwaitingValue(frame)) {
+    next.history = {.is_recorded = frame.history.is_recorded,
+                    .is_approximate = frame.history.is_approximate};
+    for (const Progress& progress : next_lexemes_.AwaitingValue(frame)) {
       if (!automaton_.budget.Spend(form_.values[progress.value].shapes.size())) break;
-      const bool is_unique = offers_.IsUnique(progress);
-      next.memory.is_recorded |= is_unique;
-      next.memory.is_guess |= is_unique && frame.memory.lacks_member;
-      const Taken taken = distinctness_.TakenFor(progress, frame.memory);
+      const bool is_unique = next_lexemes_.IsUnique(progress);
+      next.history.is_recorded |= is_unique;
+      next.history.is_approximate |= is_unique && frame.history.lacks_member;
+      const Exclusions exclusions = uniqueness_.ExclusionsFor(progress, frame.history);
       for (const ShapeId shape : form_.values[progress.value].shapes) {
         if (form_.shapes[shape].is_object != (terminal == kOpenBrace)) continue;
-        if (std::optional<Progress> begun = distinctness_.Open(shape, taken))
+        if (std::optional<Progress> begun = uniqueness_.Open(shape, exclusions))
           next.live.push_back(*std::move(begun));
       }
     }
@@ -176,64 +179,65 @@ class SchemaRules : public FrameRules {
   }
 
   Frame AfterClosing(const Frame& frame) {
-    const Memory& memory = frame.memory;
+    const ContainerHistory& history = frame.history;
     Frame next = {Phase::kNothing};
-    next.memory = {.is_recorded = memory.is_recorded,
-                   .members = memory.members,
-                   .lacks_record = memory.lacks_record,
-                   .is_guess = memory.is_guess || MayCloseAsRival(frame)};
+    next.history = {.is_recorded = history.is_recorded,
+                    .members = history.members,
+                    .lacks_record = history.lacks_record,
+                    .is_approximate = history.is_approximate || MayCloseAsForbidden(frame)};
     for (const Progress& progress : frame.live) {
-      if (distinctness_.CanClose(progress, memory))
-        next.live.push_back({.shape = progress.shape, .first_rivals = progress.first_rivals});
+      if (uniqueness_.CanClose(progress, history))
+        next.live.push_back(
+            {.shape = progress.shape, .initial_forbidden = progress.initial_forbidden});
     }
     return next;
   }
 
   Frame AfterComma(const Frame& frame) {
-    if (offers_.IsObject(frame.live[0])) return {Phase::kKey, frame.live, frame.memory};
-    return {Phase::kValue, offers_.AwaitingValue(frame), frame.memory};
+    if (next_lexemes_.IsObject(frame.live[0])) return {Phase::kKey, frame.live, frame.history};
+    return {Phase::kValue, next_lexemes_.AwaitingValue(frame), frame.history};
   }
 
-  static void LoseMember(Memory& memory) {
-    memory.is_guess |= std::exchange(memory.lacks_member, true);
+  static void LoseMember(ContainerHistory& history) {
+    history.is_approximate |= std::exchange(history.lacks_member, true);
   }
 
   // Without a member's text, it is unknown which rivals are left. If they could rule out more than
   // the closing mark, all that follows is a guess. Otherwise they are kept, and only that mark is.
   void LoseRecord(Frame& frame) const {
-    if (!frame.memory.is_recorded) return;
-    frame.memory.lacks_record = true;
-    frame.memory.members = kNoItems;
-    frame.memory.key = 0;
+    if (!frame.history.is_recorded) return;
+    frame.history.lacks_record = true;
+    frame.history.members = kNoItems;
+    frame.history.key = 0;
     for (Progress& progress : frame.live) {
-      if (!distinctness_.IsContested(progress)) continue;
-      frame.memory.is_guess = true;
-      progress.rivals = kNoItems;
+      if (!uniqueness_.MayEqualForbidden(progress)) continue;
+      frame.history.is_approximate = true;
+      progress.forbidden = kNoItems;
     }
   }
 
   Frame AfterKey(const Frame& frame, std::span<const LexemeEnd> ends, Text text) {
-    Frame next = {Phase::kColon, {}, frame.memory};
+    Frame next = {Phase::kColon, {}, frame.history};
     const std::string unquoted = text ? Unquote(*text) : "";
     Text key = text ? Text(unquoted) : std::nullopt;
     bool is_other = false;
     for (const Progress& progress : frame.live) {
       const Shape& shape = form_.shapes[progress.shape];
-      for (const Step& step : distinctness_.NextSteps(progress, frame.memory)) {
-        if (!HasLabel(ends, distinctness_.KeyOf(progress, step, frame.memory))) continue;
+      for (const Step& step : uniqueness_.NextSteps(progress, frame.history)) {
+        if (!HasLabel(ends, uniqueness_.KeyOf(progress, step, frame.history))) continue;
         is_other |= !shape.IsNamed(step.member);
         if (shape.IsNamed(step.member)) key = shape.members[step.member].name;
         next.live.push_back(viability_.After(progress, step));
       }
     }
-    Memory& memory = next.memory;
+    ContainerHistory& history = next.history;
     if (!key) {
-      LoseMember(memory);
+      LoseMember(history);
       LoseRecord(next);
       return next;
     }
-    if (is_other) memory.taken.seen = lexemes_.With(memory.taken.seen, *key);
-    if (memory.is_recorded && !memory.lacks_record) memory.key = items().KeyNamed(*key);
+    if (is_other) history.exclusions.seen = lexemes_.With(history.exclusions.seen, *key);
+    if (history.is_recorded && !history.lacks_record) history.key = items().KeyNamed(*key);
     return next;
   }
 
@@ -241,23 +245,23 @@ class SchemaRules : public FrameRules {
   // frame needs it, except to a mask.
   template <typename Holds>
   Frame AfterValue(const Frame& frame, std::optional<ItemId> value, Holds holds) {
-    Frame next = {Phase::kComma, {}, frame.memory};
-    const bool is_recorded = frame.memory.is_recorded && !frame.memory.lacks_record && value;
+    Frame next = {Phase::kComma, {}, frame.history};
+    const bool is_recorded = frame.history.is_recorded && !frame.history.lacks_record && value;
     bool is_unique = false;
-    for (Progress& progress : offers_.AwaitingValue(frame)) {
+    for (Progress& progress : next_lexemes_.AwaitingValue(frame)) {
       if (progress.shape == kWholeText)
         next.phase = padding_ == Padding::kAllowed ? Phase::kTrailingSpace : Phase::kNothing;
       if (!holds(progress)) continue;
-      if (is_recorded) distinctness_.NarrowRivals(*value, frame.memory, progress);
-      is_unique |= offers_.IsUnique(progress);
+      if (is_recorded) uniqueness_.NarrowForbidden(*value, frame.history, progress);
+      is_unique |= next_lexemes_.IsUnique(progress);
       progress.value = kRootValue;
       next.live.push_back(std::move(progress));
     }
     if (next.live.empty()) return next;  // The budget is spent.
-    if (is_recorded) distinctness_.Record(*value, offers_.IsObject(next.live[0]), next.memory);
+    if (is_recorded) uniqueness_.Record(*value, next_lexemes_.IsObject(next.live[0]), next.history);
     if (!is_recorded) LoseRecord(next);
-    if (is_unique && value) distinctness_.Take(*value, next.memory.taken);
-    if (is_unique && !value) LoseMember(next.memory);
+    if (is_unique && value) uniqueness_.Exclude(*value, next.history.exclusions);
+    if (is_unique && !value) LoseMember(next.history);
     return next;
   }
 
@@ -265,7 +269,7 @@ class SchemaRules : public FrameRules {
     std::optional<ItemId> value;
     if (text) value = items().Scalar(IdentityOf(*text));
     return AfterValue(frame, value, [&](const Progress& progress) {
-      return std::ranges::any_of(offers_.Scalars(frame, progress),
+      return std::ranges::any_of(next_lexemes_.Scalars(frame, progress),
                                  [&](TermId one) { return HasLabel(ends, one); });
     });
   }
@@ -274,24 +278,24 @@ class SchemaRules : public FrameRules {
     std::vector<std::pair<ShapeId, ItemList>> closed;
     closed.reserve(inner.live.size());
     for (const Progress& progress : inner.live)
-      closed.emplace_back(progress.shape, progress.first_rivals);
+      closed.emplace_back(progress.shape, progress.initial_forbidden);
     std::ranges::sort(closed);
-    const bool is_object = !inner.live.empty() && offers_.IsObject(inner.live[0]);
+    const bool is_object = !inner.live.empty() && next_lexemes_.IsObject(inner.live[0]);
     std::optional<ItemId> value;
-    if (inner.memory.is_recorded && !inner.memory.lacks_record)
-      value = items().Container(is_object, inner.memory.members);
+    if (inner.history.is_recorded && !inner.history.lacks_record)
+      value = items().Container(is_object, inner.history.members);
     Frame next = AfterValue(outer, value, [&](const Progress& progress) {
-      const ItemList rivals =
-          distinctness_.TakenFor(progress, outer.memory).containers[is_object ? 1 : 0];
+      const ItemList forbidden =
+          uniqueness_.ExclusionsFor(progress, outer.history).containers[is_object ? 1 : 0];
       return std::ranges::any_of(form_.values[progress.value].shapes, [&](ShapeId shape) {
-        return std::ranges::binary_search(closed, std::pair(shape, rivals));
+        return std::ranges::binary_search(closed, std::pair(shape, forbidden));
       });
     });
-    next.memory.is_guess |= inner.memory.is_guess;
+    next.history.is_approximate |= inner.history.is_approximate;
     return next;
   }
 
-  ItemStore& items() { return distinctness_.items(); }
+  ItemStore& items() { return uniqueness_.items(); }
 
   const NormalForm& form_;
   Padding padding_;
@@ -299,9 +303,9 @@ class SchemaRules : public FrameRules {
   grammar::Lexemes lexemes_;
   Viability viability_;
   FrameStore frames_;
-  Distinctness distinctness_;
-  Offers offers_;
-  Hurrier hurrier_{offers_, frames_, automaton_.budget};
+  UniquenessTracker uniqueness_;
+  NextLexemes next_lexemes_;
+  SchemaCompleter completer_{next_lexemes_, frames_, automaton_.budget};
   absl::flat_hash_map<Fingerprint, FrameId> moves_;
 };
 

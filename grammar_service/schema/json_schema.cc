@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "grammar_service/schema/attempt.h"
+#include "grammar_service/schema/best_effort.h"
 #include "grammar_service/schema/mistaken_documents.h"
-#include "grammar_service/schema/salvage.h"
 
 namespace lockstep::grammar {
 namespace {
@@ -34,8 +34,8 @@ absl::StatusOr<Attempt> Translate(std::string_view text, AttemptOptions options,
   const int max_json_depth =
       2 * std::min<int64_t>(limits.max_nesting_depth, std::numeric_limits<int>::max() / 2);
   const absl::StatusOr<SchemaDocument> document = SchemaDocument::Parse(text, max_json_depth);
-  if (options.reader.forgives()) {
-    Attempt attempt = Salvage(document, options, limits, budget);
+  if (options.reader.is_best_effort()) {
+    Attempt attempt = TryBestEffort(document, options, limits, budget);
     RETURN_IF_ERROR(budget.status());
     RETURN_IF_ERROR(attempt.error);
     return attempt;
@@ -72,7 +72,7 @@ absl::StatusOr<Symbol> AddJsonSchema(std::string_view text, CompileOptions optio
                  .literal_schema = options.literal_schema,
                  .is_arguments = use.is_arguments},
       .narrowing = options.literal_schema ? Narrowing::kNone : Narrowing::kAsMeant,
-      .is_first_reading = translation.terms.is_first_reading()};
+      .is_reading_version_1 = translation.terms.is_reading_version_1()};
   ASSIGN_OR_RETURN(Attempt attempt, Translate(text, attempt_options, limits, budget));
   translation.schemas.push_back(MakeSchemaFrames(
       std::move(attempt.form), std::move(attempt.existence), options, use.padding));

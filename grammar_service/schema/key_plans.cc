@@ -10,9 +10,9 @@ namespace lockstep::grammar {
 namespace {
 
 // Every branch gets every lent key, so past this many pairs each keeps to its own.
-constexpr size_t kMaxLentPairCount = 20'000;
+constexpr size_t kMaxSharedPairCount = 20'000;
 // In a whole schema, so that lending takes only a small part of a compile's steps.
-constexpr size_t kMaxLentKeyCount = 200'000;
+constexpr size_t kMaxSharedKeyCount = 200'000;
 
 bool IsChoice(const Link& link) {
   return (link.kind == Link::Kind::kAny || link.kind == Link::Kind::kOne) &&
@@ -31,7 +31,7 @@ struct Scope {
 std::vector<int32_t> KeyPlan::Identity() const {
   std::vector<int32_t> identity = {closes ? 1 : 0, static_cast<int32_t>(scopes.size())};
   identity.insert(identity.end(), scopes.begin(), scopes.end());
-  identity.insert(identity.end(), loans.begin(), loans.end());
+  identity.insert(identity.end(), key_sets.begin(), key_sets.end());
   return identity;
 }
 
@@ -69,30 +69,31 @@ KeyPlan KeyPlanner::Plan(const Conjunction& roots, const Conjunction& parts, boo
     const bool is_outside = scopes[0].describes_object || scopes[scope_ids[id]].describes_object;
     for (const Link& link : subschemas_[id].links) {
       if (!IsChoice(link) || link.adds_null || (link.may_overlap && !is_outside)) continue;
-      const std::optional<int32_t> loan = LoanOf(link);
-      if (!loan || lent_count_ > kMaxLentKeyCount) continue;
-      plan.loans.push_back(*loan);
-      lent_count_ += loans_[*loan].size();
+      const std::optional<int32_t> key_set = KeySetOf(link);
+      if (!key_set || shared_count_ > kMaxSharedKeyCount) continue;
+      plan.key_sets.push_back(*key_set);
+      shared_count_ += key_sets_[*key_set].size();
     }
   }
   return plan;
 }
 
-std::optional<int32_t> KeyPlanner::LoanOf(const Link& link) {
-  if (const auto known = loan_ids_.find(&link); known != loan_ids_.end()) return known->second;
-  std::optional<int32_t> loan;
+std::optional<int32_t> KeyPlanner::KeySetOf(const Link& link) {
+  if (const auto known = key_set_ids_.find(&link); known != key_set_ids_.end())
+    return known->second;
+  std::optional<int32_t> key_set;
   if (!link.may_overlap || !expander_.IsTagged(link, kObjectType)) {
-    std::vector<LentKey> keys = FindKeys(link);
-    if (!keys.empty() && keys.size() * link.branches.size() <= kMaxLentPairCount) {
-      loan = static_cast<int32_t>(loans_.size());
-      loans_.push_back(std::move(keys));
+    std::vector<SharedKey> keys = FindKeys(link);
+    if (!keys.empty() && keys.size() * link.branches.size() <= kMaxSharedPairCount) {
+      key_set = static_cast<int32_t>(key_sets_.size());
+      key_sets_.push_back(std::move(keys));
     }
   }
-  return loan_ids_[&link] = loan;
+  return key_set_ids_[&link] = key_set;
 }
 
-std::vector<LentKey> KeyPlanner::FindKeys(const Link& link) {
-  std::vector<LentKey> keys;
+std::vector<SharedKey> KeyPlanner::FindKeys(const Link& link) {
+  std::vector<SharedKey> keys;
   std::vector<Conjunction> values;  // For each key. It may take any one of them.
   absl::flat_hash_map<std::string_view, size_t> indices;
   const auto note = [&](std::string_view name, const Subschema& part) -> Conjunction& {
@@ -130,7 +131,7 @@ std::vector<LentKey> KeyPlanner::FindKeys(const Link& link) {
     keys[i].value =
         subschemas_.Add({.links = {{Link::Kind::kAny, std::move(values[i]), link.pointer}}});
     // If this union lent keys too, a recursive schema would make new unions without end.
-    loan_ids_[subschemas_[keys[i].value].links.data()] = std::nullopt;
+    key_set_ids_[subschemas_[keys[i].value].links.data()] = std::nullopt;
   }
   return keys;
 }

@@ -22,7 +22,7 @@
 namespace lockstep::grammar {
 
 // A key that some branch names.
-struct LentKey {
+struct SharedKey {
   std::string_view name;
   SubschemaId value = kNoSubschema;  // What one of those branches allows.
   bool is_tested = false;            // A condition names it.
@@ -37,7 +37,7 @@ struct KeyPlan {
   // For each, the index of the first that holds under the same choices of branches.
   std::vector<int32_t> scopes;
   bool closes = false;
-  std::vector<int32_t> loans;  // For KeyPlanner::KeysOf.
+  std::vector<int32_t> key_sets;  // For KeyPlanner::KeysOf.
 };
 
 class KeyPlanner {
@@ -48,19 +48,19 @@ class KeyPlanner {
 
   // `parts` are those of an alternative of `roots`. Without `may_close` the object stays open.
   KeyPlan Plan(const Conjunction& roots, const Conjunction& parts, bool may_close);
-  const std::vector<LentKey>& KeysOf(int32_t loan) const { return loans_[loan]; }
+  const std::vector<SharedKey>& KeysOf(int32_t key_set) const { return key_sets_[key_set]; }
 
  private:
   // Nothing if the branches lend no keys.
-  std::optional<int32_t> LoanOf(const Link& link);
-  std::vector<LentKey> FindKeys(const Link& link);
+  std::optional<int32_t> KeySetOf(const Link& link);
+  std::vector<SharedKey> FindKeys(const Link& link);
 
   Subschemas& subschemas_;
   Expander& expander_;
   Budget& budget_;
-  size_t lent_count_ = 0;
-  std::deque<std::vector<LentKey>> loans_;
-  absl::flat_hash_map<const Link*, std::optional<int32_t>> loan_ids_;
+  size_t shared_count_ = 0;
+  std::deque<std::vector<SharedKey>> key_sets_;
+  absl::flat_hash_map<const Link*, std::optional<int32_t>> key_set_ids_;
 };
 
 }  // namespace lockstep::grammar

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int64_t kLexemeEntrySizeBytes = 64;
 
-bool SpellsEverything(ByteSet alphabet) {
+bool HasAllUtf8Bytes(ByteSet alphabet) {
   alphabet |= ByteSet::Range(0xC0, 0xC1);
   alphabet |= ByteSet::Range(0xF5, 0xFF);
   return alphabet == ByteSet::All();
@@ -27,15 +27,15 @@ std::string IdentityOf(std::string_view text) {
 Lexemes::Lexemes(const NormalForm& form, const CompileOptions& options, Automaton& automaton)
     : form_(form),
       automaton_(automaton),
-      spells_everything_(SpellsEverything(automaton.terms.alphabet())),
+      has_all_utf8_bytes_(HasAllUtf8Bytes(automaton.terms.alphabet())),
       max_digit_count_(options.max_digit_count),
       content_terms_(automaton.budget),
       own_content_(form.contents, content_terms_),
-      contents_(content_terms_, StringMachine::Spellable(automaton.terms.alphabet()),
+      contents_(content_terms_, StringMachine::WritableBytes(automaton.terms.alphabet()),
                 automaton.budget),
       strings_(contents_, automaton.terms, automaton.budget),
       numbers_(options.max_digit_count, contents_, automaton.terms, automaton.budget),
-      spelling_(options, automaton.terms) {}
+      serialization_(options, automaton.terms) {}
 
 TermId Lexemes::Listed(const Value& value, TermId seen) {
   std::vector<std::string> texts;
@@ -44,7 +44,7 @@ TermId Lexemes::Listed(const Value& value, TermId seen) {
     if (!automaton_.budget.Spend()) break;
     if (seen != kNoText && contents_.deriver.Matches(seen, identity)) continue;
     if ((types & kNumberTypes) != 0) {
-      ways.push_back(spelling_.Number(number, types));
+      ways.push_back(serialization_.Number(number, types));
     } else {
       texts.push_back(types == kStringType ? Quote(std::string_view(identity).substr(1))
                                            : identity);
@@ -71,7 +71,7 @@ const std::vector<TermId>& Lexemes::Scalars(ValueId value, TermId seen) {
     const bool is_free =
         range.is_free() && all_excluded == kNoText &&
         (types == kNumberTypes || types == kIntegerType || types == (kIntegerType | kWholeType));
-    terms.push_back(is_free ? spelling_.Numbers(types)
+    terms.push_back(is_free ? serialization_.Numbers(types)
                             : numbers_.Numbers(types, range, all_excluded));
   }
   std::erase(terms, kNoText);
@@ -110,7 +110,7 @@ bool Lexemes::HasScalar(ValueId value) {
     return numbers.range.is_free() && numbers.excluded == kNoText;
   };
   const auto is_whole = [](const Value::Strings& strings) { return strings.excluded == kNoText; };
-  if (spells_everything_ &&
+  if (has_all_utf8_bytes_ &&
       (!whole.listed.empty() || std::ranges::any_of(whole.strings, is_whole) ||
        std::ranges::any_of(whole.numbers, is_sure))) {
     return true;
@@ -129,14 +129,14 @@ bool Lexemes::IsInexhaustible(ValueId value) const {
     return (numbers.types & kIntegerType) != 0 && (!low || !high) && steps.empty() &&
            non_steps.empty() && max_digit_count_ >= kAmpleLength;
   };
-  return spells_everything_ && (std::ranges::any_of(form_.values[value].strings, is_free_text) ||
-                                std::ranges::any_of(form_.values[value].numbers, is_endless));
+  return has_all_utf8_bytes_ && (std::ranges::any_of(form_.values[value].strings, is_free_text) ||
+                                 std::ranges::any_of(form_.values[value].numbers, is_endless));
 }
 
 bool Lexemes::HasKey(ShapeId shape, size_t member) {
   const bool is_sure =
       form_.shapes[shape].IsNamed(member) || form_.shapes[shape].members[member].keys == kAnyText;
-  return (spells_everything_ && is_sure) || Key(shape, member) != kNoText;
+  return (has_all_utf8_bytes_ && is_sure) || Key(shape, member) != kNoText;
 }
 
 const std::string& Lexemes::Shortest(TermId term) {

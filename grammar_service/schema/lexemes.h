@@ -16,7 +16,7 @@
 #include "grammar_service/lexer/automaton.h"
 #include "grammar_service/schema/normal_form.h"
 #include "grammar_service/schema/number_machine.h"
-#include "grammar_service/schema/spelling.h"
+#include "grammar_service/schema/serialization.h"
 #include "grammar_service/schema/string_machine.h"
 
 namespace lockstep::grammar {
@@ -44,9 +44,9 @@ class Lexemes {
 
   // `term` is one of the automaton's, or what is left of one, and has a text.
   const std::string& Shortest(TermId term);
-  bool IsPlural(TermId term) { return strings_.IsPlural(term); }
+  bool HasSeveralValues(TermId term) { return strings_.HasSeveralValues(term); }
   // Whether the alphabet has every byte that UTF-8 uses.
-  bool spells_everything() const { return spells_everything_; }
+  bool has_all_utf8_bytes() const { return has_all_utf8_bytes_; }
 
  private:
   TermId Listed(const Value& value, TermId seen);
@@ -54,14 +54,14 @@ class Lexemes {
 
   const NormalForm& form_;
   Automaton& automaton_;
-  bool spells_everything_;
+  bool has_all_utf8_bytes_;
   int max_digit_count_;
   TermPool content_terms_;
   Importer own_content_;
   Contents contents_;
   StringMachine strings_;
   NumberMachine numbers_;
-  Spelling spelling_;
+  NumberSerialization serialization_;
   absl::node_hash_map<std::pair<ValueId, TermId>, std::vector<TermId>> scalars_;
   absl::flat_hash_map<std::tuple<ShapeId, size_t, TermId>, TermId> keys_;
   absl::flat_hash_map<ShapeId, TermId> names_;

@@ -55,7 +55,7 @@ absl::Status CheckIsSchema(const SchemaDocument& document) {
     if (IsAssertion(member.key(), member.value())) return absl::OkStatus();
   }
   if (const Wrapper* outer = WrapperOf(*root)) {
-    Place inside = document.Root();
+    SchemaLocation inside = document.Root();
     while (const Wrapper* wrapper = WrapperOf(inside.value->get_object())) {
       inside = inside.Inside(wrapper->key, inside.value->at(wrapper->key));
       if (!IsOneOf(wrapper->key, {"response_format", "json_schema", "format", "function"})) break;

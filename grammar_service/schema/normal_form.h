@@ -58,7 +58,8 @@ struct Shape {
     std::string name;          // For a named key.
     TermId keys = kAnyText;    // For a class of other keys.
     bool is_required = false;  // For a named key.
-    bool is_in_turn = false;   // A required key that waits for those before it that are so too.
+    bool is_ordered_required =
+        false;                 // A required key that waits for those before it that are so too.
     bool is_infinite = false;  // For a class of other keys. It may be so without this.
   };
 

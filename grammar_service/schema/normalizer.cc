@@ -168,7 +168,7 @@ Shape Normalizer::BuildArray(const Container& container) {
 
 template <typename Matches>
 Shape::Member Normalizer::PropertyOf(const std::string_view* name, Matches matches,
-                                     const Container& container, SubschemaId lent) {
+                                     const Container& container, SubschemaId shared) {
   contents_.budget().Spend(2 * container.parts.size());
   Conjunction value;
   for (const SubschemaId id : container.parts) {
@@ -185,7 +185,7 @@ Shape::Member Normalizer::PropertyOf(const std::string_view* name, Matches match
       AddProperty(subschemas_[id], name, matches, evaluating);
     if (evaluating.empty()) value.push_back(leftover.value);
   }
-  if (lent != kNoSubschema) value.push_back(lent);
+  if (shared != kNoSubschema) value.push_back(shared);
   uint32_t tallies = 0;
   for (size_t i = 0; i < container.tallies.size(); ++i) {
     if (matches(KeysOf(*container.tallies[i]))) tallies |= 1U << i;
@@ -194,10 +194,10 @@ Shape::Member Normalizer::PropertyOf(const std::string_view* name, Matches match
 }
 
 Shape::Member Normalizer::NamedMember(std::string_view name, const Container& container,
-                                      SubschemaId lent) {
+                                      SubschemaId shared) {
   const auto matches = [&](TermId keys) { return contents_.deriver.Matches(keys, name); };
   Shape::Member member =
-      subschemas_.stopped() ? Shape::Member() : PropertyOf(&name, matches, container, lent);
+      subschemas_.stopped() ? Shape::Member() : PropertyOf(&name, matches, container, shared);
   member.name = name;
   return member;
 }
@@ -220,7 +220,7 @@ void Normalizer::OrderRequiredKeys(const KeyPlan& plan, const KeyIndices& indice
       const size_t member = indices.at(name);
       if (!part.is_condition && member < naming_scopes.size() &&
           (plan.scopes[i] == 0 || plan.scopes[i] == naming_scopes[member]))
-        shape.members[member].is_in_turn = true;
+        shape.members[member].is_ordered_required = true;
     }
   }
 }
@@ -233,9 +233,9 @@ void Normalizer::PrepareClosing(ShapeId id, const Container& container, KeyIndic
       for (const std::string_view name : *names) is_declared[indices.at(name)] = true;
     }
   }
-  for (const int32_t loan : container.plan->loans) {
-    contents_.budget().Spend(planner_.KeysOf(loan).size());
-    for (const auto& [name, value, is_tested] : planner_.KeysOf(loan)) {
+  for (const int32_t key_set : container.plan->key_sets) {
+    contents_.budget().Spend(planner_.KeysOf(key_set).size());
+    for (const auto& [name, value, is_tested] : planner_.KeysOf(key_set)) {
       const auto [entry, is_new] = indices.try_emplace(name, indices.size());
       if (is_new) {
         shape.members.push_back(NamedMember(name, container, value));

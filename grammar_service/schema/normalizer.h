@@ -84,13 +84,13 @@ class Normalizer {
   Shape BuildObject(ShapeId shape_id, const Container& container);
   // `lent` is a subschema that the value must meet too.
   Shape::Member NamedMember(std::string_view name, const Container& container,
-                            SubschemaId lent = kNoSubschema);
+                            SubschemaId shared = kNoSubschema);
   void OrderRequiredKeys(const KeyPlan& plan, const KeyIndices& indices, Shape& shape);
   // Adds the keys that other branches lend, and notes the shape for closing.
   void PrepareClosing(ShapeId id, const Container& container, KeyIndices& indices, Shape& shape);
   template <typename Matches>
   Shape::Member PropertyOf(const std::string_view* name, Matches matches,
-                           const Container& container, SubschemaId lent = kNoSubschema);
+                           const Container& container, SubschemaId shared = kNoSubschema);
   std::vector<KeyClass> SplitKeys(TermId keys, const Container& container);
   // The strings that meet a subschema, as one term.
   TermId StringsOf(SubschemaId id, Narrowing narrowing = Narrowing::kNone);

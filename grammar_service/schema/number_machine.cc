@@ -43,11 +43,11 @@ void KeepShorter(std::optional<std::string> text, std::optional<std::string>& be
 }  // namespace
 
 TermId NumberMachine::Numbers(Types types, const NumberRange& range, TermId excluded) {
-  const auto spells = [&](std::string_view bytes) {
+  const auto has_bytes = [&](std::string_view bytes) {
     return std::ranges::all_of(bytes, [&](char byte) { return terms_.alphabet().Has(byte); });
   };
-  if (!spells(".")) types &= kIntegerType;
-  if (!spells(kDigits) || (types & kNumberTypes) == 0) return kNoText;
+  if (!has_bytes(".")) types &= kIntegerType;
+  if (!has_bytes(kDigits) || (types & kNumberTypes) == 0) return kNoText;
 
   Spec spec = {.types = types & kNumberTypes,
                .excluded = excluded,
@@ -79,7 +79,8 @@ TermId NumberMachine::Numbers(Types types, const NumberRange& range, TermId excl
   spec.negative = {Mirrored(spec.positive.as_integer), Mirrored(spec.positive.with_point)};
   // Under a step of 0.01, an exponent would keep `1.234` alive only to make it 12.34.
   const auto is_tiny = [](const Decimal& step) { return step.point() <= kMaxTinyPoint; };
-  spec.has_exponents = std::ranges::all_of(spec.positive.with_point.steps, is_tiny) && spells("e-");
+  spec.has_exponents =
+      std::ranges::all_of(spec.positive.with_point.steps, is_tiny) && has_bytes("e-");
   for (const char byte : std::string_view("0123456789.+-eE")) terms_.Literal({&byte, 1});
   budget_.Allocate(sizeof(spec) + 4 * description.size());
   const TermId start = TermOf(specs_.emplace_back(std::move(spec)), {});
@@ -152,7 +153,7 @@ TermId NumberMachine::TermOf(const Spec& spec, const Prefix& prefix) {
   const Fingerprint key = KeyOf(spec, prefix);
   if (const auto known = known_.find(key); known != known_.end()) return known->second;
   TermId term = kNoText;
-  const std::optional<std::string> rest = Complete(spec, prefix, Aim::kAny);
+  const std::optional<std::string> rest = Complete(spec, prefix, SearchGoal::kAny);
   if (rest && !budget_.spent()) {
     ByteSet first;
     for (const char byte : std::string_view("1.+-e")) {
@@ -180,7 +181,7 @@ TermId NumberMachine::Derive(int64_t state, uint8_t byte, TermPool& /*terms*/) {
 }
 
 std::optional<std::string> NumberMachine::Shortest(int64_t state) {
-  return Complete(*states_[state].spec, states_[state].prefix, Aim::kShortest);
+  return Complete(*states_[state].spec, states_[state].prefix, SearchGoal::kShortest);
 }
 
 std::optional<std::string> NumberMachine::Find(const Spec& spec, const Prefix& prefix,
@@ -196,27 +197,27 @@ std::optional<std::string> NumberMachine::Find(const Spec& spec, const Prefix& p
 }
 
 std::optional<std::string> NumberMachine::Complete(const Spec& spec, const Prefix& prefix,
-                                                   Aim aim) {
+                                                   SearchGoal goal) {
   if (prefix.has_exponent) return CompleteExponent(spec, prefix);
   std::optional<std::string> best;
   if (!prefix.whole.empty()) {
-    best = CompletePlainly(spec, prefix, aim);
-    if (!best || (aim == Aim::kShortest && best->size() > 2)) {
-      KeepShorter(CompleteWithExponent(spec, prefix, aim), best);
+    best = CompletePlainly(spec, prefix, goal);
+    if (!best || (goal == SearchGoal::kShortest && best->size() > 2)) {
+      KeepShorter(CompleteWithExponent(spec, prefix, goal), best);
     }
     return best;
   }
   for (const char byte : std::string_view("0123456789-")) {
     const std::optional<Prefix> next = After(spec, prefix, byte);
     if (!next || !terms_.alphabet().Has(byte)) continue;
-    if (const auto rest = Complete(spec, *next, aim)) KeepShorter(byte + *rest, best);
-    if (best && (aim == Aim::kAny || best->size() == 1)) break;
+    if (const auto rest = Complete(spec, *next, goal)) KeepShorter(byte + *rest, best);
+    if (best && (goal == SearchGoal::kAny || best->size() == 1)) break;
   }
   return best;
 }
 
 std::optional<std::string> NumberMachine::CompletePlainly(const Spec& spec, const Prefix& prefix,
-                                                          Aim aim) {
+                                                          SearchGoal goal) {
   const Sizes& sizes = prefix.is_negative ? spec.negative : spec.positive;
   const auto& [low, high, steps, non_steps] = sizes.as_integer;
   const int64_t written_count = std::ssize(prefix.fraction);
@@ -242,7 +243,7 @@ std::optional<std::string> NumberMachine::CompletePlainly(const Spec& spec, cons
     if (auto digits = with_places(place_count)) return digits;
     std::optional<std::string> longest = with_places(spec.max_fraction_count);
     if (!longest) continue;
-    while (aim == Aim::kShortest && ++place_count < spec.max_fraction_count) {
+    while (goal == SearchGoal::kShortest && ++place_count < spec.max_fraction_count) {
       if (auto digits = with_places(place_count)) return digits;
     }
     return longest;
@@ -251,7 +252,8 @@ std::optional<std::string> NumberMachine::CompletePlainly(const Spec& spec, cons
 }
 
 std::optional<std::string> NumberMachine::CompleteWithExponent(const Spec& spec,
-                                                               const Prefix& prefix, Aim aim) {
+                                                               const Prefix& prefix,
+                                                               SearchGoal goal) {
   if (!spec.has_exponents || prefix.whole.size() != 1 || prefix.whole == "0") return std::nullopt;
   const NumberRange& sizes = (prefix.is_negative ? spec.negative : spec.positive).with_point;
   // If any exponent fits, one next to an edge does.
@@ -270,7 +272,7 @@ std::optional<std::string> NumberMachine::CompleteWithExponent(const Spec& spec,
              exponent - spec.max_fraction_count);
     if (!digits) continue;
     for (int64_t count = prefix.has_point ? std::max<int64_t>(written_count, 1) : 0;
-         aim == Aim::kShortest && count < spec.max_fraction_count; ++count) {
+         goal == SearchGoal::kShortest && count < spec.max_fraction_count; ++count) {
       if (auto fewer = Find(spec, prefix, sizes, count - written_count, exponent - count)) {
         digits = std::move(fewer);
         break;

@@ -66,15 +66,17 @@ class NumberMachine : public Machine {
     Prefix prefix;  // The first that was met.
   };
 
-  enum class Aim { kAny, kShortest };
+  enum class SearchGoal { kAny, kShortest };
 
   static std::optional<Prefix> After(const Spec& spec, Prefix prefix, char byte);
   Fingerprint KeyOf(const Spec& spec, const Prefix& prefix);
   TermId TermOf(const Spec& spec, const Prefix& prefix);
   // The rest of a number. It is empty whenever it can be.
-  std::optional<std::string> Complete(const Spec& spec, const Prefix& prefix, Aim aim);
-  std::optional<std::string> CompletePlainly(const Spec& spec, const Prefix& prefix, Aim aim);
-  std::optional<std::string> CompleteWithExponent(const Spec& spec, const Prefix& prefix, Aim aim);
+  std::optional<std::string> Complete(const Spec& spec, const Prefix& prefix, SearchGoal goal);
+  std::optional<std::string> CompletePlainly(const Spec& spec, const Prefix& prefix,
+                                             SearchGoal goal);
+  std::optional<std::string> CompleteWithExponent(const Spec& spec, const Prefix& prefix,
+                                                  SearchGoal goal);
   std::optional<std::string> CompleteExponent(const Spec& spec, const Prefix& prefix);
   // The digits that make the prefix a number with `free_count` more, times 10^exponent.
   std::optional<std::string> Find(const Spec& spec, const Prefix& prefix, const NumberRange& sizes,

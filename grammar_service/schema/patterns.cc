@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "grammar_service/regex/deriver.h"
-#include "grammar_service/regex/rehearsal.h"
+#include "grammar_service/regex/mask_cost.h"
 
 namespace lockstep::grammar {
 namespace {
@@ -47,10 +47,10 @@ bool Looks(const Regex& regex) {
 
 absl::StatusOr<TermId> Patterns::Search(std::string_view pattern) {
   ASSIGN_OR_RETURN(const TermId term, Read(pattern));
-  if (!rehearsed_.contains(term))
+  if (!cost_checked_.contains(term))
     RETURN_IF_ERROR(
-        Rehearse(term, terms_, {limits_.max_match_steps, limits_.max_lexer_bytes}, budget_));
-  rehearsed_.insert(term);
+        CheckMaskCost(term, terms_, {limits_.max_match_steps, limits_.max_lexer_bytes}, budget_));
+  cost_checked_.insert(term);
   return term;
 }
 
@@ -88,7 +88,7 @@ absl::StatusOr<TermId> Patterns::Lower(Regex regex, const Locator& locate) {
   ASSIGN_OR_RETURN(TermId term, lowering_.Lower(regex, locate));
   if (!holds_end) term = terms_.StartingWith(term);
   if (!holds_start && !skips_characters) term = terms_.Concat(kAnyText, term);
-  return Deriver(terms_, budget_).Settle(term, kNoByte);
+  return Deriver(terms_, budget_).ResolveLookbehinds(term, kNoByte);
 }
 
 }  // namespace lockstep::grammar

@@ -43,7 +43,7 @@ class Patterns {
   Budget& budget_;
   RegexLowering lowering_;
   std::map<std::string, TermId, std::less<>> known_;
-  std::set<TermId> rehearsed_;
+  std::set<TermId> cost_checked_;
 };
 
 }  // namespace lockstep::grammar

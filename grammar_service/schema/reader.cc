@@ -17,14 +17,15 @@ class Reader : private ReaderContext {
 
   absl::StatusOr<SubschemaId> ReadAll() {
     if (absl::Status draft = document_.CheckDraft(); !draft.ok()) {
-      if (!options.forgives()) return draft;
-      ledger.Drop(document_.Root().Inside("$schema", document_.Root().value->at("$schema")), draft);
+      if (!options.is_best_effort()) return draft;
+      tracker.Drop(document_.Root().Inside("$schema", document_.Root().value->at("$schema")),
+                   draft);
     }
     const SubschemaId root = IdOf(document_.Root());
     for (; !unread_.empty() && !subschemas.stopped(); unread_.pop_front()) {
-      place_ = &unread_.front().first;
+      location_ = &unread_.front().first;
       schema_ = &subschemas[unread_.front().second];
-      RETURN_IF_ERROR(options.forgives() ? ReadWhatIsSound() : Read());
+      RETURN_IF_ERROR(options.is_best_effort() ? ReadWhatIsSound() : Read());
       ReadNullable();
     }
     return root;
@@ -35,17 +36,17 @@ class Reader : private ReaderContext {
 
   // The schema at `place` is read later. The default reading takes it by the standard where it
   // stands in a condition, so it may be read twice.
-  SubschemaId IdOf(Place place, Role role = Role::kSame) {
-    if (*place.value == false) return Subschemas::kFalse;
+  SubschemaId IdOf(SchemaLocation location, Role role = Role::kSame) {
+    if (*location.value == false) return Subschemas::kFalse;
     const bool is_condition = !options.literal_schema &&
                               (role == Role::kCondition || (schema_ != nullptr && !ReadsIntent()));
-    const auto [entry, is_new] = ids_.try_emplace({place.value, is_condition});
+    const auto [entry, is_new] = ids_.try_emplace({location.value, is_condition});
     if (is_new && !subschemas.stopped()) {
-      entry->second = subschemas.Add({.pointer = place.pointer,
-                                      .orders_keys = place.document == &document_,
+      entry->second = subschemas.Add({.pointer = location.pointer,
+                                      .orders_keys = location.document == &document_,
                                       .evaluates = true,
                                       .is_condition = is_condition});
-      unread_.emplace_back(std::move(place), entry->second);
+      unread_.emplace_back(std::move(location), entry->second);
     }
     return entry->second;
   }
@@ -53,22 +54,22 @@ class Reader : private ReaderContext {
   // Whether the schema that is being read is taken as its author meant it.
   bool ReadsIntent() const { return !options.literal_schema && !schema_->is_condition; }
   bool IsToolRoot() const {
-    return options.is_arguments && place_->value == document_.Root().value;
+    return options.is_arguments && location_->value == document_.Root().value;
   }
 
   // A keyword of the schema that is being read.
-  std::optional<Place> Keyword(std::string_view name) {
-    std::optional<Place> keyword = ledger.Find(*place_, name, *schema_);
+  std::optional<SchemaLocation> Keyword(std::string_view name) {
+    std::optional<SchemaLocation> keyword = tracker.Find(*location_, name, *schema_);
     if (keyword) last_keyword_ = name;
     return keyword;
   }
 
   SubschemaId SchemaAt(std::string_view name, Role role = Role::kSame) {
-    std::optional<Place> keyword = Keyword(name);
+    std::optional<SchemaLocation> keyword = Keyword(name);
     return keyword ? IdOf(*std::move(keyword), role) : kNoSubschema;
   }
 
-  absl::StatusOr<std::vector<SubschemaId>> SchemasIn(const Place& list) {
+  absl::StatusOr<std::vector<SubschemaId>> SchemasIn(const SchemaLocation& list) {
     if (!list.value->is_array()) return list.Expected("an array of schemas");
     std::vector<SubschemaId> ids;
     for (const json::value& item : list.value->get_array()) {
@@ -80,7 +81,7 @@ class Reader : private ReaderContext {
   // Calls read(key, place) for each member of the keyword's object.
   template <typename Read>
   absl::Status ForEachIn(std::string_view name, Read read) {
-    const std::optional<Place> keyword = Keyword(name);
+    const std::optional<SchemaLocation> keyword = Keyword(name);
     if (!keyword) return absl::OkStatus();
     if (!keyword->value->is_object()) return keyword->Expected("an object");
     for (const auto& member : keyword->value->get_object()) {
@@ -91,22 +92,23 @@ class Reader : private ReaderContext {
     return absl::OkStatus();
   }
 
-  absl::Status LeaveOut(const Place& keyword, std::string_view why) {
-    return ledger.LeaveOut(keyword, why, *schema_);
+  absl::Status LeaveOut(const SchemaLocation& keyword, std::string_view why) {
+    return tracker.LeaveOut(keyword, why, *schema_);
   }
 
   // Reads the schema again without each keyword that fails.
   absl::Status ReadWhatIsSound() {
     const Subschema blank = *schema_;
-    while (ledger.RefusalCount(*place_) == 0) {
+    while (tracker.RefusalCount(*location_) == 0) {
       last_keyword_ = {};
       absl::Status status = Read();
-      const Place last = last_keyword_.empty()
-                             ? *place_
-                             : place_->Inside(last_keyword_, place_->value->at(last_keyword_));
+      const SchemaLocation last =
+          last_keyword_.empty()
+              ? *location_
+              : location_->Inside(last_keyword_, location_->value->at(last_keyword_));
       if (subschemas.stopped() && !absl::IsInvalidArgument(status))
-        culprit = status.ok() ? place_->pointer : last.pointer;
-      if (status.ok() || subschemas.stopped() || !ledger.Drop(last, status)) return status;
+        error_pointer = status.ok() ? location_->pointer : last.pointer;
+      if (status.ok() || subschemas.stopped() || !tracker.Drop(last, status)) return status;
       *schema_ = blank;
     }
     schema_->is_widened = true;
@@ -115,25 +117,26 @@ class Reader : private ReaderContext {
   }
 
   absl::Status Read() {
-    if (*place_->value == true) return absl::OkStatus();
-    if (!place_->value->is_object()) return place_->Expected("a schema: an object, true or false");
-    schema_->keeps_open = ReadsIntent() && SpeaksOfOtherKeys(place_->value->get_object());
+    if (*location_->value == true) return absl::OkStatus();
+    if (!location_->value->is_object())
+      return location_->Expected("a schema: an object, true or false");
+    schema_->keeps_open = ReadsIntent() && SpeaksOfOtherKeys(location_->value->get_object());
     for (const std::string_view name : {"$ref", "$recursiveRef", "$dynamicRef"}) {
-      const std::optional<Place> reference = Keyword(name);
+      const std::optional<SchemaLocation> reference = Keyword(name);
       if (reference) RETURN_IF_ERROR(ReadReference(name, *reference));
-      if (reference && place_->document->draft() <= Draft::k7) {
+      if (reference && location_->document->draft() <= Draft::k7) {
         ReadBesideReference();
         return absl::OkStatus();
       }
     }
-    if (const std::optional<Place> type = Keyword("type")) {
+    if (const std::optional<SchemaLocation> type = Keyword("type")) {
       ASSIGN_OR_RETURN(schema_->types, ReadTypes(*type));
     }
-    ledger.NoteIgnored(*place_, schema_->types, /*is_reference=*/false);
+    tracker.NoteIgnored(*location_, schema_->types, /*is_reference=*/false);
     // Draft 3 marked a required property in its own schema, whatever its type.
-    const json::value* flag = ledger.Peek(*place_, "required");
-    if (options.forgives() && flag != nullptr && flag->is_bool()) {
-      if (const std::optional<Place> required = Keyword("required"))
+    const json::value* flag = tracker.Peek(*location_, "required");
+    if (options.is_best_effort() && flag != nullptr && flag->is_bool()) {
+      if (const std::optional<SchemaLocation> required = Keyword("required"))
         return ReadNames(*required).status();
     }
     RETURN_IF_ERROR(ReadBranches());
@@ -145,17 +148,17 @@ class Reader : private ReaderContext {
     return absl::OkStatus();
   }
 
-  absl::Status ReadReference(std::string_view name, const Place& reference) {
+  absl::Status ReadReference(std::string_view name, const SchemaLocation& reference) {
     if (!reference.value->is_string()) return reference.Expected("a string");
     const std::string_view text = reference.value->get_string();
-    absl::StatusOr<Place> target = references.Resolve(*place_, text);
+    absl::StatusOr<SchemaLocation> target = references.Resolve(*location_, text);
     if (!target.ok()) {
       const std::string why =
           fmt::format("\"{}\" cannot be resolved: {}", text, Message(target.status()));
       if (absl::IsUnimplemented(target.status())) return LeaveOut(reference, why);
       return InvalidArgument("{}: {}", reference.pointer, why);
     }
-    if (name != "$ref" && references.IsContested(*target, text)) {
+    if (name != "$ref" && references.IsAmbiguous(*target, text)) {
       return LeaveOut(reference, "a dynamic reference with several anchors is not supported");
     }
     schema_->links.push_back({Link::Kind::kAll, {IdOf(*std::move(target))}, reference.pointer});
@@ -164,22 +167,23 @@ class Reader : private ReaderContext {
 
   // Up to draft 7 it is ignored, but a tool's arguments stay an object.
   void ReadBesideReference() {
-    ledger.NoteIgnored(*place_, schema_->types, /*is_reference=*/true);
-    const json::value* type = ledger.Peek(*place_, "type");
-    if (IsToolRoot() && (ReadsIntent() || options.forgives()) && type != nullptr &&
+    tracker.NoteIgnored(*location_, schema_->types, /*is_reference=*/true);
+    const json::value* type = tracker.Peek(*location_, "type");
+    if (IsToolRoot() && (ReadsIntent() || options.is_best_effort()) && type != nullptr &&
         *type == "object")
       schema_->types = kObjectType;
-    if (ReadsIntent()) NameKeysBesideReference(place_->value->get_object(), *schema_);
+    if (ReadsIntent()) NameKeysBesideReference(location_->value->get_object(), *schema_);
   }
 
   // Makes the schema a choice between all that was read of it and null.
   void ReadNullable() {
-    if (!ReadsIntent() || !place_->value->is_object() || IsToolRoot()) return;
-    const json::value* flag = ledger.Peek(*place_, "nullable");
+    if (!ReadsIntent() || !location_->value->is_object() || IsToolRoot()) return;
+    const json::value* flag = tracker.Peek(*location_, "nullable");
     if (flag == nullptr || *flag != true) return;
-    const std::optional<Place> keyword = Keyword("nullable");
+    const std::optional<SchemaLocation> keyword = Keyword("nullable");
     if (!keyword) return;
-    const SubschemaId rest = subschemas.Add(std::exchange(*schema_, {.pointer = place_->pointer}));
+    const SubschemaId rest =
+        subschemas.Add(std::exchange(*schema_, {.pointer = location_->pointer}));
     schema_->links = {{.kind = Link::Kind::kAny,
                        .branches = {rest, subschemas.Add({.types = kNullType})},
                        .pointer = keyword->pointer,
@@ -190,13 +194,13 @@ class Reader : private ReaderContext {
     for (auto [name, kind] : {std::pair("allOf", Link::Kind::kAll),
                               {"anyOf", Link::Kind::kAny},
                               {"oneOf", Link::Kind::kOne}}) {
-      const std::optional<Place> list = Keyword(name);
+      const std::optional<SchemaLocation> list = Keyword(name);
       if (!list) continue;
       ASSIGN_OR_RETURN(std::vector<SubschemaId> branches, SchemasIn(*list));
-      if (ledger.RefusalCount(*list) > 0) kind = Link::Kind::kAny;
+      if (tracker.RefusalCount(*list) > 0) kind = Link::Kind::kAny;
       schema_->links.push_back({kind, std::move(branches), list->pointer, /*may_overlap=*/true});
     }
-    if (const std::optional<Place> condition = Keyword("if")) {
+    if (const std::optional<SchemaLocation> condition = Keyword("if")) {
       const SubschemaId holds = IdOf(*condition, Role::kCondition);
       const SubschemaId then = SchemaAt("then");
       const SubschemaId otherwise = SchemaAt("else");
@@ -215,7 +219,7 @@ class Reader : private ReaderContext {
       schema_->links.push_back(
           {Link::Kind::kAny, {both(holds, then), both(fails, otherwise)}, condition->pointer});
     }
-    if (const std::optional<Place> denied = Keyword("not")) {
+    if (const std::optional<SchemaLocation> denied = Keyword("not")) {
       schema_->links.push_back(
           {Link::Kind::kNone, {IdOf(*denied, Role::kCondition)}, denied->pointer});
     }
@@ -224,7 +228,7 @@ class Reader : private ReaderContext {
 
   absl::Status ReadValues() {
     for (const std::string_view name : {"enum", "const"}) {
-      const std::optional<Place> keyword = Keyword(name);
+      const std::optional<SchemaLocation> keyword = Keyword(name);
       if (!keyword) continue;
       std::span values(keyword->value, 1);
       if (name == "enum") {
@@ -240,7 +244,7 @@ class Reader : private ReaderContext {
   absl::Status ReadNumbers() {
     for (const std::string_view name :
          {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}) {
-      const std::optional<Place> keyword = Keyword(name);
+      const std::optional<SchemaLocation> keyword = Keyword(name);
       const bool is_exclusive = name.starts_with("exclusive");
       if (!keyword || (is_exclusive && keyword->value->is_bool())) continue;
       const absl::StatusOr<Decimal> number = ReadNumber(*keyword);
@@ -255,7 +259,8 @@ class Reader : private ReaderContext {
         range.steps = {*number};
       } else {
         const bool is_low = name.ends_with("inimum");
-        const std::optional<Place> flag = Keyword(is_low ? "exclusiveMinimum" : "exclusiveMaximum");
+        const std::optional<SchemaLocation> flag =
+            Keyword(is_low ? "exclusiveMinimum" : "exclusiveMaximum");
         // Assigned straight to the conditional, g++ 12 leaves a temporary uninitialized in one arm.
         std::optional<NumberRange::Edge>& edge = is_low ? range.low : range.high;
         edge = {*number, is_exclusive || (flag && *flag->value == true)};
@@ -267,7 +272,7 @@ class Reader : private ReaderContext {
 
   absl::Status ReadBounds(std::string_view min_name, std::string_view max_name, Bounds& bounds) {
     for (const auto& [name, bound] : {std::pair(min_name, &bounds.min), {max_name, &bounds.max}}) {
-      if (const std::optional<Place> count = Keyword(name)) {
+      if (const std::optional<SchemaLocation> count = Keyword(name)) {
         ASSIGN_OR_RETURN(*bound, ReadCount(*count));
       }
     }
@@ -275,35 +280,36 @@ class Reader : private ReaderContext {
   }
 
   // Nothing if it is left out.
-  absl::StatusOr<std::optional<TermId>> ReadPattern(std::string_view pattern, const Place& place) {
+  absl::StatusOr<std::optional<TermId>> ReadPattern(std::string_view pattern,
+                                                    const SchemaLocation& location) {
     const absl::StatusOr<TermId> term = patterns.Search(pattern);
     if (term.ok()) return *term;
-    if (absl::IsResourceExhausted(term.status())) return At(place.pointer, term.status());
-    RETURN_IF_ERROR(LeaveOut(place, Message(term.status())));
+    if (absl::IsResourceExhausted(term.status())) return At(location.pointer, term.status());
+    RETURN_IF_ERROR(LeaveOut(location, Message(term.status())));
     return std::nullopt;
   }
 
   absl::Status ReadString() {
     RETURN_IF_ERROR(ReadBounds("minLength", "maxLength", schema_->length));
-    if (const std::optional<Place> pattern = Keyword("pattern")) {
+    if (const std::optional<SchemaLocation> pattern = Keyword("pattern")) {
       if (!pattern->value->is_string()) return pattern->Expected("a string");
       ASSIGN_OR_RETURN(const std::optional<TermId> term,
                        ReadPattern(pattern->value->get_string(), *pattern));
       schema_->content = term.value_or(kAnyText);
     }
-    const std::optional<Place> keyword = Keyword("format");
+    const std::optional<SchemaLocation> keyword = Keyword("format");
     if (!keyword || !keyword->value->is_string()) return absl::OkStatus();
     const std::string_view name = keyword->value->get_string();
-    const FormatReading reading = !ReadsIntent() ? FormatReading::kStandard
-                                  : HasPattern(place_->value->get_object())
-                                      ? FormatReading::kBesidePattern
-                                      : FormatReading::kAlone;
-    const Format format = FormatNamed(name, reading, patterns);
+    const FormatMode mode = !ReadsIntent() ? FormatMode::kStandard
+                            : HasPattern(location_->value->get_object())
+                                ? FormatMode::kBesidePattern
+                                : FormatMode::kAlone;
+    const Format format = FormatNamed(name, mode, patterns);
     if (format.support == Format::Support::kUnenforceable) {
       return LeaveOut(*keyword, fmt::format("the format \"{}\" is not supported", name));
     }
     if (format.support == Format::Support::kUnknown) {
-      ledger.Ignore(*keyword, fmt::format("\"{}\" is not a known format", name));
+      tracker.Ignore(*keyword, fmt::format("\"{}\" is not a known format", name));
     }
     if (format.written_content)
       schema_->written_content = patterns.terms().And({schema_->content, *format.written_content});
@@ -316,9 +322,9 @@ class Reader : private ReaderContext {
 
   absl::Status ReadArray() {
     RETURN_IF_ERROR(ReadBounds("minItems", "maxItems", schema_->item_count));
-    std::optional<Place> others = Keyword("items");
+    std::optional<SchemaLocation> others = Keyword("items");
     const bool was_widened = std::exchange(schema_->is_widened, false);
-    std::optional<Place> prefix = Keyword("prefixItems");
+    std::optional<SchemaLocation> prefix = Keyword("prefixItems");
     if (schema_->is_widened && others) {
       RETURN_IF_ERROR(LeaveOut(*others, "it depends on \"prefixItems\""));
       others.reset();
@@ -332,42 +338,43 @@ class Reader : private ReaderContext {
     }
     if (others) schema_->other_items = IdOf(*others);
     schema_->unevaluated_items = SchemaAt("unevaluatedItems");
-    if (const std::optional<Place> unique = Keyword("uniqueItems")) {
+    if (const std::optional<SchemaLocation> unique = Keyword("uniqueItems")) {
       if (!unique->value->is_bool()) return unique->Expected("true or false");
       schema_->has_unique_items = unique->value->get_bool();
     }
-    const std::optional<Place> contained = Keyword("contains");
+    const std::optional<SchemaLocation> contained = Keyword("contains");
     if (!contained) return absl::OkStatus();
     Tally& tally = schema_->item_tallies.emplace_back(
         Tally{.value = IdOf(*contained, Role::kCondition),
-              .evaluates = place_->document->draft() == Draft::k2020,
+              .evaluates = location_->document->draft() == Draft::k2020,
               .pointer = contained->pointer});
     return ReadBounds("minContains", "maxContains", tally.count);
   }
 
   absl::Status ReadObject() {
     RETURN_IF_ERROR(ReadBounds("minProperties", "maxProperties", schema_->property_count));
-    if (const std::optional<Place> required = Keyword("required")) {
+    if (const std::optional<SchemaLocation> required = Keyword("required")) {
       ASSIGN_OR_RETURN(schema_->required, ReadNames(*required));
     }
     const bool was_widened = std::exchange(schema_->is_widened, false);
-    RETURN_IF_ERROR(ForEachIn("properties", [&](std::string_view name, Place value) {
+    RETURN_IF_ERROR(ForEachIn("properties", [&](std::string_view name, SchemaLocation value) {
       schema_->AddProperty(name, IdOf(std::move(value)));
       return absl::OkStatus();
     }));
     const bool lacks_properties = schema_->is_widened;
-    schema_->closes = ReadsIntent() && place_->document == &document_ &&
+    schema_->closes = ReadsIntent() && location_->document == &document_ &&
                       (!schema_->names.empty() ||
-                       (IsToolRoot() && ledger.Peek(*place_, "properties") != nullptr));
-    RETURN_IF_ERROR(ForEachIn(
-        "patternProperties", [&](std::string_view pattern, const Place& value) -> absl::Status {
-          ASSIGN_OR_RETURN(const std::optional<TermId> keys, ReadPattern(pattern, value));
-          if (keys) schema_->pattern_properties.push_back({*keys, IdOf(value)});
-          return absl::OkStatus();
-        }));
+                       (IsToolRoot() && tracker.Peek(*location_, "properties") != nullptr));
+    RETURN_IF_ERROR(
+        ForEachIn("patternProperties",
+                  [&](std::string_view pattern, const SchemaLocation& value) -> absl::Status {
+                    ASSIGN_OR_RETURN(const std::optional<TermId> keys, ReadPattern(pattern, value));
+                    if (keys) schema_->pattern_properties.push_back({*keys, IdOf(value)});
+                    return absl::OkStatus();
+                  }));
     if (!schema_->is_widened) {
       schema_->other_properties = SchemaAt("additionalProperties");
-    } else if (const std::optional<Place> others = Keyword("additionalProperties")) {
+    } else if (const std::optional<SchemaLocation> others = Keyword("additionalProperties")) {
       RETURN_IF_ERROR(
           LeaveOut(*others, fmt::format("it depends on \"{}\"",
                                         lacks_properties ? "properties" : "patternProperties")));
@@ -376,14 +383,15 @@ class Reader : private ReaderContext {
     schema_->unevaluated_properties = SchemaAt("unevaluatedProperties");
     schema_->property_names = SchemaAt("propertyNames");
     for (const std::string_view name : {"dependencies", "dependentRequired", "dependentSchemas"}) {
-      RETURN_IF_ERROR(ForEachIn(name, [&](std::string_view key, const Place& need) {
-        return ReadDependency(key, need, fmt::format("{}/{}", place_->pointer, name));
+      RETURN_IF_ERROR(ForEachIn(name, [&](std::string_view key, const SchemaLocation& need) {
+        return ReadDependency(key, need, fmt::format("{}/{}", location_->pointer, name));
       }));
     }
     return absl::OkStatus();
   }
 
-  absl::Status ReadDependency(std::string_view key, const Place& need, const std::string& pointer) {
+  absl::Status ReadDependency(std::string_view key, const SchemaLocation& need,
+                              const std::string& pointer) {
     Subschema absent = {.pointer = need.pointer};
     absent.AddProperty(key, Subschemas::kFalse);
     Subschema present = {.pointer = need.pointer, .types = kObjectType, .is_condition = true};
@@ -401,12 +409,12 @@ class Reader : private ReaderContext {
   }
 
   const SchemaDocument& document_;
-  const Place* place_ = nullptr;  // With `schema_`, what is being read.
+  const SchemaLocation* location_ = nullptr;  // With `schema_`, what is being read.
   Subschema* schema_ = nullptr;
   std::string_view last_keyword_;
   // By the schema's JSON, and whether it stands in a condition.
   absl::flat_hash_map<std::pair<const json::value*, bool>, SubschemaId> ids_;
-  std::deque<std::pair<Place, SubschemaId>> unread_;
+  std::deque<std::pair<SchemaLocation, SubschemaId>> unread_;
 };
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "common/base/status.h"
-#include "grammar_service/schema/ledger.h"
+#include "grammar_service/schema/keyword_tracker.h"
 #include "grammar_service/schema/patterns.h"
 #include "grammar_service/schema/references.h"
 #include "grammar_service/schema/subschema.h"
@@ -17,9 +17,9 @@ struct ReaderContext {
   References& references;
   Patterns& patterns;
   Subschemas& subschemas;
-  KeywordLedger& ledger;
+  KeywordTracker& tracker;
   const ReaderOptions& options;
-  std::string& culprit;  // Gets the pointer of the place at which the budget ran out.
+  std::string& error_pointer;  // Gets the pointer of the place at which the budget ran out.
 };
 
 // Returns the root's id.

@@ -68,23 +68,23 @@ std::string Absolute(std::string_view base, std::string_view relative) {
 
 }  // namespace
 
-absl::StatusOr<Place> Follow(Place place, std::string_view pointer) {
+absl::StatusOr<SchemaLocation> Follow(SchemaLocation location, std::string_view pointer) {
   for (size_t at = 0; at < pointer.size();) {
     const size_t end = std::min(pointer.find('/', at + 1), pointer.size());
     const std::string key = DecodePointerToken(pointer.substr(at + 1, end - at - 1));
-    const json::value* child = Child(*place.value, key);
-    if (child == nullptr) return NotFound("{} has no \"{}\"", place.pointer, key);
-    place = place.Inside(key, *child);
+    const json::value* child = Child(*location.value, key);
+    if (child == nullptr) return NotFound("{} has no \"{}\"", location.pointer, key);
+    location = location.Inside(key, *child);
     at = end;
   }
-  return place;
+  return location;
 }
 
 void References::Index() {
   if (addresses_.empty()) IndexSchema(document_.Root(), "");
 }
 
-void References::IndexSchema(const Place& schema, std::string base) {
+void References::IndexSchema(const SchemaLocation& schema, std::string base) {
   if (!budget_.Spend(10 + (schema.pointer.size() + base.size()) / 8)) return;
   if (const json::array* list = schema.value->if_array()) {
     for (size_t i = 0; i < list->size() && !budget_.spent(); ++i)
@@ -110,7 +110,7 @@ void References::IndexSchema(const Place& schema, std::string base) {
     if (keyword == "$recursiveAnchor" && value == true) ++dynamic_anchor_counts_[""];
     if (!value.is_structured() || IsOneOf(keyword, {"enum", "const", "default", "examples"}))
       continue;
-    const Place inside = schema.Inside(keyword, value);
+    const SchemaLocation inside = schema.Inside(keyword, value);
     if (value.is_object() && IsOneOf(keyword, {"properties", "patternProperties", "definitions",
                                                "$defs", "dependencies", "dependentSchemas"})) {
       for (const auto& named : value.get_object()) {
@@ -122,7 +122,7 @@ void References::IndexSchema(const Place& schema, std::string base) {
   }
 }
 
-absl::StatusOr<Place> References::Resource(const std::string& address) {
+absl::StatusOr<SchemaLocation> References::Resource(const std::string& address) {
   if (const auto own = by_address_.find(address); own != by_address_.end()) return own->second;
   const std::optional<Draft> draft = DraftAt(address);
   const bool is_metaschema = (address.starts_with("http://json-schema.org/") ||
@@ -136,35 +136,36 @@ absl::StatusOr<Place> References::Resource(const std::string& address) {
                      SchemaDocument::Parse(Metaschema(*draft), kDefaultMaxJsonDepth));
     metaschemas_.emplace(*draft, std::move(metaschema));
   }
-  Place root = metaschemas_.at(*draft).Root();
+  SchemaLocation root = metaschemas_.at(*draft).Root();
   root.pointer.insert(0, address);
   root.resource_pointer_size = root.pointer.size();
   return root;
 }
 
-absl::StatusOr<Place> References::Resolve(const Place& from, std::string_view reference) {
+absl::StatusOr<SchemaLocation> References::Resolve(const SchemaLocation& from,
+                                                   std::string_view reference) {
   const std::string fragment = DecodePercents(FragmentOf(reference));
   const bool is_pointer = fragment.empty() || fragment.starts_with('/');
   if (is_pointer && WithoutFragment(reference).empty()) {
-    absl::StatusOr<Place> target =
+    absl::StatusOr<SchemaLocation> target =
         Follow({from.document, from.resource, from.pointer.substr(0, from.resource_pointer_size),
                 from.resource, from.resource_pointer_size},
                fragment);
     if (target.ok()) return target;
     // Many schemas use ids as mere labels, and mean the root.
-    absl::StatusOr<Place> from_root = Follow(from.document->Root(), fragment);
+    absl::StatusOr<SchemaLocation> from_root = Follow(from.document->Root(), fragment);
     return from_root.ok() ? from_root : target;
   }
   Index();
   const std::string address = Absolute(addresses_[from.resource], WithoutFragment(reference));
-  ASSIGN_OR_RETURN(Place resource, Resource(address));
+  ASSIGN_OR_RETURN(SchemaLocation resource, Resource(address));
   if (is_pointer) return Follow(std::move(resource), fragment);
   const auto anchor = by_address_.find(fmt::format("{}#{}", address, fragment));
   if (anchor == by_address_.end()) return NotFound("there is no anchor \"{}\"", fragment);
   return anchor->second;
 }
 
-bool References::IsContested(const Place& target, std::string_view reference) {
+bool References::IsAmbiguous(const SchemaLocation& target, std::string_view reference) {
   Index();
   const std::string_view name = FragmentOf(reference);
   const json::value* anchor =

@@ -14,7 +14,7 @@
 namespace lockstep::grammar {
 
 // The place that a JSON pointer, without its `#`, names from `place`.
-absl::StatusOr<Place> Follow(Place place, std::string_view pointer);
+absl::StatusOr<SchemaLocation> Follow(SchemaLocation location, std::string_view pointer);
 
 class References {
  public:
@@ -23,18 +23,19 @@ class References {
       : document_(document), budget_(budget) {}
 
   // `from` is the schema that holds the reference. Another document is an Unimplemented error.
-  absl::StatusOr<Place> Resolve(const Place& from, std::string_view reference);
+  absl::StatusOr<SchemaLocation> Resolve(const SchemaLocation& from, std::string_view reference);
   // Whether a dynamic reference that resolves to `target` could end up anywhere else.
-  bool IsContested(const Place& target, std::string_view reference);
+  bool IsAmbiguous(const SchemaLocation& target, std::string_view reference);
 
  private:
   void Index();
-  void IndexSchema(const Place& schema, std::string base);
-  absl::StatusOr<Place> Resource(const std::string& address);
+  void IndexSchema(const SchemaLocation& schema, std::string base);
+  absl::StatusOr<SchemaLocation> Resource(const std::string& address);
 
   const SchemaDocument& document_;
   Budget& budget_;
-  std::map<std::string, Place, std::less<>> by_address_;  // Resources, and anchors after a `#`.
+  std::map<std::string, SchemaLocation, std::less<>>
+      by_address_;  // Resources, and anchors after a `#`.
   std::map<const json::value*, std::string> addresses_;
   std::map<std::string, int, std::less<>> dynamic_anchor_counts_;  // A recursive one's name is "".
   std::map<Draft, SchemaDocument> metaschemas_;

@@ -5,7 +5,7 @@
 
 #include "common/base/utf8.h"
 #include "grammar_service/regex/shortest.h"
-#include "grammar_service/schema/spelling.h"
+#include "grammar_service/schema/serialization.h"
 
 namespace lockstep::grammar {
 namespace {
@@ -58,7 +58,7 @@ std::string Unquote(std::string_view text) {
   return content;
 }
 
-ByteSet StringMachine::Spellable(const ByteSet& alphabet) {
+ByteSet StringMachine::WritableBytes(const ByteSet& alphabet) {
   if (HasUnicodeEscapes(alphabet)) return ByteSet::All();
   ByteSet bytes = ByteSet::Range(' ', 0xFF);
   bytes &= alphabet;
@@ -156,7 +156,7 @@ bool StringMachine::IsLive(const State& state) {
     states_.push_back(state);
     const int64_t id = std::ssize(states_) - 1;
     for (ByteSet bytes = NextBytes(state) & terms_.alphabet(); !bytes.empty();
-         bytes &= ~Alike(id, bytes.Lowest())) {
+         bytes &= ~EquivalentBytes(id, bytes.Lowest())) {
       if (Derive(id, bytes.Lowest(), terms_) != kNoText) return true;
     }
     return false;
@@ -258,7 +258,7 @@ TermId StringMachine::Derive(int64_t state, uint8_t byte, TermPool& /*terms*/) {
   return TermOf(next);
 }
 
-ByteSet StringMachine::Alike(int64_t state, uint8_t byte) {
+ByteSet StringMachine::EquivalentBytes(int64_t state, uint8_t byte) {
   const State& from = states_[state];
   if (from.phase == Phase::kOpening || from.phase == Phase::kEscape || byte == '"' || byte == '\\')
     return ByteSet::Range(byte, byte);
@@ -267,15 +267,15 @@ ByteSet StringMachine::Alike(int64_t state, uint8_t byte) {
   const int last = end < std::end(kClassStarts) ? *end - 1 : 0xFF;
   ByteSet alike = from.phase == Phase::kTail ? ByteSet::All()
                                              : ByteSet::Range(first, last) & ~ByteSet::Of("\"\\");
-  if (from.content != kAnyText) alike &= contents_.deriver.Alike(from.content, byte);
-  if (from.excluded != kNoText) alike &= contents_.deriver.Alike(from.excluded, byte);
+  if (from.content != kAnyText) alike &= contents_.deriver.EquivalentBytes(from.content, byte);
+  if (from.excluded != kNoText) alike &= contents_.deriver.EquivalentBytes(from.excluded, byte);
   return alike;
 }
 
-bool StringMachine::IsPlural(TermId term) {
+bool StringMachine::HasSeveralValues(TermId term) {
   if (terms_[term].machine != this) return false;
   const int64_t state = terms_[term].machine_state;
-  if (states_[state].phase == Phase::kOpening) return IsPlural(Derive(state, '"', terms_));
+  if (states_[state].phase == Phase::kOpening) return HasSeveralValues(Derive(state, '"', terms_));
   if (states_[state].content == kAnyText && states_[state].length.max == kUnbounded) return true;
   if (states_[state].phase != Phase::kCharacter) return false;
   int count = 0;
@@ -350,7 +350,7 @@ int StringMachine::Run(int64_t state, TextClass text_class) {
                                               contents_.runs.Of(from.content, text_class)));
 }
 
-std::optional<Machine::Twin> StringMachine::Widen(int64_t state) {
+std::optional<Machine::Superset> StringMachine::Widen(int64_t state) {
   State wider = states_[state];
   const bool is_any = wider.content == kAnyText && has_unicode_escapes_;
   if (wider.excluded == kNoText && (!is_any || wider.length.min == 0)) return std::nullopt;
@@ -358,7 +358,7 @@ std::optional<Machine::Twin> StringMachine::Widen(int64_t state) {
       is_any && (wider.excluded == kNoText || wider.length.max == kUnbounded);
   wider.excluded = kNoText;
   if (is_any) wider.length.min = 0;
-  return Twin{TermOf(wider), only_ends_differ ? std::optional<uint8_t>('"') : std::nullopt};
+  return Superset{TermOf(wider), only_ends_differ ? std::optional<uint8_t>('"') : std::nullopt};
 }
 
 }  // namespace lockstep::grammar

@@ -22,7 +22,7 @@ enum class Escapes : bool { kAny, kNone };
 class StringMachine : public Machine {
  public:
   // The bytes of the characters that can be written, plainly or escaped, with an alphabet.
-  static ByteSet Spellable(const ByteSet& alphabet);
+  static ByteSet WritableBytes(const ByteSet& alphabet);
 
   // The machine's terms go to `terms`. All three must outlive it.
   StringMachine(Contents& contents, TermPool& terms, Budget& budget);
@@ -32,14 +32,14 @@ class StringMachine : public Machine {
   TermId Strings(TermId content, TermId excluded, const Bounds& length,
                  Escapes escapes = Escapes::kAny);
   // False unless `term` is this machine's, and its texts surely stand for two strings or more.
-  bool IsPlural(TermId term);
+  bool HasSeveralValues(TermId term);
 
   TermId Derive(int64_t state, uint8_t byte, TermPool& terms) override;
-  ByteSet Alike(int64_t state, uint8_t byte) override;
+  ByteSet EquivalentBytes(int64_t state, uint8_t byte) override;
   std::optional<std::string> Shortest(int64_t state) override;
   std::optional<TermId> Clamp(int64_t state, int64_t horizon_bytes) override;
   int Run(int64_t state, TextClass text_class) override;
-  std::optional<Twin> Widen(int64_t state) override;
+  std::optional<Superset> Widen(int64_t state) override;
 
  private:
   // What comes next.

@@ -162,7 +162,7 @@ std::string_view ObstacleToUniqueItems(const NormalForm& form, ShapeId array,
                  ? "for a tuple that needs more items than one of them has values"
                  : "where \"minItems\" may be more than there are different items";
     }
-    if (!form.contents.is_first_reading()) continue;
+    if (!form.contents.is_reading_version_1()) continue;
     for (const Shape::Option& option : shape.members[i].options) {
       for (const ShapeId item : form.values[option.value].shapes) {
         if (viability.HasShape(item) && !IsExtensible(form.shapes[item], viability))

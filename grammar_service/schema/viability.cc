@@ -15,7 +15,7 @@ Cost Product(int64_t count, Cost cost) {
   return cost == kNever ? kNever : cost > kHighest / count ? kHighest : count * cost;
 }
 
-bool Spells(const Automaton& automaton, std::string_view bytes) {
+bool HasBytes(const Automaton& automaton, std::string_view bytes) {
   return std::ranges::all_of(bytes,
                              [&](char byte) { return automaton.terms.alphabet().Has(byte); });
 }
@@ -58,7 +58,7 @@ Cost Sum(Cost first, Cost second) {
 }
 
 void Progress::AddTo(Fingerprinter& fingerprinter) const {
-  fingerprinter.Add(shape, value, first_rivals, rivals, counts.members, counts.others);
+  fingerprinter.Add(shape, value, initial_forbidden, forbidden, counts.members, counts.others);
   if (counts.tallies != Counts().tallies) {
     for (const int32_t count : counts.tallies) fingerprinter.Add(count);
   }
@@ -123,7 +123,7 @@ Cost Viability::ScalarCost(ValueId value) {
 
 Cost Viability::ShapeCost(ShapeId shape) {
   const Shape& whole = form_.shapes[shape];
-  if (!Spells(automaton_, whole.is_object ? "{}" : "[]")) return kNever;
+  if (!HasBytes(automaton_, whole.is_object ? "{}" : "[]")) return kNever;
   if (whole.has_unique_items && whole.count.min > 1) {
     for (size_t i = 0; i < whole.members.size() && std::cmp_less(i, whole.count.min); ++i) {
       // ObstacleToUniqueItems counts the arrays and objects.
@@ -152,7 +152,7 @@ int64_t Viability::CountOtherKeys(ShapeId shape) {
   int64_t total = 0;
   for (size_t i = whole.named_count; i < whole.members.size() && total < whole.count.min; ++i) {
     if (!HasValue(whole.members[i].options.back().value)) continue;
-    if (whole.members[i].keys == kAnyText && lexemes_.spells_everything()) return kUnbounded;
+    if (whole.members[i].keys == kAnyText && lexemes_.has_all_utf8_bytes()) return kUnbounded;
     if (!key_counts_.contains({shape, i})) {
       int64_t count = 0;
       for (TermId seen = kNoText;
@@ -334,7 +334,7 @@ std::vector<Step> Viability::NextSteps(const Progress& progress) {
   bool is_turn_taken = false;
   for (size_t i = 0; shape.is_object && i < shape.members.size(); ++i) {
     if (shape.IsNamed(i) && progress.IsPassed(i)) continue;
-    if (shape.members[i].is_in_turn && std::exchange(is_turn_taken, true)) continue;
+    if (shape.members[i].is_ordered_required && std::exchange(is_turn_taken, true)) continue;
     offer(i);
     if (i < shape.ordered_count && shape.members[i].is_required) break;
   }

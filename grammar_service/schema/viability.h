@@ -39,9 +39,9 @@ struct Progress {
   void AddTo(Fingerprinter& fingerprinter) const;
 
   ShapeId shape;
-  ValueId value = kRootValue;        // What the member that is being written must be.
-  ItemList first_rivals = kNoItems;  // The values that it must not equal: see Distinctness.
-  ItemList rivals = kNoItems;        // Those that agree with its members so far.
+  ValueId value = kRootValue;             // What the member that is being written must be.
+  ItemList initial_forbidden = kNoItems;  // The values that it must not equal: see Distinctness.
+  ItemList forbidden = kNoItems;          // Those that agree with its members so far.
   Counts counts;
   absl::InlinedVector<uint64_t, 1> passed;  // A bit for each key that was written or skipped.
 };

@@ -141,7 +141,7 @@ class Service final : public HostedService, private v1::GrammarService::Callback
       const std::string hash = GrammarHash(request->grammar());
       host_.store.PutGrammar(
           hash, std::move(source),
-          [permit, hash, reactor, response](const Store::GrammarResult& grammar) {
+          [permit, hash, reactor, response](const GrammarStore::GrammarResult& grammar) {
             if (grammar.ok()) *response->mutable_report() = ToProto((*grammar)->report(), hash);
             reactor->Finish(ToGrpc(grammar.status()));
           },

@@ -29,13 +29,13 @@ void LowerPriorityOnce() {
 
 }  // namespace
 
-MaskPool::Turn MaskPool::Turn::After(int64_t step_count) {
+MaskPool::Priority MaskPool::Priority::After(int64_t step_count) {
   const auto* fitting =
       std::upper_bound(kSliceStepCounts, kSliceStepCounts + kTierCount - 1, step_count);
   return {static_cast<size_t>(fitting - kSliceStepCounts), step_count};
 }
 
-Slice MaskPool::Turn::slice() const { return {kSliceStepCounts[tier]}; }
+Slice MaskPool::Priority::slice() const { return {kSliceStepCounts[tier]}; }
 
 MaskPool::MaskPool(int thread_count) {
   // More long tasks at once would only hold more memory, and take the cores from the quick ones.
@@ -45,12 +45,12 @@ MaskPool::MaskPool(int thread_count) {
   }
 }
 
-void MaskPool::Post(Turn turn, std::function<void()> task) {
-  const int64_t step_count = std::min(turn.expected_step_count, kMaxDelayStepCount);
-  Tier& tier = tiers_[turn.tier];
+void MaskPool::Post(Priority priority, std::function<void()> task) {
+  const int64_t step_count = std::min(priority.expected_step_count, kMaxDelayStepCount);
+  Tier& tier = tiers_[priority.tier];
   const std::scoped_lock lock(tier.mutex);
   tier.tasks.emplace(Clock::now() + step_count * kDelayPerStep, std::move(task));
-  tier.threads->Post([&tier, is_long = turn.tier > 0] {
+  tier.threads->Post([&tier, is_long = priority.tier > 0] {
     if (is_long) LowerPriorityOnce();
     std::unique_lock own(tier.mutex);
     const auto first = tier.tasks.extract(tier.tasks.begin());

@@ -22,13 +22,13 @@ namespace lockstep::grammar {
 class MaskPool {
  public:
   // Where a task runs.
-  struct Turn {
+  struct Priority {
     // For a task like one that took this many steps.
-    static Turn After(int64_t step_count);
+    static Priority After(int64_t step_count);
 
     Slice slice() const;
     // For the same task, once its slice has ended.
-    Turn Longer() const { return After(slice().step_count); }
+    Priority Longer() const { return After(slice().step_count); }
 
     size_t tier = 0;
     int64_t expected_step_count = 0;
@@ -38,7 +38,7 @@ class MaskPool {
   ~MaskPool() { Stop(); }
 
   // As those of WorkerPool.
-  void Post(Turn turn, std::function<void()> task);
+  void Post(Priority priority, std::function<void()> task);
   void Stop();
 
  private:

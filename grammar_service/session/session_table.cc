@@ -126,7 +126,8 @@ std::vector<Result> SessionTable::TakeResults() {
   const std::scoped_lock lock(mutex_);
   untaken_count_ -= std::ssize(results_);
   result_size_bytes_ = 0;
-  for (const auto& [session_id, turn] : std::exchange(parked_, {})) Schedule(session_id, turn);
+  for (const auto& [session_id, priority] : std::exchange(parked_, {}))
+    Schedule(session_id, priority);
   return std::exchange(results_, {});
 }
 
@@ -143,28 +144,28 @@ bool SessionTable::IsIdle() const {
 
 void SessionTable::Schedule(uint64_t session_id) {
   const Slot& slot = slots_.at(session_id);
-  Schedule(session_id,
-           MaskPool::Turn::After(slot.queue.front().want.is_empty() ? 0 : slot.last_step_count));
+  Schedule(session_id, MaskPool::Priority::After(
+                           slot.queue.front().want.is_empty() ? 0 : slot.last_step_count));
 }
 
-void SessionTable::Schedule(uint64_t session_id, MaskPool::Turn turn) {
-  host_.pool.Post(turn, [weak = weak_from_this(), session_id, turn] {
-    if (const auto self = weak.lock()) self->RunNext(session_id, turn);
+void SessionTable::Schedule(uint64_t session_id, MaskPool::Priority priority) {
+  host_.pool.Post(priority, [weak = weak_from_this(), session_id, priority] {
+    if (const auto self = weak.lock()) self->RunNext(session_id, priority);
   });
 }
 
-void SessionTable::PutBack(Operation operation, MaskPool::Turn turn) {
+void SessionTable::PutBack(Operation operation, MaskPool::Priority priority) {
   const std::scoped_lock lock(mutex_);
   const uint64_t session_id = operation.session_id;
   operation_size_bytes_ += SizeBytes(operation);
   slots_.at(session_id).queue.push_front(std::move(operation));
-  Schedule(session_id, turn);
+  Schedule(session_id, priority);
 }
 
-void SessionTable::RunNext(uint64_t session_id, MaskPool::Turn turn) {
+void SessionTable::RunNext(uint64_t session_id, MaskPool::Priority priority) {
   std::unique_lock lock(mutex_);
   if (result_size_bytes_ >= host_.options.stream_buffer_size_bytes) {
-    return parked_.push_back({session_id, turn});
+    return parked_.push_back({session_id, priority});
   }
   Slot& slot = slots_.at(session_id);
   Operation operation;
@@ -174,31 +175,32 @@ void SessionTable::RunNext(uint64_t session_id, MaskPool::Turn turn) {
   lock.unlock();
 
   if (std::holds_alternative<Operation::Open>(operation.kind)) {
-    return BeginOpen(std::move(operation), slot, turn);
+    return BeginOpen(std::move(operation), slot, priority);
   }
-  RunInTurn(std::move(operation), slot, turn);
+  RunWithSlice(std::move(operation), slot, priority);
 }
 
-void SessionTable::RunInTurn(Operation operation, Slot& slot, MaskPool::Turn turn) {
-  if (slot.session) slot.session->ExchangeSlice(turn.slice());
-  absl::StatusOr<Result::Outcome> outcome = std::holds_alternative<Operation::Start>(operation.kind)
-                                                ? OutcomeOf(Start(operation, slot, turn.slice()))
-                                                : Run(operation, slot);
-  if (absl::IsAborted(outcome.status())) return PutBack(std::move(operation), turn.Longer());
+void SessionTable::RunWithSlice(Operation operation, Slot& slot, MaskPool::Priority priority) {
+  if (slot.session) slot.session->ExchangeSlice(priority.slice());
+  absl::StatusOr<Result::Outcome> outcome =
+      std::holds_alternative<Operation::Start>(operation.kind)
+          ? OutcomeOf(Start(operation, slot, priority.slice()))
+          : Run(operation, slot);
+  if (absl::IsAborted(outcome.status())) return PutBack(std::move(operation), priority.Longer());
   if (slot.session && !operation.want.is_empty())
-    slot.last_step_count = turn.slice().step_count - slot.session->ExchangeSlice({}).step_count;
+    slot.last_step_count = priority.slice().step_count - slot.session->ExchangeSlice({}).step_count;
   if (outcome.ok() && operation.want.ending && operation.want.abridges_ending &&
       !std::holds_alternative<Operation::Fork>(operation.kind)) {
     for (SessionState& state : StatesOf(*outcome)) slot.session->Abridge(state);
   }
-  std::vector<uint64_t> turns = {operation.session_id};
+  std::vector<uint64_t> session_ids = {operation.session_id};
   if (const auto* fork = std::get_if<Operation::Fork>(&operation.kind)) {
-    turns.push_back(fork->new_session_id);
+    session_ids.push_back(fork->new_session_id);
   }
-  Finish({operation.id, operation.session_id, std::move(outcome)}, turns);
+  Finish({operation.id, operation.session_id, std::move(outcome)}, session_ids);
 }
 
-void SessionTable::BeginOpen(Operation operation, Slot& slot, MaskPool::Turn turn) {
+void SessionTable::BeginOpen(Operation operation, Slot& slot, MaskPool::Priority priority) {
   auto& open = std::get<Operation::Open>(operation.kind);
   const auto answer = [&](absl::StatusOr<Result::Outcome> outcome) {
     Finish({operation.id, operation.session_id, std::move(outcome)}, {operation.session_id});
@@ -218,9 +220,10 @@ void SessionTable::BeginOpen(Operation operation, Slot& slot, MaskPool::Turn tur
 
   Operation start = {operation.id, operation.session_id, operation.want,
                      Operation::Start{open.grammar_hash, cached, index, open.leading_space}};
-  if (cached != nullptr) return RunInTurn(std::move(start), slot, turn);
+  if (cached != nullptr) return RunWithSlice(std::move(start), slot, priority);
   // It holds the table weakly, so that a slow compile keeps no ended stream's sessions alive.
-  const auto on_grammar = [weak = weak_from_this(), start](const Store::GrammarResult& grammar) {
+  const auto on_grammar = [weak = weak_from_this(),
+                           start](const GrammarStore::GrammarResult& grammar) {
     const auto self = weak.lock();
     if (self == nullptr) return;
     if (!grammar.ok())

@@ -17,10 +17,10 @@
 
 #include "common/program/metrics.h"
 #include "common/program/semaphore.h"
+#include "grammar_service/session/grammar_store.h"
 #include "grammar_service/session/mask_pool.h"
 #include "grammar_service/session/operation.h"
 #include "grammar_service/session/options.h"
-#include "grammar_service/session/store.h"
 
 namespace lockstep::grammar {
 
@@ -33,7 +33,7 @@ struct SessionHost {
   Semaphore session_permits;  // A permit for each session that is open or opening.
   prometheus::Histogram& mask_seconds;
   prometheus::Counter& errors;
-  Store store;
+  GrammarStore store;
   MaskPool pool;
 };
 
@@ -67,14 +67,14 @@ class SessionTable : public std::enable_shared_from_this<SessionTable> {
   SessionTable(SessionHost& host, std::function<void()> on_result);
 
   // These run the operation that has the turn. A slot stays in place while it is busy.
-  void RunNext(uint64_t session_id, MaskPool::Turn turn);
-  void BeginOpen(Operation operation, Slot& slot, MaskPool::Turn turn);
+  void RunNext(uint64_t session_id, MaskPool::Priority priority);
+  void BeginOpen(Operation operation, Slot& slot, MaskPool::Priority priority);
   // Answers it, unless it needs a longer slice.
-  void RunInTurn(Operation operation, Slot& slot, MaskPool::Turn turn);
+  void RunWithSlice(Operation operation, Slot& slot, MaskPool::Priority priority);
   absl::StatusOr<Result::Outcome> Run(const Operation& operation, Slot& slot);
   absl::StatusOr<Result::Opened> Start(const Operation& operation, Slot& slot, Slice slice);
   // Lets it run again before the session's other operations.
-  void PutBack(Operation operation, MaskPool::Turn turn);
+  void PutBack(Operation operation, MaskPool::Priority priority);
   absl::StatusOr<Result::Outcome> Fork(const Slot& parent, uint64_t new_session_id,
                                        StateParts want);
 
@@ -83,7 +83,7 @@ class SessionTable : public std::enable_shared_from_this<SessionTable> {
   void Finish(Result result, const std::vector<uint64_t>& session_ids);
   // These need the lock.
   void Schedule(uint64_t session_id);
-  void Schedule(uint64_t session_id, MaskPool::Turn turn);
+  void Schedule(uint64_t session_id, MaskPool::Priority priority);
 
   SessionHost& host_;
   const std::function<void()> on_result_;
@@ -95,7 +95,7 @@ class SessionTable : public std::enable_shared_from_this<SessionTable> {
   std::vector<Result> results_;
   int64_t result_size_bytes_ = 0;
   // Sessions whose turn waits for room among the results.
-  std::vector<std::pair<uint64_t, MaskPool::Turn>> parked_;
+  std::vector<std::pair<uint64_t, MaskPool::Priority>> parked_;
 };
 
 }  // namespace lockstep::grammar

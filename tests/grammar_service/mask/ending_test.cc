@@ -45,7 +45,7 @@ std::vector<std::shared_ptr<const Vocabulary>> Vocabularies() {
 
 // Calls check(grammar, index) for each pair that has a sentence, with and without the caches.
 template <typename Check>
-void ForEachBinding(Check check) {
+void ForEachPair(Check check) {
   for (const auto& vocabulary : Vocabularies()) {
     for (const Limits& limits : {Limits(), Limits{.max_cache_bytes = 0}}) {
       const auto index = VocabularyIndex::Create(vocabulary, limits);
@@ -59,7 +59,7 @@ void ForEachBinding(Check check) {
 }
 
 TEST(LeadingSpaceTest, TheFirstTokenIsJudgedWithoutOneSpaceAndLaterOnesWhole) {
-  ForEachBinding([](const auto& grammar, const auto& index) {
+  ForEachPair([](const auto& grammar, const auto& index) {
     const Vocabulary& vocabulary = index->vocabulary();
     const Matcher first = Matcher::Create(grammar, index, LeadingSpace::kStripped).value();
     const auto mask = first.Mask().value();
@@ -105,7 +105,7 @@ void CheckEnding(const Matcher& matcher) {
 }
 
 TEST(EndingTest, ItIsFinalExactlyWhenOnlyAnEndTokenMayFollow) {
-  ForEachBinding([](const auto& grammar, const auto& index) {
+  ForEachPair([](const auto& grammar, const auto& index) {
     for (uint32_t seed = 0; seed < 24; ++seed) {
       SCOPED_TRACE(fmt::format("seed {}", seed));
       Random random(seed);

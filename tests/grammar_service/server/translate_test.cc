@@ -5,7 +5,7 @@
 #include <future>
 #include <string>
 
-#include "grammar_service/session/store.h"
+#include "grammar_service/session/grammar_store.h"
 #include "tests/support/status_matchers.h"
 
 namespace lockstep::grammar {
@@ -22,10 +22,11 @@ ConstraintSource TwoSchemas(const std::string& first, const std::string& second)
 }
 
 // Compiles through the store, as the service does.
-Store::GrammarResult CompileInStore(const ConstraintSource& source, const Limits& limits = {}) {
+GrammarStore::GrammarResult CompileInStore(const ConstraintSource& source,
+                                           const Limits& limits = {}) {
   Metrics metrics;
-  std::promise<Store::GrammarResult> done;
-  Store store({.limits = limits, .compile_thread_count = 1}, metrics);
+  std::promise<GrammarStore::GrammarResult> done;
+  GrammarStore store({.limits = limits, .compile_thread_count = 1}, metrics);
   store.PutGrammar("hash", source, [&](const auto& grammar) { done.set_value(grammar); });
   return done.get_future().get();
 }

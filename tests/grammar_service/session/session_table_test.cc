@@ -52,7 +52,7 @@ class SessionTableTest : public testing::Test {
   // Keeps the one compile thread busy until `release_` is counted down.
   void StallCompiles() {
     std::latch stalled(1);
-    host_.store.PutGrammar("stall", Regex("b"), [&](const Store::GrammarResult&) {
+    host_.store.PutGrammar("stall", Regex("b"), [&](const GrammarStore::GrammarResult&) {
       stalled.count_down();
       release_.wait();
     });
@@ -99,7 +99,7 @@ TEST_F(SessionTableTest, ASlowCompileHoldsUpOnlyItsOwnSessions) {
 
 TEST_F(SessionTableTest, EqualGrammarsShareACompileAndAFullQueueRefuses) {
   StallCompiles();
-  std::array<std::promise<Store::GrammarResult>, 3> results;
+  std::array<std::promise<GrammarStore::GrammarResult>, 3> results;
   for (size_t i = 0; const char* pattern : {"a+", "a+", "a?"}) {
     host_.store.PutGrammar(pattern, Regex(pattern),
                            [&result = results[i++]](const auto& got) { result.set_value(got); });
@@ -143,7 +143,7 @@ TEST_F(SessionTableTest, AnAbandonedOpenEndsWithoutItsCompileAndItsIdIsFreeAgain
 TEST_F(SessionTableTest, ACompileGoesOnWhileAnybodyWaitsForIt) {
   StallCompiles();
   std::array<std::stop_source, 2> stops;
-  std::array<std::promise<Store::GrammarResult>, 2> results;
+  std::array<std::promise<GrammarStore::GrammarResult>, 2> results;
   for (size_t i = 0; i < 2; ++i) {
     host_.store.PutGrammar(
         "a+", Regex("a+"), [&result = results[i]](const auto& got) { result.set_value(got); },

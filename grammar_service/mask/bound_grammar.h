@@ -1,0 +1,122 @@
+// One grammar with one vocabulary: an automaton that grows as texts reach new states, and the
+// questions that it answers about a place in a text. Not thread-safe.
+//
+// Results mean nothing once budget() is spent. Workspace decides how much a call may spend.
+
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/base/status.h"
+#include "grammar_service/mask/mask_builder.h"
+#include "grammar_service/mask/mask_memo.h"
+#include "grammar_service/mask/shortest_tokenizer.h"
+#include "grammar_service/mask/vocabulary_tables.h"
+#include "grammar_service/parser/completion_finder.h"
+
+namespace lockstep::grammar {
+
+// Where a text stands. It means something only to the binding that made it.
+struct ParseState {
+  ParserConfigs configs;  // None if the text is refused, or has ended.
+  std::string tail;       // As much of the text's end as the readings need.
+  bool is_complete = false;
+};
+
+// What becomes of a space with which the first token starts.
+enum class LeadingSpace : bool {
+  kKept,
+  kStripped,  // That one space is no part of the text, as with SentencePiece's decoder.
+};
+
+// A short run of tokens that makes a text a sentence, without the end token.
+struct Completion {
+  bool operator==(const Completion&) const = default;
+
+  std::vector<TokenId> tokens;
+  bool is_final = false;  // Nothing but an end token is allowed after it.
+};
+
+inline constexpr size_t kMaxForcedSizeBytes = 1024;
+inline constexpr size_t kMaxEndingStartSizeBytes = 192;
+
+class BoundGrammar {
+ public:
+  // The grammar and the tables must outlive the binding. It may take `step_count` steps.
+  static absl::StatusOr<std::unique_ptr<BoundGrammar>> Create(const CompiledGrammar& grammar,
+                                                              const VocabularyTables& tables,
+                                                              int64_t step_count);
+
+  Budget& budget() { return recognizer_->budget(); }
+  bool holds_text() const { return recognizer_->automaton().holds_text; }
+  size_t size_bytes() const;
+
+  // These two stand around each call below. The second returns what others did for the results
+  // that the call took from the vocabulary's cache.
+  void BeginCall(bool reads_cache);
+  Work EndCall();
+
+  ParseState First() { return MakeState(recognizer_->first(), ""); }
+  // Sets `size_bytes` to how much of the text could follow.
+  ParseState AdvanceBytes(const ParseState& state, std::string_view bytes, size_t& size_bytes);
+  ParseState AdvanceSpecial(const ParseState& state, TokenId token);
+
+  std::shared_ptr<const TokenMask> Mask(const ParseState& state, LeadingSpace leading_space);
+  std::string ForcedBytes(const ParseState& state);
+  Completion Ending(const ParseState& state, LeadingSpace leading_space);
+  std::string EndingStart(const ParseState& state);
+  std::vector<std::string> DescribeNext(const ParseState& state);
+
+ private:
+  struct SpecialToken {
+    TokenId token;
+    Symbol terminal;
+  };
+
+  BoundGrammar(const VocabularyTables& tables, std::unique_ptr<Recognizer> recognizer);
+
+  absl::Status FindSpecialTokens();
+  ParseState MakeState(ParserConfigs configs, std::string tail);
+  // Whether the bytes can follow the text.
+  bool CanRead(const ParseState& state, std::string_view bytes);
+
+  std::shared_ptr<const TokenMask> MaskOf(const ParseState& state, const ParserConfig& config);
+  std::shared_ptr<const TokenMask> StrippedMask(const ParseState& first);
+  // Takes out of the mask the doubtful tokens that cannot follow the text.
+  std::shared_ptr<const TokenMask> Verify(const ParseState& state,
+                                          std::shared_ptr<const TokenMask> mask,
+                                          std::span<const TokenId> unverified);
+  std::shared_ptr<const TokenMask> Intern(TokenMask mask);
+  std::shared_ptr<const TokenMask> Intern(const MaskParts& parts);
+
+  CompletionFinder& completion_finder() {
+    return completion_finder_ ? *completion_finder_ : completion_finder_.emplace(*recognizer_);
+  }
+  // Appends tokens for a piece of an ending.
+  void Tokenize(std::string_view text, LeadingSpace leading_space, std::vector<TokenId>& tokens);
+  bool IsFinalAfter(const ParseState& state, const grammar::Ending& ending);
+  bool FollowToFinal(ParseState state, const grammar::Ending& ending);
+
+  const VocabularyTables& tables_;
+  const int token_count_;
+  const std::unique_ptr<Recognizer> recognizer_;
+  std::vector<SpecialToken> special_tokens_;
+  MaskBuilder builder_;
+  MaskMemo memo_;
+  MaskMemo::Entry stripped_first_mask_;
+  // Inside a string, every thread takes the same mask again and again. Through a handle with a
+  // count of its own, they do not all write to one cache line.
+  const MaskMemo::Entry* last_hit_ = nullptr;
+  std::shared_ptr<const TokenMask> repeated_mask_;
+  Work cached_work_;
+  std::optional<CompletionFinder> completion_finder_;  // Made on first use.
+  ShortestTokenizer tokenizer_;
+  absl::flat_hash_map<Fingerprint, bool> is_final_after_value_;
+};
+
+}  // namespace lockstep::grammar
