@@ -26,8 +26,8 @@ grammar::v1::PutVocabulary EncodeVocabulary(const Vocabulary& vocabulary);
 absl::StatusOr<std::vector<Vocabulary::Token>> DecodeVocabulary(
     const grammar::v1::PutVocabulary& message);
 
-// Writes the masks of one stream, in the order in which they are sent, each in its shortest form.
-// Not thread-safe.
+// Encodes the masks of one stream, in the order in which they are sent. Each takes its shortest
+// form: the id of an equal mask sent earlier, a list of tokens, or a bitmask. Not thread-safe.
 class MaskEncoder {
  public:
   // The client is asked to keep masks up to this size in all.

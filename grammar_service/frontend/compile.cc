@@ -46,7 +46,7 @@ absl::Status CheckSource(const ConstraintSource& source, const Limits& limits) {
   return CheckUtf8(source.text);
 }
 
-// A grammar of one terminal, which is all the text.
+// Builds a grammar with one terminal, which matches the whole text.
 void TranslateTerm(TermId term, Translation& translation) {
   Grammar& grammar = translation.grammar;
   grammar.start = grammar.AddNonterminal("start");
@@ -110,7 +110,8 @@ absl::StatusOr<std::shared_ptr<const CompiledGrammar>> Compile(const ConstraintS
   translation.terms.set_is_reading_version_1(source.reading_version == 1);
   const absl::Status translated = Translate(source, limits, budget, translation);
   if (absl::IsCancelled(budget.status())) return budget.status();
-  // A front end that runs out may say where, or may stop with any other result.
+  // If the budget ran out, keep the front end's error only if it says so, since it may add a
+  // location.
   if (!absl::IsResourceExhausted(translated)) RETURN_IF_ERROR(budget.status());
   RETURN_IF_ERROR(translated);
   return CompiledGrammar::Create(std::move(translation), limits, budget);

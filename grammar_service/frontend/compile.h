@@ -12,9 +12,10 @@
 
 namespace lockstep::grammar {
 
-// The constraint is enforced whole or refused. InvalidArgument names a line and column or a JSON
-// pointer, and says `unsatisfiable` if no text meets the constraint. ResourceExhausted names the
-// limit. Once `stop` is requested, the work soon ends as Cancelled.
+// The constraint is either enforced in full or refused. InvalidArgument names a line and column or
+// a JSON pointer, and says `unsatisfiable` if no text meets the constraint. ResourceExhausted names
+// the limit. An error in a schema that a Lark grammar embeds also has a SchemaNote. Once `stop` is
+// requested, the call soon returns Cancelled.
 absl::StatusOr<std::shared_ptr<const CompiledGrammar>> Compile(const ConstraintSource& source,
                                                                const Limits& limits = {},
                                                                const std::stop_token& stop = {});

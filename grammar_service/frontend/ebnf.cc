@@ -8,7 +8,7 @@
 namespace lockstep::grammar {
 namespace {
 
-// Each option doubles a rule's alternatives. Past this many, parts get rules of their own.
+// Each optional part doubles a rule's alternatives. Past this many, parts get helper rules.
 constexpr size_t kMaxAlternativesInPlace = 1024;
 constexpr int64_t kMaxRepeatInPlace = 49;  // Lark's.
 
@@ -86,11 +86,12 @@ Expansion EbnfExpander::Repeat(const Expansion& body, int64_t min_count, int64_t
   return all;
 }
 
-// Builds each count bit by bit from the top, so the rules are few and have no conflict.
+// Builds each count by doubling, from its highest bit down, so the rules are few and have no
+// conflict.
 Expansion EbnfExpander::LongRepeat(Symbol body, int64_t min_count, int64_t max_count) {
   struct Runs {
     Symbol exactly;
-    Symbol fewer;  // From none up to one less.
+    Symbol fewer;  // Derives from zero repeats up to one fewer than `exactly`.
   };
   const auto runs_of = [&](uint64_t count) {
     Runs runs = {body, Helper({{}})};

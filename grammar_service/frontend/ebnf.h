@@ -1,5 +1,8 @@
-// Expands EBNF operators into BNF rules. Options and short repeats are written out in place, which
-// makes fewer conflicts than rules of their own would. Not thread-safe.
+// Expands EBNF operators into BNF rules. Not thread-safe.
+//
+// Optional parts and short repeats are expanded inline, so `a b?` becomes `a b | a`. That causes
+// fewer LALR conflicts than helper rules would. Unbounded repeats become left-recursive helper
+// rules, and long counted repeats are built by doubling.
 
 #pragma once
 

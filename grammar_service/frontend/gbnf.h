@@ -1,4 +1,6 @@
-// Translates a grammar in llama.cpp's GBNF. Its rules are over characters, so every cut counts.
+// Translates a grammar in llama.cpp's GBNF. GBNF has no lexer: its rules are over characters. So
+// its regular parts become terminals, and every way to split the text into them counts
+// (Lexing::kAny).
 
 #pragma once
 

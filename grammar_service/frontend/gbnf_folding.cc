@@ -59,7 +59,7 @@ class Folder {
   }
 
  private:
-  // The texts `beside` with the rule itself on one side of them, and the texts `alone`.
+  // A rule of the form `x ::= beside x | alone`, or its mirror image.
   struct Linear {
     TermId beside = kNoText;
     TermId alone = kNoText;
@@ -78,7 +78,7 @@ class Folder {
   TermId Either(const TermIds& parts) { return Over(parts, terms_.Union(parts)); }
   TermId Sequence(const TermIds& parts) { return Over(parts, terms_.Sequence(parts)); }
 
-  // No round is empty, or every count would stay alive at once.
+  // The body's empty match is removed: see NonEmptyTerms.
   TermId Repeat(TermId body, int64_t min_count, int64_t max_count) {
     return Over({body}, terms_.Repeat(non_empty_.Of(body), terms_[body].nullable ? 0 : min_count,
                                       max_count));

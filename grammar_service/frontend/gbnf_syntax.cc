@@ -54,7 +54,7 @@ class GbnfParser {
       at_ = std::min(text_.find_first_of("\r\n", at_), text_.size());
     }
   }
-  // Takes the space before the mark only with the mark.
+  // Consumes whitespace and the mark, or nothing at all if the mark does not come next.
   bool TakeMark(std::string_view mark) {
     const size_t start = at_;
     SkipSpace();
@@ -203,7 +203,7 @@ class GbnfParser {
     return {.kind = GbnfKind::kText, .term = characters.ToTerm(terms_)};
   }
 
-  // `opening` is the place of the quote or bracket that it stands in.
+  // `opening` is the offset of the enclosing quote or bracket.
   absl::StatusOr<char32_t> ParseCharacter(size_t opening) {
     const size_t start = at_;
     const bool is_escaped = Take("\\");

@@ -16,7 +16,7 @@ struct GbnfExpression {
   enum class Kind { kAlternatives, kSequence, kRepeat, kRule, kText, kSpecialToken };
 
   Kind kind = Kind::kSequence;
-  // Where it stands in the grammar's text. For kRule that is the name.
+  // Its span in the grammar's text. For kRule, that is the rule's name.
   std::string_view source;
   std::vector<GbnfExpression> parts;
   TermId term = kNoText;  // kText.
@@ -32,9 +32,9 @@ struct GbnfRule {
 };
 
 struct GbnfFile {
-  std::vector<GbnfRule> rules;  // Of two with one name, the later.
+  std::vector<GbnfRule> rules;  // If a name is defined twice, the later rule wins.
   size_t root = 0;
-  // The special tokens after a `!`, which the vocabulary must have as such.
+  // The tokens that follow a `!`. The vocabulary must have them as special tokens.
   std::vector<std::string> excluded_tokens;
 };
 

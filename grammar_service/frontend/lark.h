@@ -1,5 +1,5 @@
-// Translates a Lark grammar. Its EBNF becomes the BNF that Lark makes of it, since the rows of the
-// LALR table decide how a text is cut.
+// Translates a Lark grammar. EBNF is expanded to the same BNF as in Lark, because the LALR states
+// decide which terminals the contextual lexer tries, and so how a text is split into lexemes.
 
 #pragma once
 

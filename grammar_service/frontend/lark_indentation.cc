@@ -10,7 +10,7 @@ namespace {
 
 using Symbols = std::span<const Symbol>;
 
-// What the runs of terminals that a symbol stands for can be like.
+// Properties that some sequence of terminals derived from a symbol can have.
 enum Trait : unsigned {
   kEmpty = 1,
   kEndsInNewline = 2,
@@ -101,7 +101,7 @@ class Checker {
         return true;
       }
     }
-    // Another alternative may have more in this place, as an option or a repeat makes it.
+    // Look for another alternative that inserts a line end here, as an expanded `?` or `*` would.
     const Symbols before = Symbols(rule.right).first(size);
     const Symbols after = Symbols(rule.right).subspan(size);
     return std::ranges::any_of(rules_of_.at(rule.left), [&](const Rule* other) {
@@ -126,7 +126,7 @@ class Checker {
     }
   }
 
-  // Empty if there is none.
+  // Returns why the rule could cause a dead end, or an empty string.
   std::string_view FaultOf(const Rule& rule) const {
     constexpr std::string_view kUnpaired =
         "with indentation, each alternative must close the brackets and blocks that it opens, and "
@@ -158,7 +158,7 @@ class Checker {
   Indentation marks_;
   Budget& budget_;
   std::vector<unsigned> traits_;       // [nonterminal]
-  std::vector<bool> may_end_midline_;  // [nonterminal]: without a way to go on to a line's end.
+  std::vector<bool> may_end_midline_;  // [nonterminal] It may end with no way to finish the line.
   absl::flat_hash_map<Symbol, std::vector<const Rule*>> rules_of_;
 };
 

@@ -1,5 +1,6 @@
-// Holds a grammar with Indentation to what the recognizer needs in order to meet no dead end: every
-// run of terminals that the rules can go on with must have a way to be laid out.
+// Checks that a grammar with Indentation has no dead ends: for every sequence of terminals that its
+// rules allow, it must be possible to write the newlines, indents and dedents as text. For example,
+// an _INDENT must follow a newline.
 
 #pragma once
 
@@ -9,8 +10,8 @@
 
 namespace lockstep::grammar {
 
-// Drops the alternatives that have a newline between their own brackets, which no text can use, and
-// refuses what else could make a dead end.
+// Removes the alternatives that have a newline between their own brackets, since no text can match
+// them. Returns an error for anything else that could cause a dead end.
 absl::Status CheckIndentation(const LarkFile& file, Budget& budget, Translation& translation);
 
 }  // namespace lockstep::grammar

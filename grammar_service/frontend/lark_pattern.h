@@ -1,5 +1,6 @@
-// A Lark terminal's pattern, as text. Lark builds terminals by joining the texts of regular
-// expressions, and orders them by the length of the result, so both are kept as Lark has them.
+// A Lark terminal's pattern, as text. Lark composes terminals by concatenating the texts of regular
+// expressions, and orders them partly by the length of the result. To get the same order, this
+// keeps the same texts and lengths.
 
 #pragma once
 
@@ -33,7 +34,7 @@ struct LarkPattern {
   bool is_string = false;  // `value` is then the text itself.
   std::string value;
   std::string flags;  // Sorted.
-  // How much longer Lark's own texts of the imported terminals inside are than ours.
+  // Imported terminals have different texts here than in Lark. This is Lark's length minus ours.
   int64_t extra_length = 0;
 };
 

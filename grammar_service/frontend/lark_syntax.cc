@@ -336,7 +336,7 @@ class LarkParser {
     return Expect("]");
   }
 
-  // It only finds the object's end. The schema's reader judges what is inside.
+  // Only finds where the JSON object ends. Its contents are parsed later, as a schema.
   absl::StatusOr<LarkExpression> ParseSchema() {
     LarkExpression schema = {.kind = LarkKind::kSchema};
     if (Take("[")) RETURN_IF_ERROR(ParseSchemaOptions(schema));
@@ -371,7 +371,7 @@ class LarkParser {
                           .text = std::string(text_.substr(start, at_ - start))};
   }
 
-  // What stands between the quote or slash that is next and its partner.
+  // Consumes a string or a /regex/, and returns the text between its delimiters.
   absl::StatusOr<std::string_view> ParseDelimited() {
     const size_t start = at_++;
     const char mark = text_[start];

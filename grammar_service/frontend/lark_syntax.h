@@ -1,5 +1,5 @@
-// Reads the text of a Lark grammar into definitions. What only shapes Lark's trees is dropped:
-// aliases, the prefixes of rules, and their priorities.
+// Parses the text of a Lark grammar into definitions. Whatever only affects Lark's parse trees is
+// dropped: aliases, the `?` and `!` prefixes of rules, and rule priorities.
 
 #pragma once
 
@@ -37,8 +37,8 @@ struct LarkExpression {
   LarkPattern pattern;
   int64_t min_count = 0;
   int64_t max_count = 0;
-  // How many levels it adds to Lark's own tree, from whose deepest level anonymous terminals are
-  // numbered.
+  // The number of levels that it adds to Lark's own syntax tree. Lark numbers anonymous terminals
+  // from the deepest level up.
   int level_count = 1;
   // The options in brackets after `%json`.
   bool is_arguments = false;

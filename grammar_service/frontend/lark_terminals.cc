@@ -28,8 +28,9 @@ void ListPatterns(const LarkExpression& expression, int level,
   }
 }
 
-// Lark names a word after itself, and a mark in English. A mark's name only needs to come before
-// the anonymous ones. Empty for any other string.
+// Returns the name of an anonymous string. Lark names a word after itself, and punctuation in
+// English. Here a punctuation name only has to sort before the `__ANON` names. Returns an empty
+// name for any other string.
 std::string NameOfString(std::string text) {
   const auto is_word = [](unsigned char byte) {
     return std::isalnum(byte) != 0 || byte == '_' || byte >= 0x80;
@@ -156,7 +157,7 @@ absl::StatusOr<LarkPattern> LarkTerminals::Compose(const LarkExpression& express
   return sequence;
 }
 
-// The widest is tried first.
+// As in Lark, the alternative with the longest possible match is tried first.
 absl::StatusOr<LarkPattern> LarkTerminals::ComposeAlternatives(std::vector<LarkPattern> parts,
                                                                size_t offset_bytes) {
   std::vector<std::tuple<int64_t, int64_t, int64_t, size_t>> order;
@@ -195,7 +196,7 @@ void LarkTerminals::NameAnonymous(const LarkExpression& rule_body) {
 absl::StatusOr<Symbol> LarkTerminals::SymbolOf(const LarkExpression& use) {
   if (use.kind == LarkKind::kSpecialToken || use.kind == LarkKind::kSchema ||
       IsDeclared(use.text)) {
-    // A schema with options is read and reported for its own place, even if another has its text.
+    // A schema with options is compiled and reported separately, even if another has the same text.
     const auto [entry, is_new] = unlexed_.try_emplace(
         use.is_arguments || use.lenient ? std::to_string(use.offset_bytes) : use.text);
     if (!is_new) return entry->second;
@@ -260,7 +261,8 @@ absl::StatusOr<Symbol> LarkTerminals::AddSchema(const LarkExpression& use) {
       {report.ignored, report.ignored.size()}};
   absl::StatusOr<Symbol> symbol = add(use.text);
   if (absl::IsInvalidArgument(symbol.status())) {
-    // Once more, with blanks for all before it, so that an error in the JSON has the file's place.
+    // Compile again with blanks in place of the preceding text, so that a JSON syntax error has its
+    // line and column in the Lark file.
     std::string padded;
     for (const char byte : file_.text.substr(0, use.offset_bytes)) {
       if ((byte & 0xC0) != 0x80) padded += byte == '\n' ? '\n' : ' ';
@@ -313,7 +315,8 @@ absl::Status LarkTerminals::Finish() {
     ASSIGN_OR_RETURN(const Symbol symbol, SymbolOf(use));
     terminals[symbol].is_ignored = true;
   }
-  std::multimap<std::tuple<int64_t, int64_t, int64_t>, const Entry*> order;  // Ties stay by name.
+  // Ties stay sorted by name.
+  std::multimap<std::tuple<int64_t, int64_t, int64_t>, const Entry*> order;
   for (const auto& [name, entry] : by_name_) {
     if (entry.symbol == kEndOfText) continue;
     order.emplace(std::tuple(-entry.priority, -entry.max_width, -entry.pattern.Length()), &entry);
@@ -341,7 +344,7 @@ absl::Status LarkTerminals::MarkWordEnds() {
     const auto has_text = [&](TermId one) {
       return !deriver.IsEmpty(deriver.ResolveLookbehinds(terms.StartingWith(one), kNoByte));
     };
-    // A relaxed cut starts a terminal as if no word came before it.
+    // Relaxed lexing starts a terminal as if no word character came before it.
     if (terms[term].starts_behind && !has_text(term) && has_text(deriver.Track(term, 'a'))) {
       return file_.Refuse(entry.offset_bytes,
                           fmt::format("the terminal {} matches only after a word character, which "

@@ -1,5 +1,6 @@
-// Makes a grammar's terminals from a Lark file: those that it names, and the strings and patterns
-// that stand in its rules. Not thread-safe.
+// Builds a grammar's terminals from a Lark file: the named terminals, and the anonymous strings and
+// patterns in its rules. It reproduces Lark's order of terminals, which decides the first match: by
+// priority, then greatest match length, then pattern length, then name. Not thread-safe.
 
 #pragma once
 
@@ -22,12 +23,12 @@ class LarkTerminals {
   LarkTerminals(const LarkFile& file, const CompileOptions& options, const Limits& limits,
                 Budget& budget, Translation& translation);
 
-  // Call these in turn. This one works out the pattern of each terminal that the file defines.
+  // Call the next four methods in this order. This one computes the pattern of each named terminal.
   absl::Status ComposeNamed();
   // Gives the patterns of a rule the names that Lark would, which break ties between terminals.
   void NameAnonymous(const LarkExpression& rule_body);
-  // For a terminal's name, a pattern, a schema or a special token. Only terminals that are used get
-  // a symbol.
+  // Returns the symbol for a terminal's name, a pattern, a schema or a special token. Only
+  // terminals that are used get a symbol.
   absl::StatusOr<Symbol> SymbolOf(const LarkExpression& use);
   // Marks the ignored terminals, gives all their rank and their keywords, and sets the
   // grammar's Indentation if it declares _INDENT and _DEDENT and uses one.
@@ -38,12 +39,12 @@ class LarkTerminals {
 
  private:
   struct Entry {
-    std::string name;   // Lark's.
-    std::string shown;  // Ours, for reports.
+    std::string name;   // The name that Lark would give it.
+    std::string shown;  // The name used in reports.
     size_t offset_bytes = 0;
     int64_t priority = 0;
     LarkPattern pattern;
-    Symbol symbol = kEndOfText;  // Until it is used.
+    Symbol symbol = kEndOfText;  // kEndOfText until the terminal is used.
     int64_t max_width = 0;
   };
 
@@ -58,7 +59,8 @@ class LarkTerminals {
   absl::StatusOr<Symbol> AddSchema(const LarkExpression& use);
   bool IsDeclared(std::string_view name) const;
   absl::Status FindIndentation();
-  // Once a terminal starts with `\b`, each must tell whether it ends in a word character.
+  // If any terminal starts with `\b`, every terminal must record whether it ends in a word
+  // character.
   absl::Status MarkWordEnds();
   void FindLines(std::vector<const Entry*> entries);
   void FindKeywords(const std::vector<const Entry*>& by_rank);

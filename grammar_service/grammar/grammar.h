@@ -1,4 +1,6 @@
-// The one intermediate form: BNF rules over terminals that are regular terms.
+// The intermediate form to which every kind of constraint is translated: BNF rules over terminals,
+// most of which are regular terms. A piece of text that matches a terminal is a lexeme, and a text
+// that the start symbol derives is a complete output.
 
 #pragma once
 
@@ -25,7 +27,7 @@ struct Terminal {
     kText,          // Lexed by `term`.
     kSpecialToken,  // One control token. `name` is its name, or <[id]>.
     kSchema,        // A whole JSON value, which has a grammar of its own: see FrameRules.
-    kFramed,        // In that grammar. Lexed as the stack's top frame says.
+    kFramed,        // A terminal of that JSON grammar. The stack's top frame supplies its terms.
     kBlockMark,     // Opens or closes an indented block. It has no text: see Indentation.
     kEndOfText,
   };
@@ -33,19 +35,20 @@ struct Terminal {
   Kind kind = Kind::kText;
   std::string name;
   int schema = 0;           // kSchema: its index among the translation's.
-  TermId term = kNoText;    // Settled but for a leading `\b`. Its empty match does not count.
+  TermId term = kNoText;    // Resolved, except for a leading `\b`. An empty match does not count.
   bool is_ignored = false;  // May stand between any two terminals.
-  bool is_last = false;     // Nothing follows it, which saves masks the search.
+  bool is_last = false;     // Nothing can follow it, so masks need not look past its end.
   int bracket_step = 0;     // Under Indentation: 1 if it opens a bracket, -1 if it closes one.
 
-  // For Cut::kFirstMatch alone.
+  // The remaining fields are only for Lexing::kFirstMatch.
   int rank = 0;  // Lower ranks are tried first.
-  int tier = 0;  // Equal for equal priorities. A match hides all those of a greater tier.
-  // Only ignoring case lets it match more than ASCII, as `ſ` for `s`. Nobody means such a text.
+  int tier = 0;  // One tier for each Lark priority. A match beats every match in a greater tier.
+  // Set if it matches non-ASCII text only through case folding, as `ſ` matches `s`. Such matches
+  // are not intended, so they are not added as longest matches.
   bool is_meant_as_ascii = false;
   int line = 0;  // Where the grammar defines it.
-  // A string that this pattern matches whole. Where both are candidates, a match of the pattern
-  // with the string's text counts as the string.
+  // A string terminal that this pattern also matches, such as "if" for a NAME. Where both are
+  // candidates, a match of the pattern with exactly that text counts as the string, as in Lark.
   struct Keyword {
     Symbol terminal;
     bool is_embedded;  // The string is then not tried on its own.
@@ -56,18 +59,19 @@ struct Terminal {
 struct Rule {
   Symbol left;
   std::vector<Symbol> right;
-  bool closes_frame = false;  // Its top frame is handed to the frame below: see FrameRules.
+  bool closes_frame = false;  // Reducing it ends a JSON array or object: see FrameRules::Close.
 };
 
-// How a text is cut into terminals.
+// How a text is split into lexemes.
 enum class Lexing {
-  kAny,         // Every cut counts.
+  kAny,         // Every way to split it counts.
   kFirstMatch,  // As Lark's contextual lexer does it.
 };
 
-// Blocks as Python has them. A newline's lexeme ends with the blanks that start the next line. If
-// they are wider than the block's, `indent` follows it; if narrower, one `dedent` for each block
-// that they close. The end of the text closes all blocks. Between brackets a newline is ignored.
+// Python-style blocks. A newline's lexeme includes the blanks that start the next line. If they are
+// wider than the current block's, an `indent` follows the newline. If they are narrower, one
+// `dedent` follows for each block that they close. The end of the text closes all blocks. Inside
+// brackets, newlines are ignored.
 struct Indentation {
   Symbol newline;
   Symbol indent;
@@ -78,20 +82,20 @@ struct Grammar {
   Symbol AddTerminal(Terminal terminal);
   Symbol AddNonterminal(std::string name);
   const std::string& NameOf(Symbol symbol) const;
-  // `pair: KEY ":" value`
+  // Formats a rule for a report, as in `pair: KEY ":" value`.
   std::string Describe(const Rule& rule) const;
 
-  // Drops the rules that no sentence can use, given which terminals have no text. Returns whether a
-  // sentence is left.
+  // Removes the rules that derive no text, given which terminals match nothing. Returns whether the
+  // start symbol still derives a text.
   bool Prune(const std::vector<bool>& is_terminal_empty);
 
   Lexing lexing = Lexing::kAny;
-  std::optional<Indentation> indentation;  // For Cut::kFirstMatch alone.
-  // For Cut::kFirstMatch alone. If it is set, the longest matches count as well as the first. They
-  // can differ from it only in lexemes that start with one of these bytes.
+  std::optional<Indentation> indentation;  // Only for Lexing::kFirstMatch.
+  // Only for Lexing::kFirstMatch. If it is set, the longest matches count as well as the first.
+  // They can differ from it only in lexemes that start with one of these bytes.
   std::optional<ByteSet> longest_match_bytes;
-  // For Cut::kFirstMatch alone. A terminal starts with `\b`, so all leave TermPool::WordMark in the
-  // guard of an end that follows a word character.
+  // Only for Lexing::kFirstMatch. A terminal starts with `\b`, so all leave TermPool::WordMark in
+  // the guard of an end that follows a word character.
   bool marks_words = false;
   std::vector<Terminal> terminals = {{.kind = Terminal::Kind::kEndOfText, .name = "the end"}};
   std::vector<std::string> nonterminals;

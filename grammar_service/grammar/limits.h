@@ -1,5 +1,6 @@
-// What one constraint may make the engine spend. Each default is well above real use. Past a
-// limit the answer is a ResourceExhausted error that names it, never a narrower or wider language.
+// Limits on the work and memory that one constraint may cause. Each default is well above real use.
+// Exceeding a limit gives a ResourceExhausted error that names it, and never changes which texts
+// are allowed.
 
 #pragma once
 
@@ -23,10 +24,11 @@ struct Limits {
   // Steps of one advance, mask or ending, counted as if every cache were cold.
   int64_t max_match_steps = 100'000'000;
 
-  // The next two fail nothing.
-  // Masks and automata that a vocabulary keeps for reuse. Past it the oldest are dropped.
+  // The next two limits never cause an error.
+  // The masks and automata that a vocabulary keeps for reuse. Above it, the oldest are dropped.
   int64_t max_cache_bytes = int64_t{256} << 20;
-  // The automata that a vocabulary's open matchers hold. Past it they borrow one for each call.
+  // The automata that a vocabulary's open matchers hold. Above it, each matcher returns its
+  // automaton to the pool after every call.
   int64_t max_open_lexer_bytes = int64_t{256} << 20;
 };
 

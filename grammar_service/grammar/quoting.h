@@ -7,7 +7,7 @@
 
 namespace lockstep::grammar {
 
-// In backticks, with escapes for control characters and for bytes that are not UTF-8.
+// Puts the bytes in backticks, and escapes control characters and invalid UTF-8.
 std::string QuoteBytes(std::string_view bytes);
 
 }  // namespace lockstep::grammar

@@ -27,15 +27,15 @@ struct CompileReport {
   int terminal_count = 0;
   int rule_count = 0;  // Alternatives, once the EBNF operators are expanded.
   int parser_state_count = 0;
-  int conflict_count = 0;  // All of them: `conflicts` describes only the first few.
+  int conflict_count = 0;  // The total. `conflicts` describes only the first few.
 
-  // Each entry is one line of text that names its place.
-  std::vector<std::string> enforced;   // Each keyword of a schema, and how often it stands.
-  std::vector<std::string> conflicts;  // Followed both ways.
-  std::vector<std::string> relaxed;    // Where any cut into terminals counts, not Lark's alone.
+  // Each entry below is one line of text that names its location.
+  std::vector<std::string> enforced;   // Each enforced schema keyword, and how often it occurs.
+  std::vector<std::string> conflicts;  // The parser follows all actions of a conflict.
+  std::vector<std::string> relaxed;    // Where Lark's lexing rule is relaxed to avoid a dead end.
   std::vector<std::string> left_out;   // Keywords that the lenient option does not enforce.
   std::vector<std::string> ignored;    // Unknown formats and keywords, which are only annotations.
-  // Where a text is allowed that Lark's own lexer would cut differently.
+  // Where a text is allowed that Lark's own lexer would split differently.
   std::vector<std::string> lexer_differences;
   // For a Lark grammar: one for each entry of `left_out`, in the same order. Otherwise empty.
   std::vector<SchemaNote> left_out_notes;

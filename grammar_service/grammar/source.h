@@ -15,8 +15,8 @@ enum class ConstraintKind { kJsonSchema, kLark, kGbnf, kRegex, kChoice };
 std::optional<ConstraintKind> ConstraintKindNamed(std::string_view name);
 std::string_view NameOf(ConstraintKind kind);
 
-// How a JSON Schema is read, and its values spelled. The other kinds ignore `literal_schema`, and
-// refuse any other that is not at its default.
+// How a JSON Schema is interpreted, and how its values are serialized. Other kinds of constraint
+// ignore `literal_schema`, and refuse any other option that is not at its default.
 struct CompileOptions {
   // Keys may come in any order, not only in the schema's.
   bool any_key_order = false;
@@ -24,17 +24,17 @@ struct CompileOptions {
   bool lenient = false;
   // The longest run of whitespace outside strings. 0 gives compact JSON.
   int max_whitespace_bytes = 32;
-  // The longest run of digits in a number, unless the schema spells out a longer one.
+  // The longest run of digits in a number, unless a number in the schema needs more.
   int max_digit_count = 32;
-  // A schema is read and spelled by the standard alone, and not as its author meant it.
+  // Interpret a schema strictly by the standard, instead of by its author's likely intent.
   bool literal_schema = false;
 
   bool operator==(const CompileOptions&) const = default;
 };
 
-// The version of the rules by which a constraint's text is read. It rises when a constraint comes
-// to allow other texts or to have other endings than in the last release, and a receipt states it.
-// In version 1, Lark text is cut by the first terminal that matches.
+// The version of the rules for interpreting a constraint, which a receipt records. It is raised
+// when a release changes which texts a constraint allows or which endings it has. In version 1,
+// Lark text is lexed only by the first terminal that matches.
 inline constexpr int kReadingVersion = 2;
 
 struct ConstraintSource {

@@ -1,4 +1,6 @@
-// The parts of the lazy byte automaton, over their own copy of a grammar's terms. Not thread-safe.
+// Bundles the parts of one lazily built lexer DFA. A compiled grammar is immutable and shared, so
+// an automaton copies the terms that it needs into a pool of its own, which then grows with their
+// derivatives. Not thread-safe.
 
 #pragma once
 
@@ -18,11 +20,12 @@ struct Automaton {
   Automaton(const Automaton&) = delete;
   Automaton& operator=(const Automaton&) = delete;
 
-  // The id here of one of the grammar's terms.
+  // Copies one of the grammar's terms into `terms`, and returns its id there.
   TermId Import(TermId grammar_term) { return importer(grammar_term); }
 
   Budget& budget;
-  bool holds_text = false;  // A frame has kept a key or an item of some text.
+  // Set once a frame stores a JSON key or item from an output. Other outputs then may not reuse it.
+  bool holds_text = false;
   TermPool terms;
   Importer importer;
   Deriver deriver{terms, budget};

@@ -140,7 +140,7 @@ void Lexer::AddPreferredMatches(std::span<const Candidate> candidates, int previ
 void Lexer::AddFirstMatches(std::span<const Candidate> candidates, int previous_byte,
                             State& state) {
   Deriver::Visited visited;
-  TermId unmatched = kAnyText;  // The texts for which no end so far is a match.
+  TermId unmatched = kAnyText;  // The continuations on which no earlier end is the match.
   for (const Candidate& candidate : candidates) {
     Deriver::Branches branches;
     deriver_.Unfold({candidate.term, candidate.condition}, previous_byte, visited, branches);
@@ -165,7 +165,7 @@ TermId Lexer::Unmatched(std::span<const Candidate> candidates) {
   return terms_.Not(terms_.Union(matched));
 }
 
-// The candidates that `state` holds so far are those that are preferred to this end.
+// The candidates that `state` holds so far are preferred to this end, so its guard excludes them.
 void Lexer::AddFirstMatchEnd(Label label, TermId condition, State& state) {
   const TermId guard = terms_.And({state.guard, condition, Unmatched(state.candidates)});
   if (deriver_.IsEmpty(guard)) return;
@@ -181,9 +181,9 @@ void Lexer::AddHiddenMatches(std::span<const Candidate> candidates, int previous
   const auto first_ends = state.ends;
   state.ends.clear();
   const size_t first_count = state.candidates.size();
-  TermId unmatched = kAnyText;  // The texts for which no end of a lower tier is a match.
+  TermId unmatched = kAnyText;  // The continuations on which no lower tier matches.
   Deriver::Visited visited;
-  absl::InlinedVector<LexemeEnd, 2> matches;  // Those of one tier, with their conditions.
+  absl::InlinedVector<LexemeEnd, 2> matches;  // The current tier's, with their conditions.
   for (size_t i = 0; i < candidates.size() && unmatched != kNoText; ++i) {
     const auto& [label, term, condition, tier] = candidates[i];
     if (i > 0 && candidates[i - 1].label != label) visited.clear();
@@ -271,7 +271,7 @@ LexerState Lexer::Compute(LexerState state, uint8_t byte) {
 
 std::vector<uint8_t> Lexer::DistinctBytes(LexerState state) {
   const State& from = states_[state];
-  TermIds readers = {from.guard};  // All that Compute shows the byte to.
+  TermIds readers = {from.guard};  // Every term that Compute derives by the byte.
   for (const Rename& rename : from.renames) readers.push_back(rename.term);
   bool may_look_behind = false;
   for (const Candidate& candidate : from.candidates) {

@@ -1,13 +1,19 @@
-// A deterministic automaton over bytes, built as far as texts reach. Not thread-safe.
+// A DFA over bytes that matches one lexeme against a list of candidate terminals. States are built
+// lazily from the derivatives of the candidates' terms, and equal states share one id. Not
+// thread-safe.
 //
-// A state is a place inside one lexeme. It lists the ways in which the lexeme may end there, and
-// stepping it is the way in which the lexeme goes on; the caller keeps both alive. The lexer never
-// rewinds. Where the first match counts, an end carries a guard instead: the texts that may follow
-// without a preferred match turning up. The next lexeme starts under that guard, and dies with it.
+// A state lists the ways in which the lexeme may end at this point, and can also be stepped to
+// continue the lexeme. The caller follows both possibilities, because the lexer never backtracks.
 //
-// A lexeme can also look for hidden matches: the longest matches that are not the first, such as
-// `<=` under /<|<=/. It then holds each candidate twice, once for either rule, and keeps only the
-// ends that the first match does not give. Outcomes can so tell when nothing is hidden any more.
+// Where only the first match counts, whether a lexeme really ends can depend on the bytes after it.
+// Each end therefore carries a guard: a term that all the following text must match. For NAME:
+// /[a-z]+/, the end after `ab` has the guard "does not start with a letter". The next lexeme starts
+// under that guard, and dies if the guard fails.
+//
+// A state can also look for hidden matches: longest matches that a backtracking matcher would not
+// find first, such as `<=` under /<|<=/. It then holds each candidate twice, once for each rule,
+// and keeps only the ends that the first match does not give. ReachableEnds can then tell when no
+// hidden match is possible any more.
 
 #pragma once
 
@@ -25,7 +31,7 @@
 
 namespace lockstep::grammar {
 
-// The caller's name for a lexeme.
+// Identifies a candidate. The caller chooses it; usually it is the terminal's symbol.
 using Label = int32_t;
 
 // A newline that ends in column c > 0 is labelled kColumnLabel + c: see Lexer::CountColumns.
@@ -38,7 +44,7 @@ inline constexpr LexerState kDeadState = 0;
 
 struct LexemeEnd {
   Label label;
-  TermId guard;  // Holds all the text after the lexeme, and is never empty.
+  TermId guard;  // All the text after the lexeme must match this. Some text always does.
 
   auto operator<=>(const LexemeEnd&) const = default;
 
@@ -53,22 +59,24 @@ class Lexer {
   enum class Mode : uint8_t {
     kAnyMatch,    // Every match of every candidate ends the lexeme.
     kFirstMatch,  // Only the match that a backtracking matcher finds first.
-    kLoose,       // What would be the first match if the text stopped there. It leaves no guard.
+    kLoose,       // The first match if the text stopped there. Its ends have no guard.
   };
 
   static constexpr int32_t kNoTier = -1;
 
   struct Candidate {
     Label label;
-    TermId term;  // Settled.
-    // Under kAnyMatch the guard of its ends; otherwise what its lookaheads still ask of the text.
+    TermId term;  // Resolved: see Deriver.
+    // Under kAnyMatch, the guard of its ends. Otherwise, what its pending lookaheads require of the
+    // remaining text.
     TermId condition = kAnyText;
     // Set if it competes by length, and not by order. A match in a lower tier wins at any length.
     int32_t tier = kNoTier;
   };
 
-  // A lexeme labelled `from` is labelled `to` if all of it matches `term`. The first one wins.
-  // Where hidden matches are looked for, `to` may be kNoLabel, which leaves the match hidden.
+  // Turns an identifier into a keyword: a lexeme labelled `from` is labelled `to` if all of it
+  // matches `term`. The first rename that applies wins. For hidden matches, `to` may be kNoLabel,
+  // which discards the match.
   struct Rename {
     Label from;
     Label to;
@@ -80,7 +88,7 @@ class Lexer {
   // From now on a lexeme with this label ends only after a line feed and blanks, and its states
   // count the column: a space as 1, a tab as 8. Call it before Start. Not for kAnyMatch.
   void CountColumns(Label newline);
-  // The state with its column set back to 0, for searches, which would otherwise never end.
+  // Returns the state with its column reset to 0. Searches use it to keep the set of states finite.
   LexerState Uncounted(LexerState state) {
     return states_[state].column > 0 ? WithoutColumn(state) : state;
   }
@@ -89,13 +97,16 @@ class Lexer {
   // Negative unless the state is in a newline, after a line feed and blanks.
   int32_t column(LexerState state) const { return states_[state].column; }
 
-  // The state before the first byte. The candidates come in order of preference. To look for
-  // hidden matches, list them a second time after that, by rising tier. Not under kAnyMatch.
+  // Returns the state before the first byte. The candidates come in order of preference. To look
+  // for hidden matches, list them a second time after that, by ascending tier. Hidden matches are
+  // not supported under kAnyMatch.
   LexerState Start(Mode mode, std::span<const Candidate> candidates,
                    std::span<const Rename> renames = {});
-  // A start state that dies with `guard`. Under kAnyMatch the guard must be all text or none.
+  // Returns a start state that dies when `guard` fails. Under kAnyMatch, the guard must be kAnyText
+  // or allow no further byte.
   LexerState Guarded(LexerState start, TermId guard);
-  // Under kAnyMatch: a state with the same ends that goes on as these do. None may be empty.
+  // Only for kAnyMatch: returns a state with the same ends but these candidates, each of which must
+  // match some text.
   LexerState WithCandidates(LexerState state, std::span<const Candidate> candidates);
   // A state that cannot go on, and ends as `label`.
   LexerState Finished(Label label);
@@ -105,7 +116,7 @@ class Lexer {
     ByteSet bytes;
     LexerState next;
   };
-  // The one that holds `byte`.
+  // Returns the transition that `byte` takes.
   Transition TransitionOf(LexerState state, uint8_t byte) {
     const State& from = states_[state];
     if (!from.next_bytes.Has(byte)) return {~from.next_bytes, kDeadState};
@@ -116,7 +127,7 @@ class Lexer {
   }
   LexerState Step(LexerState state, uint8_t byte) { return TransitionOf(state, byte).next; }
   LexerState Step(LexerState state, std::string_view bytes);
-  // As Step, without making room to remember it: for searches that pass a state once.
+  // Like Step, but does not store the transition. It is for searches that visit a state once.
   LexerState Compute(LexerState state, uint8_t byte);
 
   // Under kFirstMatch or kLoose: a few bytes that lead to every state that any byte leads to.
@@ -131,7 +142,8 @@ class Lexer {
   // Any other byte leads to kDeadState. Under kAnyMatch every other state can reach an end.
   const ByteSet& next_bytes(LexerState state) const { return states_[state].next_bytes; }
 
-  // Equal, across lexers too, for states that go on alike but for the names of their labels.
+  // A fingerprint that is equal, even across lexers, for states that behave alike apart from the
+  // values of their labels. It is the key of the lexeme cache: see LexemeTokens.
   Fingerprint Structure(LexerState state) const;
 
  private:
@@ -141,15 +153,15 @@ class Lexer {
     Mode mode = Mode::kAnyMatch;
     int32_t column = kNoColumn;
     TermId guard = kAnyText;
-    absl::InlinedVector<Candidate, 1> candidates;  // With what is left of their terms.
+    absl::InlinedVector<Candidate, 1> candidates;  // Each holds the derivative of its term.
     absl::InlinedVector<LexemeEnd, 1> ends;
     std::vector<Rename> renames;
     ByteSet next_bytes;
-    absl::InlinedVector<Transition, 1> transitions;  // Those that were asked for.
+    absl::InlinedVector<Transition, 1> transitions;  // Only those computed so far.
   };
 
   LexerState Intern(State state);
-  // Bytes that lead where `byte` does, which is one of the state's next bytes.
+  // Returns bytes that lead to the same state as `byte`, which must be one of the next bytes.
   ByteSet EquivalentBytes(const State& from, uint8_t byte) const;
   Transition AddTransition(LexerState state, uint8_t byte);
   LexerState WithoutColumn(LexerState state);
@@ -158,12 +170,13 @@ class Lexer {
   void AddPreferredMatches(std::span<const Candidate> candidates, int previous_byte, State& state);
   void AddFirstMatches(std::span<const Candidate> candidates, int previous_byte, State& state);
   void AddFirstMatchEnd(Label label, TermId condition, State& state);
-  // The state holds the ends of the first match, and is left with the hidden ones in their place.
+  // On entry `state` holds the ends of the first match. They are replaced by the hidden ends.
   void AddHiddenMatches(std::span<const Candidate> candidates, int previous_byte, State& state);
-  // False only if no match can be hidden from here on. `rests` have just taken a byte.
+  // Returns false only if no hidden match is possible from here on. `rests` are the candidates
+  // after the latest byte.
   bool MayHideMatch(std::span<const Candidate> rests, std::span<const Rename> renames) const;
   void AddHiddenEnd(LexemeEnd end, std::span<const LexemeEnd> first_ends, State& state);
-  // The texts with which none of the candidates comes to a match.
+  // Returns the continuations on which none of the candidates matches.
   TermId Unmatched(std::span<const Candidate> candidates);
 
   TermPool& terms_;

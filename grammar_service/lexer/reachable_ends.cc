@@ -90,7 +90,7 @@ void ReachableEnds::Explore(LexerState start) {
     changed.insert(changed.end(), i);
     if (budget_.spent()) return;
   }
-  // The states found last go first, so that most sets are whole before they are passed on.
+  // The states found last go first, so that most sets are complete before they are propagated.
   while (!changed.empty()) {
     const Found& target = found[changed.extract(std::prev(changed.end())).value()];
     for (const int source : target.sources) {

@@ -1,4 +1,12 @@
-// Finds every end that a lexer state can still reach. Not thread-safe.
+// Finds every way in which a lexeme can still end from a given lexer state. Not thread-safe.
+//
+// This is how dead ends are avoided: a byte is allowed only if the parser can shift one of the
+// terminals that remain reachable after it. With the terminals INT and FLOAT, for example, both are
+// reachable after `1`, but only FLOAT after `1.`.
+//
+// Under Lexer::Mode::kAnyMatch, the answer is just the state's ends and remaining candidates.
+// Otherwise all the states after it are explored, and their ends are propagated backwards to a
+// fixed point.
 
 #pragma once
 
@@ -20,9 +28,9 @@ class ReachableEnds {
 
   ReachableEnds(Lexer& lexer, Budget& budget);
 
-  // The ends of `state` itself and of all the states after it. Newlines have no column here.
+  // Returns the ends of `state` and of all states reachable from it. Newlines have no column here.
   SetId Of(LexerState state);
-  // Sorted. Lasts as long as this object.
+  // The result is sorted, and valid for as long as this object.
   std::span<const LexemeEnd> Members(SetId set) const { return sets_[set]; }
 
  private:

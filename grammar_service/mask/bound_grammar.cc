@@ -117,8 +117,8 @@ std::shared_ptr<const TokenMask> BoundGrammar::Mask(const ParseState& state,
   return Intern(std::move(mask));
 }
 
-// The tokens that start with a space are those below one node of the trie, and the walk below it
-// starts at the empty text. The other tokens are allowed as always.
+// The first mask when a leading space is stripped. Tokens that start with a space form one subtree
+// of the trie, which is walked from the empty text. Other tokens are treated as usual.
 std::shared_ptr<const TokenMask> BoundGrammar::StrippedMask(const ParseState& first) {
   const std::shared_ptr<const TokenMask> unstripped = Mask(first, LeadingSpace::kKept);
   if (budget().spent()) return nullptr;
@@ -222,7 +222,7 @@ void BoundGrammar::Tokenize(std::string_view text, LeadingSpace leading_space,
       !tables_.trie.alphabet().Has(' ')) {
     return tokenizer_.Tokenize(text, tokens);
   }
-  // A model starts with the space that is stripped, so it is left out only if that saves a token.
+  // A model normally starts with the stripped space, so it is omitted only if that saves a token.
   tokenizer_.Tokenize(" " + std::string(text), tokens);
   if (text.starts_with(' ')) return;
   std::vector<TokenId> bare;
@@ -252,8 +252,8 @@ Completion BoundGrammar::Ending(const ParseState& state, LeadingSpace leading_sp
   return completion;
 }
 
-// Of a schema's values only a number can grow. After any other, what may follow depends on the
-// stack below it alone, so the value's rest need not be read each time.
+// Of a schema's values, only a number can be extended once it is complete. After any other value,
+// what may follow depends only on the stack below it, so the answer is cached by that stack.
 bool BoundGrammar::IsFinalAfter(const ParseState& state, const grammar::Ending& ending) {
   const size_t value_size = ending.value_size_bytes;
   if (value_size == 0 || state.configs.size() > 1 || !state.configs[0].is_framed() ||
@@ -275,7 +275,7 @@ bool BoundGrammar::IsFinalAfter(const ParseState& state, const grammar::Ending& 
   return is_final;
 }
 
-// Each byte that the recognizer takes is a token, so no mask is needed.
+// Every byte that the recognizer accepts is also a token, so checking bytes is enough.
 bool BoundGrammar::FollowToFinal(ParseState state, const grammar::Ending& ending) {
   const std::string_view text = ending.text;
   size_t at = 0;

@@ -1,7 +1,17 @@
-// One grammar with one vocabulary: an automaton that grows as texts reach new states, and the
-// questions that it answers about a place in a text. Not thread-safe.
+// A grammar bound to a vocabulary. It owns the recognizer, whose automaton grows as texts reach new
+// states, and answers all of Matcher's questions about a parse state. Not thread-safe.
 //
-// Results mean nothing once budget() is spent. Workspace decides how much a call may spend.
+// Mask returns the union of the masks of the state's parser configurations. For each of them:
+//
+// 1. Repeat counts that no token is long enough to reach are clamped, so that more states are
+//    equal.
+// 2. MaskMemo is searched for a finished mask.
+// 3. On a miss, MaskBuilder finds the allowed text tokens. The allowed special tokens are added,
+//    and so are the end tokens if the text is complete.
+// 4. The few tokens that might repeat a JSON key or a unique item are verified one by one against
+//    the real text: see FrameRules.
+//
+// Once budget() is spent, results are meaningless. Workspace decides how much a call may spend.
 
 #pragma once
 
@@ -21,20 +31,20 @@
 
 namespace lockstep::grammar {
 
-// Where a text stands. It means something only to the binding that made it.
+// The state after a text. It is valid only in the BoundGrammar that made it.
 struct ParseState {
-  ParserConfigs configs;  // None if the text is refused, or has ended.
-  std::string tail;       // As much of the text's end as the readings need.
+  ParserConfigs configs;  // Empty if the text was rejected, or has ended.
+  std::string tail;       // As many of the text's last bytes as the configurations need.
   bool is_complete = false;
 };
 
-// What becomes of a space with which the first token starts.
+// How to treat a space at the start of the first token.
 enum class LeadingSpace : bool {
   kKept,
-  kStripped,  // That one space is no part of the text, as with SentencePiece's decoder.
+  kStripped,  // That space is not part of the text, as with SentencePiece's decoder.
 };
 
-// A short run of tokens that makes a text a sentence, without the end token.
+// A short sequence of tokens that completes the output, without the end token.
 struct Completion {
   bool operator==(const Completion&) const = default;
 
@@ -47,7 +57,8 @@ inline constexpr size_t kMaxEndingStartSizeBytes = 192;
 
 class BoundGrammar {
  public:
-  // The grammar and the tables must outlive the binding. It may take `step_count` steps.
+  // The grammar and the tables must outlive the result. Creating it may take up to `step_count`
+  // steps.
   static absl::StatusOr<std::unique_ptr<BoundGrammar>> Create(const CompiledGrammar& grammar,
                                                               const VocabularyTables& tables,
                                                               int64_t step_count);
@@ -56,13 +67,13 @@ class BoundGrammar {
   bool holds_text() const { return recognizer_->automaton().holds_text; }
   size_t size_bytes() const;
 
-  // These two stand around each call below. The second returns what others did for the results
-  // that the call took from the vocabulary's cache.
+  // Call these before and after each method below. EndCall returns the work that the call saved by
+  // taking results from the vocabulary's cache.
   void BeginCall(bool reads_cache);
   Work EndCall();
 
   ParseState First() { return MakeState(recognizer_->first(), ""); }
-  // Sets `size_bytes` to how much of the text could follow.
+  // Sets `size_bytes` to the number of leading bytes that are allowed.
   ParseState AdvanceBytes(const ParseState& state, std::string_view bytes, size_t& size_bytes);
   ParseState AdvanceSpecial(const ParseState& state, TokenId token);
 
@@ -87,7 +98,7 @@ class BoundGrammar {
 
   std::shared_ptr<const TokenMask> MaskOf(const ParseState& state, const ParserConfig& config);
   std::shared_ptr<const TokenMask> StrippedMask(const ParseState& first);
-  // Takes out of the mask the doubtful tokens that cannot follow the text.
+  // Removes from the mask those of the `unverified` tokens that cannot follow the text.
   std::shared_ptr<const TokenMask> Verify(const ParseState& state,
                                           std::shared_ptr<const TokenMask> mask,
                                           std::span<const TokenId> unverified);
@@ -109,8 +120,8 @@ class BoundGrammar {
   MaskBuilder builder_;
   MaskMemo memo_;
   MaskMemo::Entry stripped_first_mask_;
-  // Inside a string, every thread takes the same mask again and again. Through a handle with a
-  // count of its own, they do not all write to one cache line.
+  // Inside a string, every thread returns the same mask again and again. `repeated_mask_` is an
+  // alias with its own reference count, so that the threads do not contend for one cache line.
   const MaskMemo::Entry* last_hit_ = nullptr;
   std::shared_ptr<const TokenMask> repeated_mask_;
   Work cached_work_;

@@ -8,7 +8,7 @@ namespace {
 constexpr size_t kMaxShownSizeBytes = 32;
 constexpr int kMinRangeSize = 5;
 
-// It stops once it has `max_count`.
+// Returns the bytes that are allowed next, but at most `max_count` of them.
 ByteSet FindNextBytes(Recognizer& recognizer, const Continuations& continuations, int max_count) {
   ByteSet possible;
   for (const ParserConfig& config : continuations.configs)

@@ -1,4 +1,4 @@
-// Says what must stand at a place, and in words what can.
+// Finds the bytes that must come next, and describes in words what may come next.
 
 #pragma once
 
@@ -9,14 +9,15 @@
 
 namespace lockstep::grammar {
 
-// Whether any byte can stand next.
+// Whether any byte is allowed next.
 bool HasNextByte(Recognizer& recognizer, const Continuations& continuations);
 
-// The bytes with which every sentence goes on, up to a limit.
+// Returns the bytes with which every complete output continues, up to `max_size_bytes`.
 std::string FindForcedBytes(Recognizer& recognizer, ParserConfigs configs, std::string tail,
                             size_t max_size_bytes);
 
-// Phrases such as "`true`", "`0` to `9`" and "whitespace". A byte is followed by what it forces.
+// Returns phrases such as "`true`", "`0` to `9`" and "whitespace". A single byte is shown with the
+// bytes that it forces.
 std::vector<std::string> DescribeNextText(Recognizer& recognizer, const ParserConfigs& configs,
                                           const std::string& tail);
 

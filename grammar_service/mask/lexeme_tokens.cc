@@ -13,7 +13,7 @@ namespace {
 
 constexpr int kNoGroup = -1;
 constexpr size_t kGroupSizeBytes = 256;
-// More than a place's time, so that the step limit bounds the memory too.
+// More than a state costs in time, so that the step limit also bounds memory.
 constexpr int kStepsPerLexerState = 128;
 // A smaller subtree is quicker to walk than to reason about.
 constexpr size_t kMinCoveredCount = 6;
@@ -21,7 +21,7 @@ constexpr size_t kMinCoveredCount = 6;
 constexpr size_t kMinLargeSubtreeTokenCount = 500;
 // Few tokens are longer.
 constexpr int kMaxCoveredHeight = 32;
-// A proof that tries all runs of characters can meet far more states than the tokens would.
+// IsSafe tries all runs of characters, which can reach far more states than real tokens do.
 constexpr size_t kMaxProofStateCount = 400;
 
 ByteSet BytesThatMayFollow(std::span<const LexemeEnd> ends, Automaton& automaton) {
@@ -36,8 +36,8 @@ ByteSet BytesThatMayFollow(std::span<const LexemeEnd> ends, Automaton& automaton
   return bytes;
 }
 
-// Walks the trie with the lexer alone, and sorts the states that it meets into groups. Where a
-// state takes any run of a class of characters, it accepts the subtrees of that class at once.
+// Walks the trie with the lexer alone, and sorts the tokens into groups. If a state accepts any run
+// of some TextClass, a subtree of that class is accepted whole, without a walk.
 class TokenClassifier {
  public:
   TokenClassifier(Automaton& automaton, const TokenTrie& trie, int token_count,
@@ -65,14 +65,15 @@ class TokenClassifier {
   }
 
  private:
-  // A lexer state.
+  // What the walk knows about one lexer state.
   struct StateInfo {
     LexerState state;
     int staying = kNoGroup;  // kNoGroup if the lexeme can never end.
     int leaving = kNoGroup;
     ByteSet live_bytes;
     ByteSet leaving_bytes;
-    // By class: runs of this many characters are known to stay in the group, and of that many not.
+    // For each TextClass: all runs of up to `safe_counts` characters are known to stay in the
+    // group, and the proof has failed for `unsafe_counts` characters.
     std::array<uint8_t, kTextClassCount> safe_counts = {};
     std::array<uint8_t, kTextClassCount> unsafe_counts = {};
     std::array<bool, kTextClassCount> has_asked_runs = {};
@@ -92,7 +93,8 @@ class TokenClassifier {
     }
   }
 
-  // `place` stands after the child. Returns whether all its tokens were seen to stay at once.
+  // `info` is the state after the child's byte. Returns true if the child's whole subtree was
+  // accepted as staying, without a walk.
   bool VisitChild(TokenTrie::NodeId id, size_t depth, StateInfo& info) {
     if (info.staying == kNoGroup) return false;
     const TokenTrie::Node& child = trie_[id];
@@ -109,7 +111,8 @@ class TokenClassifier {
     return false;
   }
 
-  // Most tokens go on with letters. Where any cut counts, every node would be a hub.
+  // A subtree is large only where letters can follow the lexeme, since most tokens continue with
+  // letters. Under kAnyMatch that would hold at every node, so that mode is excluded.
   bool IsLargeSubtree(const StateInfo& info, TokenTrie::NodeId id) const {
     return info.leaving != kNoGroup && !(info.leaving_bytes & ByteSet::Range('a', 'z')).empty() &&
            trie_.TokensBelow(id).size() >= kMinLargeSubtreeTokenCount &&
@@ -142,7 +145,7 @@ class TokenClassifier {
     return is_safe;
   }
 
-  // Whether every run of up to `count` characters stays inside the lexeme and in the place's group.
+  // Whether every run of up to `count` characters stays inside the lexeme and in the state's group.
   bool IsSafe(StateInfo& info, TextClass text_class, int count, size_t depth) {
     uint8_t& safe_count = info.safe_counts[static_cast<int>(text_class)];
     uint8_t& unsafe_count = info.unsafe_counts[static_cast<int>(text_class)];
@@ -181,7 +184,7 @@ class TokenClassifier {
     return true;
   }
 
-  // `text_` leads to `place` in its first `depth` bytes.
+  // Steps the lexer. The first `depth` bytes of `text_` must lead to `info`.
   StateInfo& Next(StateInfo& info, uint8_t byte, size_t depth) {
     if (depth == text_.size()) text_.push_back(0);
     text_[depth] = static_cast<char>(byte);
@@ -233,11 +236,11 @@ class TokenClassifier {
   const TokenTrie& trie_;
   int token_count_;
   LexemeTokens& tokens_;
-  // The lexeme has one way to end, so a token that may stay inside it need not leave it.
+  // With one candidate under kAnyMatch, a token that can stay need not also be recorded as leaving.
   bool has_one_candidate_ = false;
   int plain_length_ = 0;          // The plain tokens up to this length stay, and need no visit.
-  size_t proof_state_count_ = 0;  // The places that IsSafe has added.
-  size_t max_state_count_ = 0;    // Where its present call gives up.
+  size_t proof_state_count_ = 0;  // The states that IsSafe has added.
+  size_t max_state_count_ = 0;    // The current call of IsSafe gives up at this many states.
   std::string text_;
   std::deque<StateInfo> infos_;
   absl::flat_hash_map<LexerState, StateInfo*> by_state_;

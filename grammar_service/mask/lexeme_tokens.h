@@ -1,8 +1,16 @@
-// The first level of the mask cache: what a lexer state does with each token, whatever the grammar
-// and the stack. States of equal structure share it.
+// The lexeme cache, the first of the two mask caches. An entry sorts the vocabulary by what one
+// lexer state does with each token. It involves no parser, so all grammars share it for states of
+// equal structure (Lexer::Structure). For a state inside /[0-9]+/:
 //
-// It names no state and no label. A group has a witness instead, a text that leads from the state
-// to one like all the group's, and a user asks its own lexer about that.
+// - `3` and `45` stay inside the lexeme. Such tokens are grouped by how the lexeme can still end
+//   after them, so one check with the parser decides a whole group.
+// - `3]` leaves the lexeme. The entry records the trie node at which the suffix `]` starts, and
+//   only that suffix has to be walked with the parser.
+// - `a` is rejected by the lexer, and is not recorded.
+//
+// State ids and labels differ between lexers, so an entry holds none. Each group has a witness
+// instead: a sample text that leads to a state typical of the group. The caller steps its own lexer
+// over the witness to get that state.
 
 #pragma once
 
@@ -20,7 +28,8 @@
 namespace lockstep::grammar {
 
 struct LexemeTokens {
-  // Tokens that stay inside the lexeme, and after which it has the same outcomes.
+  // Tokens that stay inside the lexeme, and after which it has the same reachable ends. They are
+  // held either as a list or as a bitmask.
   struct Staying {
     std::string witness;
     std::vector<TokenId> sparse;
@@ -28,27 +37,29 @@ struct LexemeTokens {
     Fingerprint fingerprint;  // Of the tokens.
   };
 
-  // Places inside tokens where the lexeme ends in the same ways. Those may be missing whose tokens
-  // are allowed anyway, by staying.
+  // The points inside tokens at which the lexeme can end with the same set of ends. A point may be
+  // omitted if its tokens are allowed anyway, as staying tokens.
   struct Leaving {
-    // The nodes of this byte, which is the first after the lexeme.
+    // Returns the trie nodes of the suffixes that start with `byte`.
     std::span<const TokenTrie::NodeId> SuffixesOf(uint8_t byte) const {
       return std::span(suffixes).subspan(starts[byte], starts[byte + 1] - starts[byte]);
     }
 
     std::string witness;
-    ByteSet bytes;  // Of the rests. A guard lets them through.
+    ByteSet bytes;  // The first bytes of the suffixes. Some guard allows each of them.
     std::vector<TokenTrie::NodeId> suffixes;
     std::array<int32_t, 257> starts = {};
   };
 
-  // A node with many tokens below it, such as the space's. Those are looked up anew from there.
+  // A trie node with many tokens below it, at which the lexeme can end, such as the node for a
+  // space. Walking it would be slow, so it gets cache entries of its own.
   struct LargeSubtree {
     std::string witness;
     TokenTrie::NodeId node;
   };
 
-  // For what follows `node` in the tokens below it. The ends of `state` itself are left out.
+  // Computes the entry for the tokens below `node`, reading only their bytes after it. The ends of
+  // `state` itself are left to the caller.
   static LexemeTokens Find(LexerState state, TokenTrie::NodeId node, Automaton& automaton,
                            const TokenTrie& trie, int token_count);
 
@@ -56,7 +67,7 @@ struct LexemeTokens {
   std::vector<Leaving> leaving;
   std::vector<LargeSubtree> large_subtrees;
   size_t size_bytes = 0;
-  Work work;  // What finding them took. Whoever finds them in the cache answers for it too.
+  Work work;  // The cost of computing the entry. A cache hit is charged it too: see Workspace.
 };
 
 using LexemeTokenCache = SharedCache<LexemeTokens>;

@@ -23,7 +23,8 @@ MaskParts MaskBuilder::Build(const Continuations& continuations, TokenTrie::Node
   return parts;
 }
 
-// The candidates do not compete, so each is looked up alone, where other grammars share it.
+// Under kAnyMatch the candidates do not compete, so each is looked up alone. That lets other
+// grammars share its cache entry.
 void MaskBuilder::AllowAnyMatch(const ParserConfig& config, TokenTrie::NodeId node,
                                 Continuations& literal_lexemes, MaskParts& parts) {
   const TermPool& terms = recognizer_.automaton().terms;
@@ -99,7 +100,8 @@ void MaskBuilder::AllowFromCache(const ParserConfig& config, MaskParts& parts,
       }
     }
   }
-  // These do not heed the guards by which the rests were chosen.
+  // The cached suffixes were filtered by guards. These lexemes ignore guards, so they need a full
+  // walk.
   const auto is_unguarded = [&](const ParserConfig& next) {
     return lexer_.mode(next.lexeme) == Lexer::Mode::kLoose ||
            (next.is_framed() && lexer_.mode(config.lexeme) != Lexer::Mode::kAnyMatch);
@@ -120,7 +122,7 @@ ParserConfig ClampCounts(ParserConfig config, const TokenTrie& trie, Automaton& 
   const auto counts_far = [&](const Lexer::Candidate& candidate) {
     return automaton.terms[candidate.term].largest_count > trie.max_depth();
   };
-  // Where candidates compete, a far count can decide which of them wins.
+  // Where candidates compete, even a count that no token reaches can decide which of them wins.
   if (automaton.lexer.mode(config.lexeme) != Lexer::Mode::kAnyMatch ||
       std::ranges::none_of(candidates, counts_far)) {
     return config;

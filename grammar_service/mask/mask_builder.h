@@ -1,7 +1,16 @@
-// Finds the text tokens that can follow a place. Not thread-safe.
+// Finds the text tokens that are allowed after a set of continuations. Not thread-safe.
 //
-// A lexeme with few texts, such as a key, is walked along those texts. Any other takes its tokens
-// from the vocabulary's cache, and only the tokens that leave it are walked.
+// In principle this is a depth-first walk of the token trie that feeds each byte to the recognizer
+// and skips a subtree when its byte is rejected (TrieWalk). How much is really walked depends on
+// the lexeme:
+//
+// - A lexeme with few texts, such as a declared key, is walked directly, because nearly every
+//   subtree is skipped at once.
+// - Any other lexeme uses the lexeme cache (LexemeTokens). Each group of tokens that stay inside
+//   the lexeme needs one check with the parser, and only the suffixes of tokens that leave it are
+//   walked.
+// - A lexeme such as "any string except these keys" would rarely hit that cache. It uses the entry
+//   of a common superset, "any string", and removes the few tokens on which the two differ.
 
 #pragma once
 
@@ -27,8 +36,8 @@ class MaskBuilder {
   void set_reads_cache(bool reads) { reads_cache_ = reads; }
   size_t size_bytes() const { return walk_.size_bytes(); }
 
-  // For the tokens below `node`, whose bytes up to there are not read. Of tokens with equal bytes,
-  // only the one in the trie is allowed.
+  // Considers the tokens below `node`, and reads only their bytes after it. Of several tokens with
+  // equal bytes, the result has only the one in the trie: see TokenTrie::CopyToDuplicates.
   MaskParts Build(const Continuations& continuations, TokenTrie::NodeId node = TokenTrie::kRoot);
 
  private:
@@ -37,7 +46,7 @@ class MaskBuilder {
   void AllowViaSuperset(const ParserConfig& config, const ParserConfig& superset,
                         std::optional<uint8_t> distinguishing_byte, TokenTrie::NodeId node,
                         MaskParts& parts);
-  // For the tokens below `node`, with the reading standing after it.
+  // Adds the tokens below `node` by way of the lexeme cache. `config` is the state after `node`.
   void AllowFromCache(const ParserConfig& config, MaskParts& parts, TokenTrie::NodeId node);
   TrieWalk::State WalkStateOf(const ParserConfig& config) {
     return walk_.From({.configs = {config}});
@@ -52,7 +61,8 @@ class MaskBuilder {
   TrieWalk walk_;
 };
 
-// A reading that allows the same tokens, with the counts that no token can reach made alike.
+// Returns a configuration that allows the same tokens, with TermPool::Clamp applied to the repeat
+// counts that no token is long enough to reach.
 ParserConfig ClampCounts(ParserConfig config, const TokenTrie& trie, Automaton& automaton);
 
 }  // namespace lockstep::grammar

@@ -5,7 +5,7 @@
 namespace lockstep::grammar {
 namespace {
 
-// A mask that reads further down is unlikely to be met again.
+// A mask that depends on more stack nodes than this is unlikely to be needed again.
 constexpr int kMaxNodeCount = 32;
 constexpr size_t kEntrySizeBytes = 48;
 

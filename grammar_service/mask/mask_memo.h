@@ -1,6 +1,9 @@
-// The second level of the mask cache: the whole masks of one automaton, by the reading's lexer
-// state and as much of its stack as building the mask read. It only points to the masks, which the
-// vocabulary's cache owns. Not thread-safe.
+// The mask cache, the second of the two mask caches. It holds finished masks for one automaton. Not
+// thread-safe.
+//
+// The key is a configuration's lexer state and as many of its top stack nodes as computing the mask
+// read. A mask inside a string therefore hits at any depth of nesting, as long as those top nodes
+// match. Entries are weak pointers: VocabularyTables::masks owns the masks.
 
 #pragma once
 
@@ -17,13 +20,14 @@ class MaskMemo {
  public:
   struct Entry {
     std::weak_ptr<const TokenMask> mask;
-    std::vector<TokenId> unverified;  // Allowed on a guess, which the text may refute.
-    Work cached_work;                 // As MaskParts has it.
+    // Tokens in the mask that must be checked against the real text.
+    std::vector<TokenId> unverified;
+    Work cached_work;  // See MaskParts.
   };
 
   explicit MaskMemo(Budget& budget) : budget_(budget) {}
 
-  // Null if absent. It lasts until the next change.
+  // Returns null on a miss. The result is valid until the next Add.
   const Entry* Find(const ParserConfig& config) const;
 
   // The mask depends on no node below `lowest_height`.
@@ -31,7 +35,8 @@ class MaskMemo {
 
  private:
   Budget& budget_;
-  // By the reading and its top nodes. Null means that the next node down is needed as well.
+  // Keyed by a fingerprint of the lexer state and the top n stack nodes. A null value means that
+  // the key must be extended by the next node down.
   absl::flat_hash_map<Fingerprint, std::unique_ptr<const Entry>> by_config_;
 };
 

@@ -1,4 +1,5 @@
-// A mask in the making. It is written out only if no mask of the same parts exists.
+// A mask that is being built, held as cached groups of tokens plus single tokens. Its fingerprint
+// is cheap to compute, so the bitmask is written out only if no mask with the same parts is cached.
 
 #pragma once
 
@@ -12,16 +13,16 @@
 namespace lockstep::grammar {
 
 struct MaskParts {
-  // Adds the tokens of `other` but those that are `lost`.
+  // Adds the tokens of `other`, except those in `lost`.
   void AddExcept(MaskParts other, std::vector<TokenId> lost, int token_count);
   Fingerprint Identify() const;
   TokenMask Join(int token_count) const;
 
   absl::InlinedVector<std::shared_ptr<const LexemeTokens::Staying>, 4> groups;
   std::vector<TokenId> tokens;
-  std::vector<TokenId> unverified;  // Allowed on a guess: see FrameRules.
-  int64_t lowest_height = 0;        // It depends on no stack node below.
-  Work cached_work;                 // What others did for the parts that came from the cache.
+  std::vector<TokenId> unverified;  // Tokens that must still be checked: see FrameRules.
+  int64_t lowest_height = 0;        // The mask depends on no stack node below this height.
+  Work cached_work;                 // The original cost of the parts that came from the cache.
 };
 
 }  // namespace lockstep::grammar

@@ -1,13 +1,18 @@
-// A text in progress under one grammar and one vocabulary.
+// The grammar engine's interface for one output: it accepts tokens one at a time, and says which
+// may come next.
 //
-// A token is allowed exactly when the text can still be completed to a sentence after it, and an
-// end token exactly when the text is one. After an end token nothing is allowed.
+// A token is allowed exactly when the text can still be extended to a complete output after it. An
+// end token is allowed exactly when the text is complete, and after it nothing is allowed.
 //
-// A matcher is a few pointers: copy it to try a token, and assign a copy back to roll back. One
-// matcher is for one thread at a time. Different matchers may be used at once, but copies share a
-// workspace and take turns in it. A call that passes one of the grammar's limits returns
-// ResourceExhausted, whatever the caches hold and other matchers do. A call that fails or refuses
-// leaves the matcher as it was.
+// To see how a mask is computed, read parser/recognizer.h (the parse state), then bound_grammar.h
+// (the steps), mask_builder.h (the trie walk), and lexeme_tokens.h and mask_memo.h (the two
+// caches). workspace.h explains how the limits are counted.
+//
+// A matcher is a few pointers: copy it to try a token, and assign the copy back to roll back. Use
+// each matcher from one thread at a time. Different matchers may be used at once, but copies share
+// a workspace, so their calls are serialized. A call that exceeds one of the grammar's limits
+// returns ResourceExhausted, regardless of what is cached and what other matchers do. A call that
+// fails or rejects a token leaves the matcher unchanged.
 
 #pragma once
 
@@ -28,17 +33,18 @@ namespace lockstep::grammar {
 
 class Matcher {
  public:
-  // At the empty text. Fails if the vocabulary can spell no sentence of the grammar.
+  // Returns a matcher at the empty text. Fails if the vocabulary can write no complete output.
   static absl::StatusOr<Matcher> Create(std::shared_ptr<const CompiledGrammar> grammar,
                                         std::shared_ptr<const VocabularyIndex> index,
                                         LeadingSpace leading_space = LeadingSpace::kKept,
                                         Slice slice = {});
 
-  // A copy that will use a workspace of its own, or that of `other`, which must be such a copy.
+  // Fork returns a copy with a workspace of its own. ForkBeside returns a copy that shares the
+  // workspace of `other`, which must be such a fork.
   Matcher Fork() const;
   Matcher ForkBeside(const Matcher& other) const;
 
-  // Holds for this matcher and its copies. Returns what was left of the last slice.
+  // Sets the slice of this matcher and its copies. Returns what was left of the previous slice.
   Slice ExchangeSlice(Slice slice) const { return lease_->ExchangeSlice(slice); }
 
   // The bytes that the token would add to the text. `token` must be in the vocabulary.
@@ -48,11 +54,11 @@ class Matcher {
   // InvalidArgument error.
   absl::StatusOr<bool> Advance(TokenId token);
 
-  // Returns how many of the bytes can follow the text, and takes them only if all can. They are
-  // bytes of the text, so no space is stripped from them, nor from a token after them.
+  // Returns how many of the bytes are allowed, and advances only if all are. No leading space is
+  // stripped from them, or from a token after them.
   absl::StatusOr<size_t> AdvanceBytes(std::string_view bytes);
 
-  // Whether the text is a sentence. It may still be able to go on.
+  // Whether the text is a complete output. It may still be possible to extend it.
   bool IsComplete() const { return cursor_.state.is_complete || HasEnded(); }
   // Whether an end token was taken.
   bool HasEnded() const { return cursor_.state.configs.empty(); }
@@ -60,24 +66,24 @@ class Matcher {
   // The tokens that Advance would take. While a mask is cached, equal states give the same pointer.
   absl::StatusOr<std::shared_ptr<const TokenMask>> Mask() const;
 
-  // The bytes with which every sentence goes on from here, up to kMaxForcedSizeBytes.
+  // The bytes with which every complete output continues, up to kMaxForcedSizeBytes.
   absl::StatusOr<std::string> ForcedBytes() const;
 
-  // It depends on the grammar, the vocabulary and the text alone.
+  // A short completion of the output. It depends only on the grammar, the vocabulary and the text.
   absl::StatusOr<Completion> Ending() const;
 
-  // The first kMaxEndingStartSizeBytes of an ending, for guessing what comes next. Unlike Ending,
-  // it takes no longer where a schema still requires much.
+  // The first kMaxEndingStartSizeBytes of an ending, as a source of draft tokens. Unlike Ending,
+  // its cost does not grow with how much a schema still requires.
   absl::StatusOr<std::string> EndingStart() const;
 
-  // What could stand next, for people: "`,` or `}`".
+  // Describes what may come next, for an error message: "`,` or `}`".
   absl::StatusOr<std::string> DescribeExpected() const;
 
  private:
   Matcher(std::shared_ptr<WorkspaceLease> lease, LeadingSpace leading_space);
 
   const Vocabulary& vocabulary() const { return lease_->index()->vocabulary(); }
-  // Returns ask(binding, position).
+  // Returns ask(bound_grammar, state), run in a workspace.
   template <typename Ask>
   auto Call(Ask ask) const
       -> absl::StatusOr<std::invoke_result_t<Ask, BoundGrammar&, const ParseState&>>;

@@ -1,6 +1,6 @@
-// Immutable values by fingerprint, up to a total size. Thread-safe, and a look-up takes only a
-// shared lock. When it is full, it drops the oldest entries that have not been found since it last
-// looked at them (the clock algorithm).
+// A cache of immutable values, keyed by fingerprint and bounded in total size. Thread-safe. It
+// evicts by the clock (second-chance) algorithm instead of by exact LRU order, so that a look-up
+// needs only a shared lock.
 
 #pragma once
 
@@ -31,7 +31,7 @@ class SharedCache {
     return found->second.value;
   }
 
-  // Returns the value that the key had already, or else this one.
+  // Adds the value unless the key has one already, and returns whichever the key now has.
   std::shared_ptr<const Value> Add(const Fingerprint& key, std::shared_ptr<const Value> value,
                                    size_t size_bytes) {
     size_bytes += kEntrySizeBytes;

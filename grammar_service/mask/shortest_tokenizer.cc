@@ -7,7 +7,7 @@
 namespace lockstep::grammar {
 namespace {
 
-// A shorter text, such as the one after a special token, must not push out the long one.
+// A text shorter than this, such as the one after a special token, does not evict a long one.
 constexpr size_t kMinKeptSizeBytes = 64;
 
 size_t SharedEndSize(std::string_view first, std::string_view second) {
@@ -53,7 +53,8 @@ void ShortestTokenizer::TokenizeReusingLast(std::string_view text, std::vector<T
   const size_t token_count = suffixes_.back().token_count;
   tokens_.resize(token_count);
   rest_sizes_bytes_.resize(token_count);
-  // Where the new tokens reach a cut of the last text, the rest is in place already.
+  // Once a token boundary coincides with one of the previous text, the remaining tokens are the
+  // same.
   auto rest = static_cast<int32_t>(text.size());
   for (size_t i = token_count; i-- > 0; rest = suffixes_[rest].rest_size_bytes) {
     if (rest_sizes_bytes_[i] == rest && static_cast<size_t>(rest) <= shared_size) break;

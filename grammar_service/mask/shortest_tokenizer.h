@@ -1,7 +1,9 @@
-// Cuts texts into the fewest tokens. Not thread-safe.
+// Splits a text into the fewest tokens, to turn an ending into tokens. Not thread-safe.
 //
-// The best cut from an offset on depends only on the text after it. One ending mostly differs from
-// the last in its first bytes, so the cuts of a long text are kept, by their distance from its end.
+// It uses dynamic programming from the end of the text: the best tokenization of a suffix is some
+// token, followed by the best tokenization of what remains. Successive endings usually differ only
+// in their first bytes, so the table is indexed by suffix length and reused for the suffix that a
+// text shares with the previous one.
 
 #pragma once
 
@@ -26,7 +28,7 @@ class ShortestTokenizer {
   }
 
  private:
-  // The best way to spell the last so many bytes.
+  // The best tokenization of one suffix of the text.
   struct Suffix {
     int32_t token_count = 0;
     TokenId first_token = TokenTrie::kNoToken;
@@ -38,8 +40,8 @@ class ShortestTokenizer {
 
   const TokenTrie& trie_;
   std::string text_;
-  std::vector<Suffix> suffixes_;  // [size of the rest]
-  // The tokens of `text_` from the last to the first, and the size of the rest that each starts.
+  std::vector<Suffix> suffixes_;  // [size of the suffix]
+  // The tokens of `text_` in reverse order, and the size of the suffix that each of them starts.
   std::vector<TokenId> tokens_;
   std::vector<int32_t> rest_sizes_bytes_;
 };

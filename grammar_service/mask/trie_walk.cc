@@ -6,11 +6,11 @@
 namespace lockstep::grammar {
 namespace {
 
-// More than a place's time, so that the step limit bounds a walk's memory too.
+// More than a state costs in time, so that the step limit also bounds a walk's memory.
 constexpr int kStepsPerWalkState = 128;
 constexpr size_t kMaxKeptStateCount = 128;
 
-// Equal readings make different places by how they go on.
+// Equal configurations give different states, depending on how the state was reached.
 enum WalkStateKind { kExact, kApproximate, kContinued, kEnded };
 
 }  // namespace

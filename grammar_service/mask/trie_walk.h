@@ -1,6 +1,9 @@
-// Walks the token trie with the recognizer. Each set of readings that it meets becomes a place with
-// transitions, so that most trie nodes cost one look-up. The next few masks find the same places.
-// Not thread-safe.
+// Walks the token trie depth first with the recognizer, and collects the tokens whose bytes are all
+// allowed. Not thread-safe.
+//
+// Stepping the recognizer at every trie node would be slow. So each set of parser configurations
+// that the walk meets becomes a state of a small DFA, whose transitions are cached. Most trie nodes
+// then cost one look-up. The states are kept for later masks until there are too many.
 
 #pragma once
 
@@ -21,34 +24,35 @@ class TrieWalk {
   struct Entry;
 
  public:
-  // Null where no text can stand. It lasts until Finish.
+  // A state of the walk, or null for the dead state. It is valid until Finish.
   using State = Entry*;
 
   TrieWalk(Recognizer& recognizer, const TokenTrie& trie) : recognizer_(recognizer), trie_(trie) {}
 
-  // Ends a mask. No result since the last call depends on a stack node below the returned height,
-  // unless the shifter has noted it.
+  // Call this after each mask. Returns the lowest stack height on which the cached states that were
+  // used depend. Shifter::lowest_height_read covers the rest.
   int64_t Finish();
 
-  // Of the places that are kept for the next masks.
+  // The memory of the states that are kept for later masks.
   size_t size_bytes() const { return 2 * entries_.size() * sizeof(Entry); }
 
-  // The place that goes on in just these ways.
+  // Returns the state with exactly these continuations.
   State From(Continuations continuations);
-  // The place at which the reading's lexeme has ended.
+  // Returns the state in which the configuration's lexeme has just ended.
   State AfterLexeme(const ParserConfig& config);
-  // For a place that one of those two gave.
+  // `state` must be a result of From or AfterLexeme.
   static const ParserConfigs& ConfigsAt(State state) { return state->continuations.configs; }
-  // Every other byte is refused there.
+  // The state rejects every byte outside this set.
   const ByteSet& NextBytes(State state);
 
-  // Allows each token that can be written at `place`, which stands after `node`.
+  // Adds the allowed tokens below `node`. `state` is the state after the node's byte.
   void AllowBelow(State state, TokenTrie::NodeId node, MaskParts& parts);
-  // The same for the tokens through `nodes`, with `place` standing before their one byte.
+  // Adds the allowed tokens at or below `nodes`, which all have `byte`. `state` is the state before
+  // that byte.
   void AllowThrough(State state, uint8_t byte, std::span<const TokenTrie::NodeId> nodes,
                     MaskParts& parts);
-  // Lists the tokens that `twin` may allow and `place` does not. It visits only the nodes where the
-  // two differ, and if a `distinguishing_byte` is given, only tokens that hold it.
+  // Adds to `lost` the tokens that `superset` may allow and `state` does not. It visits only the
+  // nodes where the two differ and, given a `distinguishing_byte`, only tokens that contain it.
   void Compare(State superset, State state, TokenTrie::NodeId node,
                std::optional<uint8_t> distinguishing_byte, std::vector<TokenId>& lost,
                std::vector<TokenId>& unverified);
@@ -59,7 +63,7 @@ class TrieWalk {
     State next;
   };
   struct Entry {
-    ParserConfigs configs;  // Opened when a byte is first tried.
+    ParserConfigs configs;  // Their continuations are found when the first byte is tried.
     Continuations continuations;
     bool has_continuations = false;
     bool is_approximate = false;
@@ -68,7 +72,7 @@ class TrieWalk {
     absl::InlinedVector<Transition, 2> transitions;
   };
 
-  // Whether the place is new.
+  // Finds or creates the state for the configurations. Returns whether it is new.
   bool Find(const ParserConfigs& configs, int kind, State& state);
   State Next(State state, uint8_t byte) {
     for (const Transition& transition : state->transitions) {
@@ -78,7 +82,7 @@ class TrieWalk {
   }
   State Discover(State state, uint8_t byte);
   void NoteHeight(State state);
-  // `place` stands after `node`.
+  // Adds the node's own token and the allowed tokens below it. `state` is the state after the node.
   void AllowFrom(State state, TokenTrie::NodeId node, MaskParts& parts);
 
   Recognizer& recognizer_;

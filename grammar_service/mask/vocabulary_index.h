@@ -1,5 +1,6 @@
-// What the matchers of one vocabulary share: its tables and its idle workspaces. Thread-safe.
-// Building one sorts the vocabulary and warms the cache, so keep it for as long as that.
+// Everything that the matchers of one vocabulary share: its tables, caches and idle workspaces.
+// Thread-safe. Creating one builds the token trie and warms the cache, so keep it for as long as
+// the vocabulary is in use.
 
 #pragma once
 
@@ -13,8 +14,8 @@ namespace lockstep::grammar {
 
 class VocabularyIndex {
  public:
-  // Half of `limits.max_cache_bytes` is for the tokens of lexemes, and a quarter each for masks and
-  // for idle workspaces.
+  // Half of `limits.max_cache_bytes` goes to the lexeme cache, a quarter to finished masks, and a
+  // quarter to idle workspaces.
   static std::shared_ptr<const VocabularyIndex> Create(std::shared_ptr<const Vocabulary> vocabulary,
                                                        const Limits& limits = {});
 

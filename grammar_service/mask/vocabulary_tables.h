@@ -18,10 +18,11 @@ struct VocabularyTables {
 
   const std::shared_ptr<const Vocabulary> vocabulary;
   const TokenTrie trie;
-  // With the end tokens. Each stands under its name, and as <[id]>.
+  // The special and end tokens. Each is listed under its name, and as <[id]>.
   const absl::flat_hash_map<std::string, TokenId> special_tokens;
   mutable LexemeTokenCache lexeme_tokens;
-  mutable SharedCache<TokenMask> masks;  // By their parts, so that equal masks are one object.
+  // Keyed by MaskParts::Identify or by content, so that masks are shared.
+  mutable SharedCache<TokenMask> masks;
 };
 
 }  // namespace lockstep::grammar

@@ -14,7 +14,7 @@ constexpr int kMaxWarmedLength = 256;
 }  // namespace
 
 void WarmUp(const std::shared_ptr<const VocabularyIndex>& index, const Limits& limits) {
-  // A vocabulary that cannot spell the text just stays cold.
+  // If the vocabulary cannot write the text, the cache just stays cold.
   const auto ask_for_masks = [&](const std::string& schema, std::string_view text) {
     const auto grammar = Compile({.text = schema}, limits);
     auto matcher = grammar.ok() ? Matcher::Create(*grammar, index) : grammar.status();

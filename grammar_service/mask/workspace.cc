@@ -6,9 +6,9 @@
 namespace lockstep::grammar {
 namespace {
 
-// Warm runs may use a third of each limit. The cost that is noted with a cached result leaves out
-// what the workspace that made it already knew, which can be another third. The last third is a
-// margin, since a search may take a little more work when calls come in another order.
+// Warm runs may use a third of each limit. The recorded cost of a cached result omits what the
+// workspace that computed it had cached already, which can be another third. The last third is a
+// margin, since a search may take a little more work when calls come in a different order.
 constexpr int64_t kPartsPerLimit = 3;
 
 absl::Status SliceHasEnded() { return absl::AbortedError("the slice of steps has ended"); }

@@ -1,12 +1,15 @@
-// A binding with the account of the work that was done in it, which makes a limit count a call's
-// own work as if every cache were cold. One text uses it at a time. Not thread-safe.
+// A BoundGrammar together with an account of the work done in it. One output uses it at a time. Not
+// thread-safe.
 //
-// A call is past a limit exactly if it is so in a cold run: in a new workspace that has read just
-// the text, without a look into the vocabulary's cache. That depends on the grammar, the vocabulary
-// and the text alone. Hardly any call needs that run. Whatever a warm call finds ready was worked
-// out by an earlier call in its workspace, or came from the vocabulary's cache with its cost noted.
-// So while all of that together is well within the limits, the cold run would be too. Once it is
-// not, the workspace is used up, and the caller asks a new one. That also bounds its memory.
+// Whether a call exceeds a limit must not depend on what happens to be cached. So the limits are
+// defined by a cold run: the same call in a new workspace that has read only this text, and that
+// ignores the vocabulary's cache. That depends only on the grammar, the vocabulary and the text.
+//
+// Very few calls need the cold run. Everything that a warm call reuses was either computed earlier
+// in this workspace, or came from the vocabulary's cache with its cost recorded. While the sum of
+// that work is well within the limits, the cold run would be too. Once it is not, the warm call
+// fails, and WorkspaceLease repeats it cold in a new workspace. That also bounds a workspace's
+// memory.
 
 #pragma once
 
@@ -18,8 +21,8 @@
 
 namespace lockstep::grammar {
 
-// Steps that calls may still take. One that needs more fails as Aborted and can be made again, so
-// a slice decides when work is done and never what comes of it.
+// A time slice, measured in steps. A call that needs more fails as Aborted, and can be repeated
+// with a longer slice. So a slice affects when work is done, but never its result.
 struct Slice {
   int64_t step_count = kUnbounded;
 };
@@ -27,8 +30,8 @@ struct Slice {
 class Workspace {
  public:
   enum class Run : bool {
-    kWarm,  // ResourceExhausted means only that the workspace is used up.
-    kCold,  // For a workspace that has had no warm run.
+    kWarm,  // ResourceExhausted means only that the call must be repeated cold.
+    kCold,  // Only for a workspace that has had no warm run.
   };
 
   // The tables must outlive the workspace.
@@ -37,11 +40,12 @@ class Workspace {
 
   absl::Status Call(Run run, Slice& slice, absl::FunctionRef<void(BoundGrammar&)> call);
 
-  // A cold run reads its text first, so the work for that counts against no call of the same text.
+  // A cold run also starts by reading the text, so that work is not charged to later calls for the
+  // same text. CountAllWork undoes this when another text takes over the workspace.
   void ExcludeWorkSoFar() { excluded_ = work_; }
   void CountAllWork() { excluded_ = {}; }
 
-  // Whether another text would still get some use out of it.
+  // Whether enough of its warm budget is left to be useful to another text.
   bool is_worth_keeping() const;
   bool holds_text() const { return bound_->holds_text(); }
   const CompiledGrammar& grammar() const { return *grammar_; }
@@ -55,7 +59,7 @@ class Workspace {
   const std::shared_ptr<const CompiledGrammar> grammar_;
   const std::unique_ptr<BoundGrammar> bound_;
   const int64_t first_size_bytes_;
-  Work work_;  // Of the calls that left something behind.
+  Work work_;  // The total of the calls that allocated memory, and so may have cached results.
   Work excluded_;
 };
 

@@ -1,7 +1,8 @@
-// Finds a workspace for each call of one text and its copies. Thread-safe: calls take turns.
+// Provides a workspace for each call of one matcher and its copies. Thread-safe: calls are
+// serialized.
 //
-// It keeps one for as long as it can, so its calls wait for no other text. When that is used up or
-// was given back, the text is read again in the next one.
+// It keeps the same workspace for as long as it can, so its calls wait for no other matcher. If
+// that workspace is over budget or was returned to the pool, the text is replayed in another one.
 
 #pragma once
 
@@ -14,17 +15,17 @@
 
 namespace lockstep::grammar {
 
-// The last step of a text, with those before it.
+// One token's worth of text, in a linked list that runs backwards.
 struct TextStep {
-  // Takes a constant amount of the thread's stack, however long the text is.
+  // Does not recurse, so a long text cannot overflow the thread's stack.
   ~TextStep();
 
   std::shared_ptr<const TextStep> earlier;  // Null for the first.
   std::string bytes;
-  std::optional<TokenId> control_token;  // In place of bytes.
+  std::optional<TokenId> control_token;  // Set instead of `bytes` for a special or end token.
 };
 
-// A text, and where it stands in the workspace that saw it last.
+// A text, with its parse state in the workspace that read it last.
 struct TextCursor {
   std::shared_ptr<const TextStep> last_step;  // Null for the empty text.
   ParseState state;
@@ -39,10 +40,11 @@ class WorkspaceLease {
   WorkspaceLease& operator=(const WorkspaceLease&) = delete;
   ~WorkspaceLease();
 
-  // Brings the bookmark into a workspace, and makes the call there, perhaps twice.
+  // Runs `call` in a workspace, after replaying the cursor's text there if necessary. If the warm
+  // run is over budget, `call` runs a second time, cold.
   absl::Status Call(TextCursor& cursor, absl::FunctionRef<void(BoundGrammar&)> call);
 
-  // Holds for all calls from now on. Returns what was left of the last one.
+  // Sets the slice for later calls. Returns what was left of the previous slice.
   Slice ExchangeSlice(Slice slice);
 
   const std::shared_ptr<const CompiledGrammar>& grammar() const { return grammar_; }
@@ -62,7 +64,7 @@ class WorkspaceLease {
 
   std::mutex mutex_;  // Guards the rest.
   WorkspacePool::Entry held_;
-  int64_t held_bytes_ = 0;  // As the pool was told.
+  int64_t held_bytes_ = 0;  // The size last reported to the pool.
   Slice slice_;
 };
 

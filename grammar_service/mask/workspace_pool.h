@@ -1,5 +1,5 @@
-// Keeps a vocabulary's workspaces while no text uses them, so that the next text of a grammar
-// starts warm, and weighs those that are in use. Thread-safe.
+// Keeps a vocabulary's idle workspaces, so that the next output under the same grammar starts with
+// a warm automaton. It also tracks the memory of the workspaces that are in use. Thread-safe.
 
 #pragma once
 
@@ -24,7 +24,7 @@ class WorkspacePool {
     std::unique_ptr<Workspace> workspace;
     Id id = 0;
     Id last_user = 0;
-    bool is_private = false;  // It holds keys or items of that user's text, so no other gets it.
+    bool is_private = false;  // It holds text from that user's output, so no other user may get it.
   };
 
   WorkspacePool(size_t max_idle_bytes, int64_t max_held_bytes)
@@ -32,12 +32,14 @@ class WorkspacePool {
 
   Id NewId() { return ++last_id_; }
 
-  // The workspace `wanted` if the user may have it, or else another of the grammar, or none.
+  // Takes the workspace `wanted` if the user may have it, or else another one for the grammar. The
+  // result has no workspace if there is none.
   Entry Take(const CompiledGrammar& grammar, Id user, Id wanted);
-  // Drops those that have been idle longest, to make room.
+  // Adds an idle workspace, and evicts those that have been idle longest to make room.
   void Put(Entry entry);
 
-  // For the users, which give their workspaces back after each call while too much is held.
+  // Users report the memory that they hold. While the total is too high, they return their
+  // workspaces after each call.
   void AddHeld(int64_t size_bytes) { held_bytes_ += size_bytes; }
   bool holds_too_much() const { return held_bytes_ > max_held_bytes_; }
 
@@ -61,7 +63,7 @@ class WorkspacePool {
   mutable std::mutex mutex_;
   LruCache<Id, Entry> entries_;
   absl::flat_hash_map<const CompiledGrammar*, Group> groups_;
-  size_t idle_bytes_ = 0;  // With their grammars, which they keep alive.
+  size_t idle_bytes_ = 0;  // Includes the grammars, which the workspaces keep alive.
 };
 
 }  // namespace lockstep::grammar

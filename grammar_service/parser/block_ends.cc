@@ -16,7 +16,7 @@ bool EndsLine(const Indentation& marks, Symbol terminal) {
   return terminal == marks.newline || terminal == marks.dedent;
 }
 
-// The first dedent from `from` on that cannot be written, or the size.
+// Returns the index of the first dedent from `from` on that cannot be written, or shifts.size().
 size_t FindStrayDedent(const Indentation& marks, Symbol first, const Shifts& shifts, size_t from) {
   size_t end = shifts.size();
   while (end > 0 &&

@@ -50,7 +50,7 @@ absl::StatusOr<std::shared_ptr<const CompiledGrammar>> CompiledGrammar::Create(
   const bool has_output = grammar.Prune(FindEmptyTerminals(grammar, automaton));
   RETURN_IF_ERROR(budget.status());
   if (!has_output) return Unsatisfiable();
-  // The automata of Lark's terminals are built whole below.
+  // Lark's terminals need no such estimate, because their automata are explored in full below.
   for (const Terminal& terminal : grammar.terminals) {
     if (grammar.lexing == Lexing::kAny)
       RETURN_IF_ERROR(CheckMaskCost(terminal.term, translation.terms,

@@ -14,7 +14,7 @@
 
 namespace lockstep::grammar {
 
-// What a front end fills in.
+// A front end's output, from which a CompiledGrammar is built.
 struct Translation {
   explicit Translation(Budget& budget) : terms(budget) {}
 
@@ -24,14 +24,14 @@ struct Translation {
   CompileReport report;
 };
 
-// The error for a constraint without a sentence.
+// The error for a constraint that no text satisfies.
 inline absl::Status Unsatisfiable() {
   return InvalidArgument("the constraint is unsatisfiable: no text meets it");
 }
 
 class CompiledGrammar {
  public:
-  // Refuses a grammar without a sentence as `unsatisfiable`.
+  // Prunes the grammar and builds its table. Fails with Unsatisfiable if it has no complete output.
   static absl::StatusOr<std::shared_ptr<const CompiledGrammar>> Create(Translation translation,
                                                                        const Limits& limits,
                                                                        Budget& budget);

@@ -171,7 +171,7 @@ std::vector<CompletionFinder::Start> CompletionFinder::FindStarts(
   for (const Stack& stack : continuations.text_exits) AddStartsOutsideText("", stack, starts);
   for (const ParserConfig& config : continuations.configs) {
     if (config.is_framed()) {
-      // Where the lexeme may end, another reading stands for that.
+      // If the lexeme may end here, another configuration already covers that case.
       if (!lexer.ends(config.lexeme).empty()) continue;
       Ending ending;
       const Stack below = AppendValue(config, std::string(tail), ending.text);
@@ -224,14 +224,14 @@ Ending CompletionFinder::Find(const ParserConfigs& configs, std::string_view tai
     return starts[&seed - seeds.data()];
   };
   if (std::ranges::all_of(tied, [&](const CompletionPlanner::Seed& seed) {
-        // Under Indentation the stack is read again, so each must have a plan of its own.
+        // Under Indentation, Follow reads the stack again, so each start needs its own plan.
         return &start_of(seed) == &starts[plan.rank] ||
                (!recognizer_.grammar().indentation &&
                 start_of(seed).guards == starts[plan.rank].guards);
       })) {
     return Follow(starts[plan.rank], plan);
   }
-  // Guards have no order of their own, so each is followed, and the texts decide.
+  // Guards have no stable order, so every tied start is followed and the texts are compared.
   std::optional<std::pair<int64_t, Ending>> best;
   for (const CompletionPlanner::Seed& seed : tied) {
     const CompletionPlanner::Plan own = planner_.Find({&seed, 1});

@@ -41,7 +41,7 @@ CompletionPlanner::CompletionPlanner(const Grammar& grammar, const LalrTable& ta
   }
   const std::vector<Rule>& rules = table.rules();
   std::vector<std::vector<int32_t>> users(yields_.size());
-  // Knuth's generalization of Dijkstra's method: the cost and the rule.
+  // The rules whose nonterminals all have a known cost, as pairs of cost and rule, cheapest first.
   std::priority_queue<std::pair<int64_t, int32_t>, std::vector<std::pair<int64_t, int32_t>>,
                       std::greater<>>
       ready;
@@ -94,17 +94,17 @@ void CompletionPlanner::AppendRest(ParserState state, LalrTable::Item item,
 }
 
 CompletionPlanner::Plan CompletionPlanner::Find(std::span<const Seed> seeds) {
-  // A stack whose top is `state`, either that of `node` or one that lies on it.
+  // A stack with `state` on top. For a seed, `node` is that top. Otherwise `node` is just below it.
   struct SearchNode {
     auto Order() const { return std::tie(cost, parent_rank, item, state); }
     bool operator<(const SearchNode& other) const { return Order() > other.Order(); }
 
     int64_t cost;
     int64_t parent_rank;
-    LalrTable::Item item;  // Whose rest led here.
+    LalrTable::Item item;  // The item that was finished to get here.
     ParserState state;     // kNoParserState at the end.
     const StackNode* node;
-    int64_t parent = -1;  // Its index among the settled places. A seed has none.
+    int64_t parent = -1;  // An index into `settled`, or -1 for a seed.
   };
   std::priority_queue<SearchNode> open;
   int64_t rank = 0;

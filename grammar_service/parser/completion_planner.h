@@ -1,7 +1,12 @@
-// Finds the cheapest run of terminals that takes a stack to the end of the text. A terminal costs
-// the length of its shortest text. Not thread-safe.
+// Finds the cheapest sequence of terminals that takes a parser stack to the end of the text. A
+// terminal costs the length of its shortest text. Not thread-safe.
 //
-// Ties go by rules and states, so the plan depends on no id that the order of earlier work decides.
+// The constructor finds the cheapest derivation of each nonterminal (Knuth, "A Generalization of
+// Dijkstra's Algorithm", 1977). Find then runs Dijkstra's algorithm down the stack. Each edge
+// finishes one kernel item of the top state, at the cost of the symbols after the dot, and reduces
+// it. For `list: "[" items . "]"`, the edge costs one `]` and leads to the state after `list`.
+//
+// Ties are broken by rule and state numbers, so the plan does not depend on earlier calls.
 
 #pragma once
 
@@ -17,6 +22,7 @@ namespace lockstep::grammar {
 
 class CompletionPlanner {
  public:
+  // A stack to start from, with the cost of reaching it.
   struct Seed {
     Stack stack;
     int64_t cost;
@@ -24,10 +30,10 @@ class CompletionPlanner {
   };
   struct Shift {
     Symbol terminal;
-    ParserState state;  // The one that it leads to.
+    ParserState state;  // The state after the shift.
   };
   struct Plan {
-    int rank;  // Of the seed that it starts from.
+    int rank;  // The rank of the seed that it starts from.
     int64_t cost;
     std::vector<Shift> shifts;  // The last is kEndOfText, unless the seed has shifted that.
   };
@@ -35,7 +41,7 @@ class CompletionPlanner {
   // All must outlive the planner.
   CompletionPlanner(const Grammar& grammar, const LalrTable& table, Automaton& automaton);
 
-  // There must be a seed.
+  // `seeds` must not be empty.
   Plan Find(std::span<const Seed> seeds);
 
  private:

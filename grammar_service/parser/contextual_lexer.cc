@@ -8,7 +8,7 @@
 namespace lockstep::grammar {
 namespace {
 
-// Has no candidates. It is also the answer once the budget is spent.
+// The scanner without candidates. It is also returned once the budget is spent.
 constexpr ScannerId kNoScanner = 0;
 constexpr int64_t kEntrySizeBytes = 128;
 constexpr std::string_view kWordBytes = "aeiou0123456789";
@@ -137,7 +137,7 @@ void ContextualLexer::AddCandidate(Symbol terminal, bool is_ignored,
   candidate_set.candidates.push_back({is_ignored ? kIgnoredLabel : terminal,
                                       automaton_.Import(definition.term),
                                       definition.is_last ? kEmptyText : kAnyText});
-  // The newline goes before its equals, or ignored whitespace could skip the end of a block.
+  // The newline beats others of its priority, or ignored whitespace could swallow a block's end.
   const bool is_newline = grammar_.indentation && grammar_.indentation->newline == terminal;
   candidate_set.tiers.push_back(2 * definition.tier + (is_newline ? 0 : 1));
 }
@@ -215,7 +215,7 @@ const ContextualLexer::Boundary& ContextualLexer::AfterTerminal(ScannerId scanne
       boundary.may_leave_text = true;
       continue;
     }
-    // A lexeme that heeds the guard is much cheaper for masks.
+    // Keep the guard if possible, because that makes masks much cheaper.
     const Newlines newlines = scanners_[scanner].newlines;
     ScannerId alone = AloneFor(terminal, newlines, Lexer::Mode::kFirstMatch);
     const bool heeds_guard = !WritableByFirstMatch(alone, guard).empty();

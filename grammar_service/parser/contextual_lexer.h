@@ -1,13 +1,14 @@
-// Says how the next lexeme starts, given the parser's top state and the guard that the last lexeme
-// left. Not thread-safe.
+// Chooses the lexer states in which the next lexeme starts, from the parser's top state and the
+// previous lexeme's guard. As in Lark's contextual lexer, the candidates are the terminals for
+// which that parser state has an action, plus the ignored terminals. Not thread-safe.
 //
-// The candidates are the terminals in the state's action row and the ignored ones. A terminal of
-// the row that no text can be lexed as, even after ignored text, would make a dead end. There the
-// cut is relaxed: the terminal is also lexed on its own, free of its rivals, and if that is not
-// enough, of the guard. So any terminal that the parser can shift can be written.
+// Lark's lexing rule can make a terminal that the parser expects impossible to write. With `start:
+// A A` and `A: /a+/`, the first A takes every `a`. That would be a dead end, so there the rule is
+// relaxed: the terminal is also lexed alone, without its competitors and, if necessary, without the
+// guard. The invariant is that any terminal which the parser can shift can be written.
 //
-// Where the longest matches count too, a second lexeme starts beside the first, and ends only with
-// the matches that the first hides. It has no say in which cuts are relaxed, so it only adds texts.
+// Where longest matches count too, a second lexeme starts beside the first and yields only the
+// hidden matches (see Lexer). It does not affect what is relaxed, so it only adds texts.
 
 #pragma once
 
@@ -28,10 +29,10 @@
 
 namespace lockstep::grammar {
 
-// A set of candidates.
+// Identifies a scanner: a set of candidate terminals, with their start states.
 using ScannerId = int32_t;
 
-// Any other label is a terminal.
+// Labels that are not terminals.
 inline constexpr Label kIgnoredLabel = -1;
 inline constexpr Label kShiftedLabel = -2;  // Not text: a terminal has just been shifted.
 
@@ -43,28 +44,30 @@ class ContextualLexer {
   struct Start {
     ScannerId scanner;
     LexerState state;
-    Symbol relaxed = kEndOfText;  // The terminal for whose sake alone it starts, if any.
+    Symbol relaxed = kEndOfText;  // If the start is relaxed, the one terminal that it is for.
   };
 
-  // A place between two lexemes.
+  // What can follow at a boundary between two lexemes.
   struct Boundary {
     std::vector<Start> starts;
-    bool may_leave_text = false;  // For the end of the text, or for a special token.
+    // Whether the end, a special token or a schema's value may follow.
+    bool may_leave_text = false;
     std::vector<Symbol> relaxed;
   };
 
   ContextualLexer(const Grammar& grammar, const LalrTable& table, Automaton& automaton);
 
   ScannerId Of(ParserState state, Newlines newlines = Newlines::kCount);
-  // The lexeme that finds the scanner's hidden matches, or kDeadState if there are none.
+  // Returns the start state for the scanner's hidden matches, or kDeadState if there are none.
   LexerState HiddenStartOf(ScannerId scanner) const;
-  // The lexeme that finds its first match, for a scanner that Of has given.
+  // Returns the start state for the first match. `scanner` must be a result of Of.
   LexerState FirstStartOf(ScannerId scanner) const { return scanners_[scanner].starts[0]; }
 
   // References last as long as this object.
   const Boundary& AfterTerminal(ScannerId scanner, TermId guard);
   const Boundary& AfterIgnored(ScannerId scanner, TermId guard);
-  // The terminals that can come next after ignored text that left `guard`, rising.
+  // Returns the terminals that can be written under `guard` without relaxing it, perhaps after
+  // ignored text, in ascending order.
   const std::vector<Symbol>& Writable(ScannerId scanner, TermId guard);
 
  private:
@@ -75,7 +78,7 @@ class ContextualLexer {
     Newlines newlines = Newlines::kCount;
     std::optional<ScannerId> without_hidden;  // Set if some starts look for hidden matches.
   };
-  // What competes for one lexeme.
+  // The terminals that compete for one lexeme.
   struct CandidateSet {
     std::vector<Lexer::Candidate> candidates;  // By rank.
     std::vector<int32_t> tiers;                // [candidate]
@@ -88,7 +91,7 @@ class ContextualLexer {
   // Adds a scanner with a start for each group, and for the hidden matches that start with `bytes`.
   ScannerId Add(Scanner scanner, Lexer::Mode mode, std::span<const CandidateSet> groups,
                 const ByteSet& bytes);
-  // The rivals as they start after a word character.
+  // Returns the candidates as they start after a word character, which matters to a leading `\b`.
   CandidateSet AfterWord(CandidateSet candidate_set);
   bool HasWordMark(TermId guard);
   LexerState StartHidden(Lexer::Mode mode, const CandidateSet& candidate_set, const ByteSet& bytes);
@@ -114,7 +117,7 @@ class ContextualLexer {
   ByScannerAndGuard<Boundary> after_terminal_;
   ByScannerAndGuard<Boundary> after_ignored_;
   ByScannerAndGuard<std::vector<Symbol>> writable_;
-  // The answers once the budget is spent.
+  // These are returned once the budget is spent.
   const Boundary no_boundary_;
   const std::vector<Symbol> no_terminals_;
 };

@@ -74,7 +74,7 @@ class RelaxedBoundaryFinder {
     }
   }
 
-  // The search for the states that can shift the terminal is shared by all that pass through them.
+  // Finds the states that can shift the terminal. `seen_ends_` shares the search between calls.
   void FollowShift(ParserState first, LexemeEnd end) {
     for (absl::InlinedVector<ParserState, 16> states = {first};
          !states.empty() && automaton_.budget.Spend();) {

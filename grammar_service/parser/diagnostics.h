@@ -1,4 +1,4 @@
-// What the compile report says about a grammar's table and its cuts.
+// Fills in the compile report's entries on LALR conflicts and on relaxed lexing.
 
 #pragma once
 
@@ -9,13 +9,13 @@
 
 namespace lockstep::grammar {
 
-// Counts the cells with more than one action, and describes the first few.
+// Counts the table cells with more than one action, and describes the first few.
 void ReportConflicts(const Grammar& grammar, const LalrTable& table, Budget& budget,
                      CompileReport& report);
 
-// Lists each pair of neighbouring terminals between which Scanners relaxes the cut. It follows
-// every guard through every state that can come next, without regard to the stack below, so it
-// misses none, and may list a pair that no text reaches.
+// Lists each pair of adjacent terminals between which ContextualLexer relaxes Lark's lexing rule.
+// It follows every guard through every parser state that can come next, ignoring the stack below.
+// So it misses no pair, but may list one that no text reaches.
 void ReportRelaxedBoundaries(const Grammar& grammar, const LalrTable& table, Automaton& automaton,
                              CompileReport& report);
 

@@ -1,12 +1,14 @@
-// The state that a schema keeps in the parser's stack frames.
+// The interface through which a JSON Schema steers the parser. schema/frames.h implements it.
 //
-// A framed grammar only matches brackets. The top frame says which lexemes may come next, and it
-// offers only those after which the text can be completed. The grammar must be LR(0) but for the
-// end of the text.
+// A schema is not expanded into rules. One fixed "framed" grammar parses JSON's punctuation, and
+// each node of the parser's stack carries a frame: the schema's state at that point. The top frame
+// supplies the lexemes that may come next, and only those after which the value can be completed.
+// The framed grammar must be LR(0), except at the end of the text.
 //
-// Some frames remember the text of a lexeme, so that it is not written twice. A mask is built
-// without those texts, since it treats many tokens as one. The frames then allow no less than they
-// should, and IsApproximate says where they may allow more. Those tokens are tried one by one.
+// Some frames record a lexeme's text, to prevent duplicate keys or items. A mask decides many
+// tokens at once, so it is computed without those texts. The frames then over-approximate: they
+// allow every valid token and perhaps more. IsApproximate says where, and the tokens that reach
+// such a point are verified one by one.
 
 #pragma once
 
@@ -21,7 +23,7 @@
 
 namespace lockstep::grammar {
 
-// For one automaton. Not thread-safe.
+// A schema's frames within one automaton. Not thread-safe.
 class FrameRules {
  public:
   struct Move {
@@ -31,29 +33,31 @@ class FrameRules {
 
   virtual ~FrameRules() = default;
 
-  // The frame at the empty text, or kNoFrame if the automaton's alphabet spells no sentence.
+  // Returns the first frame, or kNoFrame if no valid value can be written in the alphabet.
   virtual FrameId First() = 0;
   // The start state of the lexemes that may follow, under Lexer::Mode::kAnyMatch.
   virtual LexerState Lexemes(FrameId frame) = 0;
   // Whether Shift wants the text of those lexemes. Lexemes must have been called.
   virtual bool NeedsText(FrameId frame) = 0;
-  // A lexeme has ended in all of these ways.
+  // Returns the terminal and the next frame for a lexeme that has matched all of `ends`. `text` is
+  // absent while a mask is computed.
   virtual Move Shift(FrameId frame, std::span<const LexemeEnd> ends,
                      std::optional<std::string_view> text) = 0;
-  // A rule that `closes_frame` was reduced: `inner` was on top of it, and `outer` lies below it.
+  // Returns the frame after an array or object has closed. `inner` is its last frame, and `outer`
+  // is the frame from before it opened.
   virtual FrameId Close(FrameId outer, FrameId inner) = 0;
 
-  // Whether a text that was left out could have ruled out this place inside a lexeme.
+  // Whether this lexer state might have been ruled out if the omitted texts had been known.
   virtual bool IsApproximate(FrameId frame, LexerState lexeme) = 0;
   // The frames that are made between these two calls are dropped at the second.
   virtual void BeginTrial() = 0;
   virtual void EndTrial() = 0;
 
-  // The rest of the lexeme on a short way to the end of the text. `lexeme` must be able to go on.
+  // Returns the rest of the lexeme in a short completion. `lexeme` must be able to continue.
   virtual std::string CompleteLexeme(const StackNode& top, LexerState lexeme) = 0;
 };
 
-// The compiled, immutable part.
+// A compiled schema. It is immutable, and makes a FrameRules for each automaton.
 class FrameSource {
  public:
   virtual ~FrameSource() = default;

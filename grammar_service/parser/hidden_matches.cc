@@ -53,7 +53,7 @@ class HiddenMatchFinder {
     std::string_view text;
   };
 
-  // Breadth first, through the states that lead to a terminal without an example.
+  // Searches breadth first, through the states that can reach a terminal with no example yet.
   void FindExamples(LexerState hidden_start, LexerState first_start) {
     struct Node {
       LexerState state;
@@ -88,7 +88,7 @@ class HiddenMatchFinder {
     }
   }
 
-  // What Lark's lexer takes first from a text that ends there.
+  // Returns the first lexeme that Lark's lexer finds if `text` is the whole input.
   std::optional<Match> FirstMatch(LexerState state, std::string_view text) {
     for (size_t size = 1; size <= text.size(); ++size) {
       state = lexer_.Uncounted(lexer_.Step(state, static_cast<uint8_t>(text[size - 1])));

@@ -1,5 +1,6 @@
-// Finds where the longest matches of a grammar's terminals are not the first match, which is the
-// only one that Lark's own lexer takes.
+// Finds a grammar's hidden matches: longest matches that Lark's own lexer would miss, because it
+// takes the first match of a backtracking regex. Under /<|<=/, for example, Lark never matches
+// `<=`. Lockstep allows both, and lists the differences in the compile report.
 
 #pragma once
 
@@ -14,11 +15,12 @@ namespace lockstep::grammar {
 
 struct HiddenMatches {
   ByteSet first_bytes;  // Every hidden match starts with one of these.
-  // A line for each terminal that is hidden, with a shortest example and what Lark makes of it.
+  // One line for each terminal with a hidden match: a shortest example, and how Lark lexes it.
   std::vector<std::string> descriptions;
 };
 
-// It looks at every state of the table, among the grammar's `longest_match_bytes`.
+// Checks every parser state, for lexemes that start with one of the grammar's
+// `longest_match_bytes`.
 HiddenMatches FindHiddenMatches(const Grammar& grammar, const LalrTable& table,
                                 Automaton& automaton);
 

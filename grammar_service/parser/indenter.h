@@ -1,5 +1,6 @@
-// Shifts terminals as a grammar's Indentation has it, and keeps the open blocks and brackets in the
-// stack's top node. Without Indentation it only passes terminals on. Not thread-safe.
+// Wraps Shifter to insert the indent and dedent terminals of a grammar with Indentation. The open
+// blocks and brackets form a "layout", whose id is kept in the stack's top node. For other grammars
+// it just forwards to Shifter. Not thread-safe.
 
 #pragma once
 
@@ -19,13 +20,14 @@ class Indenter {
   Indenter(const Grammar& grammar, Shifter& shifter, Budget& budget)
       : grammar_(grammar), shifter_(shifter), budget_(budget) {}
 
-  // Takes one terminal. An indent cannot be taken alone, and a dedent only as the end of the text,
-  // which closes all blocks.
+  // Shifts one terminal. An indent cannot be shifted this way. A dedent is treated as the end of
+  // the text, which closes all blocks.
   Stacks Shift(const Stack& stack, Symbol terminal);
   bool CanShift(const Stack& stack, Symbol terminal) {
     return !(IsPlain(terminal) ? shifter_.Shift(stack, terminal) : Shift(stack, terminal)).empty();
   }
-  // Takes what the lexer found. After a newline it takes the marks that its column calls for.
+  // Shifts a lexeme's terminal. After a newline, it also shifts the indent or dedents that the
+  // column calls for.
   Stacks ShiftLexeme(const Stack& stack, Label label);
 
   // The layout after a terminal. An indent goes one column further in.
@@ -47,7 +49,7 @@ class Indenter {
   }
   LayoutId Intern(Layout layout);
   Stacks ShiftAll(const Stacks& stacks, Symbol terminal, LayoutId layout);
-  // None if no open block starts in that column.
+  // Shifts dedents down to `column`. Returns no stacks if no open block starts in that column.
   Stacks CloseBlocks(Stacks stacks, LayoutId layout, int32_t column);
 
   const Grammar& grammar_;

@@ -28,7 +28,9 @@ void SetBit(Symbol terminal, Bits& bits) { bits[terminal / 64] |= uint64_t{1} <<
 
 }  // namespace
 
-// DeRemer and Pennello's method: LR(0) states first, then what can follow each goto.
+// Builds the LR(0) states, and then the lookaheads by propagating follow sets between gotos along
+// the "reads" and "includes" relations (DeRemer and Pennello, "Efficient Computation of LALR(1)
+// Look-Ahead Sets", 1982).
 class LalrTable::Builder {
  public:
   Builder(const Grammar& grammar, Budget& budget)
@@ -144,8 +146,7 @@ class LalrTable::Builder {
     }
   }
 
-  // Gives each goto the terminals shifted right after it, and returns which gotos read through
-  // which.
+  // Gives each goto the terminals that can be shifted right after it. Returns the "reads" relation.
   Dependents ReadDirectly() {
     Dependents read_by(gotos_.size());
     for (size_t i = 0; i < gotos_.size(); ++i) {

@@ -1,6 +1,8 @@
-// The LALR(1) table of a grammar, with every action of a conflict kept. Immutable.
+// The LALR(1) table of a grammar. A conflict is not an error: all its actions are kept, and Shifter
+// follows each of them. Immutable.
 //
-// The start rule is followed by kEndOfText, so a text is a sentence when that can be shifted.
+// The grammar is augmented with a root rule, the start symbol followed by kEndOfText. A text is
+// therefore complete exactly when kEndOfText can be shifted.
 
 #pragma once
 
@@ -43,18 +45,18 @@ class LalrTable {
     std::vector<Item> kernel;             // Sorted.
     std::vector<Transition> transitions;  // By symbol.
     std::vector<Reduction> reductions;
-    std::vector<Symbol> row;  // The terminals that have an action, rising.
+    std::vector<Symbol> row;  // The terminals that have an action, in ascending order.
   };
 
-  // Every rule of `grammar` must have a text.
+  // Every rule of `grammar` must derive some text: see Grammar::Prune.
   static absl::StatusOr<LalrTable> Build(const Grammar& grammar, int64_t max_state_count,
                                          Budget& budget);
 
   int state_count() const { return static_cast<int>(states_.size()); }
   const State& operator[](ParserState state) const { return states_[state]; }
-  // The grammar's, and last the one of the start rule and the end.
+  // The grammar's rules, followed by the root rule.
   const std::vector<Rule>& rules() const { return rules_; }
-  // The shift or the goto, or kNoParserState.
+  // Returns the target of the shift or goto, or kNoParserState.
   ParserState Next(ParserState state, Symbol symbol) const;
 
  private:

@@ -50,7 +50,7 @@ std::vector<LexerPaths::Path> LexerPaths::OfAnyMatches(LexerState state) {
 }
 
 std::vector<LexerPaths::Path> LexerPaths::Search(ContextualLexer::Start start) {
-  // The lexemes that one text is the first to reach.
+  // One text, with the lexer states that it is the first to reach.
   struct Node {
     size_t parent;
     uint8_t byte;
@@ -60,7 +60,7 @@ std::vector<LexerPaths::Path> LexerPaths::Search(ContextualLexer::Start start) {
   std::vector<Node> nodes = {{0, 0, {start}}};
   absl::flat_hash_set<std::pair<ScannerId, LexerState>> seen;
   std::vector<Path> paths;
-  absl::flat_hash_map<Symbol, std::pair<size_t, size_t>> found;  // The node and the route.
+  absl::flat_hash_map<Symbol, std::pair<size_t, size_t>> found;  // The node and the path.
   const auto arrive = [&](Symbol terminal, TermId guard, LexerState state) {
     const auto [entry, is_new] = found.try_emplace(terminal, nodes.size() - 1, paths.size());
     if (is_new) {
@@ -77,7 +77,7 @@ std::vector<LexerPaths::Path> LexerPaths::Search(ContextualLexer::Start start) {
     const bool is_text = grammar_.terminals[terminal].kind == Terminal::Kind::kText;
     return found.contains(is_text ? terminal : kEndOfText);
   };
-  // Whether it leads only to terminals that have their routes.
+  // Whether every terminal that the lexeme can become has its path already.
   const auto is_used_up = [&](const ContextualLexer::Start& lexeme) {
     const auto ends = automaton_.reachable_ends.Members(automaton_.reachable_ends.Of(lexeme.state));
     return std::ranges::all_of(ends, [&](const LexemeEnd& end) {

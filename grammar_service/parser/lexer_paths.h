@@ -1,5 +1,9 @@
-// The shortest texts that take a lexeme to each terminal, through ignored text where that is
-// needed. Of two equally short ones it takes the first in BytesByPreference. Not thread-safe.
+// Finds, from a lexer state, the shortest text that finishes the lexeme as each possible terminal.
+// Where necessary the text passes through ignored lexemes, such as a space between two names. Ties
+// are broken by BytesByPreference. Not thread-safe.
+//
+// Candidates that do not compete are solved one by one from their terms. Otherwise it searches the
+// lexer's states breadth first.
 
 #pragma once
 
@@ -16,17 +20,17 @@ namespace lockstep::grammar {
 class LexerPaths {
  public:
   struct Path {
-    Symbol terminal;  // kEndOfText stands for every terminal that is no text.
+    Symbol terminal;  // kEndOfText stands for every terminal that is not lexed from text.
     std::string text;
-    TermIds guards;  // It may leave any of these.
-    // Where its last lexeme may stand, uncounted. Not for Lexer::Mode::kAnyMatch.
+    TermIds guards;  // The guards with which the lexeme may end.
+    // The possible states of the last lexeme, without columns. Not for Lexer::Mode::kAnyMatch.
     absl::InlinedVector<LexerState, 2> states;
   };
 
   LexerPaths(const Grammar& grammar, ContextualLexer& contextual_lexer, Automaton& automaton)
       : grammar_(grammar), contextual_lexer_(contextual_lexer), automaton_(automaton) {}
 
-  // Each text has a byte at least. The result lasts as long as this object.
+  // Each path has at least one byte. The result is valid for as long as this object.
   const std::vector<Path>& From(ContextualLexer::Start start);
 
  private:

@@ -104,7 +104,7 @@ void Recognizer::ContinueAfterLexeme(const ParserConfig& config, Continuations& 
   const Stack& stack = config.stack;
   const std::span<const LexemeEnd> ends = automaton_.lexer.ends(config.lexeme);
   if (config.is_framed()) {
-    // The frames trust the lexer states that they are given.
+    // With the budget spent, the lexer state may be wrong, and the frames do not check it.
     if (ends.empty() || budget_.spent()) return;
     ParserConfig next = EndFramed(config, tail);
     if (HasValue(next))
@@ -154,7 +154,7 @@ ParserConfigs Recognizer::EndKnownLexemes(const ParserConfigs& configs, std::str
     ended.push_back(config);
     if (config.size_bytes == 0 || lexer.ends(config.lexeme).empty()) continue;
     ParserConfig next = EndFramed(config, tail);
-    if (HasValue(next)) continue;  // After a closing mark, whose text nothing reads.
+    if (HasValue(next)) continue;  // The lexeme was a closing bracket, whose text is not needed.
     ended.back().lexeme = lexer.Start(Lexer::Mode::kAnyMatch, lexer.candidates(config.lexeme));
     if (ended.back().lexeme == kDeadState) ended.pop_back();
     ended.push_back(std::move(next));
@@ -236,7 +236,8 @@ bool Recognizer::IsLive(const ParserConfig& config) {
   });
 }
 
-// Readings that differ only below their top nodes become one, which bounds their number.
+// Merges the configurations that differ only below their top stack nodes, which bounds their
+// number.
 void Recognizer::MergeEquivalent(ParserConfigs& configs) {
   if (configs.size() < 2) return;
   const auto key = [](const ParserConfig& config) {

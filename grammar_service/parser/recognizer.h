@@ -1,8 +1,19 @@
-// Reads a text byte by byte with the lexer and the parser. Not thread-safe.
+// Runs the lexer and the parser together over a text, one byte at a time. Not thread-safe.
 //
-// Where the text stands is a set of readings, each a way to have cut and parsed it so far. Every
-// reading that is handed out can be completed to a sentence. Results mean nothing once budget() is
-// spent.
+// The state after a text is a set of parser configurations, one for each way to have lexed and
+// parsed it. Reading a byte has two phases:
+//
+// 1. FindContinuations lists where the next byte could go. Each current lexeme may continue. If it
+//    may also end here, its terminal is shifted and a new lexeme starts.
+// 2. Step feeds the byte to each of those lexemes, and keeps the configurations that are still
+//    live.
+//
+// After `[12` in a list of numbers, for example, one continuation is still inside the number, and
+// another has shifted it and expects `,` or `]`.
+//
+// The invariant is that every configuration returned can be extended to a complete output. So a
+// text is a valid prefix exactly when it has a configuration. Once budget() is spent, results are
+// meaningless.
 
 #pragma once
 
@@ -21,68 +32,71 @@
 namespace lockstep::grammar {
 
 struct ParserConfig {
-  LexerState lexeme;  // The lexeme that is being read, which is not on the stack yet.
-  ScannerId scanner;  // The one that it started in. Under a frame, the schema's terminal.
+  LexerState lexeme;  // The state of the current lexeme, which is not on the stack yet.
+  ScannerId scanner;  // The lexeme's set of candidates. Inside a schema, the schema's terminal.
   Stack stack;
-  int32_t size_bytes = 0;  // Of the lexeme so far, if its frame needs the text.
+  int32_t size_bytes = 0;  // The size of the lexeme so far, if its frame needs the text.
 
   bool is_framed() const { return stack->frame != kNoFrame; }
 };
 using ParserConfigs = absl::InlinedVector<ParserConfig, 2>;
 
-// The end of the text so far, with at least the size of each reading. Masks do without it.
+// The last bytes of the text, at least `size_bytes` of them for each configuration. It is absent
+// while a mask is computed: see FrameRules.
 using Tail = std::optional<std::string_view>;
 
-// The ways to go on from a place.
+// The ways in which a text can continue.
 struct Continuations {
   ParserConfigs
-      configs;        // These take the next byte. Their lexemes' ends are already accounted for.
-  Stacks text_exits;  // On these the text may end, or a special token may stand.
+      configs;        // Only to be stepped. The ends of their lexemes have been handled already.
+  Stacks text_exits;  // The stacks on which the end or a special token could come next.
 };
 
 class Recognizer {
  public:
-  // Only sentences within `alphabet` count; it fails if there are none. `compiled` must outlive
-  // the recognizer. It may take `step_count` steps.
+  // Only outputs made of bytes in `alphabet` count, and it fails if there are none. `compiled` must
+  // outlive the recognizer. Creating it may take up to `step_count` steps.
   static absl::StatusOr<std::unique_ptr<Recognizer>> Create(const CompiledGrammar& compiled,
                                                             const ByteSet& alphabet,
                                                             int64_t step_count);
 
-  // The empty text.
+  // The configurations for the empty text.
   const ParserConfigs& first() const { return first_; }
 
   Continuations FindContinuations(const ParserConfigs& configs, Tail tail = std::nullopt);
-  // Adds the part of Open that comes from ending the reading's lexeme here.
+  // Adds only the continuations in which the configuration's lexeme ends here.
   void ContinueAfterLexeme(const ParserConfig& config, Continuations& continuations,
                            Tail tail = std::nullopt);
-  // None if the byte cannot stand here.
+  // Returns the configurations after the byte, or none if it is not allowed.
   ParserConfigs Step(const Continuations& continuations, uint8_t byte);
   // The same for a special token's terminal.
   ParserConfigs StepSpecial(const Continuations& continuations, Symbol terminal);
-  // Takes as many of the bytes as can stand here, appends them to the tail, and returns their
-  // count. If one cannot, no reading is left.
+  // Reads bytes up to the first that is not allowed, appends them to `tail`, and returns their
+  // count. If a byte is not allowed, `configs` is left empty.
   size_t Read(std::string_view bytes, ParserConfigs& configs, std::string& tail);
   bool IsComplete(const Continuations& continuations);
   // Whether the text may end here, or a special token may stand.
   bool CanLeaveText(const Continuations& continuations);
-  // Whether a reading that has taken a byte can be completed.
+  // Whether a configuration can be completed, which is when the parser can shift some terminal that
+  // its lexeme can still become. The lexeme must have at least one byte.
   bool IsLive(const ParserConfig& config);
 
-  // As FrameRules::IsApproximate, for a reading that was made without the tail.
+  // Applies FrameRules::IsApproximate to a configuration that was computed without the tail.
   bool IsApproximate(const ParserConfig& config) {
     return config.is_framed() && FramesOf(config).IsApproximate(config.stack->frame, config.lexeme);
   }
-  // Readings that go on alike, of which none needs the tail before it has taken a byte.
+  // Returns equivalent configurations in which any lexeme that can end here and needs its text has
+  // been ended. A mask then needs no tail for its first byte.
   ParserConfigs EndKnownLexemes(const ParserConfigs& configs, std::string_view tail);
-  // No reading that is made between these two calls may be used after the second.
+  // A configuration made between these two calls must not be used after the second.
   void BeginTrial();
   void EndTrial();
 
-  // The reading before the first byte of a schema's value.
+  // Returns the configuration before the first byte of a schema's value.
   ParserConfig EnterSchema(Symbol terminal, Stack stack);
-  // Ends a framed reading's lexeme, which must have an end, and starts the next.
+  // Ends a lexeme inside a schema's value and starts the next. The lexeme must be able to end here.
   ParserConfig EndFramed(const ParserConfig& config, Tail tail);
-  // Whether a framed reading that has just ended a lexeme has a whole value.
+  // Whether the schema's value is complete, for a result of EndFramed.
   bool HasValue(const ParserConfig& config) const;
   FrameRules& FramesOf(const ParserConfig& config) { return *SchemaOf(config.scanner).frames; }
 
@@ -126,7 +140,7 @@ class Recognizer {
   std::vector<Symbol> schema_terminals_;
   Budget budget_;
   Automaton automaton_;
-  // Set if the alphabet leaves a terminal without a text.
+  // A smaller table, set if some terminal cannot be written in the alphabet.
   std::optional<LalrTable> narrowed_table_;
   const LalrTable* table_ = nullptr;
   std::optional<Shifter> shifter_;

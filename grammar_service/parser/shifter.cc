@@ -16,7 +16,7 @@ using Reduction = LalrTable::Reduction;
 constexpr int kMaxReductionsInPlace = 256;
 constexpr size_t kShortcutSpacing = 16;
 
-// The old nodes that a run of reductions came down to, each with the state that it put on top.
+// The existing nodes that a run of reductions exposed, each with the state then pushed on it.
 using Trail = absl::InlinedVector<std::pair<Stack, ParserState>, 4>;
 
 void LeaveShortcuts(const Trail& trail, Symbol lookahead) {
@@ -89,7 +89,7 @@ class Shifter::GlrStep {
       node = &level_->emplace_back();
       node->state = state;
       node->height = parent->height + 1;
-      // Names the node until it is sealed, which a cycle needs.
+      // A provisional fingerprint until Seal, which a node in a cycle needs.
       node->fingerprint =
           Fingerprinter().Add(source_->fingerprint, terminal_, state, 0, 0).Finish();
     }

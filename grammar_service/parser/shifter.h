@@ -1,5 +1,9 @@
-// Takes a terminal onto a stack: all the reductions that lead to its shift, and the shift. A
-// conflict is followed every way, and no fork is dropped. Not thread-safe.
+// Feeds one terminal to the parser: performs all the reductions that lead to its shift, and then
+// the shift. Not thread-safe.
+//
+// The usual case is deterministic, and runs as a plain LR parser. At a conflict, or a stack node
+// with several parents, it switches to Tomita's GLR algorithm, which follows every action. No fork
+// is ever pruned, since that could forbid a valid token. Results are memoized until ClearCache.
 
 #pragma once
 
@@ -19,23 +23,24 @@ class Shifter {
  public:
   Shifter(const LalrTable& table, Budget& budget) : table_(table), budget_(budget) {}
 
-  // One stack for each new top state. None means that the terminal cannot stand here.
+  // Returns one stack for each new top state, or none if the terminal is not allowed here.
   Stacks Shift(const Stack& stack, Symbol terminal);
-  // For a framed grammar with that table: shifts, then reduces as far as no lookahead is needed.
+  // Shifts a terminal of a schema's framed grammar, then makes all reductions that need no
+  // lookahead.
   Stack ShiftFramed(const Stack& stack, FrameRules::Move move, FrameRules& frames,
                     const LalrTable& table);
-  // The stack on which the framed nodes at the top of `stack` lie.
+  // Returns the stack below the nodes of the current schema's value.
   Stack BelowFrames(const Stack& stack);
 
-  // Drops what Shift remembers, and starts lowest_height_read() anew.
+  // Clears the memoized results, and resets lowest_height_read().
   void ClearCache();
-  // No result since Forget depends on a node below this height.
+  // No result since ClearCache depends on a stack node below this height. MaskMemo relies on it.
   int64_t lowest_height_read() const { return lowest_height_read_; }
 
  private:
   class GlrStep;
 
-  // Gives up at a conflict or a node with several parents.
+  // Returns nothing if it meets a conflict or a node with several parents.
   std::optional<Stacks> ShiftDeterministic(const Stack& stack, Symbol terminal);
   void NoteRead(const StackNode& child, const StackNode& parent) {
     lowest_height_read_ = std::min({lowest_height_read_, child.height - 1, parent.height});

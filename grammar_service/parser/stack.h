@@ -1,6 +1,9 @@
-// The graph-structured stack. A node stands for every parser stack that is a path down from it.
-// Nodes are shared, so copying a stack copies a pointer. Any thread may drop a stack; reading one
-// is for the holder of its recognizer.
+// The parser's graph-structured stack, as in GLR parsers. A node represents every parser stack that
+// is a path from it down to the bottom, so stacks that fork share their lower part and stacks that
+// reach the same state share their top.
+//
+// Nodes are reference-counted, so copying a stack copies a pointer. Any thread may destroy a stack,
+// but only the thread that is using its recognizer may read it.
 
 #pragma once
 
@@ -14,7 +17,7 @@
 
 namespace lockstep::grammar {
 
-// What a schema knows at one place of the stack: see FrameRules.
+// A schema's state at one stack node: see FrameRules.
 using FrameId = int32_t;
 inline constexpr FrameId kNoFrame = -1;
 
@@ -27,8 +30,8 @@ using Stack = std::shared_ptr<const StackNode>;
 using Stacks = absl::InlinedVector<Stack, 1>;
 
 struct StackNode {
-  // Where a long run of reductions through this node comes out, so that a right-recursive list is
-  // not walked again for each mask.
+  // Caches the result of a long run of reductions through this node, so that a right-recursive list
+  // is not walked again for each mask.
   struct Shortcut {
     ParserState above;  // The state on top of this node.
     Symbol lookahead;
@@ -39,7 +42,7 @@ struct StackNode {
   StackNode() = default;
   StackNode(const StackNode&) = delete;
   StackNode& operator=(const StackNode&) = delete;
-  // Takes a constant amount of the thread's stack, however deep the parser's is.
+  // Does not recurse, so a deep parser stack cannot overflow the thread's stack.
   ~StackNode();
 
   // Sets the fingerprint from the state, the frame, the layout and the parents.
@@ -50,12 +53,12 @@ struct StackNode {
   LayoutId layout = kFlatLayout;  // Only that of the top node counts.
   int64_t height = 0;             // One more than the first parent's.
   Fingerprint fingerprint;        // Equal only for nodes that stand for the same stacks.
-  // Hidden left recursion makes cycles. So the nodes of one forking step are allocated together and
-  // point to each other without owning: hold on to a parent through Owned().
+  // Hidden left recursion creates cycles. So the nodes of one GLR step are allocated together, and
+  // point to each other without ownership. Use Owned() to keep a parent alive.
   Stacks parents;
   mutable std::vector<Shortcut> shortcuts;
-  mutable int32_t completion_costs_id =
-      -1;  // For FrameRules, which may keep what it found out about the nodes below.
+  // A cache for SchemaCompleter, or -1. It depends only on the nodes below.
+  mutable int32_t completion_costs_id = -1;
 };
 
 // A parent of `child`, as a pointer that keeps it alive.
@@ -69,7 +72,8 @@ Stack Push(Stack parent, ParserState state, FrameId frame = kNoFrame);
 // The same stacks, with another layout on top.
 Stack WithLayout(const Stack& stack, LayoutId layout);
 
-// The stacks of both. Their top states, frames and layouts must be equal.
+// Returns a node that represents the stacks of both. Their top states, frames and layouts must be
+// equal.
 Stack Merge(const Stack& first, const Stack& second);
 
 }  // namespace lockstep::grammar

@@ -1,8 +1,9 @@
-// Counts the steps of one job, and the memory that jobs leave behind, against their limits. Not
-// thread-safe.
+// Counts the steps that one job takes and the memory that it allocates, and enforces a limit on
+// each. A job is one compile or one matcher call. Not thread-safe.
 //
-// Deep code spends without passing errors up. Once the budget is spent it must stop soon, with any
-// result, and must cache nothing; the job's entry point then returns status() in its place.
+// Inner loops call Spend and Allocate, and do not pass errors up. Once the budget is spent, they
+// must return soon, with any result, and must cache nothing. The job's entry point then discards
+// that result and returns status().
 
 #pragma once
 
@@ -16,7 +17,7 @@
 
 namespace lockstep::grammar {
 
-// Steps that were taken, and the memory that they left behind.
+// A number of steps, and the memory that they allocated and kept.
 struct Work {
   Work operator+(const Work& other) const {
     return {step_count + other.step_count, size_bytes + other.size_bytes};
@@ -46,7 +47,7 @@ class Budget {
     Renew({steps.amount, bytes.amount});
   }
 
-  // Starts the next job, which may do this much. Its errors still name the limits.
+  // Starts the next job, which may do `allowed` work. Errors still quote the configured limits.
   void Renew(Work allowed) {
     steps_left_ = allowed_step_count_ = allowed.step_count;
     first_size_bytes_ = size_bytes_;
@@ -55,7 +56,7 @@ class Budget {
     failure_ = absl::OkStatus();
   }
 
-  // False once the budget is spent.
+  // Charges some steps. Returns false once the budget is spent.
   bool Spend(int64_t step_count = 1) { return (steps_left_ -= step_count) >= next_poll_ || Poll(); }
   bool spent() const { return steps_left_ < 0; }
   int64_t steps_left() const { return steps_left_; }
@@ -64,14 +65,14 @@ class Budget {
     size_bytes_ += size_bytes;
     if (used().size_bytes > allowed_size_bytes_ && !spent()) Fail(Exceeded(bytes_, "bytes"));
   }
-  // Of all jobs.
+  // The memory that all jobs so far have allocated.
   int64_t size_bytes() const { return size_bytes_; }
 
   // What this job has done so far.
   Work used() const { return {allowed_step_count_ - steps_left_, size_bytes_ - first_size_bytes_}; }
   bool is_out_of_steps() const { return spent() && failure_.ok(); }
 
-  // Ends the job for another limit's sake.
+  // Ends the job with another error, such as that of a different limit.
   void Fail(absl::Status status) {
     if (spent()) return;
     failure_ = std::move(status);

@@ -30,7 +30,7 @@ struct ByteSet {
   void Add(uint8_t byte) { words[byte / 64] |= 1ULL << byte % 64; }
 
   bool empty() const { return (words[0] | words[1] | words[2] | words[3]) == 0; }
-  // It must not be empty.
+  // The set must not be empty.
   uint8_t Lowest() const {
     int i = 0;
     while (words[i] == 0) ++i;
@@ -42,7 +42,7 @@ struct ByteSet {
     return count;
   }
 
-  // Calls visit(byte) for each member, rising.
+  // Calls visit(byte) for each member, in ascending order.
   template <typename Visit>
   void ForEach(Visit visit) const {
     for (int i = 0; i < 4; ++i) {

@@ -35,7 +35,7 @@ const std::vector<std::u32string>& CaseGroups() {
       const char32_t folded = utf8proc_tolower(utf8proc_toupper(code_point));
       if (folded != code_point) by_folded[folded] += code_point;
     }
-    // These share an upper case of several characters.
+    // The characters in each of these pairs share an upper-case form of several characters.
     std::vector<std::u32string> groups = {U"\u0390\u1FD3", U"\u03B0\u1FE3", U"\uFB05\uFB06"};
     for (const auto& [folded, others] : by_folded) groups.push_back(folded + others);
     return groups;
@@ -43,8 +43,9 @@ const std::vector<std::u32string>& CaseGroups() {
   return kGroups;
 }
 
-// The bytes that tell apart the members among `branch_count` blocks from `base` on, each of
-// 64^`tail_count` code points. Block i starts with the byte `first_byte` + i.
+// Builds the term for one byte of a UTF-8 sequence and the `tail_count` bytes after it. The code
+// points from `base` on form `branch_count` blocks of 64^`tail_count` each, and block i is selected
+// by the byte `first_byte` + i.
 TermId BlockTerm(const Ranges& ranges, char32_t base, int first_byte, int branch_count,
                  int tail_count, TermPool& terms) {
   const char32_t block_size = 1U << 6 * tail_count;

@@ -35,7 +35,7 @@ class CharSet {
   // A general category such as "Lu", or all that start with a letter such as "L".
   static std::optional<CharSet> Category(std::string_view name);
 
-  // Sorted, and not touching.
+  // The ranges are sorted, and neither overlap nor touch.
   const std::vector<Range>& ranges() const { return ranges_; }
   bool empty() const { return ranges_.empty(); }
   bool Has(char32_t code_point) const;
@@ -46,7 +46,7 @@ class CharSet {
   // Adds each character that matches a member when case is ignored.
   CharSet WithOtherCases() const;
 
-  // Matches the UTF-8 of any one member. Surrogates have none.
+  // Returns a term that matches the UTF-8 of any one member. Surrogates are skipped.
   TermId ToTerm(TermPool& terms) const;
 
   auto operator<=>(const CharSet&) const = default;

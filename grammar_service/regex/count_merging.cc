@@ -6,7 +6,7 @@
 namespace lockstep::grammar {
 namespace {
 
-// Merging only saves time, so each of these may cut it short.
+// Merging is only an optimization, so it may give up at either of these bounds.
 constexpr int kMaxMergeDepth = 24;
 constexpr size_t kMaxComparedCount = 6;
 
@@ -14,7 +14,7 @@ class Merger {
  public:
   Merger(TermPool& terms, Budget& budget) : terms_(terms), budget_(budget) {}
 
-  // One term with the texts of both, or kNoText if none is found.
+  // Returns one term that matches the texts of both, or kNoText if none is found.
   TermId Merge(TermId first, TermId second) {
     if (Includes(first, second, 0)) return first;
     return Includes(second, first, 0) ? second : Join(first, second, 0);
@@ -62,7 +62,7 @@ class Merger {
     return outer.min_count <= inner.min_count && outer.parts == inner.parts;
   }
 
-  // For terms that differ in one repeat, whose two ranges of counts leave no gap.
+  // Merges two terms that differ only in one repeat, if their ranges of counts leave no gap.
   TermId Join(TermId first_id, TermId second_id, int depth) {
     const Term& first = terms_[first_id];
     const Term& second = terms_[second_id];

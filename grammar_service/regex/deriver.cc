@@ -13,16 +13,16 @@ namespace {
 
 // Terms as written nest less than this, but lookaheads in a loop can pile up as text is read.
 constexpr int kMaxDerivativeDepth = 1000;
-// Past this, the pool's classes are the quicker answer.
+// After this many subterms, EquivalentBytes falls back on the pool's byte classes.
 constexpr int kMaxEquivalenceVisitCount = 600;
-// Past this, a term is not worth a proof that only saves time.
+// After this many subterms, IsFirstMatchLongest gives up. It is only an optimization.
 constexpr int kMaxShortcutVisitCount = 1000;
 constexpr int kVisitsPerStep = 8;
 constexpr int64_t kDerivativeEntrySizeBytes = 32;
 
 uint64_t KeyOf(TermId term, uint8_t byte) { return static_cast<uint64_t>(term) << 8 | byte; }
 
-// Whether a term's derivative is taken in one piece, there being no order inside it to keep.
+// Whether Unfold treats the term as a unit, because it has no order of preference inside.
 bool IsAtom(const Term& term) {
   return term.kind == TermKind::kBytes || term.kind == TermKind::kAnd ||
          term.kind == TermKind::kNot || term.kind == TermKind::kMachine ||
@@ -50,10 +50,11 @@ void Deriver::Unfold(Branch start, int previous_byte, Visited& visited, Branches
     const TermId whole = head_id == term ? term : terms_.Concat(head_id, rest);
     if (rest == kAnyText && head.kind == TermKind::kRepeat && whole != term &&
         !terms_.is_reading_version_1()) {
-      // Before any text `a+` shrinks to `a`, which must not count as visited before it is unfolded.
+      // Concat simplifies `a+` to `a` when kAnyText follows. The simplified term must not be marked
+      // as visited before it has been unfolded.
       pending.push_back({whole, condition});
     } else if (!visited.emplace(whole, condition).second) {
-      // Python leaves a loop after a round that took no text.
+      // Python exits a loop after an iteration that consumed no text.
       if (head.kind == TermKind::kRepeat && head.min_count == 0)
         pending.push_back({rest, condition});
     } else if (head_id == kEmptyText || IsAtom(head)) {
@@ -92,8 +93,8 @@ void Deriver::Unfold(Branch start, int previous_byte, Visited& visited, Branches
 }
 
 bool Deriver::IsFirstMatchLongest(TermId term) const {
-  // A match could overtake the first only in a repeat. A greedy one would have followed it there,
-  // and a lazy one would have stopped it.
+  // Only a repeat could make another match longer than the first. But a greedy repeat would have
+  // found that match first, and a lazy repeat rules it out.
   const auto is_character = [&](const Term& part) {
     if (part.kind != TermKind::kChoice) return IsAtom(part);
     return part.parts.size() <= kVisitsPerStep &&
@@ -127,7 +128,7 @@ TermId Deriver::TrackParts(TermId term, uint8_t byte) {
   if (const auto known = tracked_.find(key); known != tracked_.end()) return known->second;
   TermId result = kNoText;
   if (Descend()) {
-    // A sequence may be too long for a level of recursion for each part.
+    // This is a loop, because a sequence can be too long to recurse once for each part.
     TermIds heads;
     for (; terms_[term].kind == TermKind::kConcat && terms_[term].has_tracker;
          term = terms_[term].parts[1]) {
@@ -192,7 +193,7 @@ TermId Deriver::Derive(TermId term, std::string_view bytes) {
 ByteSet Deriver::EquivalentBytes(TermId term, uint8_t byte) const {
   ByteSet alike = ByteSet::All();
   const auto split = [&](const ByteSet& bytes) { alike &= bytes.Has(byte) ? bytes : ~bytes; };
-  // Each with whether it may take the byte. If not, only its lookbehinds see that.
+  // Subterms, each with whether it can consume the byte. If not, only its lookbehinds see the byte.
   absl::InlinedVector<std::pair<TermId, bool>, 32> pending = {{term, true}};
   for (int visit_count = 0; !pending.empty(); ++visit_count) {
     const auto [id, may_take] = pending.back();
@@ -243,17 +244,17 @@ bool Deriver::SurelyHasText(TermId term) const {
   return known != emptiness_.end() && !known->second;
 }
 
-// A search for one text. The parts of a union are searched one by one, since there are far fewer
-// of them than of their sets. The term that may be nearest to an end goes first, which follows a
-// long count to its end without visiting all that lies beside it.
+// A best-first search over derivatives for any matching text. The parts of a union are searched one
+// by one, since there are far fewer parts than sets of parts. The term with the smallest minimum
+// length is expanded first, so a long counted repeat is followed straight to its end.
 bool Deriver::IsEmpty(TermId term) {
   if (SurelyHasText(term)) return false;
   if (term == kNoText || emptiness_.contains(term)) return true;
 
-  // The first bytes of characters past ASCII lead to many terms and seldom help, so they wait.
+  // The lead bytes of non-ASCII characters lead to many terms and seldom help, so they are delayed.
   constexpr int64_t kWideDelay = 16;
   const ByteSet wide = ByteSet::Range(0xC0, 0xFF);
-  // The estimate, the order among equals, the term, and whether it is the turn of those bytes.
+  // The estimated distance, a tie-breaker, the term, and whether to try those lead bytes now.
   using Visit = std::tuple<int64_t, size_t, TermId, bool>;
   std::priority_queue<Visit, std::vector<Visit>, std::greater<>> pending;
   absl::flat_hash_map<TermId, TermId> reached_from = {{term, kNoText}};

@@ -1,8 +1,13 @@
-// Brzozowski derivatives of terms: what is left of a term once a byte has been read. Not
-// thread-safe.
+// Computes the derivatives of regular terms (Brzozowski, "Derivatives of Regular Expressions",
+// 1964). Not thread-safe.
 //
-// A term that is asked about must be settled: it may not start by looking behind. What Derive and
-// Settle return is.
+// The derivative of a term by a byte matches whatever may follow that byte: the derivative of
+// `ab|ac|d` by `a` is `b|c`. A text matches if deriving by each of its bytes leaves a nullable
+// term, one that matches the empty text. Equal terms share one id and derivatives are memoized, so
+// terms serve as the states of a DFA that is built lazily.
+//
+// A derivative does not know the text before it. So the terms passed in must be "resolved": they
+// may not start with a lookbehind. Derive and ResolveLookbehinds return resolved terms.
 
 #pragma once
 
@@ -16,22 +21,23 @@
 
 namespace lockstep::grammar {
 
-// In place of the byte before the first one.
+// Stands for the previous byte at the start of a text.
 inline constexpr int kNoByte = -1;
 
 class Deriver {
  public:
-  // One way for a match to go on: it takes a byte next, or it ends if `term` is kEmptyText.
+  // One way for a match to continue. `term` starts by consuming a byte, or is kEmptyText if the
+  // match ends here.
   struct Branch {
     TermId term;
-    TermId condition;  // What its lookaheads ask of all the text that follows.
+    TermId condition;  // All the remaining text must match this, because of lookaheads.
   };
   using Branches = absl::InlinedVector<Branch, 8>;
   using Visited = absl::flat_hash_set<std::pair<TermId, TermId>>;
-  // What keeps a lazy repeat from going on where the rest of the term matches.
+  // How Unfold expresses that a lazy repeat stops as soon as the rest of the term matches.
   enum class Laziness : bool {
-    kByOrder,      // The branch that goes on comes after the one that stops.
-    kByCondition,  // It has a condition too, so the order of the branches can be ignored.
+    kByOrder,      // The branch that repeats is listed after the one that stops.
+    kByCondition,  // It also gets a condition, so the order of branches can be ignored.
   };
 
   Deriver(TermPool& terms, Budget& budget) : terms_(terms), budget_(budget) {}
@@ -41,45 +47,46 @@ class Deriver {
   }
   TermId Derive(TermId term, std::string_view bytes);
   bool Matches(TermId term, std::string_view text) { return terms_[Derive(term, text)].nullable; }
-  // Bytes with the same derivative as `byte`, which is one of them.
+  // Returns some bytes that give the same derivative as `byte`, including `byte` itself.
   ByteSet EquivalentBytes(TermId term, uint8_t byte) const;
-  // The term with `byte` shown to each of its kTrackers.
+  // Advances each kTracker inside the term by `byte`.
   TermId Track(TermId term, uint8_t byte) {
     return terms_[term].has_tracker ? TrackParts(term, byte) : term;
   }
 
-  // Answers the lookbehinds at the start of `term`.
+  // Evaluates the lookbehinds at the start of `term`, and returns a term without them.
   TermId ResolveLookbehinds(TermId term, int previous_byte);
+  // Whether the term matches no text at all.
   bool IsEmpty(TermId term);
 
   // Appends the branches of `start` in the order in which a backtracking matcher would try them,
-  // less those that were `visited` before. The term need not be settled.
+  // skipping those in `visited`. The term need not be resolved.
   void Unfold(Branch start, int previous_byte, Visited& visited, Branches& branches,
               Laziness laziness = Laziness::kByOrder);
-  // What is left of a branch's term after `byte`, not yet settled.
+  // Returns what is left of a branch's term after `byte`. The result is not resolved yet.
   TermId TakeByte(TermId branch_term, uint8_t byte) {
     return TakeTracked(Track(branch_term, byte), byte);
   }
-  // For a terminal's term: true only if its first match is always the longest. That holds for a run
-  // of single characters and their repeats.
+  // Returns true only if a backtracking matcher's first match of this terminal is always its
+  // longest. That holds for a sequence of single characters and repeats of single characters.
   bool IsFirstMatchLongest(TermId term) const;
-  // The first part of a term that is no concatenation, and what follows it.
+  // Splits a term into its first element, which is not a concatenation, and the rest.
   std::pair<TermId, TermId> SplitHead(TermId term);
 
  private:
   bool SurelyHasText(TermId term) const;
   TermId TrackParts(TermId term, uint8_t byte);
-  // These are for a term whose trackers have been shown the byte.
+  // These take a term to which Track has been applied for the byte.
   TermId TakeTracked(TermId branch_term, uint8_t byte);
   TermId DeriveTracked(TermId term, uint8_t byte);
   TermId DeriveUncached(TermId term, uint8_t byte);
-  // One level further down. False if the budget is spent.
+  // Counts one more level of recursion. Returns false if the budget is spent.
   bool Descend();
 
   TermPool& terms_;
   Budget& budget_;
   absl::flat_hash_map<uint64_t, TermId> derivatives_;  // By term * 256 + byte.
-  absl::flat_hash_map<uint64_t, TermId> tracked_;      // The same.
+  absl::flat_hash_map<uint64_t, TermId> tracked_;      // Also by term * 256 + byte.
   absl::flat_hash_map<TermId, bool> emptiness_;
   int depth_ = 0;
 };

@@ -1,6 +1,6 @@
-// Names a structure by a 128-bit hash of its parts, so that equal structures are found without a
-// deep comparison, across grammars too. The hash is keyed anew in each process: a client cannot
-// aim at a collision, and no result may depend on a fingerprint's value.
+// Identifies a structure by a 128-bit hash of its parts, so that equal structures are found without
+// a deep comparison, even across grammars. The hash has a new random key in each process. A client
+// therefore cannot aim at a collision, and no result may depend on a fingerprint's value.
 
 #pragma once
 

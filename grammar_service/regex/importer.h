@@ -10,7 +10,7 @@ namespace lockstep::grammar {
 
 class Importer {
  public:
-  // `from` no longer grows. Both pools must outlive the importer.
+  // `from` must not grow any more. Both pools must outlive the importer.
   Importer(const TermPool& from, TermPool& to) : from_(from), to_(to), ids_(from.size(), kAbsent) {
     to.set_is_reading_version_1(from.is_reading_version_1());
   }

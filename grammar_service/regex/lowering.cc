@@ -70,7 +70,8 @@ absl::StatusOr<TermId> RegexLowering::LowerPart(const Regex& regex, const Before
 }
 
 TermId RegexLowering::LowerRepeat(const Regex& regex, TermId body) {
-  // Empty rounds would keep every count alive at once. Where any match counts, they can be skipped.
+  // If the body can match the empty text, every count stays possible at once, which makes
+  // derivatives large. Where the order of matches does not matter, empty iterations are removed.
   const bool counts = regex.min_count > 1 || (regex.max_count > 1 && regex.max_count != kUnbounded);
   if (use_ == Use::kWholeText && counts && terms_[body].nullable && !terms_[body].has_look) {
     const bool stays_plain = terms_[body].is_plain && !terms_.is_reading_version_1();
@@ -113,7 +114,7 @@ absl::StatusOr<TermId> RegexLowering::LowerBehind(const Regex& regex, const Befo
   return Tracking(body, regex.polarity, TermPool::Reach::kFar);
 }
 
-// For a character past ASCII, its last byte says only that it is one.
+// The last byte of a non-ASCII character shows only that it is not ASCII.
 std::optional<TermId> RegexLowering::BehindByte(const CharSet& characters, Polarity polarity,
                                                 const Before& before) {
   ByteSet bytes;

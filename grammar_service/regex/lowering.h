@@ -1,4 +1,8 @@
-// Turns patterns over characters into terms over the bytes of their UTF-8. Not thread-safe.
+// Lowers a parsed pattern, which is over Unicode characters, to a term over the bytes of their
+// UTF-8. Not thread-safe.
+//
+// A lookbehind becomes a test of the previous byte where that byte decides it. Otherwise it becomes
+// a tracker, which matches the lookbehind's pattern alongside the text: see TermKind::kTracker.
 
 #pragma once
 
@@ -27,14 +31,15 @@ class RegexLowering {
   // The word characters, once a terminal has started with `\b` or `\B`.
   const std::optional<CharSet>& leading_words() const { return leading_words_; }
 
-  // What follows a terminal so that it leaves TermPool::WordMark where it ends in one of those.
+  // Returns a term to append to a terminal. It adds TermPool::WordMark to the lexeme's guard if the
+  // lexeme ends in a word character, so that the next terminal can evaluate its leading `\b`.
   TermId MarkWordEnd(const Regex& terminal);
 
  private:
-  // What may stand just before a place in the pattern.
+  // What is known about the text just before a position in the pattern.
   struct Before {
     CharSet characters;
-    int64_t min_length = 0;  // Of all the text that the pattern has taken by then.
+    int64_t min_length = 0;  // The least number of characters matched up to there.
   };
 
   Before After(const Regex& regex, const Before& before);
@@ -42,7 +47,8 @@ class RegexLowering {
   absl::StatusOr<TermId> LowerPart(const Regex& regex, const Before* before);
   TermId LowerRepeat(const Regex& regex, TermId body);
   absl::StatusOr<TermId> LowerBehind(const Regex& regex, const Before& before);
-  // A kBehind, if the byte before tells whether the character before is one of `characters`.
+  // Returns a kBehind term if the previous byte is enough to tell whether the previous character is
+  // one of `characters`.
   std::optional<TermId> BehindByte(const CharSet& characters, Polarity polarity,
                                    const Before& before);
   TermId Tracking(TermId lookbehind, Polarity polarity,

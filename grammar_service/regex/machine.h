@@ -1,5 +1,6 @@
-// Computes the derivatives of terms that would be too large to write out, such as the numbers in a
-// range. A machine must outlive every pool that holds one of its terms.
+// The interface for a hand-written automaton that acts as a term. It serves languages whose regular
+// expression would be too large to write out, such as the numbers in a range. Each state is a term
+// of kind kMachine. A machine must outlive every pool that holds one of its terms.
 
 #pragma once
 
@@ -14,32 +15,35 @@ namespace lockstep::grammar {
 
 class Machine {
  public:
-  // A term with more texts, which more grammars share.
+  // A term that matches a superset of a state's texts, and whose cached masks more grammars share.
   struct Superset {
     TermId term;
-    // If set, only a text that holds this byte can tell the two terms apart.
+    // If set, the two terms differ only on texts that contain this byte.
     std::optional<uint8_t> distinguishing_byte;
   };
 
   virtual ~Machine() = default;
 
-  // kNoText unless a text is left. It may tell apart only bytes that the pool's classes do.
+  // Returns kNoText if no match is possible after the byte. Bytes in one of the pool's byte classes
+  // must give the same result.
   virtual TermId Derive(int64_t state, uint8_t byte, TermPool& terms) = 0;
-  // Bytes with the same derivative as `byte`, as far as they can start a text.
+  // Returns some bytes that give the same derivative as `byte`, unless they cannot come next at
+  // all.
   virtual ByteSet EquivalentBytes(int64_t /*state*/, uint8_t byte) {
     return ByteSet::Range(byte, byte);
   }
-  // For a machine whose terms are copied between pools: makes a pool tell its bytes apart.
+  // Called when a term is copied to another pool, to split that pool's byte classes as needed.
   virtual void SplitClasses(TermPool& /*terms*/) {}
-  // A shortest text, if the machine has a quicker way to one than by its derivatives.
+  // Returns a shortest match, if the machine can find one faster than a search of its derivatives.
   virtual std::optional<std::string> Shortest(int64_t /*state*/) { return std::nullopt; }
-  // As TermPool::Clamp, if there is anything to clamp.
+  // Implements TermPool::Clamp. Returns nothing if there is nothing to clamp.
   virtual std::optional<TermId> Clamp(int64_t /*state*/, int64_t /*horizon_bytes*/) {
     return std::nullopt;
   }
-  // As Runs::Of.
+  // Implements Runs::Of.
   virtual int Run(int64_t /*state*/, TextClass /*text_class*/) { return 0; }
 
+  // Returns a simpler superset of the state, if there is one: see MaskBuilder.
   virtual std::optional<Superset> Widen(int64_t /*state*/) { return std::nullopt; }
 };
 

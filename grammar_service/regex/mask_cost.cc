@@ -17,15 +17,15 @@ namespace {
 constexpr int kTextCount = 8;
 constexpr int kTextSizeBytes = 400;
 constexpr int kTriedByteCount = 3;
-// For a plain term with fewer ways open, two texts are enough.
+// For a plain term with fewer partial matches open than this, two texts are enough.
 constexpr int kManyWays = 4;
 constexpr int kMaxWayCount = 1'000'000;
 // Below this many steps for a byte, no tokens are tried.
 constexpr int64_t kCostlyByteStepCount = 200;
 constexpr int kTokenCount = 1500;
-// The rehearsal gets this part of each limit, which allows for a vocabulary of 200,000 tokens.
+// The probe gets 1/40 of each limit, which allows for a vocabulary of 200,000 tokens.
 constexpr int64_t kPartsPerLimit = 40;
-// However low the limits are set, it may do this much.
+// The probe may do this much, however low the limits are set.
 constexpr Work kMinWork = {500'000, 1 << 20};
 
 class MaskCostProbe {
@@ -33,7 +33,7 @@ class MaskCostProbe {
   MaskCostProbe(const TermPool& source, Work allowed, Budget& whole)
       : allowed_(allowed), whole_(whole), importer_(source, terms_) {}
 
-  // False if it ran out of its part of the limits.
+  // Returns false if the probe ran out of its share of the limits.
   bool Run(TermId source_term) {
     const TermId start = importer_(source_term);
     for (int i = 0; i < kTextCount; ++i) {
@@ -69,13 +69,14 @@ class MaskCostProbe {
     return way_counts_[id] = count;
   }
 
-  // kNoText unless a text is left.
+  // Returns the derivative, or kNoText if it matches nothing.
   TermId After(TermId term, uint8_t byte) {
     const TermId next = deriver_.Derive(term, byte);
     return deriver_.IsEmpty(next) ? kNoText : next;
   }
 
-  // It stops early, so only a single costly byte runs out of its budget.
+  // Generates one text. It stops well before the budget ends, so only a single very costly byte can
+  // exhaust the budget.
   void WriteText(TermId term) {
     const auto has_room = [&] {
       return budget_.used().FitsIn({allowed_.step_count / 5, allowed_.size_bytes / 3});
@@ -94,14 +95,14 @@ class MaskCostProbe {
         if (CountWays(next) > best.first) best = {CountWays(next), next};
       }
       const int64_t step_count = (steps_left - budget_.steps_left()) / std::max(tried_count, 1);
-      // The first byte pays for what any text needs once.
+      // The first byte is not scored, because it includes one-time setup costs.
       if (size > 0) costliest_ = std::max(costliest_, Record(step_count, term));
       widest_ = std::max(widest_, best);
       term = best.second;
     }
   }
 
-  // Words, runs of any printable ASCII, and words in other scripts.
+  // Returns a synthetic token: a word, a run of printable ASCII, or a word in another script.
   std::string MakeToken() {
     constexpr std::pair<char32_t, char32_t> kAlphabets[] = {
         {'a', 'z'}, {'a', 'z'}, {'a', 'z'}, {' ', '~'}, {' ', '~'}, {0xC0, 0x6FF}, {0x900, 0x5000}};
@@ -115,7 +116,8 @@ class MaskCostProbe {
   void TryTokens(TermId start) {
     for (int i = 0; i < kTokenCount && !budget_.spent(); ++i) {
       TermId term = start;
-      // A vocabulary has many tokens within any narrow class, so ASCII that is refused is skipped.
+      // A real vocabulary has many tokens within any narrow class, so a rejected ASCII byte is
+      // skipped and the token goes on.
       for (const char byte : MakeToken()) {
         const TermId next = After(term, byte);
         if (next != kNoText || static_cast<uint8_t>(byte) >= 0x80) term = next;

@@ -1,10 +1,14 @@
-// Finds out, while compiling, that a pattern's masks would pass a limit halfway through a text.
+// Detects, at compile time, a pattern whose masks would exceed a limit halfway through an output.
 //
-// Counted repeats that overlap, as in `(.{10,18}\w{1,50}){3,50}`, leave hundreds of ways to have
-// read a text. Each byte then costs that much, and a mask tries a great many. No formula tells
-// these patterns from harmless ones. So this writes a few seeded texts that keep many ways open,
-// and where their bytes cost most it looks for an ending and tries some made-up tokens. The verdict
-// depends on the pattern and the limits alone. It is a measurement with a margin, and no proof.
+// Overlapping counted repeats, as in `(.{10,18}\w{1,50}){3,50}`, leave hundreds of ways to have
+// matched a text. Each byte then costs hundreds of steps, and a mask tries very many bytes. No
+// known formula separates these patterns from harmless ones, so the cost is measured. The check
+// generates a few texts from a fixed seed, choosing bytes that keep many matches open. At the
+// costliest points it searches for a completion and tries synthetic tokens, within a fraction of
+// the limits.
+//
+// The result depends only on the pattern and the limits. It is an estimate with a margin, not a
+// proof.
 
 #pragma once
 
@@ -13,8 +17,8 @@
 
 namespace lockstep::grammar {
 
-// `term` is settled, and matches a whole text or terminal. `limits` are max_match_steps and
-// max_lexer_bytes. The error is ResourceExhausted.
+// Returns ResourceExhausted if the pattern is too costly. `term` is a resolved term for a whole
+// text or a terminal. `limits` holds max_match_steps and max_lexer_bytes.
 absl::Status CheckMaskCost(TermId term, const TermPool& terms, Work limits, Budget& budget);
 
 }  // namespace lockstep::grammar

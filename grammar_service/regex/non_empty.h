@@ -1,5 +1,6 @@
-// Takes the empty text out of terms. A counted repeat must have no empty round, or every count
-// would stay alive at once. Not thread-safe.
+// Removes the empty text from terms: `a*b?` becomes `a+b?|b`. The body of a counted repeat should
+// not match the empty text, or every count stays possible at once and derivatives grow. Not
+// thread-safe.
 
 #pragma once
 
@@ -13,7 +14,8 @@ class NonEmptyTerms {
   // Both must outlive this object.
   NonEmptyTerms(TermPool& terms, Budget& budget) : terms_(terms), budget_(budget) {}
 
-  // The same texts but the empty one. `term` must be plain, and so is the result.
+  // Returns a term that matches the same texts except the empty one. `term` must be plain (see
+  // Term::is_plain), and so is the result.
   TermId Of(TermId term);
 
  private:

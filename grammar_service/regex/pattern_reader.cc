@@ -15,7 +15,7 @@ constexpr int kStepsPerClass = 1000;
 constexpr std::string_view kSetOperators[] = {"&&", "--", "~~"};
 
 std::optional<CharSet> PosixClass(std::string_view name) {
-  // Each with the first and the last character of its ranges.
+  // Each name has a string of character pairs: the first and the last of each range.
   constexpr std::pair<std::string_view, std::string_view> kClasses[] = {
       {"alnum", "09AZaz"},
       {"alpha", "AZaz"},
@@ -40,8 +40,8 @@ std::optional<CharSet> PosixClass(std::string_view name) {
   return std::nullopt;
 }
 
-// Whether a `]` closes no class where classes do not nest, which ECMA-262 forbids. A POSIX class is
-// read without nesting.
+// Whether the text has an unmatched `]` when classes are read as not nesting, which ECMA-262
+// forbids. A POSIX class counts as one member.
 bool HasLoneBracket(std::string_view text) {
   bool is_in_class = false;
   for (size_t at = 0; at < text.size(); at += text[at] == '\\' ? 2 : 1) {
@@ -99,8 +99,8 @@ bool PatternReader::IsAtSetOperator() const {
   return std::ranges::count(kSetOperators, Rest().substr(0, 2)) > 0;
 }
 
-// In `[\w--_]` the author meant an operator, and in `[+--/]` characters: an operator counts only
-// between sets that share a character.
+// In `[\w--_]` the author meant a set operator, but in `[+--/]` a range of characters. So an
+// operator is recognized only between sets that share a character.
 std::optional<CharSet> PatternReader::TakeRustClass(PatternFlags flags, int depth) {
   const size_t start = at_ - 1;
   const bool negated = Take("^");

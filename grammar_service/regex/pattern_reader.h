@@ -1,5 +1,5 @@
-// Moves through a pattern's text, and reads its characters, escapes and classes. ParseRegex reads
-// the rest. Not thread-safe.
+// The low-level half of the regex parser: a cursor over a pattern that parses characters, escapes
+// and character classes. ParseRegex builds on it. Not thread-safe.
 
 #pragma once
 
@@ -15,7 +15,7 @@
 
 namespace lockstep::grammar {
 
-// Names, for an error, the place in the user's text of an offset into a pattern.
+// Turns an offset into a pattern into a location in the user's text, for an error message.
 using Locator = std::function<std::string(size_t offset_bytes)>;
 
 // How much is taken over from the syntax of Rust's `regex`, in which Pydantic reads patterns.
@@ -32,7 +32,7 @@ struct Dialect {
   RustSyntax rust = RustSyntax::kUnlessAmbiguous;
 };
 
-// For a pattern whose terms go to that pool.
+// Returns Python's dialect under the pool's reading version.
 inline Dialect PythonDialect(const TermPool& terms) {
   return {.rust = terms.is_reading_version_1() ? RustSyntax::kNone : RustSyntax::kUnlessAmbiguous};
 }
@@ -87,7 +87,7 @@ class PatternReader {
     while (at_ - start < max_size && NextIsOneOf(bytes)) ++at_;
     return pattern_.substr(start, at_ - start);
   }
-  // Takes all up to and including `last`, and returns what stood before it.
+  // Consumes the text up to and including `last`, and returns the part before `last`.
   std::optional<std::string_view> TakeThrough(char last) {
     const std::string_view text = Rest().substr(0, Rest().find(last));
     at_ += text.size();
@@ -101,7 +101,7 @@ class PatternReader {
   absl::Status Refuse(size_t offset_bytes, std::string_view why) const {
     return InvalidArgument("{}: {}", locate_(offset_bytes), why);
   }
-  // Refuses what was read since `start`.
+  // Returns an error that quotes the text consumed since `start`.
   absl::Status RefuseText(size_t start, std::string_view why) const {
     return Refuse(start, fmt::format("`{}` {}", pattern_.substr(start, at_ - start), why));
   }
@@ -121,13 +121,13 @@ class PatternReader {
  private:
   enum class Nesting : bool { kNone, kAsInRust };
 
-  // Nothing unless the class has no sensible meaning but Rust's.
+  // Parses a class by Rust's rules. Returns nothing unless that is its only sensible meaning.
   std::optional<CharSet> TakeRustClass(PatternFlags flags, int depth);
-  // Up to the closing `]`, or as in Rust to an operator, neither of which is taken.
+  // Parses up to the closing `]` or, under Rust's rules, a set operator, and consumes neither.
   absl::StatusOr<CharSet> ParseMembers(size_t start, PatternFlags flags, Nesting nesting,
                                        int depth);
   bool IsAtSetOperator() const;
-  // Nothing if none is next.
+  // Returns nothing if no POSIX class comes next.
   absl::StatusOr<std::optional<CharSet>> TakePosixClass(PatternFlags flags);
   std::optional<CharSet> TakeProperty();
   absl::StatusOr<Escape> ParseHex(size_t start, size_t digit_count);

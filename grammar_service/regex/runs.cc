@@ -23,12 +23,13 @@ int Runs::Of(TermId term, TextClass text_class) {
   return longest;
 }
 
-// Where a term is not plain, the start of its first part need not lead to a text. But in
-// `.{0,50}\bfox`, 49 characters can be followed by a space, which is all that the rest then sees.
+// Handles a repeat that is followed by a lookaround. In such a term, a prefix of the repeat need
+// not lead to a match. But in `.{0,50}\bfox`, any 49 characters can be followed by a space, and the
+// space is all that the lookaround sees.
 int Runs::BeforeLook(TermId term, TextClass text_class) {
   if (terms_[term].kind != TermKind::kConcat || terms_[term].looks_far) return 0;
   const auto [head_id, rest] = deriver_.SplitHead(term);
-  // Settling a term unrolls the first round of its repeat.
+  // ResolveLookbehinds unrolls the first iteration of a repeat.
   const bool is_unrolled = terms_[head_id].kind != TermKind::kRepeat;
   const auto [repeat_id, after] = is_unrolled ? deriver_.SplitHead(rest) : std::pair(head_id, rest);
   const Term& repeat = terms_[repeat_id];

@@ -1,6 +1,6 @@
-// Says, from a term's structure alone, how many characters of a class it takes whichever they are.
-// For `.{0,50}fox` and letters that is 50. A mask can then allow all shorter tokens of that class
-// at once, without deriving the term for any of them. Not thread-safe.
+// Finds, from a term's structure alone, how many arbitrary characters of a class the term is sure
+// to accept next. For `.{0,50}fox` and the class of letters, that is 50. A mask can then allow all
+// tokens of up to 50 letters at once, without deriving the term for any of them. Not thread-safe.
 
 #pragma once
 
@@ -21,16 +21,16 @@ class Runs {
   Runs(TermPool& terms, Deriver& deriver, Budget& budget)
       : terms_(terms), deriver_(deriver), budget_(budget) {}
 
-  // Every run of up to so many characters starts a text of the term. The answer may be too small,
-  // and is at most kLongestRun. `text_class` must not be kAny.
+  // Returns an n such that every run of up to n characters of the class is a prefix of a match. It
+  // may be less than the true value, and is at most kLongestRun. `text_class` must not be kAny.
   int Of(TermId term, TextClass text_class);
 
  private:
   static constexpr int kNoLength = -1;
   struct Lengths {
-    int started = 0;  // As Of returns it.
-    int matched =
-        kNoLength;  // Every run of just this length is a text. kLongestRun or more count alike.
+    int started = 0;  // The result of Of.
+    // Every run of exactly this length is a whole match. Capped at kLongestRun.
+    int matched = kNoLength;
   };
 
   // `term` must be plain.

@@ -64,7 +64,7 @@ int64_t TextSearch::Distance(TermId term, Characters characters, int64_t max_siz
     TermId from;
   };
   absl::flat_hash_map<TermId, Reached> reached;
-  // Minus the estimate, the size so far and the term.
+  // The negated estimate of the total size, the size so far, and the term.
   std::priority_queue<std::tuple<int64_t, int64_t, TermId>> open;
   bool is_cut_off = false;
   const auto reach = [&](TermId next, Reached how) {
@@ -94,7 +94,7 @@ int64_t TextSearch::Distance(TermId term, Characters characters, int64_t max_siz
     }
   }
   if (budget_.spent()) return kUnbounded;
-  // No term that was reached can be nearer to an end than the search has shown.
+  // Remember the lower bounds that this search has proved, to speed up later searches.
   const int64_t least = goal != kNoText ? distance : is_cut_off ? max_size_bytes + 1 : kUnbounded;
   for (const auto& [id, how] : reached) {
     const int64_t rest = least == kUnbounded ? kUnbounded : least - how.size_bytes;
@@ -113,7 +113,7 @@ int64_t TextSearch::Distance(TermId term, Characters characters, int64_t max_siz
 std::string TextSearch::Find(TermId term) {
   std::string text;
   for (const Characters characters : {Characters::kAscii, Characters::kAll}) {
-    int64_t left = kUnbounded;  // After the next byte.
+    int64_t left = kUnbounded;  // The bytes still needed after the next one.
     for (const uint8_t byte : terms_.Representatives(NextBytes(term, characters)))
       left = std::min(left, Distance(deriver_.Derive(term, byte), characters, left - 1));
     if (left == kUnbounded) continue;

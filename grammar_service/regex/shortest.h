@@ -1,4 +1,5 @@
-// Short texts of terms. The choice depends on a term's texts alone, never on its id.
+// Finds a shortest text that matches a term, for use in completions. Ties are broken by
+// BytesByPreference, so the result depends only on the term's language and never on its id.
 
 #pragma once
 
@@ -11,21 +12,23 @@
 
 namespace lockstep::grammar {
 
-// Every byte, in the order in which endings prefer them: letters, digits, other printable ASCII.
+// All bytes, in the order in which completions prefer them: letters, digits, other printable ASCII.
 const std::array<uint8_t, 256>& BytesByPreference();
 
-// `term` must be plain and have a text.
+// Follows Term::min_length greedily, which is exact for plain terms. `term` must be plain and match
+// some text.
 std::string ShortestPlainText(TermId term, TermPool& terms, Deriver& deriver, Budget& budget);
 
-// Searches for the texts of any terms, by A* over the parts of their derivatives. Not thread-safe.
+// Finds shortest texts for any term, by A* search over derivatives. The parts of a union are
+// separate nodes, and Term::min_length is the heuristic. Not thread-safe.
 class TextSearch {
  public:
   // All must outlive this object.
   TextSearch(TermPool& terms, Deriver& deriver, Budget& budget)
       : terms_(terms), deriver_(deriver), budget_(budget) {}
 
-  // The first by preference of the shortest texts that have a byte, or else the empty text. It
-  // starts a character outside ASCII only if it must, since trying those is most of the work.
+  // Returns the most preferred of the shortest non-empty matches, or the empty text if there is
+  // none. It uses non-ASCII characters only if it must, since trying those is most of the work.
   std::string Find(TermId term);
 
  private:
@@ -37,7 +40,7 @@ class TextSearch {
   };
 
   Estimate EstimateOf(TermId term, Characters characters) const;
-  // kUnbounded if it is more than `max_size_bytes`.
+  // Returns the size of the term's shortest match, or kUnbounded if that exceeds `max_size_bytes`.
   int64_t Distance(TermId term, Characters characters, int64_t max_size_bytes);
   ByteSet NextBytes(TermId term, Characters characters) const;
 

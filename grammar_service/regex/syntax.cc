@@ -62,7 +62,7 @@ class RegexParser : public PatternReader {
  private:
   bool knows_rust() const { return dialect_.rust != RustSyntax::kNone; }
 
-  // Such as `i` or `s-i`.
+  // Parses flag letters, such as `i` or `s-i`.
   void ReadFlags(Flags& flags) {
     const auto set = [&](std::string_view letters, bool value) {
       for (const char letter : letters) {
@@ -115,7 +115,8 @@ class RegexParser : public PatternReader {
     do {
       std::vector<Regex> parts;
       for (SkipComments(flags); !AtEnd() && !NextIsOneOf("|)"); SkipComments(flags)) {
-        if (knows_rust() && TakeFlagGroup(flags)) continue;  // They hold to the group's end.
+        // Such flags apply until the end of the group.
+        if (knows_rust() && TakeFlagGroup(flags)) continue;
         ASSIGN_OR_RETURN(Regex atom, ParseAtom(flags, depth));
         if (!budget_.Spend(10 + atom.characters.ranges().size())) return budget_.status();
         SkipComments(flags);

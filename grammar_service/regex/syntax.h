@@ -1,5 +1,5 @@
-// Reads a pattern in the syntax of Python's `re` or of ECMA-262. What is not regular is refused by
-// name.
+// Parses a pattern in the syntax of Python's `re` or of ECMA-262 into a tree. A construct that is
+// not regular, such as a backreference, is refused with an error that names it.
 
 #pragma once
 
@@ -20,14 +20,14 @@ struct Regex {
     kSequence,
     kAlternatives,
     kRepeat,
-    kAhead,  // parts[0] matches next, or does not.
-    // The text so far ends in a match of parts[0], or does not. Without a part, in one of
+    kAhead,  // A lookahead for parts[0], positive or negative.
+    // A lookbehind, positive or negative, for parts[0] or, if there are no parts, for one of
     // `characters`.
     kBehind,
     kTextEnd,  // Nothing follows.
   };
 
-  // In characters. kUnbounded stands for any number that is too large.
+  // The least and greatest length of a match, in characters. Overflow gives kUnbounded.
   struct Width {
     int64_t min = 0;
     int64_t max = 0;
@@ -42,7 +42,7 @@ struct Regex {
   std::vector<Regex> parts;
   int64_t min_count = 0;
   int64_t max_count = 0;
-  size_t offset_bytes = 0;  // kBehind: its place in the pattern.
+  size_t offset_bytes = 0;  // kBehind: its offset in the pattern.
 };
 
 // `pattern` must be UTF-8.

@@ -8,12 +8,13 @@
 namespace lockstep::grammar {
 namespace {
 
-// Clamping is only for the caches' sake, so it may give up on deep terms.
+// Clamping only improves cache hits, so it may give up on deep terms.
 constexpr int kMaxClampDepth = 16;
 
 bool IsUnordered(TermKind kind) { return kind == TermKind::kUnion || kind == TermKind::kAnd; }
 
-// Unlike a fingerprint it is the same in every process, and a collision only costs time.
+// Hashes a term without its repeat counts. Unlike a fingerprint, the hash is the same in every
+// process, and a collision only costs time.
 uint32_t ShapeHashOf(const Term& term, const TermPool& terms) {
   const auto mix = [](uint64_t value) { return (value ^ value >> 29) * 0x9E3779B97F4A7C15; };
   uint64_t hash = static_cast<uint64_t>(term.kind) + 1;
@@ -121,7 +122,8 @@ void TermPool::Summarize(Term& term) const {
         for (const TermId id : term.parts) term.first &= terms_[id].first;
       }
       term.may_skip = term.nullable;
-      term.has_look = term.is_plain = false;  // An operand's looks end with the operand.
+      // An operand's lookarounds cannot see past that operand.
+      term.has_look = term.is_plain = false;
       break;
     case TermKind::kAhead:
     case TermKind::kBehind:
@@ -209,7 +211,7 @@ TermId TermPool::Literal(std::string_view text) {
 
 TermId TermPool::Literals(std::vector<std::string> texts) {
   std::ranges::sort(texts);
-  // branches[i] holds the finished ways to go on from the first i bytes of `path`.
+  // branches[i] holds the finished alternatives that follow the first i bytes of `path`.
   std::vector<TermIds> branches(1);
   std::string_view path;
   const auto close_down_to = [&](size_t size) {

@@ -1,5 +1,13 @@
-// Regular terms over bytes, closed under intersection and complement. Equal terms share one id.
-// Not thread-safe, except that a pool which no longer grows may be read by many.
+// Terms, which are regular expressions over bytes, extended with intersection, complement and
+// lookarounds. A term's "texts" are the byte strings that it matches.
+//
+// Terms are hash-consed: the constructors simplify their arguments (unions are flattened, sorted
+// and deduplicated, for example), and equal terms share one id. That keeps the number of distinct
+// derivatives small, so that they can serve as DFA states (Owens, Reppy and Turon,
+// "Regular-expression derivatives re-examined", 2009). The pool also partitions the bytes into
+// classes that none of its terms distinguishes, so a search needs to try only one byte of each.
+//
+// Not thread-safe, except that many threads may read a pool that no longer grows.
 
 #pragma once
 
@@ -23,7 +31,7 @@ namespace lockstep::grammar {
 using TermId = int32_t;
 using TermIds = absl::InlinedVector<TermId, 4>;
 
-// The same in every pool.
+// These ids are the same in every pool. They match nothing, the empty text, and every text.
 inline constexpr TermId kNoText = 0;
 inline constexpr TermId kEmptyText = 1;
 inline constexpr TermId kAnyText = 2;
@@ -42,10 +50,11 @@ enum class TermKind : uint8_t {
   kRepeat,
   kAnd,
   kNot,
-  kAhead,   // No text, where all that follows is in parts[0].
-  kBehind,  // No text, where the byte before is in parts[0].
-  // No text, where the text so far ends in a match of a lookbehind. parts[0] is what that text has
-  // left of "any text, then the lookbehind", so it holds where parts[0] is nullable.
+  kAhead,   // Lookahead. Consumes nothing; all the remaining text must match parts[0].
+  kBehind,  // Lookbehind. Consumes nothing; the previous byte must be in parts[0].
+  // A lookbehind that needs more than the previous byte. It consumes nothing. parts[0] is the
+  // derivative of "any text, then the lookbehind" by the text so far, so the lookbehind holds when
+  // parts[0] is nullable.
   kTracker,
   kMachine,
 };
@@ -60,26 +69,27 @@ struct Term {
   Greed greed = Greed::kGreedy;             // kRepeat.
   Polarity polarity = Polarity::kPositive;  // kAhead, kBehind and kTracker.
 
-  bool nullable = false;       // Matches where the text ends. Meaningless if `starts_behind`.
+  bool nullable = false;       // Matches the empty text. Meaningless if `starts_behind`.
   bool may_skip = false;       // Might match without taking a byte.
   bool has_look = false;       // Holds a kAhead, a kBehind or a kTracker.
-  bool has_tracker = false;    // Holds a kTracker, be it in an operand of kAnd or kNot.
+  bool has_tracker = false;    // Holds a kTracker, even inside an operand of kAnd or kNot.
   bool looks_far = false;      // One of those asks about more than the last character.
   bool starts_behind = false;  // Might look behind before it takes a byte.
-  bool is_literal = true;      // Made of single bytes, without a repeat: it has few texts.
-  bool is_plain = true;        // Has no look, kAnd or kNot, so only kNoText is empty.
+  bool is_literal = true;      // Built from single bytes without repeats, so it has few texts.
+  bool is_plain = true;        // No lookaround, kAnd or kNot, so only kNoText is empty.
 
   uint32_t shape_hash = 0;    // A hash of the term without its counts.
   int64_t min_count = 0;      // kRepeat.
   int64_t max_count = 0;      // kRepeat.
   int64_t largest_count = 0;  // The largest finite bound of any repeat inside.
-  // In characters of UTF-8, up to kLongest. No text is shorter, and a plain term has one so short.
+  // A lower bound on the length of a match in characters, capped at kLongest. It is exact for a
+  // plain term.
   int32_t min_length = 0;
   int32_t max_rest_length = 0;  // If plain: no derivative has a greater min_length.
   Machine* machine = nullptr;   // kMachine.
   int64_t machine_state = 0;    // kMachine.
   TermIds parts;
-  ByteSet first;  // Holds every byte that a match can start with; for kBytes no other.
+  ByteSet first;  // A superset of the bytes that can start a match. Exact for kBytes.
   Fingerprint fingerprint;
 };
 
@@ -95,9 +105,9 @@ class TermPool {
   size_t size() const { return terms_.size(); }
   const ByteSet& alphabet() const { return alphabet_; }
 
-  // Set for the receipts of reading version 1, which must meet the masks that they met then. That
-  // version refused more, and its derivatives lost the texts of a group such as `(a+b?)` where any
-  // text may follow it. A pool that imports terms takes this over.
+  // Set when replaying a receipt of reading version 1, which must get the same masks as when it was
+  // written. That version refused more constraints, and its derivatives wrongly lost matches of a
+  // group such as `(a+b?)` when any text could follow it. Importer copies this flag.
   bool is_reading_version_1() const { return is_reading_version_1_; }
   void set_is_reading_version_1(bool is_first) { is_reading_version_1_ = is_first; }
 
@@ -105,7 +115,7 @@ class TermPool {
   TermId Literal(std::string_view text);
   // Any one of the texts, as a trie.
   TermId Literals(std::vector<std::string> texts);
-  // A trie from Literals, or kNoText, with one more text.
+  // Adds one text to a trie, which is a result of Literals or kNoText.
   TermId WithLiteral(TermId trie, std::string_view text);
   TermId Concat(TermId left, TermId right);
   TermId Sequence(const TermIds& parts);
@@ -119,29 +129,31 @@ class TermPool {
   TermId Behind(TermId bytes, Polarity polarity);
   enum class Reach : bool { kOneCharacter, kFar };
   TermId Tracker(TermId rest, Polarity polarity, Reach reach);
-  // Any text, as a term that no other equals and whose derivatives are all kAnyText. As a part of a
-  // guard it says that a word character came last: see Scanners.
+  // A marker that matches any text, has an id of its own, and disappears after one byte. In a
+  // lexeme's guard it records that the lexeme ended in a word character: see ContextualLexer.
   TermId WordMark() { return Optional(Concat(Bytes(alphabet_), kAnyText)); }
 
   // The texts that start with a match of `term`.
   TermId StartingWith(TermId term);
 
-  // A term that no text of up to `horizon_bytes` can tell from `term`, as a prefix or as a match,
-  // with the counts beyond that reach made alike.
+  // Replaces the repeat counts above `horizon_bytes` with one canonical value. On texts of up to
+  // that size, the result has the same prefixes and matches as `term`. So `.{0,900}` and `.{0,899}`
+  // become one term, and share their cached masks.
   TermId Clamp(TermId term, int64_t horizon_bytes);
 
-  // `term` is a kMachine with a text, summarized and fingerprinted by its machine.
+  // Interns a kMachine term. It must match some text, and its machine must have filled in its
+  // properties and fingerprint.
   TermId OfMachine(Term term);
-  // A term like `term`, which may be another pool's, over `parts` of this one.
+  // Builds a term like `term`, which may belong to another pool, from `parts` of this pool.
   TermId Rebuild(const Term& term, const TermIds& parts);
 
-  // Makes the classes tell `bytes` from all others.
+  // Refines the byte classes so that each lies wholly inside or outside `bytes`.
   void SplitClasses(const ByteSet& bytes);
   const std::vector<ByteSet>& classes() const { return classes_; }
 
-  // The bytes that no term so far tells from `byte`.
+  // The class of `byte`: the bytes that no term so far distinguishes from it.
   const ByteSet& ClassOf(uint8_t byte) const { return classes_[class_of_[byte]]; }
-  // One byte of each class that meets `bytes`.
+  // Returns one byte of `bytes` from each class that overlaps it.
   absl::InlinedVector<uint8_t, 64> Representatives(const ByteSet& bytes) const;
 
  private:

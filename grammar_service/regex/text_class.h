@@ -1,4 +1,6 @@
-// Classes of characters that most tokens keep to, each holding those before it.
+// A few nested classes of characters, such that most tokens lie wholly within one of them. Each
+// class includes those before it. The token trie records a class for each subtree, so that a mask
+// can accept the subtree without walking it: see Runs.
 
 #pragma once
 
@@ -13,19 +15,19 @@ namespace lockstep::grammar {
 
 enum class TextClass : uint8_t {
   kLowerCase,
-  kLetters,      // Of ASCII.
-  kWideLetters,  // With all past ASCII but the blocks that hold spaces and line ends.
-  kPlain,        // With the rest of what a JSON string holds unescaped in ASCII.
+  kLetters,      // ASCII letters.
+  kWideLetters,  // Adds most non-ASCII characters, but no block that has spaces or line ends.
+  kPlain,        // Adds the other ASCII characters that a JSON string holds unescaped.
   kAny,          // Any bytes.
 };
 inline constexpr int kTextClassCount = 4;  // Without kAny.
 
-// Characters by the choices for each of their bytes.
+// A set of characters of one encoded length, as the allowed values of each of their bytes.
 using CharacterBytes = std::vector<ByteSet>;
 
 // `text_class` must not be kAny.
 std::span<const CharacterBytes> CharactersOf(TextClass text_class);
-// The least class that holds these bytes as one character.
+// Returns the smallest class that has the character which these bytes encode.
 TextClass ClassOfCharacter(std::string_view bytes);
 
 }  // namespace lockstep::grammar

@@ -106,7 +106,7 @@ Conjunction Expander::Reached(const Conjunction& roots, const Conjunction& parts
         pending.insert(pending.end(), link.branches.rbegin(), link.branches.rend());
         continue;
       }
-      // A union of thousands has one branch in each alternative.
+      // Of a huge union, an alternative has only one branch, so look up the parts instead.
       absl::flat_hash_set<SubschemaId>& branches = branch_sets_[&link];
       if (branches.empty()) branches.insert(link.branches.begin(), link.branches.end());
       std::ranges::copy_if(parts | std::views::reverse, std::back_inserter(pending),
@@ -149,7 +149,8 @@ bool Expander::Search(Partial start, SearchGoal goal, absl::FunctionRef<bool(Par
     if (goal == SearchGoal::kOverlap ||
         (goal == SearchGoal::kShallow && (partial.types & kScalarTypes) == 0))
       partial.negations.clear();
-    // A denial waits for the choices, which may make it idle, unless it is as small as a tag's.
+    // A negation is applied after the choices, which may make it unnecessary, unless it is very
+    // small.
     const bool negates =
         !partial.negations.empty() &&
         (partial.choices.empty() || IsSmall(subschemas_[partial.negations.back().id]));
@@ -182,7 +183,7 @@ bool Expander::IsTagged(const Link& link, Types types) {
     const auto part = std::ranges::find_if(partial.parts, lists);
     return part == partial.parts.end() ? nullptr : subschemas_[*part].listed.get();
   };
-  // By the property's name, or by nothing for the value itself.
+  // Candidate discriminators, by property name. The absent name stands for the value itself.
   struct Tag {
     size_t branch_count = 0;
     absl::flat_hash_set<std::string_view> identities;
@@ -234,7 +235,7 @@ void Expander::Branch(Partial partial, SearchGoal goal, std::vector<Partial>& pe
   const auto [link, first] = partial.choices.back();
   partial.choices.pop_back();
   const std::vector<SubschemaId>& branches = link->branches;
-  // Each branch that holds may evaluate more, so several must be tried together.
+  // For `unevaluated` keywords every matching branch counts, so combinations must be tried too.
   const bool collects =
       link->kind == Link::Kind::kAny && goal == SearchGoal::kList && link->may_overlap &&
       std::ranges::any_of(partial.parts, [&](SubschemaId id) { return LeadsToUnevaluated(id); });
@@ -263,7 +264,7 @@ std::string_view Expander::ObstacleTo(const Negation& negation, const Partial& p
   if (const std::string_view obstacle = ObstacleToNegation(negated, partial.types);
       !obstacle.empty())
     return obstacle;
-  // Nobody means a repeated item or a broken format to be what tells two branches apart.
+  // No author intends a duplicate item or an invalid format to be what separates two branches.
   if (narrowing_ == Narrowing::kAsMeant && negation.pointer->ends_with("/oneOf")) return "";
   if ((partial.types & kStringType) != 0 && negated.known_texts) return "this \"format\"";
   const auto repeats_no_item = [&](SubschemaId id) {
@@ -321,7 +322,7 @@ bool Expander::MayHoldContainer(const Partial& partial) {
                                              : subschemas_[id].property_count);
   }
   if (count.min > count.max) return false;
-  // A tag that differs is found without a look into the other members.
+  // The shallow pass finds a mismatched discriminator without descending into other members.
   const std::vector<Conjunction> members = NeededMembers(partial);
   return std::ranges::all_of(
              members, [&](const Conjunction& one) { return MayMeet(one, SearchGoal::kShallow); }) &&
@@ -330,7 +331,7 @@ bool Expander::MayHoldContainer(const Partial& partial) {
          });
 }
 
-// What some of the members that the container must have must meet.
+// Returns the constraints on some of the members that the container is required to have.
 std::vector<Conjunction> Expander::NeededMembers(const Partial& partial) {
   std::vector<Conjunction> members;
   const auto add = [&](SubschemaId also, auto add_part) {
@@ -383,7 +384,7 @@ std::vector<Conjunction> Expander::NeededMembers(const Partial& partial) {
 bool Expander::MayMeet(Conjunction conjunction, SearchGoal goal) {
   if (goal == SearchGoal::kDeep && probe_depth_ == kMaxProbeDepth) return true;
   std::ranges::sort(conjunction);
-  // A probe that meets itself again takes the answer for yes.
+  // A recursive probe for the same conjunction assumes that the answer is yes.
   if (const auto [known, is_new] = may_meet_.try_emplace({conjunction, goal}, true); !is_new)
     return known->second;
   Partial partial = {kAllTypes};

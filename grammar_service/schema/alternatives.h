@@ -1,6 +1,11 @@
-// Works out the links between subschemas: which sets of them a value can meet. What is plainly
-// impossible is dropped on the way, so a `oneOf` whose branches exclude each other costs no more
-// than an `anyOf`. Not thread-safe.
+// Expands `allOf`, `anyOf`, `oneOf`, `not` and `$ref` into disjunctive normal form: a list of
+// alternatives, each a set of subschemas whose own keywords must all hold. Not thread-safe.
+//
+// For example, `allOf: [A, {anyOf: [B, C]}]` gives the alternatives {A, B} and {A, C}. The search
+// is depth first. A negation becomes a choice among the ways to fail the subschema (see
+// negation.h), and `oneOf` chooses one branch and negates the others. Clearly unsatisfiable
+// alternatives and unnecessary negations are dropped on the way, so a `oneOf` whose branches
+// exclude each other costs no more than an `anyOf`.
 
 #pragma once
 
@@ -17,15 +22,15 @@
 
 namespace lockstep::grammar {
 
-// Values of these types that meet the parts' own keywords.
+// The values of these types that meet the keywords of all the parts, ignoring the parts' links.
 struct Alternative {
   Types types;
-  // Those that only a negation brought in come last, after a kNoSubschema.
+  // The parts that came only from a negation are last, after a kNoSubschema separator.
   Conjunction parts;
 };
 
-// Refuses links that go round in a circle, or that nest too deep. `culprit` then gets the pointer
-// of the keyword that makes the last link.
+// Returns an error if links form a cycle or nest too deeply, and sets `error_pointer` to the
+// keyword that makes the last link.
 absl::Status CheckLinks(Subschemas& subschemas, int64_t max_depth, std::string& error_pointer);
 
 class Expander {
@@ -38,41 +43,46 @@ class Expander {
         narrowing_(narrowing),
         max_alternative_count_(max_alternative_count) {}
 
-  // Together they hold just the values of these types that meet the conjunction.
+  // Returns alternatives whose union is exactly the values of these types that meet the
+  // conjunction.
   std::vector<Alternative> Expand(const Conjunction& conjunction, Types types);
 
-  // The parts that the roots lead to by links that are no negations, depth first.
+  // Returns the parts that are reachable from the roots without a negation, in depth-first order.
   Conjunction Reached(const Conjunction& roots, const Conjunction& parts);
-  // Whether listed values, or those of a required property, tell all the branches apart.
+  // Whether the link is a discriminated union: `const` or `enum` values, of the value itself or of
+  // a required property, tell all its branches apart.
   bool IsTagged(const Link& link, Types types);
 
  private:
   struct Choice {
     const Link* link;
-    size_t first = 0;  // If past 0, a branch before this one has been chosen, and more may be.
+    // If above 0, an earlier branch has been chosen, and later ones may be added.
+    size_t first = 0;
   };
   struct Negation {
     SubschemaId id;
     const std::string* pointer;
   };
-  // An alternative in the making.
+  // A partly expanded alternative, with the choices and negations that are still to be applied.
   struct Partial {
     Types types;
     Conjunction parts;
     std::vector<Choice> choices;  // The next is last.
     std::vector<Negation> negations;
   };
-  // How hard a search tries to find that there is no value. It is exact only for kList.
+  // kList enumerates the alternatives exactly. The other goals are cheaper probes for whether a
+  // value exists, and may wrongly answer yes.
   enum class SearchGoal { kList, kOverlap, kShallow, kDeep };
 
   void AddPart(SubschemaId id, Partial& partial);
-  // Calls found(draft) for each finished draft until it returns true, and returns whether it did.
+  // Calls found(partial) for each finished alternative until it returns true. Returns whether it
+  // did.
   bool Search(Partial start, SearchGoal goal, absl::FunctionRef<bool(Partial&)> found);
   bool LeadsToUnevaluated(SubschemaId id);
   void Branch(Partial partial, SearchGoal goal, std::vector<Partial>& pending);
-  // Turns the next denial that could fail into a choice.
+  // Turns the next negation that makes a difference into a choice among the ways to fail it.
   void ApplyNegations(Partial& partial, SearchGoal goal);
-  // Empty if the ways in which AddFailures lets the denied subschema fail are enough.
+  // Returns the keyword that cannot be negated, or an empty string if AddFailures is sufficient.
   std::string_view ObstacleTo(const Negation& negation, const Partial& partial);
   bool MayHold(const Partial& partial, SearchGoal goal);
   bool MayHoldContainer(const Partial& partial);

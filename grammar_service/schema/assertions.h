@@ -1,4 +1,4 @@
-// Reads the values of the keywords that hold no schema.
+// Parses the values of the keywords that hold no subschema, such as `type`, `required` and `enum`.
 
 #pragma once
 
@@ -18,7 +18,7 @@ absl::StatusOr<std::vector<std::string_view>> ReadNames(const SchemaLocation& na
 // A number that is too long to compute with is an Unimplemented error.
 absl::StatusOr<Decimal> ReadNumber(const SchemaLocation& number);
 
-// Adds schemas that together hold just these values.
+// Adds subschemas whose union matches exactly these values, for `enum` and `const`.
 std::vector<SubschemaId> AddValues(std::span<const json::value> values,
                                    const SchemaDocument& document, Subschemas& subschemas);
 

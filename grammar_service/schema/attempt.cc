@@ -13,7 +13,8 @@
 namespace lockstep::grammar {
 namespace {
 
-// Follows required properties that have no value, for as long as there is one way to be an object.
+// Builds the error for an unsatisfiable schema. It follows required properties that can have no
+// value, for as long as each object has a single shape.
 absl::Status ExplainUnsatisfiable(const NormalForm& form, const Viability& viability,
                                   const Normalizer& normalizer, std::string& error_pointer) {
   std::string path;

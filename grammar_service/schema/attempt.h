@@ -1,4 +1,5 @@
-// One try at bringing a schema to a normal form that can be enforced, with some places left out.
+// One attempt to compile a schema to an enforceable normal form, with a given list of keywords left
+// out. The lenient option makes repeated attempts, and leaves out more each time.
 
 #pragma once
 
@@ -20,7 +21,7 @@ struct AttemptOptions {
   CompileOptions compile;
   ReaderOptions reader;
   Narrowing narrowing = Narrowing::kNone;
-  bool is_reading_version_1 = false;  // As TermPool has it.
+  bool is_reading_version_1 = false;  // See TermPool.
 };
 
 struct Attempt {
@@ -34,7 +35,7 @@ struct Attempt {
   // After a failure: keywords that cannot be enforced, or else an error.
   std::vector<Refusal> refusals;
   absl::Status error;
-  std::string error_pointer = "#";  // The pointer of the place that most likely caused the error.
+  std::string error_pointer = "#";  // The JSON pointer that most likely caused the error.
 };
 
 Attempt TryNormalForm(const SchemaDocument& document, std::span<const Refusal> refused,

@@ -13,7 +13,8 @@ namespace {
 constexpr int kMaxCostlyAttemptCount = 3;
 constexpr int64_t kMinAttemptStepCount = 500;
 
-// Half of what is left beyond a reserve, of which very many costly schemas still get a little.
+// Returns half of what is left above a reserve. The small minimum lets very many costly schemas
+// each still get something.
 int64_t ShareOf(int64_t left, int64_t limit) {
   return std::max((left - limit / 4) / 2, left / 500);
 }

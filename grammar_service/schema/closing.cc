@@ -39,9 +39,9 @@ class Closer {
 
  private:
   struct Facts {
-    int32_t group = -1;  // None for a shape that the schema leaves open.
+    int32_t group = -1;  // -1 for a shape that the schema leaves open.
     bool is_closed = false;
-    bool stays_open = false;  // Some value has no closed shape beside it.
+    bool stays_open = false;  // It belongs to a value that has no closed shape.
   };
 
   bool RequiresUndeclaredKey(const ClosableShape& closable) const {
@@ -105,14 +105,16 @@ class Closer {
           !RequiresUndeclaredKey(*closable) && TryClose(*closable, open);
     }
     for (ValueId id = 0; id < no_value_; ++id) DropNeedlessShapes(id, open);
-    // Beside closed shapes, one that needs a certain key does not open the value to all keys.
+    // If a value has closed shapes too, a shape that needs one undeclared key is closed around that
+    // key, so that it does not open the value to all keys.
     for (const ClosableShape* closable : undecided_) {
       const Facts& facts = shapes_[closable->shape];
       if (!facts.is_closed && !facts.stays_open) TryClose(*closable, open);
     }
     if (old_shapes_.empty() && old_values_.empty()) return;
 
-    // Each shape was judged with the others open. A recursive one may have relied on that.
+    // Each shape was tested with the others still open, which a recursive shape may have relied on.
+    // Undo the changes that made something unsatisfiable.
     const Satisfiability after(form_, options_, budget_);
     const auto is_lost = [&](const auto& old) {
       return open.HasShape(old.first) && !after.viability.HasShape(old.first);
@@ -177,7 +179,7 @@ void CloseObjects(std::span<const ClosableShape> closables, const CompileOptions
 
   auto open = std::pair(form.shapes, form.values);
   Closer(options, budget, form).Run(closables);
-  // If counting is too costly, the later stages find out, and can name the place.
+  // If counting is too costly, give up here. A later stage fails too, and can name the location.
   Budget own({"", budget.steps_left() / 8}, {"", kUnbounded});
   const std::set<ShapeId> scarce = FindScarceItems(form, options, own);
   if (!budget.Spend(own.used().step_count) || own.spent() || scarce.empty()) return;

@@ -1,10 +1,12 @@
-// Closes the objects of a normal form to the keys that their schemas name.
+// Closes the objects of a normal form, so that they allow only the keys that their schemas name.
+// This is the default, which `literal_schema` turns off.
 //
-// Every negation has been worked out by then, and the form only says what may be written. Taking
-// members from a shape therefore lets no invalid value in.
+// By this stage all negations have been resolved, and the form only says what may be written.
+// Removing members from a shape therefore cannot admit an invalid value.
 //
-// Shapes that differ only in how they fail a negated schema form a group. If one of a group can do
-// with its named keys, those that cannot are dropped. A group that needs other keys stays open.
+// Shapes that differ only in how they fail a negated schema form a group. If some shape of a group
+// is satisfiable with its named keys alone, the shapes that are not are dropped. A group that needs
+// other keys stays open.
 
 #pragma once
 
@@ -19,11 +21,11 @@ namespace lockstep::grammar {
 struct ClosableShape {
   ShapeId shape;
   int32_t group;
-  std::vector<bool> is_declared;  // For each named key. Only a negation names the others.
+  std::vector<bool> is_declared;  // [named key] False if only a negation names it.
 };
 
-// The items of `uniqueItems` stay open if `minItems` may need more than there are closed ones. The
-// form means nothing if the budget is spent.
+// The items of a `uniqueItems` array stay open if closing them might leave fewer distinct values
+// than `minItems`. If the budget is spent, the form is meaningless.
 void CloseObjects(std::span<const ClosableShape> closables, const CompileOptions& options,
                   Budget& budget, NormalForm& form);
 

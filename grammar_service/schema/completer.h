@@ -1,5 +1,9 @@
-// Chooses the lexemes of a schema's ending. Which shape a container should take depends on what
-// those around it still need, so it notes that in the node of each opening mark. Not thread-safe.
+// Chooses the lexemes of a short completion of a schema's value, one at a time. Not thread-safe.
+//
+// The cheapest way to close the innermost container is not always the cheapest overall, because its
+// shape can decide what the containers around it still require. So each shape carries the extra
+// cost that it causes further out (CompletionCosts). These costs are computed from the outside in,
+// and cached in the stack node of each opening bracket.
 
 #pragma once
 
@@ -17,13 +21,13 @@ class SchemaCompleter {
   SchemaCompleter(NextLexemes& next_lexemes, FrameStore& frames, Budget& budget)
       : next_lexemes_(next_lexemes), frames_(frames), budget_(budget) {}
 
-  // As FrameRules::Hurry.
+  // Implements FrameRules::CompleteLexeme.
   std::string CompleteLexeme(const StackNode& top, LexerState lexeme);
 
  private:
   using CompletionCostsId = int32_t;
 
-  // Null outside all containers.
+  // Returns the node of the innermost open bracket, or null outside all containers.
   const StackNode* OpeningOf(const StackNode* node);
   CompletionCostsId CompletionCostsAt(const StackNode& top);
 

@@ -41,7 +41,7 @@ bool Contents::AnyAfter(TermId term, CharSet::Range range, Test test) {
 bool Contents::AnyInBlocks(TermId term, int first_byte, int tail_count, CharSet::Range range,
                            Test test) {
   const char32_t size = 1U << 6 * tail_count;
-  ByteSet tried;  // The bytes of whole blocks that are like one that was tried.
+  ByteSet tried;  // Bytes that are equivalent to that of a whole block already tried.
   TermId last_whole = kNoText;
   budget_.Spend(3 + (range.last - range.first) / size / 8);
   for (char32_t block = range.first / size; block <= range.last / size; ++block) {
@@ -112,7 +112,7 @@ int64_t Contents::Distance(TermId term) {
     TermId from;
   };
   absl::flat_hash_map<TermId, Reached> reached = {{term, {0, kNoText}}};
-  // Minus the estimate, the length so far and the term.
+  // The negated estimate of the total length, the length so far, and the term.
   std::priority_queue<std::tuple<int64_t, int64_t, TermId>> open;
   for (open.emplace(0, 0, term); !open.empty() && budget_.Spend(100);) {
     const auto [minus_estimate, length, id] = open.top();

@@ -1,5 +1,7 @@
-// Terms for what JSON strings hold once their escapes are decoded, and the lengths of their texts.
-// Only valid UTF-8 counts, and a length is in characters. Not thread-safe.
+// Answers questions about the contents of JSON strings, which are terms over the decoded text, with
+// no quotes or escapes. The main one is whether a pattern has a match within `minLength` and
+// `maxLength`, which is answered by searching its derivatives a character at a time. Only valid
+// UTF-8 counts, and lengths are in characters. Not thread-safe.
 
 #pragma once
 
@@ -22,7 +24,8 @@ class Contents {
  public:
   using Test = absl::FunctionRef<bool(TermId)>;
 
-  // Only characters within `spellable` count. The pool and the budget must outlive this object.
+  // Only characters whose bytes are in `writable_bytes` count. The pool and the budget must outlive
+  // this object.
   Contents(TermPool& pool, const ByteSet& writable_bytes, Budget& budget)
       : terms(pool),
         deriver(pool, budget),
@@ -30,15 +33,16 @@ class Contents {
         writable_bytes_(writable_bytes),
         budget_(budget) {}
 
-  // The least length of a text that is at least `min_length`, or kUnbounded if there is none.
+  // Returns the length of the shortest match of at least `min_length`, or kUnbounded if there is
+  // none.
   int64_t LeastLength(TermId term, int64_t min_length);
   bool HasText(TermId term, const Bounds& length = {});
-  // One of the least length that is at least `min_length`. There must be one.
+  // Returns a shortest match of at least `min_length`. There must be one.
   std::string ShortestText(TermId term, int64_t min_length);
-  // May miss that a term has infinitely many texts.
+  // Returns true only if the term has infinitely many matches. It may wrongly return false.
   bool IsSurelyInfinite(TermId term);
 
-  // Whether what is left of `term` after some character of `range` passes the test.
+  // Whether the derivative of `term` by some character of `range` passes the test.
   bool AnyAfter(TermId term, CharSet::Range range, Test test);
   // The first such character.
   std::optional<char32_t> FirstAfter(TermId term, CharSet::Range range, Test test);

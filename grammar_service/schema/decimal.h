@@ -1,4 +1,4 @@
-// A JSON number, exactly.
+// Exact decimal numbers, and the numeric constraints of a schema.
 
 #pragma once
 
@@ -20,9 +20,9 @@ struct Decimal {
   bool is_whole() const { return exponent >= 0; }
   // The number of digits before the point, or minus the number of zeros after it.
   int64_t point() const { return static_cast<int64_t>(digits.size()) + exponent; }
-  // A whole number's size, up to `cap`.
+  // The absolute value of a whole number, capped at `cap`.
   int64_t Magnitude(int64_t cap) const;
-  // Equal exactly for equal values. It starts with the sign and the digits.
+  // A text that is equal exactly for equal values. It starts with the sign and the digits.
   std::string Canonical() const;
   Decimal Negated() const;
 
@@ -34,7 +34,7 @@ struct Decimal {
   bool was_written_as_integer = false;
 };
 
-// What the numeric keywords ask.
+// The constraints of `minimum`, `maximum`, their exclusive forms and `multipleOf`.
 struct NumberRange {
   struct Edge {
     Decimal value;
@@ -43,7 +43,7 @@ struct NumberRange {
 
   bool is_free() const { return !low && !high && steps.empty() && non_steps.empty(); }
   bool EdgesHold(const Decimal& number) const;
-  bool HasRoom() const;  // Between the edges.
+  bool HasRoom() const;  // Whether any number lies within the bounds.
   void Narrow(const NumberRange& other);
 
   std::optional<Edge> low;

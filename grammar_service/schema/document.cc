@@ -61,7 +61,8 @@ absl::StatusOr<SchemaDocument> SchemaDocument::Parse(std::string_view text, int 
   SchemaDocument document;
   absl::StatusOr<json::value> root = ParseJson(document.IndexNumbers(text), max_depth);
   if (!root.ok()) {
-    RETURN_IF_ERROR(ParseJson(text, max_depth).status());  // It names the place as it was written.
+    // Its error has the position in the original text.
+    RETURN_IF_ERROR(ParseJson(text, max_depth).status());
     return root.status();
   }
   document.root_ = *std::move(root);

@@ -1,4 +1,4 @@
-// The JSON of a schema, with its draft and its exact numbers. Immutable.
+// A schema's parsed JSON, with its JSON Schema draft and its numbers as exact decimals. Immutable.
 
 #pragma once
 
@@ -17,7 +17,7 @@ enum class Draft { k4, k6, k7, k2019, k2020 };
 
 class SchemaDocument;
 
-// A value inside a document, which must not move while this is in use.
+// A JSON value together with its pointer. The document must not move while this is in use.
 struct SchemaLocation {
   // `child` is the member or item that `key` names.
   SchemaLocation Inside(std::string_view key, const json::value& child) const;
@@ -40,14 +40,15 @@ class SchemaDocument {
   // The latest, unless `$schema` names another.
   Draft draft() const { return draft_; }
   bool names_draft() const { return names_draft_; }
-  // Refuses a draft that is too old. The document is then read as if it named none.
+  // Returns an error if the draft is too old. A caller that goes on treats the draft as unnamed.
   absl::Status CheckDraft() const;
 
   SchemaLocation Root() const { return {this, &root_, "#", &root_}; }
-  // A schema's id with its fragment, if it has one that counts.
+  // Returns a schema's id with its fragment, or an empty string if the draft sees none.
   std::string_view IdOf(const json::value& schema) const;
 
-  // A double would round, so a number in the JSON is only an index. This gives what was written.
+  // Returns a number's exact value. A double would round it, so the parsed JSON holds only an
+  // index.
   const Decimal& NumberOf(const json::value& number) const { return numbers_[number.get_int64()]; }
 
  private:

@@ -1,4 +1,5 @@
-// The frames of one automaton. Equal frames have one id. Not thread-safe.
+// Defines and interns the schema frames of one automaton, so equal frames have one id. A frame is
+// the state of the innermost open array or object: see frames.h. Not thread-safe.
 
 #pragma once
 
@@ -13,7 +14,7 @@
 
 namespace lockstep::grammar {
 
-// What comes next.
+// What the frame expects next.
 enum class Phase : uint8_t {
   kLeadingSpace,  // Or the value.
   kFirstMember,   // Or the closing mark.
@@ -27,6 +28,7 @@ enum class Phase : uint8_t {
 
 struct Frame {
   Phase phase;
+  // The shapes that the container can still have, each with its progress.
   std::vector<Progress> live;
   ContainerHistory history;
 

@@ -202,8 +202,9 @@ class SchemaRules : public FrameRules {
     history.is_approximate |= std::exchange(history.lacks_member, true);
   }
 
-  // Without a member's text, it is unknown which rivals are left. If they could rule out more than
-  // the closing mark, all that follows is a guess. Otherwise they are kept, and only that mark is.
+  // Called when a member's text is unknown, so that the forbidden values cannot be narrowed. If
+  // they could restrict later members, everything that follows is approximate. Otherwise they are
+  // kept, and only the closing bracket is approximate.
   void LoseRecord(Frame& frame) const {
     if (!frame.history.is_recorded) return;
     frame.history.lacks_record = true;
@@ -241,8 +242,8 @@ class SchemaRules : public FrameRules {
     return next;
   }
 
-  // holds(progress) says whether the value is one that a shape asks for. `value` is known where the
-  // frame needs it, except to a mask.
+  // holds(progress) says whether the value fits that shape. `value` is set if the frame needs it,
+  // except while a mask is computed.
   template <typename Holds>
   Frame AfterValue(const Frame& frame, std::optional<ItemId> value, Holds holds) {
     Frame next = {Phase::kComma, {}, frame.history};

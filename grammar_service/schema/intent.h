@@ -1,4 +1,5 @@
-// What the default reading takes from a schema object's keywords beyond what they assert.
+// Infers from a schema's keywords what its author intended, beyond what they assert.
+// `literal_schema` turns this off.
 
 #pragma once
 
@@ -7,12 +8,12 @@
 
 namespace lockstep::grammar {
 
-// Whether it speaks of keys that it does not name. A `false` for them does not count, since closing
-// the object agrees with it even where the draft ignores that keyword.
+// Whether the schema says anything about keys that it does not name, so that the object must stay
+// open. A value of `false` does not count, since closing the object agrees with it.
 bool SpeaksOfOtherKeys(const json::object& schema);
 
-// Up to draft 7 what stands beside `$ref` asserts nothing. This keeps the keys that it names
-// allowed.
+// Up to draft 7, keywords beside `$ref` are ignored. This still declares the keys that they name,
+// so that closing the object does not forbid them.
 void NameKeysBesideReference(const json::object& schema, Subschema& read);
 
 // Whether it has a pattern, of its own or in `allOf`, which is where Zod puts several.

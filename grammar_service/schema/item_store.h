@@ -1,5 +1,6 @@
-// The JSON values that a text has written inside arrays with `uniqueItems`, and lists of them.
-// Equal values have one id, however they were spelled, and so have equal lists. Not thread-safe.
+// Interns the JSON values that an output has written inside arrays with `uniqueItems`, and lists of
+// such values. Equal values have one id however they were serialized, and so do equal lists. Not
+// thread-safe.
 
 #pragma once
 
@@ -53,7 +54,7 @@ class ItemStore {
   // Whether any array or object has had this member.
   bool IsKnown(Member member) const { return members_.contains({member.key, member.value}); }
 
-  // A list of a container's members has keys, and any other list has none.
+  // Returns the list with one more element. `key` is used only in lists of a container's members.
   ItemList With(ItemList list, ItemId value, MemberKey key = 0);
   int32_t SizeOf(ItemList list) const { return list == kNoItems ? 0 : links_[list].size; }
   // In the order in which they were added.

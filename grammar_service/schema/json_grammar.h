@@ -1,4 +1,5 @@
-// The one grammar of JSON's brackets, which every schema's frames ride on.
+// The fixed grammar of JSON's structure, which all schemas share. It checks only the punctuation.
+// The schema's frames decide which keys and scalars are allowed: see FrameRules.
 
 #pragma once
 

@@ -46,7 +46,7 @@ absl::StatusOr<Attempt> Translate(std::string_view text, AttemptOptions options,
   absl::StatusOr<Attempt> attempt = Enforce(*document, options, limits, budget);
   if (options.narrowing == Narrowing::kNone || !absl::IsInvalidArgument(attempt.status()))
     return attempt;
-  // The narrowing must never be why a schema is refused.
+  // Narrowing to the author's intent must never cause a refusal, so try again without it.
   options.narrowing = Narrowing::kNone;
   absl::StatusOr<Attempt> wider = Enforce(*document, options, limits, budget);
   return absl::IsResourceExhausted(wider.status()) ? std::move(attempt) : std::move(wider);

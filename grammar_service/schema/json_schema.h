@@ -1,4 +1,10 @@
-// Translates a JSON Schema: the one fixed grammar of JSON, and the schema as its frames.
+// Compiles a JSON Schema to one terminal, which matches a whole JSON value. The stages are:
+//
+// 1. document.h parses the JSON, and reader.h turns it into subschemas.
+// 2. normalizer.h resolves references, unions and negations into a normal form.
+// 3. closing.h closes objects to their declared keys, unless `literal_schema` is set.
+// 4. viability.h finds which parts of the normal form are satisfiable.
+// 5. frames.h enforces the normal form at run time, on top of the grammar in json_grammar.h.
 
 #pragma once
 
@@ -12,15 +18,15 @@
 
 namespace lockstep::grammar {
 
-// What one schema of a grammar is for.
+// How a grammar uses one schema.
 struct SchemaUse {
   Padding padding = Padding::kNone;
-  // It is a tool's parameters. With the lenient option too, no schema fails the compile.
+  // The schema is a tool's parameters. If it is also lenient, it never fails to compile.
   bool is_arguments = false;
-  bool lenient = false;  // As the option, which holds for all schemas.
+  bool lenient = false;  // Like CompileOptions::lenient, but for this schema alone.
 };
 
-// Adds a terminal for the schema's values, and what there is to report.
+// Adds a terminal for the schema's values to the grammar, and the schema's entries to the report.
 absl::StatusOr<Symbol> AddJsonSchema(std::string_view text, CompileOptions options,
                                      const SchemaUse& use, const Limits& limits, Budget& budget,
                                      Translation& translation);

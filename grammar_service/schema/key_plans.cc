@@ -9,9 +9,9 @@
 namespace lockstep::grammar {
 namespace {
 
-// Every branch gets every lent key, so past this many pairs each keeps to its own.
+// Every branch gets every shared key. Past this many pairs of branch and key, none are shared.
 constexpr size_t kMaxSharedPairCount = 20'000;
-// In a whole schema, so that lending takes only a small part of a compile's steps.
+// A bound for the whole schema, so that sharing keys takes only a small part of a compile's steps.
 constexpr size_t kMaxSharedKeyCount = 200'000;
 
 bool IsChoice(const Link& link) {
@@ -130,7 +130,7 @@ std::vector<SharedKey> KeyPlanner::FindKeys(const Link& link) {
     if (values[i].size() == 1) continue;
     keys[i].value =
         subschemas_.Add({.links = {{Link::Kind::kAny, std::move(values[i]), link.pointer}}});
-    // If this union lent keys too, a recursive schema would make new unions without end.
+    // If this union shared keys too, a recursive schema would create new unions without end.
     key_set_ids_[subschemas_[keys[i].value].links.data()] = std::nullopt;
   }
   return keys;

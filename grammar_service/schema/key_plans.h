@@ -1,13 +1,13 @@
-// What the default reading makes of the keys of one way to be an object: whether it is closed to
-// the keys that the schema names for it, and which those are. Not thread-safe.
+// Decides, for one alternative of an object, whether it is closed to the keys that the schema
+// names, and which keys those are. It is not used under `literal_schema`. Not thread-safe.
 //
-// The subschemas that hold for the object name its keys. So do the branches that were not chosen,
-// where they belong to an object that is described outside them: in
+// The named keys are those of the subschemas that apply to the object. Branches that were not
+// chosen contribute their keys too, if the object is also described outside the union. In
 //
 //   {"properties": {"a": {}}, "anyOf": [{"required": ["b"]}, {"required": ["c"]}]}
 //
-// either branch lends its key to the other. The branches of a bare union are objects of their own,
-// as are those that a tag tells apart, and lend nothing.
+// each branch shares its key with the other. The branches of a bare union or a discriminated union
+// describe separate objects, and share nothing.
 
 #pragma once
 
@@ -24,7 +24,7 @@ namespace lockstep::grammar {
 // A key that some branch names.
 struct SharedKey {
   std::string_view name;
-  SubschemaId value = kNoSubschema;  // What one of those branches allows.
+  SubschemaId value = kNoSubschema;  // The values allowed by some branch that names it.
   bool is_tested = false;            // A condition names it.
 };
 
@@ -32,12 +32,12 @@ struct KeyPlan {
   // Equal exactly for equal plans.
   std::vector<int32_t> Identity() const;
 
-  // The parts that constrain objects, less those that a negation brought in.
+  // The parts that constrain objects, except those that came from a negation.
   Conjunction parts;
-  // For each, the index of the first that holds under the same choices of branches.
+  // For each part, the index of the first part that applies under the same choices of branches.
   std::vector<int32_t> scopes;
   bool closes = false;
-  std::vector<int32_t> key_sets;  // For KeyPlanner::KeysOf.
+  std::vector<int32_t> key_sets;  // The sets of shared keys: see KeyPlanner::KeysOf.
 };
 
 class KeyPlanner {
@@ -51,7 +51,7 @@ class KeyPlanner {
   const std::vector<SharedKey>& KeysOf(int32_t key_set) const { return key_sets_[key_set]; }
 
  private:
-  // Nothing if the branches lend no keys.
+  // Returns the id of the keys that the link's branches share, or nothing if they share none.
   std::optional<int32_t> KeySetOf(const Link& link);
   std::vector<SharedKey> FindKeys(const Link& link);
 

@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kWhollyRefused = 2;
 
-// Alone, these take work in proportion to the schema's size.
+// The keywords that an outline keeps. Compiling only these takes time linear in the schema's size.
 bool IsInOutline(std::string_view name) {
   return GivesStructure(name) ||
          IsOneOf(name, {"enum", "const", "anyOf", "nullable", "additionalProperties"});

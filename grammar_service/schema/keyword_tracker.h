@@ -1,5 +1,5 @@
-// Decides which keywords of a schema are read, and reports what became of each: enforced, left out
-// or ignored. Not thread-safe.
+// Decides which keywords of a schema are read, and records in the report whether each was enforced,
+// left out or ignored. Not thread-safe.
 
 #pragma once
 
@@ -21,7 +21,7 @@
 namespace lockstep::grammar {
 
 struct ReaderOptions {
-  // Broken parts are left out too, not only those that cannot be enforced.
+  // Whether invalid parts are left out too, and not only those that cannot be enforced.
   bool is_best_effort() const { return lenient && is_arguments; }
 
   bool lenient = false;
@@ -32,26 +32,28 @@ struct ReaderOptions {
 
 class KeywordTracker {
  public:
-  // `refused` are the places to leave out. A `oneOf` that is named once acts as `anyOf`. It and the
-  // report must outlive this object.
+  // `refused` lists the locations to leave out. A `oneOf` that is listed once is read as `anyOf`,
+  // and one that is listed twice is left out. The list and the report must outlive this object.
   KeywordTracker(const ReaderOptions& options, std::span<const Refusal> refused,
                  CompileReport& report);
 
   // The keyword's value, whether or not it is read. Null if it is absent or a misplaced null.
   const json::value* Peek(const SchemaLocation& schema, std::string_view name) const;
-  // A keyword that is to be read. One that is left out widens `read`.
+  // Returns the keyword if it is present and should be read. If it is left out, marks `read` as
+  // widened.
   std::optional<SchemaLocation> Find(const SchemaLocation& schema, std::string_view name,
                                      Subschema& read);
-  // How often the place was refused. It is then reported as left out.
+  // Returns how often the location is listed in `refused`. A listed one is then reported as left
+  // out.
   int RefusalCount(const SchemaLocation& location);
 
-  // Fails without the lenient option.
+  // Leaves out a keyword that cannot be enforced. Without the lenient option, returns an error.
   absl::Status LeaveOut(const SchemaLocation& keyword, std::string_view why, Subschema& read);
-  // Leaves out a place that cannot be read. `error` names it. Returns false if it was left out
-  // before.
+  // Leaves out a location that cannot be read, and reports `error`. Returns false if it was left
+  // out already.
   bool Drop(const SchemaLocation& location, const absl::Status& error);
   void Ignore(const SchemaLocation& keyword, std::string_view why);
-  // Notes the keywords of a schema that assert nothing where they stand.
+  // Reports the keywords of a schema that have no effect where they are.
   void NoteIgnored(const SchemaLocation& schema, Types types, bool is_reference);
 
   // Completes the report.
@@ -71,7 +73,7 @@ class KeywordTracker {
   CompileReport& report_;
   absl::flat_hash_map<std::string, Refused> refused_;  // By pointer.
   absl::flat_hash_set<std::string> left_out_;          // The pointers in the report.
-  // Keywords with their reasons. The report lists each at its first place.
+  // Pairs of keyword and reason. The report lists only the first location of each.
   std::set<std::pair<std::string_view, std::string_view>> ignored_;
   std::vector<std::pair<std::string_view, const json::value*>> used_;  // Keywords, with repeats.
   std::set<const json::value*> unenforced_;

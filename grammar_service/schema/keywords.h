@@ -27,12 +27,12 @@ bool IsOneOf(std::string_view name, std::initializer_list<std::string_view> name
 bool IsKnownKeyword(std::string_view name);
 // Whether a known keyword can make a value invalid.
 bool Asserts(std::string_view name);
-// Whether the document's draft does. One that names no draft has the keywords of all.
+// Whether the document's draft has the keyword. A document that names no draft has all keywords.
 bool HasKeyword(const SchemaDocument& document, std::string_view name);
 
 // Whether the value is a null that the keyword cannot take, which some clients write for "none".
 bool IsMisplacedNull(std::string_view name, const json::value& value);
-// Whether the keyword says how values nest, and little about which they are.
+// Whether the keyword mainly describes structure. Such keywords are the last to be left out.
 bool GivesStructure(std::string_view name);
 // Whether the keyword can give an object keys.
 bool CanNameKeys(std::string_view name);

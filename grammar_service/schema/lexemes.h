@@ -1,8 +1,8 @@
-// The terms for the keys and scalars of a normal form, made for one automaton as they are needed.
+// Builds, on demand, the terms that match the keys and scalars of a normal form in one automaton.
 // Not thread-safe.
 //
-// A `seen` term holds what must not be written again: the keys of an object, or the identities of
-// an array's items. It is kNoText at first, and grows by With.
+// A `seen` term matches what must not be written again: the keys of an object so far, or the
+// identities of an array's items. It starts as kNoText, and With adds to it.
 
 #pragma once
 
@@ -21,7 +21,7 @@
 
 namespace lockstep::grammar {
 
-// The identity, as in Scalars, of the scalar that `text` spells.
+// Returns the identity (see Scalars in subschema.h) of the scalar whose JSON is `text`.
 std::string IdentityOf(std::string_view text);
 
 class Lexemes {
@@ -29,20 +29,22 @@ class Lexemes {
   // All three must outlive this object.
   Lexemes(const NormalForm& form, const CompileOptions& options, Automaton& automaton);
 
-  // None is kNoText. The reference lasts as long as this object.
+  // Returns the terms for the value's scalars. None of them is kNoText. The result is valid for as
+  // long as this object.
   const std::vector<TermId>& Scalars(ValueId value, TermId seen = kNoText);
   // kNoText if no key is left.
   TermId Key(ShapeId shape, size_t member, TermId seen = kNoText);
   TermId With(TermId seen, std::string_view text) { return content_terms_.WithLiteral(seen, text); }
 
-  // These two spare the terms where the answer is plain.
+  // These two avoid building terms where the answer is obvious.
   bool HasScalar(ValueId value);
   bool HasKey(ShapeId shape, size_t member);
 
   // True only if the value has more scalars than any text can use up.
   bool IsInexhaustible(ValueId value) const;
 
-  // `term` is one of the automaton's, or what is left of one, and has a text.
+  // Returns a shortest match. `term` must be one of these lexemes or a derivative, and not be
+  // empty.
   const std::string& Shortest(TermId term);
   bool HasSeveralValues(TermId term) { return strings_.HasSeveralValues(term); }
   // Whether the alphabet has every byte that UTF-8 uses.

@@ -1,5 +1,5 @@
-// Schemas for the schemas of each draft. They stand in for the published metaschemas, less their
-// formats, and have the definitions that other schemas refer to.
+// Built-in metaschemas for each draft, for a `$ref` to one. They replace the published metaschemas:
+// they omit the formats, but have the definitions that other schemas refer to.
 
 #pragma once
 

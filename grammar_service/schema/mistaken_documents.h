@@ -1,5 +1,5 @@
-// Tells a schema from JSON that was given in its place. The standard ignores unknown keywords, so
-// it would take such a document for a schema that allows any value.
+// Detects JSON that was passed by mistake instead of a schema. The standard ignores unknown
+// keywords, so it would treat such a document as a schema that allows any value.
 
 #pragma once
 
@@ -8,7 +8,7 @@
 
 namespace lockstep::grammar {
 
-// Refuses, with the cause, a wrapper around a schema, a tool's definition and an example of a
+// Returns an explanatory error for a wrapper around a schema, a tool definition or an example
 // value.
 absl::Status CheckIsSchema(const SchemaDocument& document);
 

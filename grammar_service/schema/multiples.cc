@@ -29,7 +29,8 @@ Whole Remainder(std::string_view digits, const Whole& modulus, Whole value = 0) 
 bool IsMultiple(const Decimal& number, const Decimal& step) {
   if (number.is_zero()) return true;
   if (number.exponent < step.exponent) return false;
-  // A digit holds under four factors of 2 or 5, so further zeros add none that matter.
+  // Each digit of the step contributes fewer than four factors of 2 or 5, so more zeros change
+  // nothing.
   const int64_t zero_count =
       std::min<int64_t>(number.exponent - step.exponent, 4 * std::ssize(step.digits));
   const Whole modulus = WholeOf(step.digits);

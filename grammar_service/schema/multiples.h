@@ -1,4 +1,5 @@
-// Exact arithmetic on the multiples that `multipleOf` speaks of.
+// Exact big-integer arithmetic for `multipleOf`. NumberMachine uses it to decide whether the digits
+// written so far can still become a multiple within the bounds.
 
 #pragma once
 
@@ -16,13 +17,13 @@ namespace lockstep::grammar {
 // A keyword's number may have no more digits than this on either side of the point.
 inline constexpr int64_t kMaxKeywordDigitCount = 400;
 
-// About the steps of work that one number of that many digits takes.
+// Estimates the steps needed to check one number with that many digits.
 int64_t WorkOf(const NumberRange& range, size_t digit_count);
 
 bool IsInRange(const Decimal& number, const NumberRange& range);
 
-// Equal for two beginnings of numbers, with equally many digits on each side of the point, if the
-// same further digits make multiples of `step` of both.
+// Returns a key for a number's prefix. If two prefixes have equally many digits on each side of the
+// point and equal keys, the same further digits make both of them multiples of `step`.
 std::string Residue(std::string_view whole_digits, std::string_view fraction_digits,
                     const Decimal& step);
 
@@ -33,7 +34,7 @@ struct DigitRun {
   int64_t exponent = 0;
 };
 
-// The free digits of the run's least number that is in `range` and is wanted.
+// Returns the free digits of the least number in the run that is in `range` and passes `is_wanted`.
 std::optional<std::string> FindInRun(const DigitRun& run, const NumberRange& range,
                                      const std::function<bool(const Decimal&)>& is_wanted,
                                      Budget& budget);

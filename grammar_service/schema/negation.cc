@@ -114,7 +114,7 @@ class Failures {
       AddSomeProperty({.names = Not(schema_.property_names)}, {});
   }
 
-  // Naming the keys that the tally singles out keeps them from forming a small class of their own.
+  // Declaring the keys that the tally excludes keeps them from forming a small class of other keys.
   void AddSomeProperty(Tally tally, const std::vector<std::string_view>& names) {
     tally.pointer = pointer_;
     Subschema failure = {.types = kObjectType, .property_tallies = {std::move(tally)}};

@@ -36,7 +36,7 @@ NextLexemes::NextLexemes(const NormalForm& form, const CompileOptions& options,
              {terms.Literal("]"), kCloseBracket}}};
 }
 
-// Ends that share a text are of one terminal.
+// All the ends of one lexeme have the same terminal, so any of their labels will do.
 JsonTerminal NextLexemes::TerminalOf(const Frame& frame, Label label) const {
   for (const auto& [term, terminal] : marks_) {
     if (term == label) return terminal;
@@ -55,7 +55,7 @@ void NextLexemes::ForEachOfValue(const Frame& frame, const Progress& progress, V
   if (!automaton_.budget.Spend(1 + value.strings.size() + value.numbers.size() +
                                value.shapes.size()))
     return;
-  // A rest that all offers share decides nothing.
+  // A remaining cost that is the same for all lexemes cannot affect the choice.
   const bool is_shared =
       progress.shape == kWholeText || (frame.phase == Phase::kValue && frame.live.size() == 1);
   const Cost rest = costs == nullptr || is_shared ? 0 : costs->Rest(progress);

@@ -1,5 +1,6 @@
-// Which lexemes a frame offers. A lexeme's label is its term, so that equal lexemes of several
-// frames share their lexer states. Not thread-safe.
+// Lists the lexemes that a frame allows next: punctuation, keys and scalars. For completions, it
+// also picks the cheapest of them. A lexeme's label is the id of its term, so frames that allow the
+// same lexemes share lexer states. Not thread-safe.
 
 #pragma once
 
@@ -14,8 +15,8 @@
 
 namespace lockstep::grammar {
 
-// What closing a container as each of its shapes adds to the cost of ending those around it.
-// Sorted, and without the shapes that add nothing.
+// For each shape of a container, the extra cost of completing the containers around it if it closes
+// as that shape. Sorted by shape, and without the shapes whose extra cost is zero.
 using CompletionCosts = std::vector<std::pair<ShapeId, Cost>>;
 
 class NextLexemes {
@@ -24,12 +25,12 @@ class NextLexemes {
   NextLexemes(const NormalForm& form, const CompileOptions& options, Automaton& automaton,
               Lexemes& lexemes, Viability& viability, UniquenessTracker& uniqueness);
 
-  // In no order, and perhaps twice.
+  // Returns the allowed lexemes, in no particular order and perhaps with duplicates.
   std::vector<TermId> List(const Frame& frame);
-  // As FrameRules::Hurry.
+  // Returns the rest of the lexeme that leads to the cheapest completion.
   std::string CompleteLexeme(const Frame& frame, const CompletionCosts& completion_costs,
                              LexerState lexeme);
-  // For the container that is opened at `outer`.
+  // Returns the costs for a container opened in `outer`, given those of `outer` itself.
   CompletionCosts CompletionCostsInside(const Frame& outer,
                                         const CompletionCosts& completion_costs);
   // The frame's shapes that can take a value now, each with the value that it asks for.
@@ -49,12 +50,12 @@ class NextLexemes {
   }
 
  private:
-  // Gets a lexeme, and if costs are asked for, that of the container's rest after it.
+  // Receives a lexeme and, if costs were asked for, the cost of finishing the container after it.
   using Visit = absl::FunctionRef<void(TermId, Cost)>;
 
   TermId Mark(JsonTerminal terminal) const { return marks_[terminal - kSpace].first; }
   bool WantsKey(const Frame& frame) const;
-  // Null once the budget is spent.
+  // Returns the costs in bytes, which are computed on first use, or null once the budget is spent.
   Viability* Sizes();
   void ForEach(const Frame& frame, const Progress& progress, Viability* costs, Visit visit);
   void ForEachOfValue(const Frame& frame, const Progress& progress, Viability* costs, Visit visit);

@@ -1,5 +1,9 @@
-// A schema as unions of typed constraints, with every intersection and negation worked out. Nothing
-// here is known to be satisfiable yet, since that depends on what a vocabulary can spell.
+// A schema as unions of typed constraints, with all references, intersections and negations
+// resolved. A Value is a union of scalar constraints and shapes. A Shape is one alternative for an
+// array or an object, and its members refer to values by index, so the form can be recursive.
+//
+// Nothing here is known to be satisfiable yet, since that depends on which bytes a vocabulary can
+// write: see Viability.
 
 #pragma once
 
@@ -21,7 +25,7 @@ inline constexpr ValueId kRootValue = 0;
 
 inline constexpr size_t kMaxTallyCount = 6;
 
-// What may stand at one place: any of these.
+// The values allowed at one position: the union of all these lists.
 struct Value {
   struct Listed {
     std::string identity;  // As in Scalars.
@@ -46,21 +50,21 @@ struct Value {
   std::vector<ShapeId> shapes;
 };
 
-// One way to be an array or an object.
+// One alternative for an array or an object.
 struct Shape {
-  // One way to be a member.
+  // One alternative for a member's value.
   struct Option {
     ValueId value;
-    uint32_t tallies = 0;  // A bit for each that counts it.
+    uint32_t tallies = 0;  // A bit for each tally (see Tally) that counts this option.
   };
   struct Member {
     absl::InlinedVector<Option, 1> options;
     std::string name;          // For a named key.
     TermId keys = kAnyText;    // For a class of other keys.
     bool is_required = false;  // For a named key.
-    bool is_ordered_required =
-        false;                 // A required key that waits for those before it that are so too.
-    bool is_infinite = false;  // For a class of other keys. It may be so without this.
+    // A required key that must follow the earlier keys with this flag.
+    bool is_ordered_required = false;
+    bool is_infinite = false;  // Set only if the class of other keys is known to be infinite.
   };
 
   bool IsNamed(size_t member) const { return member < named_count; }
@@ -68,7 +72,8 @@ struct Shape {
   bool is_object = false;
   bool has_unique_items = false;
   Bounds count;
-  // The named keys or the first items; then the classes of other keys, or the one of other items.
+  // First the named keys or prefix items. Then the classes of other keys, or one entry for all
+  // other items.
   std::vector<Member> members;
   size_t named_count = 0;
   size_t ordered_count = 0;  // This many keys keep their order, and come before all others.

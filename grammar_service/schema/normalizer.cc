@@ -36,7 +36,7 @@ void Normalizer::Run(SubschemaId root) {
   }
 }
 
-// The value is built later, so that recursion in the schema is none here.
+// Only queues the value, so that a recursive schema causes no recursion here.
 ValueId Normalizer::ValueOf(Conjunction conjunction) {
   Simplify(conjunction, subschemas_);
   contents_.budget().Spend(10 + conjunction.size());
@@ -202,8 +202,8 @@ Shape::Member Normalizer::NamedMember(std::string_view name, const Container& co
   return member;
 }
 
-// A key that only a later choice makes required is still optional to the model that writes it, so
-// it may come anywhere.
+// Marks the required keys that must keep the schema's order. A key that is required only by a
+// branch chosen later still looks optional when the model writes it, so it may come anywhere.
 void Normalizer::OrderRequiredKeys(const KeyPlan& plan, const KeyIndices& indices, Shape& shape) {
   std::vector<int32_t> naming_scopes(std::exchange(shape.ordered_count, 0), -1);
   if (naming_scopes.empty()) return;
@@ -241,7 +241,8 @@ void Normalizer::PrepareClosing(ShapeId id, const Container& container, KeyIndic
         shape.members.push_back(NamedMember(name, container, value));
         is_declared.push_back(true);
       } else if (is_tested) {
-        // Otherwise a negation names it to ask for a value that the lending branch does not allow.
+        // If no condition tests it, only a negation names it, and asks for a value that the sharing
+        // branch does not allow.
         is_declared[entry->second] = true;
       }
     }

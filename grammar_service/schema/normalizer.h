@@ -1,4 +1,9 @@
-// Brings subschemas to their normal form. Not thread-safe.
+// Converts subschemas to a NormalForm. Not thread-safe.
+//
+// Each distinct conjunction of subschemas becomes one Value. Expander splits it into alternatives,
+// and the keywords of each alternative are intersected into scalar constraints and shapes. A
+// shape's members are conjunctions again, which are memoized and put on a work list. So a recursive
+// schema gives a finite, cyclic form.
 
 #pragma once
 
@@ -35,13 +40,13 @@ class Normalizer {
         expander_(subschemas, contents, narrowing, limits.max_schema_alternatives),
         planner_(subschemas, expander_, contents.budget()) {}
 
-  // The form means nothing if the subschemas have stopped.
+  // If Subschemas::stopped() is true afterwards, the form is meaningless.
   void Run(SubschemaId root);
 
   const UniqueShapes& unique_shapes() const { return unique_shapes_; }
-  // The objects that the default reading closes. They are still open in the form.
+  // The objects that CloseObjects should close. They are still open in the form.
   const std::vector<ClosableShape>& closable_shapes() const { return closable_shapes_; }
-  // That of its first subschema. Empty if the document has none for it.
+  // Returns the JSON pointer of the value's first subschema, or an empty string if it has none.
   const std::string& PointerOfValue(ValueId value) const {
     return subschemas_[std::cmp_less(value, first_parts_.size()) ? first_parts_[value]
                                                                  : Subschemas::kFalse]
@@ -53,18 +58,18 @@ class Normalizer {
  private:
   // The subschemas of one array or object.
   struct Container {
-    // What the parts that a part with an `unevaluated` keyword leads to have left over.
+    // An `unevaluated` keyword: `value` applies to the members that none of `evaluators` covers.
     struct Leftover {
       SubschemaId value;
       Conjunction evaluators;
-      bool is_taken = false;  // By the same keyword further down.
+      bool is_taken = false;  // A nested `unevaluated` keyword already covers them.
     };
 
     Conjunction parts;
     Conjunction ordering_parts;
     std::vector<Leftover> leftovers;
     std::vector<const Tally*> tallies;
-    std::optional<KeyPlan> plan;  // For an object under the default reading.
+    std::optional<KeyPlan> plan;  // Set for an object, except under `literal_schema`.
   };
   // Keys that the same patterns match.
   struct KeyClass {
@@ -82,11 +87,11 @@ class Normalizer {
   Shape::Member MemberOf(const Conjunction& value, uint32_t tallies, const Container& container);
   Shape BuildArray(const Container& container);
   Shape BuildObject(ShapeId shape_id, const Container& container);
-  // `lent` is a subschema that the value must meet too.
+  // `shared` is a further subschema that the value must meet.
   Shape::Member NamedMember(std::string_view name, const Container& container,
                             SubschemaId shared = kNoSubschema);
   void OrderRequiredKeys(const KeyPlan& plan, const KeyIndices& indices, Shape& shape);
-  // Adds the keys that other branches lend, and notes the shape for closing.
+  // Adds the keys that other branches share, and records the shape for CloseObjects.
   void PrepareClosing(ShapeId id, const Container& container, KeyIndices& indices, Shape& shape);
   template <typename Matches>
   Shape::Member PropertyOf(const std::string_view* name, Matches matches,

@@ -23,12 +23,12 @@ NumberRange Mirrored(NumberRange range) {
   std::swap(range.low, range.high);
   if (range.low) range.low->value = range.low->value.Negated();
   if (range.high) range.high->value = range.high->value.Negated();
-  // `-0` would be all that a minus can lead to.
+  // Otherwise a minus sign could be allowed only for the sake of `-0`.
   if (range.high && range.high->value.is_zero()) range.high->is_open = true;
   return range;
 }
 
-// How `digits` compare with as many of the edge's.
+// Compares `digits` with equally many leading digits of the bound.
 int Compare(std::string_view digits, const std::optional<NumberRange::Edge>& edge) {
   if (!edge || edge->value.is_negative || edge->value.is_zero()) return 0;
   std::string own = edge->value.digits;
@@ -256,7 +256,7 @@ std::optional<std::string> NumberMachine::CompleteWithExponent(const Spec& spec,
                                                                SearchGoal goal) {
   if (!spec.has_exponents || prefix.whole.size() != 1 || prefix.whole == "0") return std::nullopt;
   const NumberRange& sizes = (prefix.is_negative ? spec.negative : spec.positive).with_point;
-  // If any exponent fits, one next to an edge does.
+  // If any exponent works, then one next to a bound does.
   std::vector<int64_t> exponents = {0};
   if (sizes.low)
     exponents.insert(exponents.end(), {sizes.low->value.point() - 1, sizes.low->value.point()});

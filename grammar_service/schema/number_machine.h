@@ -1,8 +1,10 @@
-// JSON numbers within a range, in exact decimal arithmetic. A number is written plainly, or with
-// one digit before the point and an exponent. Not thread-safe.
+// Matches the JSON numbers that meet `minimum`, `maximum` and `multipleOf`, in exact decimal
+// arithmetic. A number is written plainly, or with one digit before the point and an exponent. Not
+// thread-safe.
 //
-// Beginnings that compare alike with the range's edges and steps are one state, so a mask meets
-// few.
+// A state is a prefix of a number, and exists only if some further digits give a valid number. For
+// integers from 10 to 25, `2` is a state and `3` is not. Prefixes of equal length that compare
+// alike with the bounds and have equal remainders share one state, so a mask meets few states.
 
 #pragma once
 
@@ -22,19 +24,19 @@ namespace lockstep::grammar {
 
 class NumberMachine : public Machine {
  public:
-  // The machine's terms go to `terms`, whose alphabet must hold the ten digits or it has none. All
-  // three must outlive it.
+  // The machine adds its terms to `terms`. If that pool's alphabet lacks a digit, no number
+  // matches. All three references must outlive the machine.
   NumberMachine(int max_digit_count, Contents& contents, TermPool& terms, Budget& budget)
       : max_digit_count_(max_digit_count), contents_(contents), terms_(terms), budget_(budget) {}
 
-  // `excluded` is a content term that holds canonical forms.
+  // `excluded` is a content term that matches Decimal::Canonical of the numbers to leave out.
   TermId Numbers(Types types, const NumberRange& range, TermId excluded);
 
   TermId Derive(int64_t state, uint8_t byte, TermPool& terms) override;
   std::optional<std::string> Shortest(int64_t state) override;
 
  private:
-  // What one sign's numbers must be, without the sign.
+  // The constraints on the absolute value of the numbers with one sign.
   struct Sizes {
     NumberRange as_integer;
     NumberRange with_point;
@@ -63,7 +65,7 @@ class NumberMachine : public Machine {
 
   struct State {
     const Spec* spec;
-    Prefix prefix;  // The first that was met.
+    Prefix prefix;  // The first prefix that reached this state.
   };
 
   enum class SearchGoal { kAny, kShortest };
@@ -71,14 +73,15 @@ class NumberMachine : public Machine {
   static std::optional<Prefix> After(const Spec& spec, Prefix prefix, char byte);
   Fingerprint KeyOf(const Spec& spec, const Prefix& prefix);
   TermId TermOf(const Spec& spec, const Prefix& prefix);
-  // The rest of a number. It is empty whenever it can be.
+  // Returns a suffix that makes the prefix a valid number. It is empty if the prefix is one
+  // already.
   std::optional<std::string> Complete(const Spec& spec, const Prefix& prefix, SearchGoal goal);
   std::optional<std::string> CompletePlainly(const Spec& spec, const Prefix& prefix,
                                              SearchGoal goal);
   std::optional<std::string> CompleteWithExponent(const Spec& spec, const Prefix& prefix,
                                                   SearchGoal goal);
   std::optional<std::string> CompleteExponent(const Spec& spec, const Prefix& prefix);
-  // The digits that make the prefix a number with `free_count` more, times 10^exponent.
+  // Returns `free_count` digits that make the prefix, times 10^exponent, a valid number.
   std::optional<std::string> Find(const Spec& spec, const Prefix& prefix, const NumberRange& sizes,
                                   int64_t free_count, int64_t exponent);
 

@@ -1,5 +1,5 @@
-// The formats whose texts are no regular language, or too large a one. The default reading writes a
-// part of each that every validator takes.
+// The formats that are not regular languages, or are too large to express. By default, a subset of
+// each is generated that every validator accepts.
 
 #pragma once
 

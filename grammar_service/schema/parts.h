@@ -1,5 +1,4 @@
-// What several subschemas ask together, by their own keywords and without their links. Not
-// thread-safe.
+// Intersects the keywords of several subschemas, ignoring their links. Not thread-safe.
 
 #pragma once
 
@@ -16,20 +15,20 @@ namespace lockstep::grammar {
 // Subschemas that a value must all meet, in the order that gives an object its keys.
 using Conjunction = std::vector<SubschemaId>;
 
-// Which of the valid texts are written: all, or as the default reading has it, those that a
-// schema's author meant. It must not be applied to what is negated afterwards.
+// Whether all valid texts are generated, or by default only those that the schema's author likely
+// meant, such as `1` but not `1.0` for an integer. Never narrow something that is negated later.
 enum class Narrowing {
   kNone,
   kAsMeant,
-  kForProofs,  // No valid text is missing, but a format with `known_texts` is not heeded.
+  kForProofs,  // A superset of the valid texts: formats with `known_texts` are ignored.
 };
 
 // Adds the scalars of these types that meet all the parts.
 void AddScalars(Types types, const Conjunction& parts, Subschemas& subschemas, Contents& contents,
                 Value& value, Narrowing narrowing);
 
-// Appends what `part` asks of one property, and returns whether any of its keywords applies.
-// matches(keys) says whether the key is one of a pattern's; `name` is null for an undeclared key.
+// Appends the subschemas that `part` applies to one property, and returns whether there are any.
+// matches(keys) says whether the key matches a pattern. `name` is null for an undeclared key.
 template <typename Matches>
 bool AddProperty(const Subschema& part, const std::string_view* name, Matches matches,
                  Conjunction& member) {
@@ -55,7 +54,7 @@ inline bool AddItem(const Subschema& part, size_t index, Conjunction& member) {
   return true;
 }
 
-// Drops what asks for nothing and what is there twice, and follows bare references.
+// Removes duplicates and subschemas that constrain nothing, and follows bare references.
 void Simplify(Conjunction& conjunction, Subschemas& subschemas);
 
 }  // namespace lockstep::grammar

@@ -19,7 +19,7 @@ bool IsAnchor(const Regex& regex, Side side) {
          regex.characters == ~CharSet();
 }
 
-// Whether every match holds on to that side of the text.
+// Whether every match is anchored at that side of the text.
 bool IsAnchored(const Regex& regex, Side side) {
   const auto is_anchored = [&](const Regex& part) { return IsAnchored(part, side); };
   if (regex.kind == RegexKind::kAlternatives) return std::ranges::all_of(regex.parts, is_anchored);
@@ -27,7 +27,7 @@ bool IsAnchored(const Regex& regex, Side side) {
   return is_anchored(side == Side::kStart ? regex.parts.front() : regex.parts.back());
 }
 
-// A term without looks is much quicker to match.
+// Removes the anchors, because a term without lookarounds is much quicker to match.
 void DropAnchors(Regex& regex, Side side) {
   if (IsAnchor(regex, side)) {
     regex = {};
@@ -77,7 +77,7 @@ absl::StatusOr<TermId> Patterns::Lower(Regex regex, const Locator& locate) {
   }
   if (holds_start) DropAnchors(regex, Side::kStart);
   if (holds_end) DropAnchors(regex, Side::kEnd);
-  // A look must not be tried in the middle of a character.
+  // A lookaround must not be tried in the middle of a character.
   const bool skips_characters = !holds_start && Looks(regex);
   if (skips_characters) {
     Regex any = {.kind = RegexKind::kRepeat,

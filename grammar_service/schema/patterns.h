@@ -24,9 +24,10 @@ class Patterns {
         budget_(budget),
         lowering_(RegexLowering::Use::kWholeText, terms, budget) {}
 
-  // The texts in which the pattern finds a match.
+  // Returns a term for the texts that contain a match, since `pattern` is not anchored.
   absl::StatusOr<TermId> Search(std::string_view pattern);
-  // `pattern` is one of the project's own.
+  // Returns a term for whole matches. It is only for built-in patterns, which are known to be
+  // valid.
   TermId Whole(std::string_view pattern) {
     return Read(fmt::format("^(?:{})$", pattern)).value_or(kNoText);
   }

@@ -34,8 +34,8 @@ class Reader : private ReaderContext {
  private:
   enum class Role { kSame, kCondition };
 
-  // The schema at `place` is read later. The default reading takes it by the standard where it
-  // stands in a condition, so it may be read twice.
+  // Queues the schema at `location`, and returns its id. Inside a condition such as `if` or `not`,
+  // a schema is always read literally, so one schema may be read twice.
   SubschemaId IdOf(SchemaLocation location, Role role = Role::kSame) {
     if (*location.value == false) return Subschemas::kFalse;
     const bool is_condition = !options.literal_schema &&
@@ -78,7 +78,7 @@ class Reader : private ReaderContext {
     return ids;
   }
 
-  // Calls read(key, place) for each member of the keyword's object.
+  // Calls read(key, location) for each member of the keyword's object.
   template <typename Read>
   absl::Status ForEachIn(std::string_view name, Read read) {
     const std::optional<SchemaLocation> keyword = Keyword(name);
@@ -96,7 +96,7 @@ class Reader : private ReaderContext {
     return tracker.LeaveOut(keyword, why, *schema_);
   }
 
-  // Reads the schema again without each keyword that fails.
+  // Reads the schema, and on an error drops the failing keyword and starts again.
   absl::Status ReadWhatIsSound() {
     const Subschema blank = *schema_;
     while (tracker.RefusalCount(*location_) == 0) {
@@ -165,7 +165,7 @@ class Reader : private ReaderContext {
     return absl::OkStatus();
   }
 
-  // Up to draft 7 it is ignored, but a tool's arguments stay an object.
+  // Up to draft 7, keywords beside `$ref` are ignored. A tool's arguments still stay an object.
   void ReadBesideReference() {
     tracker.NoteIgnored(*location_, schema_->types, /*is_reference=*/true);
     const json::value* type = tracker.Peek(*location_, "type");
@@ -204,7 +204,7 @@ class Reader : private ReaderContext {
       const SubschemaId holds = IdOf(*condition, Role::kCondition);
       const SubschemaId then = SchemaAt("then");
       const SubschemaId otherwise = SchemaAt("else");
-      // One outcome alone refines some values, and does not describe them.
+      // A `then` or `else` alone only refines some values, and does not describe the object.
       const bool is_partial = then == kNoSubschema || otherwise == kNoSubschema;
       const auto both = [&](SubschemaId first, SubschemaId second) {
         Link link = {Link::Kind::kAll, {first, second}};
@@ -213,7 +213,7 @@ class Reader : private ReaderContext {
                                .is_condition = is_partial,
                                .links = {std::move(link)}});
       };
-      // Alone it asserts nothing, but it still evaluates members.
+      // An `if` alone asserts nothing, but it still counts for the `unevaluated` keywords.
       const bool is_alone = then == kNoSubschema && otherwise == kNoSubschema;
       const SubschemaId fails = is_alone ? kNoSubschema : subschemas.Not(holds, condition->pointer);
       schema_->links.push_back(

@@ -1,5 +1,5 @@
-// Reads the subschemas that a document's root can reach. A keyword that cannot be enforced is
-// refused with its JSON pointer, or under the lenient option left out and reported.
+// Reads the subschemas that are reachable from a document's root. A keyword that cannot be enforced
+// is refused with its JSON pointer or, under the lenient option, left out and reported.
 
 #pragma once
 
@@ -19,7 +19,7 @@ struct ReaderContext {
   Subschemas& subschemas;
   KeywordTracker& tracker;
   const ReaderOptions& options;
-  std::string& error_pointer;  // Gets the pointer of the place at which the budget ran out.
+  std::string& error_pointer;  // Set to the JSON pointer at which the budget ran out.
 };
 
 // Returns the root's id.

@@ -1,4 +1,4 @@
-// Finds what a `$ref` names: a place in the schema, by pointer, id or anchor, or a built-in
+// Resolves a `$ref` to a location in the schema, by pointer, id or anchor, or to a built-in
 // metaschema. Nothing is ever fetched. Not thread-safe.
 
 #pragma once
@@ -13,12 +13,13 @@
 
 namespace lockstep::grammar {
 
-// The place that a JSON pointer, without its `#`, names from `place`.
+// Follows a JSON pointer, given without its `#`, from `location`.
 absl::StatusOr<SchemaLocation> Follow(SchemaLocation location, std::string_view pointer);
 
 class References {
  public:
-  // The document and the budget must outlive this object, and this object the places it gives.
+  // The document and the budget must outlive this object, which must outlive the locations it
+  // returns.
   References(const SchemaDocument& document, Budget& budget)
       : document_(document), budget_(budget) {}
 

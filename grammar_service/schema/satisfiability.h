@@ -1,4 +1,5 @@
-// Which values and shapes of a normal form have a text, where every byte can be written.
+// Computes which values and shapes of a normal form are satisfiable, assuming that the vocabulary
+// can write every byte. It bundles a Viability with the objects that it needs.
 
 #pragma once
 

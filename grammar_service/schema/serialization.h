@@ -1,4 +1,4 @@
-// The regular terms that spell JSON's listed values and its free numbers. Not thread-safe.
+// How declared keys, listed strings and numbers are serialized as JSON. Not thread-safe.
 
 #pragma once
 
@@ -16,9 +16,11 @@ namespace lockstep::grammar {
 inline constexpr std::string_view kEscaped = "\"\\/\b\f\n\r\t";
 inline constexpr std::string_view kEscapeLetters = "\"\\/bfnrt";
 
-// The one spelling of a declared key or a listed string: only what JSON must escape is escaped.
+// Returns the only allowed serialization of a declared key or a listed string, which escapes just
+// what JSON requires.
 std::string Quote(std::string_view content);
 
+// Builds the terms for numbers that need no range check. NumberMachine handles the others.
 class NumberSerialization {
  public:
   NumberSerialization(const CompileOptions& options, TermPool& terms)
@@ -26,7 +28,7 @@ class NumberSerialization {
 
   // Any number of these types. `types` holds none, or kIntegerType and perhaps more.
   TermId Numbers(Types types);
-  // One number, spelled as any of these types.
+  // Matches the allowed serializations of one number as any of these types, such as `1` and `1.0`.
   TermId Number(const Decimal& number, Types types);
 
  private:

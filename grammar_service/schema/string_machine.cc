@@ -92,7 +92,7 @@ void StringMachine::SplitClasses(TermPool& terms) {
 
 TermId StringMachine::Strings(TermId content, TermId excluded, const Bounds& length,
                               Escapes escapes) {
-  // A vocabulary that lacks a character may still spell its escape.
+  // A vocabulary that lacks a character may still be able to write its escape.
   const ByteSet printable = ByteSet::Range(' ', '~');
   if ((printable & terms_.alphabet()) != printable) escapes = Escapes::kAny;
   return terms_.alphabet().Has('"') ? TermOf({content, excluded, length, escapes}) : kNoText;
@@ -161,7 +161,7 @@ bool StringMachine::IsLive(const State& state) {
     }
     return false;
   }
-  // Finitely many exceptions leave some of infinitely many texts.
+  // Excluding finitely many texts from an infinite language cannot make it empty.
   const bool is_free =
       state.content == kAnyText && state.length.max == kUnbounded && has_unicode_escapes_;
   const TermId language = is_free ? kAnyText : Language(state);
@@ -326,7 +326,7 @@ std::optional<TermId> StringMachine::Clamp(int64_t state, int64_t horizon_bytes)
   if (clamped.content == kAnyText) {
     clamped.length.min = std::min(clamped.length.min, horizon_bytes + 1);
   }
-  // Any text that is long enough can then be brought to an end within the limit.
+  // With this much slack, whatever one token adds can still be completed within the length limit.
   const int64_t slack = clamped.length.max - clamped.length.min - horizon_bytes;
   const bool is_far = clamped.content == kAnyText ? clamped.length.max > horizon_bytes
                                                   : slack > content.max_rest_length;

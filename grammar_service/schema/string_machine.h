@@ -1,5 +1,10 @@
-// JSON strings, quotes and escapes included, by what they hold. Lengths are counters, so a limit
-// costs nothing however large it is. Not thread-safe.
+// Matches JSON strings, with their quotes and escapes, whose decoded content meets a pattern and
+// length limits. Not thread-safe.
+//
+// It decodes escapes as it goes, and derives the content's term by each decoded character, so `"a"`
+// and `"\u0061"` reach the same state. A state holds that derivative, the remaining length and any
+// unfinished escape or UTF-8 sequence. It exists only if the string can still be completed. Lengths
+// are counters, so a large limit costs nothing.
 
 #pragma once
 
@@ -14,24 +19,25 @@
 
 namespace lockstep::grammar {
 
-// What a valid JSON string holds.
+// Returns the decoded content of a valid JSON string.
 std::string Unquote(std::string_view text);
 
 enum class Escapes : bool { kAny, kNone };
 
 class StringMachine : public Machine {
  public:
-  // The bytes of the characters that can be written, plainly or escaped, with an alphabet.
+  // Returns the bytes of the characters that the alphabet can write, plainly or as escapes.
   static ByteSet WritableBytes(const ByteSet& alphabet);
 
   // The machine's terms go to `terms`. All three must outlive it.
   StringMachine(Contents& contents, TermPool& terms, Budget& budget);
 
-  // The strings that hold a text of `content` that is none of the finitely many `excluded`.
-  // Escapes::kNone is for a content whose characters are all ASCII that needs no escape.
+  // Returns a term for the strings whose content matches `content` but not `excluded`, which must
+  // be finite. Escapes::kNone is for content that is all ASCII and needs no escapes.
   TermId Strings(TermId content, TermId excluded, const Bounds& length,
                  Escapes escapes = Escapes::kAny);
-  // False unless `term` is this machine's, and its texts surely stand for two strings or more.
+  // Returns true only if `term` is this machine's, and can still become at least two different
+  // strings.
   bool HasSeveralValues(TermId term);
 
   TermId Derive(int64_t state, uint8_t byte, TermPool& terms) override;
@@ -48,7 +54,7 @@ class StringMachine : public Machine {
   struct State {
     TermId content;
     TermId excluded;
-    Bounds length;  // Of what follows the character that has begun, if one has.
+    Bounds length;  // The remaining length, not counting an unfinished character.
     Escapes escapes = Escapes::kAny;
     Phase phase = Phase::kOpening;
     uint8_t count = 0;   // kTail: the bytes left. kEscape: the bytes read after the backslash.

@@ -1,5 +1,6 @@
-// Schema objects with their keywords read: the drafts' differences are gone, applicators are links,
-// and `enum` and `const` are schemas like any other. Not thread-safe.
+// Schema objects after their keywords have been parsed. The differences between drafts are gone,
+// applicators such as `anyOf` and `$ref` have become links, and `enum` and `const` have become
+// ordinary subschemas. Not thread-safe.
 
 #pragma once
 
@@ -20,10 +21,11 @@
 namespace lockstep::grammar {
 
 using SubschemaId = int32_t;
-inline constexpr SubschemaId kNoSubschema = -1;  // Asks for nothing.
+inline constexpr SubschemaId kNoSubschema = -1;  // Allows every value.
 
-// Values that are neither arrays nor objects, by identity: a quote and a string's content, a
-// number's canonical form, or the JSON of the others. Only a number has a Decimal.
+// A set of scalars, keyed by identity. A string's identity is a quote followed by its content, a
+// number's is Decimal::Canonical, and that of any other scalar is its JSON. The Decimal is set only
+// for numbers.
 using Scalars = std::map<std::string, Decimal, std::less<>>;
 
 // The types of the scalar that has this identity.
@@ -33,7 +35,7 @@ inline Types TypesOf(std::string_view identity) {
   return identity == "true" || identity == "false" ? kBooleanType : kNumberTypes;
 }
 
-// How a value must relate to other subschemas.
+// An applicator: the value must match all, any, exactly one or none of the branches.
 struct Link {
   enum class Kind { kAll, kAny, kOne, kNone };
 
@@ -41,11 +43,12 @@ struct Link {
   std::vector<SubschemaId> branches;
   std::string pointer;       // The keyword that a refusal names. kAll needs none.
   bool may_overlap = false;  // kAny: several branches that evaluate members may hold at once.
-  // kAny: the second branch is the null of `nullable`, which a negation does not know.
+  // kAny: the second branch is the null that `nullable` adds. A negation ignores it.
   bool adds_null = false;
 };
 
-// Counts the members of an array or an object that it selects and that meet `value`.
+// Bounds how many of the selected members of an array or object match `value`. It expresses
+// `contains`, and the negations of keywords such as `items` ("some item fails").
 struct Tally {
   SubschemaId value = kNoSubschema;
   Bounds count = {.min = 1};
@@ -92,13 +95,14 @@ struct Subschema {
   bool evaluates = false;   // What it applies to counts for the `unevaluated` keywords.
   bool is_widened = false;  // The lenient option left a keyword out.
 
-  // For the default reading alone.
+  // The next few fields are not used under `literal_schema`.
   bool closes = false;        // It lists an object's properties.
-  bool keeps_open = false;    // It says something about other keys, or may name some unseen.
+  bool keeps_open = false;    // It constrains other keys, or a part left out may name more.
   bool is_condition = false;  // It tests a value, as `if` and `not` do, and does not describe it.
   bool is_unescaped = false;  // Its format has only ASCII characters that need no escape.
-  std::optional<TermId> written_content;  // The part of `content` that is written.
-  // Strings that surely meet a format which `content` does not express. No other is written.
+  std::optional<TermId> written_content;  // The subset of `content` that is generated.
+  // For a format that `content` cannot express, strings known to be valid. Only these are
+  // generated.
   std::optional<TermId> known_texts;
 
   std::shared_ptr<const Scalars> listed;    // A scalar is one of these,
@@ -151,7 +155,7 @@ class Subschemas {
     all_.push_back(std::move(subschema));
     return static_cast<SubschemaId>(all_.size() - 1);
   }
-  // Holds exactly where `id` does not. `pointer` is the keyword that asks for it.
+  // Returns the negation of `id`. `pointer` is the keyword that asks for it.
   SubschemaId Not(SubschemaId id, const std::string& pointer) {
     if (id == kNoSubschema) return kFalse;
     const auto [entry, is_new] = negations_.try_emplace(id);
@@ -160,7 +164,8 @@ class Subschemas {
     return entry->second;
   }
 
-  // The first refusal counts. All work ends soon after it, with any result.
+  // Records a keyword that cannot be enforced. Only the first counts, and all work then stops early
+  // with a meaningless result.
   void Refuse(std::string pointer, std::string why) {
     if (!stopped()) refusal_ = {std::move(pointer), std::move(why)};
   }

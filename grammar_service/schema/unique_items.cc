@@ -17,11 +17,11 @@ class ValueCounter {
 
   int64_t CountOf(ValueId value) {
     if (!viability_.HasValue(value)) return 0;
-    // A value that holds itself, or lies too deep, counts as one there.
+    // A recursive or very deep occurrence counts as one value.
     if (const auto [known, is_new] = counts_.try_emplace(value, 1); !is_new || depth_ == kMaxDepth)
       return known->second;
     ++depth_;
-    // Shapes may share values, so only some that surely do not are added up.
+    // Shapes may overlap, so only the counts of shapes known to be disjoint are added.
     std::vector<const Shape*> apart;
     int64_t sum = 0;
     int64_t most = 0;
@@ -108,7 +108,7 @@ class ValueCounter {
   int64_t CountArrays(const Shape& shape) {
     constexpr int64_t kMaxCountedLength = 1000;
     int64_t total = 0;
-    int64_t count = 1;  // Of the arrays of one length, were it allowed.
+    int64_t count = 1;  // The number of arrays of the current length, ignoring the bounds.
     for (int64_t length = 0; length <= std::min(shape.count.max, kMaxCountedLength); ++length) {
       if (length >= shape.count.min) total = std::min(total + count, cap_);
       if (count == 0 || total == cap_) break;

@@ -1,4 +1,6 @@
-// Where `uniqueItems` can be enforced without a dead end.
+// Decides at compile time whether `uniqueItems` can be enforced without a dead end. The danger is
+// an array that runs out of distinct items before it reaches `minItems`, so this computes a lower
+// bound on the number of distinct values. UniquenessTracker does the enforcing.
 
 #pragma once
 
@@ -11,7 +13,7 @@ namespace lockstep::grammar {
 // Whether one more member can always follow, so that an item can always be made to differ.
 bool IsExtensible(const Shape& shape, const Viability& viability);
 
-// Why a text could run out of different items for this array before it may close; empty if not.
+// Returns why this array could run out of distinct items before it may close, or an empty string.
 std::string_view ObstacleToUniqueItems(const NormalForm& form, ShapeId array, Viability& viability);
 
 }  // namespace lockstep::grammar

@@ -9,7 +9,7 @@ namespace lockstep::grammar {
 namespace {
 
 constexpr int64_t kUniquenessEntrySizeBytes = 48;
-// The search takes thread stack for each member that has no value but its rivals'.
+// The search recurses once for each member whose every value occurs in a forbidden value.
 constexpr int kMaxSearchDepth = 1000;
 
 }  // namespace
@@ -124,7 +124,7 @@ Exclusions UniquenessTracker::ExclusionsFor(const Progress& begun,
 
 bool UniquenessTracker::HasValue(const Progress& begun, const ContainerHistory& history) {
   if (lexemes_.IsInexhaustible(begun.value)) return true;
-  // A value that no rival has will do, and spares the search.
+  // A value that occurs in no forbidden value is enough, and avoids the search.
   Exclusions known = IsUnique(begun) ? history.exclusions : Exclusions();
   const std::map<ItemId, ItemList> groups = ForbiddenByValue(begun, history);
   for (const auto& [value, forbidden] : groups) Exclude(value, known);
@@ -154,7 +154,7 @@ bool UniquenessTracker::CanFinish(const Progress& progress, const ContainerHisto
   if (const auto known = can_finish_.find(key); known != can_finish_.end()) return known->second;
   if (CanClose(progress, history)) return true;
 
-  // A key that must come may as well come now, if the order allows. That spares trying all orders.
+  // If any order is allowed, try a required key first. That avoids trying every order.
   const Shape& shape = form_.shapes[progress.shape];
   std::vector<Step> steps = viability_.NextSteps(progress);
   const auto required = std::ranges::find_if(

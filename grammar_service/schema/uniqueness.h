@@ -1,14 +1,18 @@
-// Keeps a text from repeating a key or a unique item, without leading it into a dead end. Not
-// thread-safe.
+// Prevents duplicate keys and enforces `uniqueItems`, without leading the output into a dead end.
+// Not thread-safe.
 //
-// An array or an object that is being written has rivals: the values that it must not equal, and
-// that agree with its members so far. A value for its next member is taken if every way to go on
-// after it ends in a rival. With the items {"a": true, "b": true} and {"a": true, "b": false},
-// `true` is taken for "a" in the next item. Taken scalars are left out of the member's lexeme, and
-// taken arrays and objects are the member's own rivals.
+// Rejecting a duplicate item at its closing bracket would be too late, since nothing else might be
+// allowed by then. So an array or object that is being written has a list of forbidden values: the
+// earlier items that it must not equal, and that agree with its members so far. A value for its
+// next member is excluded if every way to continue after it ends in a forbidden value.
 //
-// The search for a way to go on ends as soon as it has left all rivals behind, so its work is
-// bounded by their size.
+// For example, let items have exactly the boolean keys "a" and "b". After {"a": true, "b": true}
+// and {"a": true, "b": false}, `true` is excluded for "a" in the next item. Excluded scalars are
+// removed from the member's lexeme. Excluded arrays and objects become the member's own forbidden
+// values.
+//
+// The search for a way to continue stops as soon as it differs from every forbidden value, so its
+// work is bounded by their size.
 
 #pragma once
 
@@ -23,7 +27,7 @@
 
 namespace lockstep::grammar {
 
-// What may not be written at one place.
+// The values that may not be written at one position.
 struct Exclusions {
   bool operator==(const Exclusions&) const = default;
 
@@ -31,17 +35,17 @@ struct Exclusions {
   std::array<ItemList, 2> containers = {kNoItems, kNoItems};  // Arrays, then objects.
 };
 
-// What an array or an object keeps of its text.
+// What an open array or object records about its text so far.
 struct ContainerHistory {
   Exclusions exclusions;  // Its undeclared keys, or its items if they must be unique.
 
   bool is_recorded = false;     // It lies inside a unique item, so the next two are kept.
-  ItemList members = kNoItems;  // Those that are whole.
-  MemberKey key = 0;            // Of the object's member that is being written.
+  ItemList members = kNoItems;  // The finished members.
+  MemberKey key = 0;            // The key of the member that is being written.
 
-  // Masks do without the text: see FrameRules.
-  bool lacks_member = false;  // One is missing from `taken`.
-  bool lacks_record = false;  // One is missing from `members`.
+  // These are set while a mask is computed without the text: see FrameRules.
+  bool lacks_member = false;  // A member is missing from `exclusions`.
+  bool lacks_record = false;  // A member is missing from `members`.
   bool is_approximate = false;
 };
 
@@ -59,17 +63,18 @@ class UniquenessTracker {
   TermId KeyOf(const Progress& progress, const Step& step, const ContainerHistory& history);
   bool CanClose(const Progress& progress, const ContainerHistory& history);
 
-  // For the member that `begun` has begun.
+  // Returns the values excluded for the member that `begun` has just started.
   Exclusions ExclusionsFor(const Progress& begun, const ContainerHistory& history);
-  // The start of a member of this shape. Nothing if all its values are taken.
+  // Starts a nested container of this shape. Returns nothing if all its values are excluded.
   std::optional<Progress> Open(ShapeId shape, const Exclusions& exclusions);
 
-  // These two move past the member's value.
+  // These two update the state after a member's value has been written.
   void NarrowForbidden(ItemId value, const ContainerHistory& history, Progress& begun);
   void Record(ItemId value, bool is_object, ContainerHistory& history);
 
   void Exclude(ItemId item, Exclusions& exclusions);
-  // Whether a rival can still have a say before the container closes.
+  // Whether a forbidden value can still restrict the container's members. It cannot if another
+  // member can always be added.
   bool MayEqualForbidden(const Progress& progress) const;
 
  private:
@@ -79,12 +84,12 @@ class UniquenessTracker {
   MemberKey NextKey(bool is_object, const ContainerHistory& history) const {
     return is_object ? history.key : items_.SizeOf(history.members);
   }
-  // The rivals by their value for the member that is begun.
+  // Groups the forbidden values by what they have for the member that was just started.
   std::map<ItemId, ItemList> ForbiddenByValue(const Progress& begun,
                                               const ContainerHistory& history);
   Fingerprint KeyOf(const Progress& progress, const ContainerHistory& history) const;
 
-  // Whether a member is still to come that can always make the container differ from its rivals.
+  // Whether a required member is still to come that has enough values to make the container unique.
   bool AwaitsInexhaustible(const Progress& progress) const;
   bool CanTake(const Progress& progress, const Step& step, ContainerHistory history);
   bool HasValue(const Progress& begun, const ContainerHistory& history);

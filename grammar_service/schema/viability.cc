@@ -91,7 +91,7 @@ void Viability::FindCosts() {
       for (const Shape::Option& option : member.options) users[option.value].push_back(id);
     }
   }
-  // A shape is mostly found after those that hold it, so going backwards visits few twice.
+  // A shape usually has a higher id than those that contain it, so going backwards repeats little.
   while (!stale.empty() && automaton_.budget.Spend(5)) {
     const ShapeId shape = stale.extract(std::prev(stale.end())).value();
     if (measure_ == Measure::kExistence && HasShape(shape)) continue;
@@ -101,7 +101,7 @@ void Viability::FindCosts() {
     if (measure_ == Measure::kExistence) cost = 0;
     costs_.shapes[shape] = cost;
     for (const ValueId value : holders[shape]) {
-      // Unique items may have waited for this shape, even if their value is no cheaper for it.
+      // An array of unique items may depend on this shape, even if the value got no cheaper.
       const bool is_first_shape =
           std::ranges::none_of(form_.values[value].shapes,
                                [&](ShapeId other) { return other != shape && HasShape(other); });
@@ -243,7 +243,7 @@ Cost Viability::Rest(const Progress& progress) {
 Cost Viability::RestOfOthers(ShapeId shape, Reached reached) {
   const Shape& whole = form_.shapes[shape];
   Cost best = kNever;
-  // Counts only rise, so the least has had all its ways in.
+  // Counts only increase, so the cost of the smallest entry is final.
   while (!reached.empty() && automaton_.budget.Spend()) {
     const auto [counts, cost] = *reached.begin();
     reached.erase(reached.begin());
@@ -266,7 +266,7 @@ Cost Viability::RestOfOthers(ShapeId shape, Reached reached) {
   return best;
 }
 
-// Nothing counts the object's members, so its rest is the sum of the required ones that are left.
+// For an object with no bounds on its count of members, the rest is the sum of the required ones.
 std::vector<Cost> Viability::RestsAfterUncounted(const Progress& progress,
                                                  std::span<const Step> steps, Rests kind) {
   std::vector<Cost> rests;
@@ -287,8 +287,8 @@ std::vector<Cost> Viability::RestsAfter(const Progress& progress, std::span<cons
       MaxCount(shape) == kUnbounded) {
     return RestsAfterUncounted(progress, steps, kind);
   }
-  // Where a key skips no other and no tally counts it, only its cost tells it from other keys. The
-  // total with a required key is that of all that are left, whichever comes first.
+  // If keys are unordered and no tally counts them, they differ only in cost. The total for any
+  // required key is then the same, whichever comes first.
   const bool has_like_keys = shape.is_object && shape.ordered_count == 0 && shape.tallies.empty();
   std::optional<Cost> total_with_required;
   std::map<Cost, Cost> after_optional;

@@ -1,5 +1,11 @@
-// Which values of a normal form can be written in an automaton's alphabet and at what cost, and
-// which steps inside an array or an object leave a way to close it. Not thread-safe.
+// Finds which values of a normal form can be written in an automaton's alphabet and at what cost,
+// and which next members leave a way to close an array or an object. This keeps a schema free of
+// dead ends. Not thread-safe.
+//
+// Costs are a least fixed point, like the search for a grammar's productive nonterminals. Every
+// shape starts as unsatisfiable, and is evaluated again when one of its members gets cheaper. So an
+// object that requires a copy of itself stays unsatisfiable. Within a shape, the cost of the
+// remaining members is found by dynamic programming over Counts.
 
 #pragma once
 
@@ -16,12 +22,13 @@
 
 namespace lockstep::grammar {
 
-// About the bytes of a shortest text.
+// Roughly the size in bytes of a shortest text, or kNever if there is none.
 using Cost = int64_t;
 inline constexpr Cost kNever = kUnbounded;
 Cost Sum(Cost first, Cost second);
 
-// The members begun. Each count stops where the shape no longer cares.
+// Counts of the members started so far. Each saturates where it stops mattering to the shape, so
+// that more states are equal.
 struct Counts {
   auto operator<=>(const Counts&) const = default;
 
@@ -30,7 +37,7 @@ struct Counts {
   std::array<int32_t, kMaxTallyCount> tallies = {};
 };
 
-inline constexpr ShapeId kWholeText = -1;  // In place of a shape, for the value that nothing holds.
+inline constexpr ShapeId kWholeText = -1;  // Stands for the shape around the top-level value.
 
 // How far one shape has been written.
 struct Progress {
@@ -39,9 +46,10 @@ struct Progress {
   void AddTo(Fingerprinter& fingerprinter) const;
 
   ShapeId shape;
-  ValueId value = kRootValue;             // What the member that is being written must be.
-  ItemList initial_forbidden = kNoItems;  // The values that it must not equal: see Distinctness.
-  ItemList forbidden = kNoItems;          // Those that agree with its members so far.
+  ValueId value = kRootValue;  // What the member that is being written must be.
+  // The values that it must not equal: see UniquenessTracker.
+  ItemList initial_forbidden = kNoItems;
+  ItemList forbidden = kNoItems;  // Those that agree with its members so far.
   Counts counts;
   absl::InlinedVector<uint64_t, 1> passed;  // A bit for each key that was written or skipped.
 };
@@ -55,7 +63,7 @@ struct Step {
 class Viability {
  public:
   enum class Measure {
-    kExistence,  // Any cost but kNever only says that there is a text.
+    kExistence,  // Only whether a cost is kNever is meaningful.
     kBytes,
   };
   struct Costs {
@@ -63,8 +71,7 @@ class Viability {
     std::vector<Cost> shapes;
   };
 
-  // Finds the least fixed point, unless it is `known`: a recursive value counts only if some finite
-  // text is one.
+  // Computes the costs, or copies them from `known`.
   Viability(const NormalForm& form, Lexemes& lexemes, Automaton& automaton, Measure measure,
             const Costs* known = nullptr);
 
@@ -76,15 +83,16 @@ class Viability {
   ValueId last_value() const { return last_value_; }
 
   Progress Begin(ShapeId shape) const;
-  // The steps after which the shape can still be closed, whatever was seen before.
+  // Returns the steps after which the shape can still be closed, ignoring uniqueness.
   std::vector<Step> NextSteps(const Progress& progress);
   Progress After(Progress progress, const Step& step) const;
   bool CanClose(const Progress& progress) const;
-  // Of a member with its key, and of the members that are still needed.
+  // CostOf is the cost of one member with its key. Rest is that of all the members still needed.
   Cost CostOf(ShapeId shape, const Step& step);
   Cost Rest(const Progress& progress);
-  // The rest after each of the steps. Relative rests may all be too low by one amount, unless the
-  // shape can close, and do not take longer to find for each key that is still required.
+  // Returns Rest after each of the steps. With kRelative, the results may all be too low by the
+  // same amount, unless the shape can close. In return, the time does not grow with the number of
+  // keys still required.
   enum class Rests : bool { kWhole, kRelative };
   std::vector<Cost> RestsAfter(const Progress& progress, std::span<const Step> steps,
                                Rests kind = Rests::kWhole);
@@ -99,7 +107,8 @@ class Viability {
   Cost ShapeCost(ShapeId shape);
   int64_t MaxCount(const Shape& shape) const;
   int64_t CountOtherKeys(ShapeId shape);
-  // Adds to `to` each way to write the member after `counts`: all, or those that meet a need.
+  // Adds to `to` each way to write the member after `counts`. Unless `is_forced`, it adds only
+  // those that help to reach a minimum count.
   void Take(ShapeId shape, size_t member, const Counts& counts, Cost cost, bool is_forced,
             Reached& to);
   std::vector<Cost> RestsAfterUncounted(const Progress& progress, std::span<const Step> steps,

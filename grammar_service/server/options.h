@@ -8,10 +8,10 @@
 
 namespace lockstep::grammar {
 
-// What one constraint may spend.
+// Adds the flags for the limits on one constraint.
 void AddLimitFlags(Command& command, Limits& limits);
 
-// Those, and the rest of the options.
+// Adds those flags, and the ones for all other options.
 void AddServiceFlags(Command& command, ServiceOptions& options);
 
 }  // namespace lockstep::grammar

@@ -9,7 +9,7 @@
 
 namespace lockstep::grammar {
 
-// Adds its series to `metrics`, which must outlive it. Its drain waits for the open sessions.
+// Registers its metrics in `metrics`, which must outlive it. Draining waits for the open sessions.
 std::unique_ptr<HostedService> CreateService(const ServiceOptions& options, Metrics& metrics);
 
 }  // namespace lockstep::grammar

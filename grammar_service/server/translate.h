@@ -1,4 +1,4 @@
-// Between grammar.proto's messages and the service's plain values.
+// Converts between grammar.proto's messages and the plain structs of session/.
 
 #pragma once
 
@@ -13,7 +13,7 @@ namespace lockstep::grammar {
 absl::StatusOr<ConstraintSource> FromProto(const v1::Grammar& message);
 v1::Grammar ToProto(const ConstraintSource& source);
 
-// A malformed message gives an operation that holds its refusal.
+// A malformed message gives an operation that holds the error.
 Operation FromProto(const v1::Operation& message);
 
 v1::CompileReport ToProto(const CompileReport& report, const std::string& grammar_hash);

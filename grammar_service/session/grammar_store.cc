@@ -179,7 +179,8 @@ void GrammarStore::BuildGrammar(CompileTask compile) {
   }
   std::unique_lock lock(mutex_);
   if (grammar.ok()) Keep(compile.hash, *grammar);
-  if (compile.stop.stop_requested()) return;  // A job of this hash would be a later one.
+  // Any job under this hash now belongs to a later request.
+  if (compile.stop.stop_requested()) return;
   const auto job = jobs_.extract(compile.hash);
   lock.unlock();
   for (const std::shared_ptr<Waiter>& waiter : job.mapped().waiters) waiter->done(grammar);

@@ -1,10 +1,10 @@
-// The grammars and vocabularies that a service knows, by hash, in bounded caches. It builds them
-// on threads of its own. Thread-safe. A callback runs without any lock of the store's, on one of
-// those threads, on a thread that requests a stop, or before the call returns.
+// Compiles grammars and indexes vocabularies on its own threads, and keeps them by hash in bounded
+// caches. Thread-safe. A callback runs without the store's lock: on one of those threads, on a
+// thread that requests a stop, or before the call returns.
 //
-// A compile gets a small share of its steps at first. One that needs more starts again on a second,
-// smaller pool, so that any number of large or bad grammars hold up no ordinary one, and only a few
-// of them hold memory at a time.
+// A compile first runs with a small step limit. If it needs more, it starts again on a second,
+// smaller thread pool. So large or bad grammars never delay ordinary ones, and only a few of them
+// hold memory at a time.
 
 #pragma once
 
@@ -63,7 +63,7 @@ class GrammarStore {
     OnGrammar done;
     std::optional<std::stop_callback<std::function<void()>>> on_stop;
   };
-  // A compile that is queued or running. It has a waiter.
+  // A compile that is queued or running. It has at least one waiter.
   struct Job {
     std::stop_source stop;
     std::vector<std::shared_ptr<Waiter>> waiters;
@@ -100,9 +100,10 @@ class GrammarStore {
   std::mutex mutex_;
   LruCache<std::string, std::shared_ptr<const CompiledGrammar>> grammars_;  // Weighed in bytes.
   LruCache<std::string, std::shared_ptr<const VocabularyIndex>> vocabularies_;
-  // Sessions hold grammars that the cache has dropped. A second copy would share nothing with them.
+  // Every grammar that is still alive. A session may hold one that the cache has evicted, and a
+  // second copy would not share its workspaces.
   std::unordered_map<std::string, std::weak_ptr<const CompiledGrammar>> compiled_;
-  size_t sweep_count_ = 0;  // When there are this many, those that are gone are taken out.
+  size_t sweep_count_ = 0;  // When `compiled_` reaches this size, expired entries are removed.
   std::unordered_map<std::string, Job> jobs_;
   int64_t queue_size_bytes_ = 0;
 

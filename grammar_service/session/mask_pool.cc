@@ -11,12 +11,12 @@
 namespace lockstep::grammar {
 namespace {
 
-// About 1 ms, 30 ms and no end.
+// About 1 ms, about 30 ms, and unlimited.
 constexpr int64_t kSliceStepCounts[] = {30'000, 1'000'000, kUnbounded};
 // A task is queued as if it came this much later for each step that it is expected to take. That is
 // some 200 times the step's own time, so a cheap task overtakes up to 200 costly ones.
 constexpr std::chrono::microseconds kDelayPerStep(4);
-// A second, so that no task waits until its client gives up.
+// This caps the delay at one second, so that no task waits until its client gives up.
 constexpr int64_t kMaxDelayStepCount = 250'000;
 
 // Lets the system prefer quick tasks and the model. On Linux each thread has its own priority.

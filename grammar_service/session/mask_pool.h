@@ -1,8 +1,8 @@
-// The threads that advance sessions, shared fairly between them. Thread-safe.
+// The threads that run session operations, scheduled as a multilevel feedback queue. Thread-safe.
 //
-// A task runs in a tier, which gives it a slice of steps. One that needs more is posted again, to
-// the next tier. Each tier has threads of its own, so a quick task never waits for a long one,
-// however many there are. Within a tier, a task waits the longer the more its session last spent.
+// Each tier gives a task a slice of steps. A task that needs more is posted again to the next tier.
+// Each tier has its own threads, so a quick task never waits for a long one, however many there
+// are. Within a tier, a task is delayed in proportion to the work of its session's last operation.
 
 #pragma once
 
@@ -21,13 +21,13 @@ namespace lockstep::grammar {
 
 class MaskPool {
  public:
-  // Where a task runs.
+  // A task's tier, and its expected cost.
   struct Priority {
-    // For a task like one that took this many steps.
+    // Returns the priority for a task that is expected to take this many steps.
     static Priority After(int64_t step_count);
 
     Slice slice() const;
-    // For the same task, once its slice has ended.
+    // Returns the priority for running the task again after its slice ran out.
     Priority Longer() const { return After(slice().step_count); }
 
     size_t tier = 0;
@@ -37,7 +37,7 @@ class MaskPool {
   explicit MaskPool(int thread_count);
   ~MaskPool() { Stop(); }
 
-  // As those of WorkerPool.
+  // These behave like the methods of WorkerPool.
   void Post(Priority priority, std::function<void()> task);
   void Stop();
 

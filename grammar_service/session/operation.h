@@ -26,7 +26,7 @@ struct Operation {
     LeadingSpace leading_space = LeadingSpace::kKept;
     std::stop_token stop;  // Set by the table: ends the wait for a compile.
   };
-  // An open whose grammar and vocabulary have been found. Only the table makes one.
+  // An Open whose grammar and vocabulary have been found. Only SessionTable creates one.
   struct Start {
     std::string grammar_hash;
     std::shared_ptr<const CompiledGrammar> grammar;
@@ -50,7 +50,7 @@ struct Operation {
   struct Close {
     bool abandon = false;
   };
-  // A status stands for an operation that is refused, and still takes its turn in the session.
+  // A status stands for a malformed operation. Its error is still returned in the session's order.
   using Kind = std::variant<absl::Status, PutVocabulary, Open, Start, Advance, RollBack, Fork,
                             CheckDraft, Close>;
 

@@ -14,7 +14,7 @@ struct ServiceOptions {
   Limits limits;
   // More than a small machine has cores, so that a quick task gets past a few slow ones.
   int compile_thread_count = std::max(4, UsableCpuCount() / 2);
-  // For compiles that prove large. One may take half a GiB before it reaches a limit.
+  // Threads for compiles that turn out to be large. One may use half a GiB before it hits a limit.
   int large_compile_thread_count = static_cast<int>(
       std::max<int64_t>(1, std::min<int64_t>(UsableCpuCount() / 4, AvailableMemoryBytes() >> 30)));
   int mask_thread_count = std::max(4, UsableCpuCount());

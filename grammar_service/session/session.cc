@@ -114,13 +114,14 @@ absl::StatusOr<SessionState> Session::DescribeAt(int at, StateParts parts) const
     if (state.is_sentence) state.sentence_sizes_bytes.push_back(steps_[at].text_size_bytes);
   }
   if (parts.forced_bytes && !state.is_sentence) {
-    // Drafts ask for them, and must not change what becomes of a request.
+    // Forced bytes only feed speculative decoding, so exceeding a limit here must not fail the
+    // request.
     absl::StatusOr<std::string> forced = matcher.ForcedBytes();
     if (!absl::IsResourceExhausted(forced.status())) RETURN_IF_ERROR(forced.status());
     state.forced_bytes = std::move(forced).value_or("");
   }
   if (parts.ending) {
-    // The step itself is sound, and a client that keeps an earlier ending can take it back.
+    // Not finding an ending is no error: a client that kept an earlier ending can roll back to it.
     const absl::Status status = DescribeEnding(state);
     if (!absl::IsResourceExhausted(status)) RETURN_IF_ERROR(status);
     state.is_ending_unknown = !status.ok();

@@ -1,5 +1,5 @@
-// A matcher with its history, which can go back to any earlier position. Not
-// thread-safe. A call that fails changes nothing.
+// A matcher with its history, so that it can roll back to any earlier position. A position is a
+// count of tokens. Not thread-safe. A call that fails changes nothing.
 
 #pragma once
 
@@ -14,7 +14,7 @@
 
 namespace lockstep::grammar {
 
-// The parts of a state that cost time.
+// Selects the parts of a SessionState that are costly to compute.
 struct StateParts {
   bool is_empty() const {
     return !mask && !sentence_sizes && !forced_bytes && !ending && !ending_start;
@@ -33,13 +33,13 @@ struct SessionState {
   bool is_sentence = false;
   bool is_finished = false;
   std::shared_ptr<const TokenMask> mask;
-  // The lengths at which the text was a sentence, within the last token and at its end.
+  // The text sizes at which the output was complete, within the last token and at its end.
   std::vector<int64_t> sentence_sizes_bytes;
   std::string forced_bytes;
   std::vector<TokenId> ending;
-  int repeated_ending_token_count = 0;  // What Session::Abridge has taken from the end of `ending`.
+  int repeated_ending_token_count = 0;  // How many tokens Session::Abridge removed from `ending`.
   std::string ending_start;
-  bool is_ending_unknown = false;  // It is past a limit.
+  bool is_ending_unknown = false;  // Finding the ending would exceed a limit.
   bool is_ending_final = false;    // Nothing but an end token is allowed after it.
 };
 
@@ -49,13 +49,14 @@ class Session {
                                       std::shared_ptr<const VocabularyIndex> index,
                                       int max_token_count, LeadingSpace leading_space, Slice slice);
 
-  // A copy that works without waiting for this one.
+  // Returns a copy with its own workspace, so that the two can run in parallel.
   Session Fork() const;
 
-  // As Matcher has it.
+  // See Matcher::ExchangeSlice.
   Slice ExchangeSlice(Slice slice) { return steps_.back().matcher.ExchangeSlice(slice); }
 
-  // Takes from the state's ending the last tokens that it shares with the one abridged before it.
+  // Removes from the state's ending the suffix that it shares with the previously abridged ending,
+  // which the client already has.
   void Abridge(SessionState& state);
 
   absl::StatusOr<SessionState> Describe(StateParts parts) const {

@@ -53,7 +53,7 @@ absl::Status InUse(uint64_t session_id) {
   return Error(absl::StatusCode::kAlreadyExists, "session id {} is in use", session_id);
 }
 
-// A limit of the grammar engine's is passed by the grammar and the text alone.
+// Exceeding an engine limit depends only on the grammar and the text, so a retry cannot help.
 template <typename T>
 absl::StatusOr<Result::Outcome> OutcomeOf(absl::StatusOr<T> value) {
   if (!value.ok()) return BlameRequest(value.status());
@@ -103,7 +103,7 @@ void SessionTable::Submit(Operation operation) {
   const uint64_t session_id = operation.session_id;
   Slot& slot = slots_[session_id];
   if (const auto* fork = std::get_if<Operation::Fork>(&operation.kind)) {
-    // The fork holds the copy's first turn, so that operations on the copy wait for it.
+    // Mark the copy as busy, so that operations on it wait for the fork.
     const auto [copy, is_new] = slots_.try_emplace(fork->new_session_id);
     if (is_new) {
       copy->second.is_busy = true;

@@ -1,8 +1,9 @@
-// The sessions of one stream. Runs operations in order within a session, and side by side between
-// sessions. Thread-safe. Its sessions end with it.
+// The sessions of one stream. Operations run in order within a session, and in parallel between
+// sessions. Thread-safe. Destroying the table ends its sessions.
 //
-// A reader that stalls costs bounded memory: once the results fill the buffer no operation starts,
-// and once the operations fill it too, HasRoom says to stop reading.
+// A client that stops reading costs bounded memory. Once the results fill the buffer, no operation
+// starts. Once either results or queued operations fill it, HasRoom tells the caller to stop
+// reading.
 
 #pragma once
 
@@ -42,7 +43,7 @@ class SessionTable : public std::enable_shared_from_this<SessionTable> {
   // `on_result` is called without a lock, on any thread, whenever there is a new result to take.
   static std::shared_ptr<SessionTable> Create(SessionHost& host, std::function<void()> on_result);
 
-  // Gives up the compiles that its sessions wait for.
+  // Stops waiting for the compiles that its sessions requested.
   ~SessionTable();
 
   void Submit(Operation operation);
@@ -56,30 +57,30 @@ class SessionTable : public std::enable_shared_from_this<SessionTable> {
   // Exists while its session is open or has operations.
   struct Slot {
     std::deque<Operation> queue;
-    // While this is set, `session` and `permit` belong to the one operation that has the turn.
+    // While this is set, only the running operation may use `session` and `permit`.
     bool is_busy = false;
     std::optional<Session> session;
     Semaphore::Permit permit;
-    int64_t last_step_count = 0;  // Of its last operation that asked for a part of a state.
-    std::stop_source opens;       // For each open that came after the last abandoning close.
+    int64_t last_step_count = 0;  // The cost of its last operation that asked for StateParts.
+    std::stop_source opens;       // Stops the opens submitted since the last Close with `abandon`.
   };
 
   SessionTable(SessionHost& host, std::function<void()> on_result);
 
-  // These run the operation that has the turn. A slot stays in place while it is busy.
+  // These run a session's current operation. A slot is not erased while it is busy.
   void RunNext(uint64_t session_id, MaskPool::Priority priority);
   void BeginOpen(Operation operation, Slot& slot, MaskPool::Priority priority);
-  // Answers it, unless it needs a longer slice.
+  // Runs the operation and queues its result, or reschedules it if it needs a longer slice.
   void RunWithSlice(Operation operation, Slot& slot, MaskPool::Priority priority);
   absl::StatusOr<Result::Outcome> Run(const Operation& operation, Slot& slot);
   absl::StatusOr<Result::Opened> Start(const Operation& operation, Slot& slot, Slice slice);
-  // Lets it run again before the session's other operations.
+  // Puts the operation back at the front of its session's queue.
   void PutBack(Operation operation, MaskPool::Priority priority);
   absl::StatusOr<Result::Outcome> Fork(const Slot& parent, uint64_t new_session_id,
                                        StateParts want);
 
   void PutVocabulary(Operation operation);
-  // Queues the result, and passes on the turns of these sessions.
+  // Queues the result, and schedules the next operation of each of these sessions.
   void Finish(Result result, const std::vector<uint64_t>& session_ids);
   // These need the lock.
   void Schedule(uint64_t session_id);
@@ -94,7 +95,7 @@ class SessionTable : public std::enable_shared_from_this<SessionTable> {
   int64_t untaken_count_ = 0;         // Operations whose results have not been taken.
   std::vector<Result> results_;
   int64_t result_size_bytes_ = 0;
-  // Sessions whose turn waits for room among the results.
+  // Sessions whose next operation waits for room in the buffer of results.
   std::vector<std::pair<uint64_t, MaskPool::Priority>> parked_;
 };
 

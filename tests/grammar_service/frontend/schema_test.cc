@@ -14,7 +14,7 @@ using testing::HasSubstr;
 struct Texts {
   std::string schema;
   std::vector<std::string> complete;
-  std::vector<std::string> dead;  // Not even the beginning of a sentence.
+  std::vector<std::string> dead;  // Not even a prefix of a complete output.
 };
 
 ConstraintSource Literal(std::string schema, CompileOptions options = {}) {

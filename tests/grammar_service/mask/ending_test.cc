@@ -43,7 +43,7 @@ std::vector<std::shared_ptr<const Vocabulary>> Vocabularies() {
   return {VocabularyOf(texts), without_space};
 }
 
-// Calls check(grammar, index) for each pair that has a sentence, with and without the caches.
+// Calls check(grammar, index) for each pair that has a complete output, with and without caches.
 template <typename Check>
 void ForEachPair(Check check) {
   for (const auto& vocabulary : Vocabularies()) {

@@ -139,7 +139,7 @@ TEST(MatcherTest, TheCachesKeepToTheirLimit) {
     grammars.push_back(Compile(Pattern(fmt::format("[ -~]*{}", i))).value());
     ASSERT_OK_AND_ASSIGN(const Matcher matcher, Matcher::Create(grammars.back(), index));
     EXPECT_EQ(Allowed(matcher).size(), 95);
-    EXPECT_LE(index->cache_size_bytes(), 110'000);  // The newest binding is weighed later.
+    EXPECT_LE(index->cache_size_bytes(), 110'000);  // The newest workspace is counted later.
   }
   EXPECT_GT(index->cache_size_bytes(), 50'000);
 }
