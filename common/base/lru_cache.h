@@ -1,5 +1,5 @@
 // A map that keeps its entries in the order of their last use. Each entry has a weight, such as its
-// size in bytes. Nothing is evicted until the owner calls Trim or TakeOldest. Not thread-safe.
+// size in bytes. Only AddWithin and TakeOldest evict entries. Not thread-safe.
 
 #pragma once
 
@@ -44,6 +44,14 @@ class LruCache {
     return {Use(slot->second), is_new};
   }
 
+  // Like Add, but then evicts the least recently used entries until the rest weigh at most
+  // `max_weight`. A value that alone weighs more than that is not added.
+  void AddWithin(int64_t max_weight, const Key& key, Value value, int64_t weight = 1) {
+    if (weight > max_weight) return;
+    Add(key, std::move(value), weight);
+    while (weight_ > max_weight) TakeOldest();
+  }
+
   // Removes an entry, which must exist, and returns its value.
   Value Take(const Key& key) {
     const auto slot = index_.find(key);
@@ -56,11 +64,6 @@ class LruCache {
 
   // Takes the least recently used entry. The cache must not be empty.
   Value TakeOldest() { return Take(*entries_.back().key); }
-
-  // Evicts the least recently used entries until the rest weigh at most `max_weight`.
-  void Trim(int64_t max_weight) {
-    while (weight_ > max_weight && !empty()) TakeOldest();
-  }
 
   bool empty() const { return entries_.empty(); }
   size_t size() const { return entries_.size(); }

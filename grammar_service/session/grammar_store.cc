@@ -124,9 +124,8 @@ std::shared_ptr<const CompiledGrammar> GrammarStore::FindLocked(const std::strin
 
 void GrammarStore::Keep(const std::string& hash,
                         const std::shared_ptr<const CompiledGrammar>& grammar) {
-  const int64_t size_bytes = grammar->size_bytes() + kEntryOverheadBytes;
-  if (size_bytes <= max_cache_size_bytes_) grammars_.Add(hash, grammar, size_bytes);
-  grammars_.Trim(max_cache_size_bytes_);
+  grammars_.AddWithin(max_cache_size_bytes_, hash, grammar,
+                      grammar->size_bytes() + kEntryOverheadBytes);
   compiled_[hash] = grammar;
   if (compiled_.size() < sweep_count_) return;
   std::erase_if(compiled_, [](const auto& each) { return each.second.expired(); });
@@ -192,8 +191,7 @@ absl::StatusOr<std::string> GrammarStore::BuildVocabulary(
   if (FindVocabulary(vocabulary->hash()) == nullptr) {
     std::shared_ptr<const VocabularyIndex> index = VocabularyIndex::Create(vocabulary, limits_);
     const std::scoped_lock lock(mutex_);
-    vocabularies_.Add(vocabulary->hash(), std::move(index));
-    vocabularies_.Trim(max_vocabulary_count_);
+    vocabularies_.AddWithin(max_vocabulary_count_, vocabulary->hash(), std::move(index));
   }
   return vocabulary->hash();
 }

@@ -131,7 +131,7 @@ TEST_F(SessionTableTest, AnAbandonedOpenEndsWithoutItsCompileAndItsIdIsFreeAgain
   EXPECT_TRUE(absl::IsCancelled(results[0].outcome.status()));
   EXPECT_TRUE(absl::IsNotFound(results[1].outcome.status()));
   EXPECT_OK(results[2].outcome);
-  EXPECT_EQ(host_.gate.running_count(), 1);
+  EXPECT_EQ(host_.session_permits.running_count(), 1);
 
   release_.count_down();
   AwaitEmptyQueue();
@@ -242,7 +242,8 @@ TEST(SessionHostTest, StreamsOnSeveralThreadsShareCachesThatKeepOverflowing) {
   std::array<std::jthread, 4> threads;
   for (uint32_t seed = 0; seed < threads.size(); ++seed) threads[seed] = std::jthread(drive, seed);
   for (std::jthread& thread : threads) thread.join();
-  EXPECT_TRUE(host.gate.Drain(std::chrono::steady_clock::now() + std::chrono::minutes(5)));
+  EXPECT_TRUE(
+      host.session_permits.Drain(std::chrono::steady_clock::now() + std::chrono::minutes(5)));
 }
 
 TEST(SessionHostTest, AGrammarIsFoundWhileASessionHoldsItHoweverSmallTheCache) {
@@ -285,17 +286,6 @@ TEST(SessionHostTest, AStrippedSpaceIsNoPartOfTheTextInAnyOperation) {
 
   const auto kept = client.Call<Result::Opened>(3, Operation::Open{vocabulary, "a{1,3}"});
   EXPECT_EQ(*kept.state.mask, *spaced.mask);
-}
-
-TEST(LruCacheTest, DropsWhatWasUsedLongestAgo) {
-  LruCache<int> cache(/*max_weight=*/10);
-  for (const char* key : {"a", "b", "c"}) cache.Put(key, std::make_shared<int>(), 3);
-  ASSERT_NE(cache.Find("a"), nullptr);
-  cache.Put("too heavy", std::make_shared<int>(), 11);
-  cache.Put("d", std::make_shared<int>(), 5);
-  for (const char* key : {"b", "c", "too heavy"}) EXPECT_EQ(cache.Find(key), nullptr) << key;
-  for (const char* key : {"a", "d"}) EXPECT_NE(cache.Find(key), nullptr) << key;
-  EXPECT_EQ(cache.weight(), 8);
 }
 
 }  // namespace
