@@ -6,6 +6,7 @@ option(LOCKSTEP_CUDA "Build the CUDA back end if the toolkit is found" ON)
 set(LOCKSTEP_CUDA_ARCHITECTURES "80;90;100;120" CACHE STRING "Compute capabilities to build kernels for")
 option(LOCKSTEP_TESTS "Build the tests" ON)
 option(LOCKSTEP_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+option(CMAKE_UNITY_BUILD "Compile each folder's sources together, which reads their headers once" ON)
 set(LOCKSTEP_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize= takes them")
 
 include(cmake/compiler.cmake)

@@ -10,6 +10,7 @@
 #include "common/base/rounding.h"
 #include "compute_service/engine/devices.h"
 #include "compute_service/model/forward.h"
+#include "compute_service/model/rope_rows.h"
 #include "compute_service/numerics/rope.h"
 
 namespace lockstep::compute {
@@ -29,7 +30,7 @@ class OnePass {
     ASSIGN_OR_RETURN(Weights weights, LoadWeights(checkpoint, plan.precision, *device));
     ASSIGN_OR_RETURN(const Activations activations,
                      Activations::Create(*device, spec, token_count, token_count));
-    ASSIGN_OR_RETURN(KvCache cache, KvCache::Create(*device, spec, plan.kv));
+    ASSIGN_OR_RETURN(KvCache cache, KvCache::Create(*device, spec.Attentions(), plan.kv));
     return OnePass(spec, token_count, std::move(device), std::move(weights), activations,
                    std::move(cache));
   }
@@ -42,13 +43,13 @@ class OnePass {
     const int row_count = static_cast<int>(tokens.size());
     const std::span<const int> pages =
         std::span(indices_).first(CeilDivide(row_count, kPageTokenCount));
-    const Run run = {.row_count = row_count, .pages = pages, .window_pages = pages};
-    const Batch batch = {.runs = {&run, 1},
-                         .tokens = tokens,
-                         .rope = std::span(rope_).first(row_count * head_size_)};
+    Run run = {.row_count = row_count};
+    for (const Layer& layer : weights_.layers) run.pages[layer.attention.cache_group] = pages;
+    run.pages[0] = pages;
+    const Batch batch = {.runs = {&run, 1}, .tokens = tokens, .rope = rope_.For({&run, 1})};
     Weights cut = weights_;
     cut.layers.resize(layer_count);
-    device_->RunPass(batch, Replay::kNever,
+    device_->RunPass(batch, GraphCapture::kNever,
                      [&] { Forward(device_->ops(), cut, batch, cache_, activations_); });
     return Residual(row_count);
   }
@@ -67,23 +68,17 @@ class OnePass {
         weights_(std::move(weights)),
         activations_(activations),
         cache_(std::move(cache)),
-        head_size_(spec.head_size),
         indices_(token_count),
-        rope_(token_count * head_size_) {
+        rope_(spec, token_count) {
     std::iota(indices_.begin(), indices_.end(), 0);
-    const RopeTable table(spec.rope, spec.head_size);
-    for (const int row : indices_) {
-      table.FillRow(row, std::span(rope_).subspan(row * head_size_, head_size_));
-    }
   }
 
   std::unique_ptr<Device> device_;
   Weights weights_;
   Activations activations_;
   KvCache cache_;
-  size_t head_size_;
   std::vector<int> indices_;  // Of the rows, and of the pages.
-  std::vector<float> rope_;   // [token, head_size]
+  RopeRows rope_;
 };
 
 inline absl::Status CheckTokens(std::span<const TokenId> tokens, const ModelSpec& spec) {

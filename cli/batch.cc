@@ -17,7 +17,7 @@ namespace {
 
 struct Line {
   json::value id;
-  std::string hash;  // Of all that its result depends on.
+  std::string hash;  // A hash of everything that the line's result depends on.
   absl::StatusOr<compute::v1::Generation> generation;
 };
 
@@ -41,7 +41,7 @@ Line ReadLine(std::string_view text, const json::object& defaults) {
   return {IdOf(*object), HashOf(*object, defaults), ReadRequest(WithDefaults(*object, defaults))};
 }
 
-// Whether a result is the line's, from a run with the same budget or a smaller one.
+// Whether `result` answers this line, from a run with the same or a smaller budget.
 bool IsResultOf(json::object line, json::object defaults, const json::value& result) {
   const auto has_hash = [&] {
     return StringOf(Member(result, "request_hash")) == HashOf(line, defaults);
@@ -58,7 +58,7 @@ bool IsResultOf(json::object line, json::object defaults, const json::value& res
     // In that version, these flags did not reach a line with tools alone.
     for (const char* name : {"any_key_order", "lenient", "no_forced_end"}) defaults.erase(name);
   }
-  // The earlier budget stood in the line, or was a flag.
+  // The earlier budget came either from the line or from a flag, so try both.
   const json::value& budget = Member(Member(result, "request"), "max_tokens");
   defaults["max_tokens"] = line["max_tokens"] = budget;
   if (has_hash()) return true;
@@ -152,7 +152,7 @@ absl::Status Batch::Run(compute::v1::ComputeService::Stub& service,
                          failure_count.load(), seconds);
     });
   }
-  // Enough to refill the batch at once, and never more than the queue takes.
+  // Enough calls to refill the server's batch at once, but never more than its queue holds.
   const int usual_count =
       std::max(1, std::min(2 * plan.max_batch_count(), plan.max_waiting_count()));
   CallWindow window(service, options_.max_call_count.value_or(usual_count), options_.retry_seconds);

@@ -1,4 +1,4 @@
-// `generate --batch`: runs the lines of a file side by side, and writes their results in order.
+// `generate --batch`: runs the lines of a file concurrently, and writes their results in order.
 
 #pragma once
 
@@ -26,8 +26,9 @@ class Batch {
                                                      const json::object& defaults,
                                                      const BatchOptions& options);
 
-  // A line that fails gives its error, and the rest go on; the status then counts them, and the
-  // constrained replies that were cut short. Refuses an output file with another model's results.
+  // A line that fails writes its error, and the other lines go on. The returned status then counts
+  // the failed lines and the truncated constrained replies. Refuses an output file that holds
+  // another model's results.
   absl::Status Run(compute::v1::ComputeService::Stub& service,
                    const compute::v1::GetModelInfoResponse& model);
 

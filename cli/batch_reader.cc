@@ -65,7 +65,8 @@ absl::Status BatchReader::ReadEncoding() {
   return absl::OkStatus();
 }
 
-// Each line of an array, or of an indented object, would otherwise be an error of its own.
+// Refuses a JSON array or an indented object, each of whose lines would otherwise be a separate
+// error.
 absl::Status BatchReader::CheckForm() {
   const std::optional<Line> first = Next();
   Rewind();

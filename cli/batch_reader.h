@@ -20,7 +20,7 @@ class BatchReader {
     int64_t number = 0;
   };
 
-  // "-" is standard input. A file of some other form is refused.
+  // "-" is standard input. A file that is not JSON Lines is refused.
   static absl::StatusOr<std::unique_ptr<BatchReader>> Open(const std::string& file);
 
   BatchReader(const BatchReader&) = delete;
@@ -29,11 +29,11 @@ class BatchReader {
 
   // Nothing at the end, or after an error.
   std::optional<Line> Next();
-  // Whether Next would not have to wait, after waiting for that for at most about so long.
+  // Waits for up to about `timeout`, and returns whether Next would return without blocking.
   bool AwaitLine(std::chrono::milliseconds timeout);
   const absl::Status& status() const { return status_; }
 
-  // Goes back to the first line for the last time, and returns the number of lines unless the input
+  // Rewinds to the first line for the last time, and returns the number of lines unless the input
   // is a pipe. Until this is called, a pipe's lines stay in memory.
   std::optional<int64_t> Start();
 
@@ -49,16 +49,16 @@ class BatchReader {
 
   const std::string file_;
   const int descriptor_;
-  std::optional<off_t> start_offset_;  // Of the text, in a file that can be read again.
+  std::optional<off_t> start_offset_;  // Where the text starts, if the file is seekable.
   bool keeps_lines_ = true;
   bool has_ended_ = false;
   absl::Status status_;
 
   std::string buffer_;
-  size_t begin_ = 0;  // Of the next line.
+  size_t begin_ = 0;  // Where the next line starts in `buffer_`.
   size_t end_ = 0;    // How far that line is known to go.
   bool follows_return_ = false;
-  int64_t line_count_ = 0;  // That lie before it.
+  int64_t line_count_ = 0;  // The number of lines before that line.
 };
 
 }  // namespace lockstep

@@ -7,14 +7,15 @@
 namespace lockstep {
 namespace {
 
-// Items that may end behind a slow one, for each that runs.
+// For each running call, this many finished items may wait behind a slow item.
 constexpr size_t kHeldItemsPerCall = 16;
 constexpr double kFirstPauseSeconds = 0.05;
 constexpr double kMaxPauseSeconds = 2;
-constexpr int kSeedBitCount = 53;  // As many as any JSON reader keeps.
+constexpr int kSeedBitCount = 53;  // The most bits that every JSON reader keeps exactly.
 
-// A server that stops cancels its calls. A message that is too large will always be.
-bool MayPass(const absl::Status& status) {
+// Whether an error may be transient. A server that shuts down cancels its calls, but a message that
+// is too large will always be too large.
+bool IsTransient(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsCancelled(status) ||
          (absl::IsResourceExhausted(status) &&
           Message(status).find("larger than max") == std::string_view::npos);
@@ -36,7 +37,7 @@ CallWindow::~CallWindow() {
 
 absl::Status CallWindow::Add(absl::StatusOr<compute::v1::Generation> generation,
                              OnOutcome on_outcome) {
-  // Each sample takes a place in the server's queue.
+  // Each sample takes a slot in the server's queue.
   const int count = std::clamp(generation.ok() ? generation->n() : 1, 1, max_sample_count_);
   RETURN_IF_ERROR(RunUntil([&] {
     return sample_count_ + count <= max_sample_count_ &&
@@ -73,7 +74,7 @@ void CallWindow::OnReply(Item& item, const absl::Status& status) {
   const std::scoped_lock lock(mutex_);
   --call_count_;
   item.outcome.status = status;
-  item.outcome.can_retry = MayPass(status);
+  item.outcome.can_retry = IsTransient(status);
   if (status.ok()) trouble_time_.reset();
   if (item.outcome.can_retry && !trouble_time_) trouble_time_ = Clock::now();
   if (item.outcome.can_retry && SecondsSince(*trouble_time_) < retry_seconds_) {

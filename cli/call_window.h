@@ -1,5 +1,6 @@
-// Runs generations side by side, and hands over each one's outcome once, in their order. While the
-// server is full or away, it tries again with the same seed. For one thread.
+// Runs a bounded number of Generate calls concurrently, and delivers each outcome once, in the
+// order in which the calls were added. While the server is full or unreachable, a call is retried
+// with the same seed. Not thread-safe.
 
 #pragma once
 
@@ -22,7 +23,7 @@ class CallWindow {
     compute::v1::Generation generation;  // As it was given.
     compute::v1::GenerateResponse response;
     absl::Status status;
-    bool can_retry = false;  // It failed through no fault of its own.
+    bool can_retry = false;  // The failure was not the request's fault.
   };
   using OnOutcome = std::function<absl::Status(const Outcome&)>;
 
@@ -32,11 +33,11 @@ class CallWindow {
   // Cancels the calls that are left.
   ~CallWindow();
 
-  // Both hand over outcomes while they wait, and fail with the first error of an OnOutcome. A
-  // generation that is an error takes its turn as one.
+  // Add and Finish deliver outcomes while they wait, and return the first error from an OnOutcome.
+  // If `generation` is an error, that error is delivered as its outcome, in order.
   absl::Status Add(absl::StatusOr<compute::v1::Generation> generation, OnOutcome on_outcome);
   absl::Status Finish();
-  // Hands over the outcomes that are there, and does not wait.
+  // Delivers the outcomes that are ready, without waiting.
   absl::Status HandOver() {
     return RunUntil([] { return true; });
   }
@@ -63,9 +64,9 @@ class CallWindow {
   const double retry_seconds_;
   std::deque<Item> items_;
 
-  std::mutex mutex_;  // Guards the rest, and what a reply sets of its item.
+  std::mutex mutex_;  // Guards the members below, and the fields of an Item that a reply sets.
   std::condition_variable changed_;
-  int sample_count_ = 0;  // Of the items that have not ended.
+  int sample_count_ = 0;  // The samples of the items that have not ended.
   int call_count_ = 0;
   std::optional<Clock::time_point> trouble_time_;  // The first failure since the last success.
   std::mt19937_64 random_{std::random_device()()};

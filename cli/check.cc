@@ -21,14 +21,15 @@ namespace {
 using grammar::Matcher;
 
 constexpr size_t kMaxTextSizeBytes = size_t{256} << 20;
-// Each piece of a text gets the step limit anew, as each token does.
+// Each piece of a text gets a fresh step limit, as each token does in generation.
 constexpr size_t kPieceSizeBytes = 64;
 
 std::string Section(std::string_view title, const std::vector<std::string>& lines) {
   return lines.empty() ? "" : fmt::format("{}:\n  {}\n", title, fmt::join(lines, "\n  "));
 }
 
-// A schema is one terminal of a fixed grammar, whose counts say nothing about it.
+// A JSON Schema compiles to one terminal of a fixed grammar, so that grammar's counts would say
+// nothing about it.
 std::string Headline(grammar::ConstraintKind kind, const grammar::CompileReport& report) {
   if (kind == grammar::ConstraintKind::kJsonSchema) {
     return fmt::format("compiled {}{}\n", NameOf(kind),
@@ -66,7 +67,7 @@ absl::StatusOr<Matcher> MatcherOfBytes(
   return Matcher::Create(compiled, grammar::VocabularyIndex::Create(std::move(vocabulary), limits));
 }
 
-// Takes as much of the text as can stand, and returns how much that is.
+// Consumes the longest prefix of the text that the constraint allows, and returns its length.
 absl::StatusOr<size_t> TakeLongestPrefix(std::string_view text, Matcher& matcher) {
   for (size_t at = 0; at < text.size(); at += kPieceSizeBytes) {
     const std::string_view piece = text.substr(at, kPieceSizeBytes);

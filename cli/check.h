@@ -25,8 +25,8 @@ struct CheckOptions {
   grammar::Limits limits;
 };
 
-// Prints results to standard output and errors to standard error. Returns the exit status: 0 done,
-// 1 for a text that is not a sentence, 2 for bad input.
+// Prints results to standard output and errors to standard error. Returns the exit status: 0 for
+// success, 1 for a text that is not a complete output, and 2 for bad input.
 int RunCheck(const CheckOptions& options);
 
 }  // namespace lockstep

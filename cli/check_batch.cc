@@ -60,7 +60,7 @@ absl::StatusOr<Row> ReadRow(const json::object& object, const grammar::CompileOp
   return row;
 }
 
-// Null for no name: each byte is then a token.
+// Returns null for an empty name, in which case each byte is a token.
 absl::StatusOr<std::shared_ptr<const Tokenizer>> LoadTokenizer(const std::string& name) {
   if (name.empty()) return nullptr;
   std::error_code ignored;

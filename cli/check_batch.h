@@ -8,8 +8,8 @@
 
 namespace lockstep {
 
-// Prints a line for each row. A bad row prints its error and is no failure; a file that cannot be
-// read or written is.
+// Prints a line for each row. A bad row prints its error but does not fail the command. A file that
+// cannot be read or written does.
 absl::Status CheckBatch(const CheckOptions& options);
 
 }  // namespace lockstep

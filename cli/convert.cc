@@ -9,7 +9,7 @@
 #include "common/hub/progress.h"
 #include "common/program/process.h"
 #include "compute_service/api/served_model.h"
-#include "compute_service/checkpoint/conversion.h"
+#include "compute_service/model/conversion.h"
 
 namespace lockstep {
 namespace {
@@ -70,7 +70,7 @@ ConvertCommand::ConvertCommand(Command& command) : command_(command) {
 
 int ConvertCommand::Run() const {
   SetUpLogs(LogStyle::kCommand);
-  std::signal(SIGPIPE, SIG_IGN);  // A reader that has seen enough must not end the conversion.
+  std::signal(SIGPIPE, SIG_IGN);  // A reader that closes the pipe must not end the conversion.
   return Conclude(Convert());
 }
 

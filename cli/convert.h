@@ -9,7 +9,7 @@
 
 namespace lockstep {
 
-// Its flags write into it, so it stays in place.
+// The flags write into this object, so it must not move.
 class ConvertCommand {
  public:
   explicit ConvertCommand(Command& command);

@@ -8,12 +8,12 @@
 #include "cli/output.h"
 #include "cli/request_json.h"
 #include "common/base/file.h"
+#include "common/base/json_access.h"
 #include "common/base/utf8.h"
 #include "common/program/process.h"
 #include "common/program/semaphore.h"
 #include "common/rpc/grpc_status.h"
 #include "compute_service/chat/chat_variables.h"
-#include "compute_service/numerics/sampling.h"
 #include "grammar_service/frontend/compile.h"
 
 namespace lockstep {
@@ -56,7 +56,7 @@ std::string Describe(const v1::Summary& summary) {
   };
   const int prompt_count = summary.usage().prompt_token_count();
   const int generated_count = summary.usage().generated_token_count();
-  // The first token comes of the prefill.
+  // The first token comes from the prefill, so it does not count for the decode speed.
   return fmt::format("prefill {} tokens{}, decode {} tokens{}, on {}, {}digest {}\n", prompt_count,
                      speed(prompt_count, summary.times().prefill_seconds()), generated_count,
                      speed(generated_count - 1, summary.times().decode_seconds()), summary.device(),
@@ -145,7 +145,6 @@ GenerateCommand::GenerateCommand(Command& command) : command_(command) {
   command.AllowOne({"--prompt", "--batch"});
   command.AddText({"--system", "TEXT", "A system message"}, system_);
   command.AddSwitch({"--raw", "", "Give the model the prompt without the chat template"}, is_raw_);
-  command.AddSwitch({"--hide-schema", "", "Do not show the model its JSON Schema"}, hides_schema_);
   command.AddText(
       {"--date", "YYYY-MM-DD", "The date that the chat template sees; by default, today in UTC"},
       date_);
@@ -166,44 +165,8 @@ GenerateCommand::GenerateCommand(Command& command) : command_(command) {
                     batch_.retry_seconds, 0.0, 86'400.0);
 
   command.BeginGroup("Sampling");
-  command.AddNumber({"--max-tokens", "N", "The budget; by default, what the context leaves"},
-                    max_token_count_, 0);
-  command.AddNumber({"--max-reasoning-tokens", "N", "Close a model's thinking after this many"},
-                    max_reasoning_token_count_, 0);
-  command.AddSwitch(
-      {"--forced-end", "", "Write a valid ending if the budget runs out under a constraint"},
-      forces_end_);
-  command.AddSwitch({"--no-forced-end", "", "Force none, even if --server does by default"},
-                    forces_no_end_);
+  settings_.AddTo(command);
   command.AllowOne({"--forced-end", "--no-forced-end"});
-  command.AddNumber(
-      {"--temperature", "T", "0 takes the best token, as by default under a constraint"},
-      temperature_, 0.0, 1e6);
-  command.AddNumber({"--top-k", "N", "Sample among this many of the best tokens"}, top_k_, 0);
-  command.AddNumber({"--top-p", "P", "Sample among the best tokens that reach this probability"},
-                    top_p_, 0.0, 1.0);
-  command.AddNumber({"--min-p", "P", "Drop tokens below this share of the best one's probability"},
-                    min_p_, 0.0, 1.0);
-  command.AddNumber({"--seed", "N", "With --temperature, one is drawn by default and reported"},
-                    seed_, uint64_t{0});
-  command.AddList({"--stop", "TEXT", "End before this text; may be repeated"},
-                  Command::Repeat::kFlag, stop_strings_);
-  command.AddNumber({"--logprobs", "N", "With --json: the best tokens of each step"},
-                    top_logprob_count_, 0, compute::kMaxTopLogprobCount);
-  command.AddNumber({"--min-tokens", "N", "Let nothing end the output before this many"},
-                    min_token_count_, 0);
-  command.AddNumber({"--presence-penalty", "X", "Lower each token that has been generated"},
-                    presence_penalty_, -2.0, 2.0);
-  command.AddNumber({"--frequency-penalty", "X", "Likewise, for each time that it has"},
-                    frequency_penalty_, -2.0, 2.0);
-  command.AddNumber({"--repetition-penalty", "X", "Shrink those and the prompt's by this factor"},
-                    repetition_penalty_, 0.01, 100.0);
-  command.AddNumber({"--samples", "N", "With --json: outputs for each prompt"}, sample_count_, 1);
-  command.AddNumber(
-      {"--prompt-logprobs", "N", "With --json: score the prompt, with its best tokens"},
-      prompt_logprob_count_, 0, compute::kMaxTopLogprobCount);
-  command.AddSwitch({"--choice-probabilities", "", "With --json: that of each --choice"},
-                    scores_choices_);
 
   constraint_.AddTo(command);
   command.AllowOne(ConstraintFlags::Names());
@@ -246,57 +209,35 @@ absl::Status GenerateCommand::CheckUsage() const {
   if (!IsBatch() && command_.IsTyped("--choice-probabilities") && constraint_.choices.empty()) {
     return InvalidArgument("--choice-probabilities needs --choice");
   }
-  if (max_token_count_ == 0 && !prompt_logprob_count_) {
+  ASSIGN_OR_RETURN(const json::value settings, settings_.Read());
+  if (Member(settings, "max_tokens") == 0 && Member(settings, "prompt_logprobs").is_null()) {
     return InvalidArgument("--max-tokens 0 needs --prompt-logprobs");
   }
   if (date_) RETURN_IF_ERROR(At("--date", compute::CheckDate(*date_)));
   RETURN_IF_ERROR(At("--prompt", CheckUtf8(prompt_.value_or(""))));
   RETURN_IF_ERROR(At("--system", CheckUtf8(system_.value_or(""))));
-  for (const std::string& stop : stop_strings_) RETURN_IF_ERROR(At("--stop", CheckUtf8(stop)));
   return absl::OkStatus();
 }
 
 absl::StatusOr<json::object> GenerateCommand::ReadDefaults() const {
-  json::object defaults;
+  ASSIGN_OR_RETURN(json::object defaults, settings_.Read());
   ASSIGN_OR_RETURN(auto source, constraint_.Read(host_.grammar.limits, batch_file_));
   if (source) {
-    // A model is slow to load, so a fault is found first. A server has limits of its own.
+    // A model is slow to load, so check the constraint first. A remote server has its own limits,
+    // so it checks for itself.
     if (IsHosting()) {
       const absl::Status status = grammar::Compile(*source, host_.grammar.limits).status();
       RETURN_IF_ERROR(At(constraint_.Place(), BlameRequest(status)));
     }
     AddConstraint(*source, defaults);
   }
-  const auto add = [&](const char* name, const auto& flag) {
-    if (flag) defaults[name] = *flag;
-  };
-  add("system", system_);
-  add("date", date_);
-  add("max_tokens", max_token_count_);
-  add("max_reasoning_tokens", max_reasoning_token_count_);
-  add("temperature", temperature_);
-  add("top_k", top_k_);
-  add("top_p", top_p_);
-  add("min_p", min_p_);
-  add("seed", seed_);
-  add("logprobs", top_logprob_count_);
-  add("min_tokens", min_token_count_);
-  add("presence_penalty", presence_penalty_);
-  add("frequency_penalty", frequency_penalty_);
-  add("repetition_penalty", repetition_penalty_);
-  add("prompt_logprobs", prompt_logprob_count_);
-  if (prints_json_ || IsBatch()) add("n", sample_count_);
-  if (scores_choices_) defaults["choice_probabilities"] = true;
+  if (system_) defaults["system"] = *system_;
+  if (date_) defaults["date"] = *date_;
+  if (!prints_json_ && !IsBatch()) defaults.erase("n");  // Plain text has room for one sample.
   if (is_raw_) defaults["raw"] = true;
-  if (hides_schema_) defaults["hide_schema"] = true;
-  if (forces_end_) defaults["forced_end"] = true;
-  if (forces_no_end_) defaults["no_forced_end"] = true;
   if (constraint_.options.any_key_order) defaults["any_key_order"] = true;
   if (constraint_.options.lenient) defaults["lenient"] = true;
   if (constraint_.options.literal_schema) defaults["literal_schema"] = true;
-  if (!stop_strings_.empty()) {
-    defaults["stop"] = json::array(stop_strings_.begin(), stop_strings_.end());
-  }
   return defaults;
 }
 
@@ -333,7 +274,7 @@ absl::StatusOr<int> GenerateCommand::Generate() const {
   std::unique_ptr<Host> host;
   std::shared_ptr<grpc::Channel> channel;
   if (IsHosting()) {
-    ASSIGN_OR_RETURN(host, Host::StartInView(host_));
+    ASSIGN_OR_RETURN(host, Host::StartWithProgress(host_));
     channel = host->server().InProcessChannel();
   } else {
     ASSIGN_OR_RETURN(channel, At("--server", Connect(server_, channel_)));

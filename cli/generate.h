@@ -10,12 +10,13 @@
 #include "cli/batch.h"
 #include "cli/constraint_flags.h"
 #include "cli/host.h"
+#include "cli/setting_flags.h"
 #include "common/base/json.h"
 #include "common/rpc/channel.h"
 
 namespace lockstep {
 
-// Its flags write into it, so it stays in place.
+// The flags write into this object, so it must not move.
 class GenerateCommand {
  public:
   explicit GenerateCommand(Command& command);
@@ -46,27 +47,8 @@ class GenerateCommand {
   std::optional<std::string> system_;
   std::optional<std::string> date_;
   bool is_raw_ = false;
-  bool hides_schema_ = false;
-  bool forces_end_ = false;
-  bool forces_no_end_ = false;
   bool prints_json_ = false;
-  bool scores_choices_ = false;
-
-  std::optional<int> max_token_count_;
-  std::optional<int> max_reasoning_token_count_;
-  std::optional<double> temperature_;
-  std::optional<int> top_k_;
-  std::optional<double> top_p_;
-  std::optional<double> min_p_;
-  std::optional<uint64_t> seed_;
-  std::optional<int> top_logprob_count_;
-  std::vector<std::string> stop_strings_;
-  std::optional<int> min_token_count_;
-  std::optional<double> presence_penalty_;
-  std::optional<double> frequency_penalty_;
-  std::optional<double> repetition_penalty_;
-  std::optional<int> sample_count_;
-  std::optional<int> prompt_logprob_count_;
+  SettingFlags settings_;
 };
 
 }  // namespace lockstep

@@ -21,11 +21,12 @@ absl::StatusOr<std::unique_ptr<Host>> Host::Start(const HostOptions& options) {
                    Server::Start(options.server, {&compute, host->grammar_.get()}, host->metrics_));
   RETURN_IF_ERROR(
       compute.Load(options.server, options.compute,
-                   {.channel = host->server_->InProcessChannel(), .is_in_process = true}));
+                   {.channel = compute::GrammarChannel::OverGrpc(host->server_->InProcessChannel()),
+                    .is_in_process = true}));
   return host;
 }
 
-absl::StatusOr<std::unique_ptr<Host>> Host::StartInView(HostOptions options) {
+absl::StatusOr<std::unique_ptr<Host>> Host::StartWithProgress(HostOptions options) {
   std::optional<StatusLine> line;
   options.compute.on_fetched = [&] {
     line.emplace([](int seconds) { return fmt::format("Loading the model: {} s", seconds); });

@@ -1,4 +1,5 @@
-// Both services in one process. They speak the same gRPC as apart, over an in-process channel.
+// Runs both services in one process. They use the same gRPC protocol as separate processes would,
+// over an in-process channel.
 
 #pragma once
 
@@ -29,8 +30,8 @@ class Host {
   // Returns once the model is loaded.
   static absl::StatusOr<std::unique_ptr<Host>> Start(const HostOptions& options);
 
-  // The same, with progress at a terminal.
-  static absl::StatusOr<std::unique_ptr<Host>> StartInView(HostOptions options);
+  // Like Start, but shows progress on a terminal.
+  static absl::StatusOr<std::unique_ptr<Host>> StartWithProgress(HostOptions options);
 
   Server& server() { return *server_; }
   compute::Generator& generator() { return compute_->generator(); }

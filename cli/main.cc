@@ -11,7 +11,7 @@
 namespace lockstep {
 namespace {
 
-// Like GenerateCommand, these stay in place, since their flags write into them.
+// Like GenerateCommand, these objects must not move, since their flags write into them.
 class CheckCommand {
  public:
   explicit CheckCommand(Command& command) : command_(command) {

@@ -29,7 +29,7 @@ std::atomic<State> state = State::kIdle;
   _exit(kExitInterrupted);
 }
 
-// A second one does not wait for a reader that has stalled.
+// A second Ctrl-C does not wait for a reader that has stalled.
 void OnInterrupt(int) {
   if (state.exchange(State::kInterrupted) != State::kPrinting) ExitInterrupted();
 }
@@ -55,7 +55,7 @@ StatusLine::StatusLine(std::function<std::string(int seconds)> describe) {
     std::unique_lock lock(mutex);
     std::condition_variable_any timer;
     do {
-      // The cursor goes back, so that a warning takes the line's place.
+      // The cursor returns to the start of the line, so that a warning overwrites it.
       fmt::print(stderr, "{}{}\r", kEraseLine, describe(static_cast<int>(SecondsSince(start))));
     } while (!timer.wait_for(lock, stop, kStatusInterval, [&] { return stop.stop_requested(); }));
     std::fputs(kEraseLine, stderr);

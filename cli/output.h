@@ -15,7 +15,8 @@ namespace lockstep {
 // Flushes, so that a pipe sees the text at once and a full disk is noticed.
 absl::Status Print(std::string_view text);
 
-// From now on Ctrl-C ends the program with a word and status 130, but never within a Print.
+// From now on, Ctrl-C ends the program with a message and status 130, but never in the middle of a
+// Print.
 void HandleInterrupts();
 
 // Keeps a line up to date while it lives, if standard error is a terminal.

@@ -10,6 +10,7 @@
 #include "common/base/file.h"
 #include "common/base/json_access.h"
 #include "common/base/json_fields.h"
+#include "common/base/json_string_tracker.h"
 #include "compute_service/api/receipt.h"
 
 namespace lockstep {
@@ -99,15 +100,13 @@ size_t MemberCount(const json::value& value) {
   return count;
 }
 
-// Parsers differ on which value of a repeated key counts, so a reader could trust the unchecked
-// one.
+// JSON parsers differ on which value of a repeated key counts, so another reader could trust a
+// value that was never verified.
 absl::Status CheckKeysAreUnique(std::string_view text, const json::value& parsed) {
   size_t colon_count = 0;
-  bool is_in_string = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '"') is_in_string = !is_in_string;
-    if (text[i] == ':' && !is_in_string) ++colon_count;
-    if (text[i] == '\\') ++i;
+  JsonStringTracker strings;
+  for (const char byte : text) {
+    if (!strings.Take(byte) && byte == ':') ++colon_count;
   }
   if (colon_count == MemberCount(parsed)) return absl::OkStatus();
   return InvalidArgument("an object repeats a key, which no receipt does");

@@ -22,14 +22,15 @@ struct Receipt {
   // has none of these.
   compute::RequestDefaults defaults;
   compute::v1::Generation recorded;
-  // What the fingerprint states in clear.
+  // The parts of the fingerprint that are readable text.
   std::string precision;
   std::string kv_type;
   std::optional<double> margin;
 };
 
-// The file has a receipt on each line, or one over several lines, or a list of them. A batch's
-// failed lines are passed over with a warning. Anything else that is no receipt is an error.
+// The file holds a receipt on each line, or one receipt over several lines, or a JSON list of
+// receipts. A batch's failed lines are skipped with a warning. Anything else that is not a receipt
+// is an error.
 absl::StatusOr<std::vector<Receipt>> ReadReceipts(const std::string& file);
 
 }  // namespace lockstep

@@ -3,9 +3,9 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "cli/receipt_v1.h"
 #include "common/base/json_access.h"
 #include "compute_service/api/receipt.h"
+#include "compute_service/api/receipt_v1.h"
 #include "compute_service/api/reply.h"
 
 namespace lockstep {
@@ -76,7 +76,7 @@ absl::StatusOr<Replayed> ReplayReceipt(compute::Generator& generator, const Rece
   const v1::Generation& generation = receipt.generation;
   ASSIGN_OR_RETURN(compute::ResolvedRequest resolved,
                    receipt.version == 1
-                       ? ResolveVersion1(model, generation)
+                       ? compute::ResolveVersion1(model, generation)
                        : compute::Resolve(model, generation, receipt.defaults, replay));
   json::object fields =
       compute::FieldsOf({resolved, receipt.recorded.constraint().reading_version()});

@@ -8,9 +8,10 @@
 namespace lockstep {
 
 struct Replayed {
-  // It stops once a token differs, and then has no summary. Otherwise the summary holds a receipt.
+  // The replay stops at the first token that differs, and then has no summary. Otherwise the
+  // summary holds a receipt.
   compute::v1::Sample sample;
-  // What this release makes of the receipt's request, as the fields of a receipt.
+  // How this release resolves the receipt's request, as the fields of a receipt.
   json::object resolved_fields;
 };
 

@@ -7,7 +7,7 @@
 
 #include "common/base/json_access.h"
 #include "common/base/json_fields.h"
-#include "common/program/flags.h"
+#include "compute_service/api/field_table.h"
 #include "compute_service/api/receipt.h"
 #include "compute_service/api/request_fields.h"
 #include "grammar_service/server/translate.h"
@@ -30,7 +30,7 @@ absl::Status RefuseFields(const json::object& request, std::initializer_list<con
   return absl::OkStatus();
 }
 
-// Without `kind`, a schema and a list of choices still say what they are.
+// Without `kind`, a schema or a list of choices is recognized by its JSON type.
 std::string_view KindName(const json::object& request) {
   if (const json::value* kind = Find(request, "kind")) return StringOf(*kind);
   const json::value* grammar = Find(request, "grammar");
@@ -131,8 +131,8 @@ json::object WithDefaults(const json::object& line, const json::object& defaults
   for (const auto& member : line) {
     if (member.key() != "id" && !member.value().is_null()) request.insert(member);
   }
-  const auto inherit = [&](std::initializer_list<const char*> names) {
-    for (const char* name : names) {
+  const auto inherit = [&](std::initializer_list<std::string_view> names) {
+    for (const std::string_view name : names) {
       if (const json::value* value = Find(defaults, name)) request.emplace(name, *value);
     }
   };
@@ -143,15 +143,8 @@ json::object WithDefaults(const json::object& line, const json::object& defaults
   const bool has_tools = request.contains("tools") && !ItemsOf(request.at("tools")).empty();
   if (has_schema || (has_tools && !request.contains("grammar")))
     inherit({"any_key_order", "lenient"});
-  if (has_schema) inherit({"hide_schema"});
-  if (has_tools || request.contains("grammar")) {
-    inherit({"literal_schema"});
-    if (!request.contains("forced_end") && !request.contains("no_forced_end")) {
-      inherit({"forced_end", "no_forced_end"});
-    }
-  }
-  if (KindName(request) == grammar::NameOf(ConstraintKind::kChoice))
-    inherit({"choice_probabilities"});
+  const bool is_constrained = has_tools || request.contains("grammar");
+  if (is_constrained) inherit({"literal_schema"});
   if (request.contains("prompt")) inherit({"raw"});
   const json::value* messages = Find(request, "messages");
   const auto is_system = [](const json::value& turn) { return Member(turn, "role") == "system"; };
@@ -160,18 +153,33 @@ json::object WithDefaults(const json::object& line, const json::object& defaults
       inherit({"system"});
     inherit({"date"});
   }
-  inherit({"max_tokens", "max_reasoning_tokens", "temperature", "top_k", "top_p", "min_p", "seed",
-           "stop", "logprobs", "min_tokens", "presence_penalty", "frequency_penalty",
-           "repetition_penalty", "n", "prompt_logprobs"});
+  const auto is_in_scope = [&](compute::DefaultScope scope) {
+    switch (scope) {
+      case compute::DefaultScope::kEveryLine:
+        return true;
+      case compute::DefaultScope::kConstrained:
+        return is_constrained;
+      case compute::DefaultScope::kJsonSchema:
+        return has_schema;
+      case compute::DefaultScope::kChoice:
+        return KindName(request) == grammar::NameOf(ConstraintKind::kChoice);
+    }
+    return false;
+  };
+  // These two fields are one setting, so a line that sets either takes neither from the defaults.
+  const bool chooses_ending = request.contains("forced_end") || request.contains("no_forced_end");
+  for (const compute::RequestField& field : compute::SettingFields()) {
+    const bool is_overruled =
+        chooses_ending && (field.name == "forced_end" || field.name == "no_forced_end");
+    if (is_in_scope(field.default_scope) && !is_overruled) inherit({field.name});
+  }
   return request;
 }
 
 absl::StatusOr<v1::Generation> ReadRequest(const json::object& request) {
   std::vector<std::string_view> names(kOwnFields.begin(), kOwnFields.end());
-  for (const auto shared :
-       {compute::ConversationFields(), compute::SpellingFields(), compute::SettingFields()}) {
-    names.insert(names.end(), shared.begin(), shared.end());
-  }
+  std::ranges::copy(compute::ConversationFieldNames(), std::back_inserter(names));
+  std::ranges::copy(compute::TableFieldNames(), std::back_inserter(names));
   for (const auto& member : request) {
     if (std::ranges::count(names, std::string_view(member.key())) == 0) {
       return InvalidArgument("unknown field {}; the fields are id, {}", WriteJson(member.key()),

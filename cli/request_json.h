@@ -26,11 +26,11 @@ absl::StatusOr<compute::v1::Generation> ReadRequest(const json::object& request)
 absl::StatusOr<std::vector<json::object>> ReceiptsOf(const compute::v1::Generation& generation,
                                                      const compute::v1::GenerateResponse& response);
 
-// Whether the budget cut a constrained text or a tool call short. Free text is none the worse for
-// it.
+// Whether the budget truncated a constrained output or a tool call. Truncated free text does not
+// count.
 bool IsCutUnderConstraint(const json::value& receipt);
 
-// What a command ends with after so many of those; OK for none.
+// The error with which a command ends after `count` truncated replies, or OK if there were none.
 absl::Status CutRepliesError(int64_t count);
 
 }  // namespace lockstep

@@ -5,10 +5,10 @@
 
 #include <algorithm>
 
-#include "cli/receipt_v1.h"
 #include "cli/request_json.h"
 #include "common/base/file.h"
 #include "common/base/json_access.h"
+#include "compute_service/api/receipt_v1.h"
 
 namespace lockstep {
 namespace {
@@ -60,12 +60,13 @@ absl::Status ResultFile::Resume(std::string_view fingerprint, int context_token_
   for (Result& result : results_) {
     const int64_t room = context_token_count - result.prompt_token_count;
     const int64_t budget = result.max_token_count ? *result.max_token_count : room;
-    // A budget past the context would only put an error in the result's place.
+    // A budget beyond the context would only replace the result with an error.
     if (result.spent_token_count.value_or(budget) < budget && budget <= room)
       result.is_done = false;
     if (result.is_done) cut_count_ += result.cut_count;
   }
-  // Errors at the end can go at once. A cut reply stays until another has been written for it.
+  // Failed results at the end can be dropped at once. A truncated reply stays until its replacement
+  // has been written.
   while (!results_.empty() && !results_.back().is_done && !results_.back().spent_token_count)
     results_.pop_back();
   redo_count_ = std::ranges::count(results_, false, &Result::is_done);
@@ -76,8 +77,8 @@ absl::Status ResultFile::Resume(std::string_view fingerprint, int context_token_
 void ResultFile::NoteSample(const json::value& sample, const Request& request, Result& result) {
   fingerprints_.emplace(StringOf(Member(sample, "fingerprint")));
   if (request.takes_batch_date && date_.empty()) {
-    date_ =
-        Member(sample, "receipt_version") == 1 ? kVersion1Date : StringOf(Member(sample, "date"));
+    date_ = Member(sample, "receipt_version") == 1 ? compute::kVersion1Date
+                                                   : StringOf(Member(sample, "date"));
   }
   if (Member(sample, "finish_reason") == "stop") return;
   if (IsCutUnderConstraint(sample)) ++result.cut_count;
@@ -115,7 +116,7 @@ absl::Status ResultFile::ReadResults(std::string_view text,
     results_.push_back(std::exchange(result, {}));
     request.reset();
   }
-  // What is left was torn as it was written, unless it is some other file's one line.
+  // What is left is a partly written result, unless this is some unrelated file of one line.
   constexpr std::string_view kStart = R"({"id":)";
   const std::string_view rest = text.substr(start);
   const absl::StatusOr<json::value> whole = ParseJson(rest);

@@ -1,5 +1,5 @@
-// A batch's output file, from which an interrupted run resumes. It holds a result for each of the
-// first requests, in their order. Not thread-safe; a second process is kept out.
+// A batch's output file, from which an interrupted run resumes. It holds the results of the first
+// requests, in order. Not thread-safe. A file lock keeps a second process out.
 
 #pragma once
 
@@ -34,9 +34,10 @@ class ResultFile {
       const std::filesystem::path& path,
       const std::function<std::optional<Request>()>& next_request);
 
-  // Call it once, before the rest. It refuses results of another fingerprint, and leaves the file
-  // as it is. Otherwise it drops a last result that is unfinished, and decides what is to do again:
-  // the requests that failed, and those that were cut short and now have a larger budget.
+  // Call it once, before the other methods. If the results have another fingerprint, it fails and
+  // leaves the file unchanged. Otherwise it drops an unfinished last result, and decides which
+  // requests to run again: those that failed, and those that were truncated and now have a larger
+  // budget.
   absl::Status Resume(std::string_view fingerprint, int context_token_count);
 
   bool IsDone(int64_t index) const {
@@ -46,10 +47,10 @@ class ResultFile {
   // The date that the batch began with; empty if no result depends on it.
   const std::string& date() const { return date_; }
 
-  // Of the results that stay, the constrained replies that were cut short.
+  // How many of the kept results are truncated constrained replies.
   int64_t cut_count() const { return cut_count_; }
 
-  // Takes the results that are to do, in order.
+  // Writes the result of a request that was not done yet. Results must come in order.
   absl::Status Write(int64_t index, std::string_view lines);
 
  private:
@@ -57,7 +58,8 @@ class ResultFile {
     size_t end_bytes = 0;
     bool is_done = true;
     int cut_count = 0;
-    // If a sample ran out of its budget, that budget; and what decides the present one.
+    // The budget that a sample ran out of, if any. The next two fields determine the request's
+    // current budget.
     std::optional<int64_t> spent_token_count;
     std::optional<int> max_token_count;
     int64_t prompt_token_count = 0;
@@ -71,12 +73,12 @@ class ResultFile {
   absl::Status ReadResults(std::string_view text,
                            const std::function<std::optional<Request>()>& next_request);
   void NoteSample(const json::value& sample, const Request& request, Result& result);
-  // Puts a new file in its place, with the results that were done again.
+  // Replaces the file with a new file that includes the rerun results.
   absl::Status Rewrite();
 
   const std::filesystem::path path_;
   File file_;
-  std::vector<Result> results_;  // As they were found.
+  std::vector<Result> results_;  // The results that were found in the file.
   std::map<int64_t, std::string> redone_;
   size_t redo_count_ = 0;
   std::set<std::string, std::less<>> fingerprints_;

@@ -32,7 +32,7 @@ constexpr std::array kCheckedFields = {"text",
                                        "prompt_top_logprobs",
                                        "choice_probabilities"};
 
-// What the server made of the request.
+// The fields that record what the server filled in.
 constexpr std::array kResolvedFields = {
     "date",       "sampling",        "forced_end", "may_open_thinking", "strips_leading_space",
     "constraint", "prompt_token_ids"};
@@ -44,7 +44,7 @@ struct Verdict {
 
 bool IsExact(std::string_view precision) { return precision != "bf16" && precision != "fp16"; }
 
-// Quoted, so that a receipt cannot write lines of its own.
+// The value is quoted, so that a receipt cannot inject lines into the report.
 std::string Shown(const json::object& fields, std::string_view name) {
   const json::value* value = Find(fields, name);
   return value == nullptr ? "none" : Excerpt(WriteJson(*value), 200);
@@ -136,7 +136,8 @@ Verdict JudgeReplay(compute::Generator& generator, const Receipt& receipt, int g
   return {"WRONG ANSWER", "the model is the receipt's, but the output is not" + differences};
 }
 
-// How many tokens an older release forced, whose endings need not be this one's. Otherwise 0.
+// For a receipt from an older release, whose endings may differ from this release's: how many
+// tokens were forced. Otherwise 0.
 int OlderForcedCount(const Receipt& receipt) {
   const json::value* count = Find(receipt.fields, "forced_token_count");
   const bool is_older = receipt.version == 1 ||
@@ -203,9 +204,9 @@ absl::Status VerifyCommand::Verify() const {
   for (const Receipt& receipt : receipts) {
     if (const HostOptions options = OptionsFor(receipt);
         host == nullptr || arithmetic(options) != arithmetic(hosted)) {
-      host = nullptr;  // First, so that two models never share the memory.
+      host = nullptr;  // Unload first, so that two models are never in memory together.
       hosted = options;
-      ASSIGN_OR_RETURN(host, Host::StartInView(hosted));
+      ASSIGN_OR_RETURN(host, Host::StartWithProgress(hosted));
     }
     const Verdict verdict = Judge(host->generator(), receipt);
     if (verdict.word != "verified") ++failure_count;

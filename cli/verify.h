@@ -1,4 +1,5 @@
-// `lockstep verify`: replays receipts, each in one prefill, and says whether they are true.
+// `lockstep verify`: replays receipts, each in one prefill, and says whether the model really gives
+// their outputs.
 
 #pragma once
 
@@ -9,7 +10,7 @@
 
 namespace lockstep {
 
-// Its flags write into it, so it stays in place.
+// The flags write into this object, so it must not move.
 class VerifyCommand {
  public:
   explicit VerifyCommand(Command& command);
@@ -19,7 +20,7 @@ class VerifyCommand {
   int Run() const;
 
  private:
-  // The flags, with the receipt's arithmetic where none was typed.
+  // The options from the flags, with the receipt's arithmetic settings wherever no flag was given.
   HostOptions OptionsFor(const Receipt& receipt) const;
   absl::Status Verify() const;
 

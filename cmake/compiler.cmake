@@ -17,6 +17,8 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 add_compile_options(-ffp-contract=off -fno-math-errno)
 # Designated initializers leave fields at their defaults on purpose.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+# A weight format that lacks a decoder must not compile.
+add_compile_options(-Werror=switch)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # g++ reports impossible overlaps and uninitialized reads inside std::string and InlinedVector.
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)

@@ -9,8 +9,35 @@ function(lockstep_library name folders)
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
   add_library(lockstep_${name} STATIC ${sources})
   set_target_properties(lockstep_${name} PROPERTIES LINKER_LANGUAGE CXX)
-  target_include_directories(lockstep_${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_include_directories(lockstep_${name} PUBLIC ${PROJECT_SOURCE_DIR}
+    PRIVATE ${PROJECT_BINARY_DIR}/include)
   target_link_libraries(lockstep_${name} PUBLIC ${ARGN})
+endfunction()
+
+# lockstep_list_files(NAME FOLDER) writes generated/NAME.h, which defines the macro LOCKSTEP_NAME(X)
+# as X(SomeName) for each some_name.cc in the folder. A source with a header of its own is a helper,
+# and is left out. So a new model family, chat format or HTTP API is one new file.
+function(lockstep_list_files name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  foreach(source IN LISTS sources)
+    cmake_path(REPLACE_EXTENSION source .h OUTPUT_VARIABLE header)
+    if(EXISTS ${header})
+      continue()
+    endif()
+    cmake_path(GET source STEM stem)
+    string(REPLACE _ ";" words ${stem})
+    string(APPEND entries " X(")
+    foreach(word IN LISTS words)
+      string(SUBSTRING ${word} 0 1 initial)
+      string(SUBSTRING ${word} 1 -1 rest)
+      string(TOUPPER ${initial} initial)
+      string(APPEND entries ${initial}${rest})
+    endforeach()
+    string(APPEND entries ")")
+  endforeach()
+  string(TOUPPER ${name} macro)
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/generated/${name}.h
+    CONTENT "#pragma once\n#define LOCKSTEP_${macro}(X)${entries}\n")
 endfunction()
 
 # lockstep_program(NAME SOURCE [dependency...]) puts a program for users in bin/.

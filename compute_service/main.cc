@@ -10,9 +10,13 @@ namespace {
 
 absl::Status Serve(const ServerOptions& server_options, const ServiceOptions& service_options,
                    const std::string& grammar_target, const ClientSecurity& grammar_security) {
-  // That leaves most of the timeout for moving to another replica.
+  // Detecting a silent replica within 30% of the timeout leaves most of it for failing over to
+  // another replica.
   const ChannelOptions options = {grammar_security, 0.3 * service_options.grammar_timeout_seconds};
-  const auto connect = [&] { return Connect(grammar_target, options); };
+  const auto connect = [&]() -> absl::StatusOr<std::shared_ptr<GrammarChannel>> {
+    ASSIGN_OR_RETURN(auto channel, Connect(grammar_target, options));
+    return GrammarChannel::OverGrpc(std::move(channel));
+  };
   ASSIGN_OR_RETURN(const auto channel, At("--grammar-service", connect()));
   Metrics metrics;
   const std::unique_ptr<Service> service = Service::Create(metrics);

@@ -10,14 +10,36 @@ import pytest
 pytest_plugins = ["end_to_end.fixtures"]
 
 ROOT = Path(__file__).resolve().parent.parent
+SKIPS_ALLOWED_IN_CI = ("needs a GPU", "needs a machine without a GPU", "needs the outside test sets")
 
 
-def pytest_configure():
+def pytest_configure(config):
     """Does what building the Python package does, so that it can be imported where it lies."""
+    if hasattr(config, "workerinput"):
+        return  # The process that started this parallel worker has done it.
     target = ROOT / "clients/python/src/lockstep_client/protos.binpb"
     command = [sys.executable, "-m", "grpc_tools.protoc", "-I.", "--include_imports"]
     command += [f"--descriptor_set_out={target}", "lockstep/compute/v1/compute.proto"]
     subprocess.run(command, cwd=ROOT / "proto", check=True)
+
+
+def refuse_skip(report):
+    """In CI a skip could hide a missing tool, so it fails unless no script could have helped it."""
+    if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2]
+        if not any(excuse in reason for excuse in SKIPS_ALLOWED_IN_CI):
+            report.outcome, report.longrepr = "failed", f"CI allows no such skip. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return refuse_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return refuse_skip((yield))
 
 
 @pytest.fixture(scope="session")

@@ -14,8 +14,8 @@ LAYERS = {
     "compute_service": "numerics backend checkpoint kv model chat engine grammar_client api server "
     "main.cc",
 }
-TRANSPORTS = r"cli/|common/rpc/|\w+_service/(grammar_client/|server/|main\.cc)"
-SERVING = rf"{TRANSPORTS}|compute_service/api/"
+TRANSPORTS = r"cli/|common/rpc/|\w+_service/(grammar_client/channel\.cc|server/|main\.cc)"
+SERVING = rf"{TRANSPORTS}|compute_service/(api|grammar_client)/"
 # Header: who may include it.
 RESTRICTED = {
     r"grpc|.*\.grpc\.pb\.h|common/rpc/(?!grammar_wire)": TRANSPORTS,

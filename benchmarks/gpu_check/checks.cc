@@ -22,7 +22,7 @@ class EveryNth final : public MaskSource {
   EveryNth(int token_count, int distance) : token_count_(token_count), distance_(distance) {}
 
   void Advance(TokenId token) override { first_ = token / distance_ % 2; }
-  void TakeBack() override {}  // Only a forced end takes a token back.
+  void Rollback() override {}  // Only a forced end takes a token back.
   std::optional<absl::StatusOr<MaskState>> Await(std::chrono::microseconds /*timeout*/) override {
     const auto mask = std::make_shared<TokenMask>(token_count_);
     for (TokenId token = first_; token < token_count_ - 1; token += distance_) mask->Allow(token);
@@ -131,7 +131,7 @@ absl::StatusOr<std::string> AttendAtLength(Device& device, const DeviceSpec& lim
   Hasher hasher;
   for (int position = 0; position < limits.max_position_count;) {
     for (const int count : {limits.max_token_count - 47, 40, 6, 1}) {
-      const Run run = {0, count, position, table, table};
+      const Run run = {0, count, position, {table}};
       const auto pass = [&](Trial&) {
         const std::vector<TokenId> tokens(count);
         const std::vector<float> rope = trial.Floats(tokens.size() * spec.head_size, 1);
@@ -146,7 +146,7 @@ absl::StatusOr<std::string> AttendAtLength(Device& device, const DeviceSpec& lim
         const Tensor values = random_heads(spec.kv_head_count);
         const Tensor output = trial.RandomTensor(count <= 40 ? count : 1, width);
         const KvPages pages = {memory, page_bytes, type};
-        device.RunPass(batch, Replay::kNever, [&] {
+        device.RunPass(batch, GraphCapture::kNever, [&] {
           device.ops().RopeAndStoreKv(batch, spec, queries, keys, values, pages);
           if (count <= 40) device.ops().Attend(batch, spec, nullptr, queries, pages, output);
         });

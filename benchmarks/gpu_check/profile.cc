@@ -113,11 +113,12 @@ Findings TimeCublas(const Subject& subject) {
                    SyntheticModel::Create(subject.family, subject.scale, 2));
   const ModelSpec& spec = model.checkpoint().spec;
   const int choice_count = std::max(1, spec.routing.chosen_count);
-  const int inner = spec.routing.chosen_count > 0 ? spec.expert_size : spec.mlp_size;
+  const LayerSpec& layer = spec.layers[0];
+  const int inner = layer.mlp_size;
   json::object found;
   for (const auto& [name, output_count, input_count, each_count] :
-       {std::tuple("qkv", spec.query_size() + 2 * spec.kv_size(), spec.hidden_size, 1),
-        {"attention_output", spec.hidden_size, spec.query_size(), 1},
+       {std::tuple("qkv", layer.query_size() + 2 * layer.kv_size(), spec.hidden_size, 1),
+        {"attention_output", spec.hidden_size, layer.query_size(), 1},
         {"gate_up", 2 * inner, spec.hidden_size, choice_count},
         {"down", spec.hidden_size, inner, choice_count}}) {
     std::vector<int> row_counts = {1, 8, 64, 512, 2048};

@@ -59,30 +59,30 @@ class Tensors {
     Add(name + "_bias", {*shape.expert_count, shape.output_count});
   }
 
-  void AddLayer(const ModelSpec& spec, const std::string& layer) {
+  void AddLayer(const ModelSpec& spec, const LayerSpec& shape, const std::string& layer) {
     using enum Values;
     const int width = spec.hidden_size;
     Add(layer + "input_layernorm.weight", {width}, kEmbedding);
     Add(layer + "post_attention_layernorm.weight", {width}, kEmbedding);
-    AddLinear(layer + "self_attn.q_proj", spec.query_size(), width, spec.qkv_bias);
-    AddLinear(layer + "self_attn.k_proj", spec.kv_size(), width, spec.qkv_bias);
-    AddLinear(layer + "self_attn.v_proj", spec.kv_size(), width, spec.qkv_bias);
-    AddLinear(layer + "self_attn.o_proj", width, spec.query_size(), spec.qkv_bias, kOutputWeights);
+    AddLinear(layer + "self_attn.q_proj", shape.query_size(), width, shape.qkv_bias);
+    AddLinear(layer + "self_attn.k_proj", shape.kv_size(), width, shape.qkv_bias);
+    AddLinear(layer + "self_attn.v_proj", shape.kv_size(), width, shape.qkv_bias);
+    AddLinear(layer + "self_attn.o_proj", width, shape.query_size(), shape.qkv_bias,
+              kOutputWeights);
     if (const int count = spec.routing.expert_count; count > 0) {
-      Add(layer + "self_attn.sinks", {spec.query_head_count}, kEmbedding);
+      Add(layer + "self_attn.sinks", {shape.query_head_count}, kEmbedding);
       AddLinear(layer + "mlp.router", count, width, true);
-      AddExperts(layer + "mlp.experts.gate_up_proj", {2 * spec.expert_size, width, count},
-                 kUpScales);
-      AddExperts(layer + "mlp.experts.down_proj", {width, spec.expert_size, count}, kDownScales);
+      AddExperts(layer + "mlp.experts.gate_up_proj", {2 * shape.mlp_size, width, count}, kUpScales);
+      AddExperts(layer + "mlp.experts.down_proj", {width, shape.mlp_size, count}, kDownScales);
       return;
     }
-    if (spec.head_norms) {
-      Add(layer + "self_attn.q_norm.weight", {spec.head_size}, kEmbedding);
-      Add(layer + "self_attn.k_norm.weight", {spec.head_size}, kEmbedding);
+    if (shape.head_norms) {
+      Add(layer + "self_attn.q_norm.weight", {shape.head_size}, kEmbedding);
+      Add(layer + "self_attn.k_norm.weight", {shape.head_size}, kEmbedding);
     }
-    AddLinear(layer + "mlp.gate_proj", spec.mlp_size, width, false);
-    AddLinear(layer + "mlp.up_proj", spec.mlp_size, width, false);
-    AddLinear(layer + "mlp.down_proj", width, spec.mlp_size, false);
+    AddLinear(layer + "mlp.gate_proj", shape.mlp_size, width, false);
+    AddLinear(layer + "mlp.up_proj", shape.mlp_size, width, false);
+    AddLinear(layer + "mlp.down_proj", width, shape.mlp_size, false);
   }
 
   StoredTensors all;
@@ -134,7 +134,7 @@ absl::StatusOr<SyntheticModel> SyntheticModel::Create(Family family, Scale scale
   tensors.Add("lm_head.weight", {spec.token_count, spec.hidden_size});
   tensors.Add("model.norm.weight", {spec.hidden_size}, Values::kEmbedding);
   for (int layer = 0; layer < spec.layer_count(); ++layer) {
-    tensors.AddLayer(spec, fmt::format("model.layers.{}.", layer));
+    tensors.AddLayer(spec, spec.layers[layer], fmt::format("model.layers.{}.", layer));
   }
   SyntheticModel model;
   ASSIGN_OR_RETURN(model.checkpoint_, MakeCheckpoint(spec, std::move(tensors.all)));

@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "common/tokens/vocabulary.h"
-#include "compute_service/checkpoint/checkpoint.h"
+#include "compute_service/model/family.h"
 
 namespace lockstep::compute {
 

@@ -21,7 +21,7 @@ absl::StatusOr<std::unique_ptr<Workbench>> Workbench::Create(const Subject& subj
   ASSIGN_OR_RETURN(const Plan plan, PlanForThisMachine(options, model.checkpoint()));
   ASSIGN_OR_RETURN(std::unique_ptr<GpuDevice> device, CreateCudaDevice(DeviceSpecFor(plan, spec)));
   ASSIGN_OR_RETURN(Weights weights, LoadWeights(model.checkpoint(), plan.precision, *device));
-  ASSIGN_OR_RETURN(KvCache cache, KvCache::Create(*device, spec, plan.kv));
+  ASSIGN_OR_RETURN(KvCache cache, KvCache::Create(*device, spec.Attentions(), plan.kv));
   ASSIGN_OR_RETURN(
       const Activations activations,
       Activations::Create(*device, spec, plan.prefill_chunk_token_count, plan.max_batch_count));
@@ -36,17 +36,23 @@ absl::StatusOr<std::vector<Operation>> Workbench::Prepare(PassShape shape) {
   window_pages_.assign(page_count, 0);
   runs_.clear();
   for (int i = 0; i < shape.run_count; ++i) {
-    runs_.push_back({i * shape.row_count, shape.row_count, shape.position_count - shape.row_count,
-                     std::span(pages_).subspan(i * page_count, page_count), window_pages_});
+    runs_.push_back({i * shape.row_count,
+                     shape.row_count,
+                     shape.position_count - shape.row_count,
+                     {std::span(pages_).subspan(i * page_count, page_count)}});
+    for (const Layer& layer : weights_.layers) {
+      if (const int group = layer.attention.cache_group; group > 0)
+        runs_.back().pages[group] = window_pages_;
+    }
   }
   const Activations a = activations_.FirstRows(shape.run_count * shape.row_count);
   tokens_ = RandomPrompt(a.residual.row_count, a.logits.column_count, 0);
   rope_.assign(tokens_.size() * weights_.layers[0].attention.head_size, 0.7f);
   batch_ = {runs_, tokens_, rope_};
-  device_->RunPass(batch_, Replay::kNever,
+  device_->RunPass(batch_, GraphCapture::kNever,
                    [&] { Forward(device_->ops(), weights_, batch_, cache_, a); });
   RETURN_IF_ERROR(device_->Finish());
-  return OperationsOf(a);
+  return OperationsOf(a.ForLayer(weights_.layers[1].attention, weights_.layers[1].mlp_size));
 }
 
 // In an order in which none spoils the inputs of a later product.
@@ -120,7 +126,7 @@ absl::StatusOr<double> Workbench::SecondsOf(const Operation& operation, std::str
   const bool is_short = batch_.tokens.size() <= 64 && operation.name != "head";
   const int call_count = layer_count * (is_short && layer_count > 2 ? 8 : 1);
   RETURN_IF_ERROR(device_->Tune(tuning));
-  device_->RunPass(batch_, Replay::kNever, [] {});
+  device_->RunPass(batch_, GraphCapture::kNever, [] {});
   ASSIGN_OR_RETURN(const double seconds, device_->TimeAsGraph([&] {
     for (int i = 0; i < call_count; ++i) {
       operation.run(weights_.layers[i % layer_count], cache_.PagesOf(i * 2 % layer_count + 1));

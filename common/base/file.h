@@ -11,7 +11,7 @@
 
 namespace lockstep {
 
-// The bytes of a file or a pipe, untouched. One past `max_size_bytes` is refused.
+// The raw bytes of a file or a pipe. A file larger than `max_size_bytes` is refused.
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, size_t max_size_bytes);
 
 // As ReadFile, in UTF-8 and without a byte order mark. UTF-16 with a mark is converted, as

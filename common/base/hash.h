@@ -11,7 +11,7 @@ struct XXH3_state_s;
 
 namespace lockstep {
 
-// For ids that a client can choose, digests and downloads.
+// A cryptographic hash, for ids that a client can influence, digests and downloads.
 class Hasher {
  public:
   enum class Algorithm { kSha256, kSha1 };  // SHA-1 is for git blob ids alone.

@@ -1,5 +1,5 @@
-// Walks JSON that others wrote. What is absent, or of another type, reads as empty, so that a
-// chain of look-ups needs one check at its end.
+// Lenient accessors for JSON from other programs. A value that is absent or has another type reads
+// as empty, so that a chain of look-ups needs only one check at its end.
 
 #pragma once
 

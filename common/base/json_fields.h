@@ -1,4 +1,4 @@
-// Reads the fields of JSON that people write, with errors that show what stood there.
+// Reads the fields of JSON that users write, with errors that quote the offending value.
 
 #pragma once
 
@@ -20,7 +20,7 @@ inline absl::Status Expected(std::string_view what, const json::value& value) {
   return InvalidArgument("expected {}, but found {}", what, Excerpt(WriteJson(value), 40));
 }
 
-// Other programs may write 0.0 as 0.
+// Compares numbers by value, since other programs may write 0.0 as 0.
 inline bool AreEqual(const json::value& a, const json::value& b) {
   if (a.is_array() && b.is_array())
     return std::ranges::equal(a.get_array(), b.get_array(), AreEqual);

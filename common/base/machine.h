@@ -11,7 +11,7 @@ namespace lockstep {
 // The cores that the process may run on, or its CPU quota rounded down. At least 1.
 int UsableCpuCount(const std::filesystem::path& root = "/");
 
-// What it could still take. Cached files count as free.
+// How much more memory the process could use. The page cache counts as free.
 int64_t AvailableMemoryBytes(const std::filesystem::path& root = "/");
 
 }  // namespace lockstep

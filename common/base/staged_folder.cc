@@ -25,7 +25,8 @@ absl::Status MakeFolders(const fs::path& path) {
   return WriteError(path, error.value());
 }
 
-// The finished folder is renamed to this name. What would fail then is refused before the work.
+// The finished folder will be renamed to `path`. Anything that would make that fail is refused
+// before the work starts.
 absl::Status CheckReplaceable(const fs::path& path) {
   std::error_code error;
   if (!fs::exists(fs::symlink_status(path, error))) return absl::OkStatus();

@@ -7,14 +7,20 @@ namespace {
 
 constexpr char kFieldPayload[] = "lockstep/field";
 
+absl::Status WithPayloadsOf(const absl::Status& source, absl::Status error) {
+  source.ForEachPayload(
+      [&](absl::string_view type, const absl::Cord& payload) { error.SetPayload(type, payload); });
+  return error;
+}
+
 }  // namespace
 
 absl::Status WithMessage(const absl::Status& error, std::string_view message) {
-  absl::Status reworded(error.code(), {message.data(), message.size()});
-  error.ForEachPayload([&](absl::string_view type, const absl::Cord& payload) {
-    reworded.SetPayload(type, payload);
-  });
-  return reworded;
+  return WithPayloadsOf(error, {error.code(), {message.data(), message.size()}});
+}
+
+absl::Status WithCode(const absl::Status& error, absl::StatusCode code) {
+  return WithPayloadsOf(error, {code, error.message()});
 }
 
 absl::Status At(std::string_view place, const absl::Status& status) {

@@ -47,8 +47,9 @@ inline std::string_view Message(const absl::Status& status) {
   return {status.message().data(), status.message().size()};
 }
 
-// The same error, with its code and payloads, in other words.
+// The same error, payloads included, with a new message or a new code.
 absl::Status WithMessage(const absl::Status& error, std::string_view message);
+absl::Status WithCode(const absl::Status& error, absl::StatusCode code);
 
 // Puts "place: " before an error's message. OK stays OK.
 absl::Status At(std::string_view place, const absl::Status& status);

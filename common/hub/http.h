@@ -13,8 +13,8 @@
 
 namespace lockstep {
 
-// Receives the body in order. `offset` is the place of `bytes` in the whole file, and starts at 0
-// if the server would not resume.
+// Receives the body in order. `offset` is the position of `bytes` in the whole file, and starts at
+// 0 if the server would not resume.
 using BodySink = std::function<absl::Status(uint64_t offset, std::string_view bytes)>;
 
 // Fetches `url` from byte `offset` on, and returns the address of the next page, or "". The token

@@ -112,14 +112,15 @@ absl::StatusOr<ModelLocation> Download(std::string_view name, std::string_view r
   const Fetch fetch{name, commit, listing, remote, cache, options.show_progress};
   RETURN_IF_ERROR(ProvideNeededFiles(listing, files, cache.Snapshot(commit),
                                      std::bind_front(&Fetch::Files, &fetch)));
-  // Last, so that the snapshot which the revision named before stays in use until this is whole.
+  // Save this last, so that the revision's previous snapshot stays in use until the new snapshot is
+  // complete.
   RETURN_IF_ERROR(cache.SaveRevision(revision, commit));
   return ModelLocation{.folder = cache.Snapshot(commit), .commit = commit};
 }
 
 void Notify(const std::string& notice) { std::fputs((notice + "\n").c_str(), stderr); }
 
-// Of the files that a model may do without, this one's absence would go unnoticed: it names end
+// Of a model's optional files, this is the one whose absence would go unnoticed: it names end
 // tokens.
 constexpr char kGenerationConfig[] = "generation_config.json";
 

@@ -20,7 +20,7 @@ enum class ModelFiles {
 };
 
 struct HubOptions {
-  // Reads huggingface_hub's variables, which docs/downloads.md lists.
+  // Reads huggingface_hub's variables, which docs/models.md lists.
   static HubOptions FromEnvironment();
 
   std::string endpoint = "https://huggingface.co";
@@ -31,7 +31,7 @@ struct HubOptions {
   bool show_progress = true;  // On standard error, where notices go in any case.
   // A transfer that stands still for this long is tried again.
   std::chrono::seconds stall_timeout{30};
-  // Tries in a row that bring no new byte. The wait between them doubles.
+  // The most consecutive attempts that receive no new byte. The delay between them doubles.
   int max_attempt_count = 4;
   std::chrono::milliseconds first_retry_delay{500};
   // The longest wait that the hub may ask for. Its quotas are for five minutes.

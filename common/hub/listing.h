@@ -18,7 +18,8 @@ namespace lockstep {
 struct ListedFile {
   uint64_t size_bytes = 0;
   std::string git_blob_id;
-  std::string sha256;    // Large files have one, and then the blob id is only their pointer's.
+  // Only large (LFS) files have this. Their blob id is then that of the pointer file.
+  std::string sha256;
   std::string xet_hash;  // Kept for huggingface_hub.
 
   // The hash of the content, which is also its name in the cache.

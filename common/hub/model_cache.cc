@@ -67,8 +67,8 @@ Listing ModelCache::ReadListing(std::string_view commit) const {
     }
     return listing;
   }
-  // hf_hub_download and older versions of huggingface_hub keep no listing, so the snapshot has to
-  // speak for itself.
+  // hf_hub_download and older versions of huggingface_hub keep no listing, so list the snapshot's
+  // files instead.
   std::error_code error;
   for (fs::recursive_directory_iterator entry(Snapshot(commit), error), end; !error && entry != end;
        entry.increment(error)) {

@@ -24,7 +24,7 @@ absl::Status DataLoss(fmt::format_string<Args...> format, Args&&... args) {
   return Error(absl::StatusCode::kDataLoss, format, std::forward<Args>(args)...);
 }
 
-// A file on its way, open for as long as this lives.
+// A partly downloaded file, which is open for as long as this object lives.
 class PartialFile {
  public:
   PartialFile(std::filesystem::path path, const ListedFile& listed)
@@ -106,7 +106,8 @@ absl::Status RemoteModel::Retry(const std::function<absl::Status(bool&)>& attemp
     bool advanced = false;
     absl::Status status = attempt(advanced);
     if (!absl::IsUnavailable(status) && !absl::IsDataLoss(status)) return status;
-    // Wrong bytes are no progress, and a second wrong copy will not be followed by a right one.
+    // Corrupt data does not count as progress, and after a second corrupt copy a third attempt is
+    // pointless.
     failure_count = absl::IsDataLoss(status) ? failure_count + (options_.max_attempt_count + 1) / 2
                     : advanced               ? 0
                                              : failure_count + 1;

@@ -1,4 +1,4 @@
-// One model on a hub. What may pass is tried again, as the options say.
+// One model on a hub. Transient failures are retried, as the options say.
 
 #pragma once
 

@@ -29,7 +29,8 @@ absl::StatusOr<Address> Address::Parse(std::string_view text) {
   if (error != std::errc() || end != digits.end() || !IsHost(host)) {
     return InvalidArgument("\"{}\" is not HOST:PORT, such as 127.0.0.1:50051", text);
   }
-  // A server takes the first of a name's addresses, and this one every system has.
+  // A server binds to the first address that a name resolves to, so use an address that every
+  // system has.
   if (host.empty() || host == "localhost") host = "127.0.0.1";
   return Address{.host = std::string(host), .port = port};
 }

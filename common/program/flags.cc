@@ -95,7 +95,7 @@ std::string Command::Suggest(std::string_view word) const {
   }
   word = word.substr(0, word.find('='));
   const auto distance = [&](const std::string& name) {
-    // A part of a name, such as --schema or --temp, comes after a slip of one letter.
+    // A part of a name, such as --schema or --temp, ranks just behind a typo of one letter.
     const bool is_part =
         word.size() > 4 && word.starts_with("--") && name.find(word.substr(2)) != std::string::npos;
     return std::min(2 * EditDistance(word, name), is_part ? size_t{3} : SIZE_MAX);

@@ -43,7 +43,7 @@ class Command {
  public:
   enum class Repeat {
     kFlag,    // --stop A --stop B
-    kValues,  // That, or --choice A B
+    kValues,  // The same, or --choice A B
   };
 
   Command(const std::string& program, const std::string& description);
@@ -86,8 +86,8 @@ class Command {
 
   // After Parse: whether this subcommand was named.
   bool is_chosen() const;
-  // After Parse: whether the flag was typed. One that does not apply is an error only then, since
-  // the environment serves every command.
+  // After Parse: whether the flag was given on the command line. A flag that does not apply is an
+  // error only in that case, since environment variables apply to every command.
   bool IsTyped(const std::string& name) const;
   // After Parse: a flag of that group that was typed, if any was.
   std::optional<std::string> FindTyped(std::string_view group) const;

@@ -1,7 +1,5 @@
 #include "common/program/logs.h"
 
-#include <grpc/support/log.h>
-#include <grpcpp/version_info.h>
 #include <spdlog/async.h>
 #include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/stdout_sinks.h>
@@ -33,18 +31,6 @@ class JsonMembers final : public spdlog::custom_flag_formatter {
   }
 };
 
-// Later versions of gRPC log through Abseil, and have no such hook.
-void AdoptGrpcLog() {
-#if GRPC_CPP_VERSION_MINOR < 65
-  // Never destroyed, since gRPC's threads may log while the program exits.
-  static auto* const logger = new std::shared_ptr(spdlog::default_logger());
-  gpr_set_log_function([](gpr_log_func_args* line) {
-    const bool is_error = line->severity == GPR_LOG_SEVERITY_ERROR;
-    (*logger)->log(is_error ? spdlog::level::warn : spdlog::level::info, "gRPC: {}", line->message);
-  });
-#endif
-}
-
 }  // namespace
 
 void SetUpLogs(LogStyle style) {
@@ -60,7 +46,6 @@ void SetUpLogs(LogStyle style) {
       is_json ? R"({"time":"%Y-%m-%dT%H:%M:%S.%e%z","level":"%l",%*})"
               : "%Y-%m-%dT%H:%M:%S.%e%z %l: %v");
   spdlog::set_formatter(std::move(formatter));
-  AdoptGrpcLog();
 }
 
 bool LogsRecords() { return spdlog::default_logger_raw()->should_log(spdlog::level::info); }

@@ -60,7 +60,8 @@ prometheus::Counter& Metrics::AddCounter(const std::string& name, const std::str
 
 prometheus::Histogram& Metrics::AddHistogram(const std::string& name, const std::string& help,
                                              int first_exponent, int last_exponent) {
-  // Read from text, so that a bound's label is the short decimal and not its neighbour.
+  // Parse each bound from text, so that its label is the short decimal and not a neighbouring
+  // double.
   const auto decimal = [](const char* digits, int exponent) {
     return std::stod(fmt::format("{}e{}", digits, exponent));
   };

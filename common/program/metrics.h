@@ -1,7 +1,6 @@
-// A process's Prometheus series. Thread-safe.
-//
-// Names get the prefix "lockstep_". Add every series before serving, so that each is exported from
-// the start, and never make a label of a client's text.
+// A process's Prometheus metrics. Thread-safe. Names get the prefix "lockstep_". Add every metric
+// before serving, so that each is exported from the start, and never use a client's text as a
+// label.
 
 #pragma once
 
@@ -29,19 +28,19 @@ class Metrics {
 
   Metrics();
 
-  // The series live as long as this object.
+  // The metrics live as long as this object.
   prometheus::Counter& AddCounter(const std::string& name, const std::string& help,
                                   const std::map<std::string, std::string>& labels = {});
   // The buckets run 1, 2.5, 5, 10 and so on, between two powers of ten.
   prometheus::Histogram& AddHistogram(const std::string& name, const std::string& help,
                                       int first_exponent, int last_exponent);
-  // Calls `read` at each scrape, so what it reads must outlive the endpoint. Series of one
-  // name must be added one after another.
+  // Calls `read` at each scrape, so what it reads must outlive the endpoint. Metrics with the same
+  // name must be added consecutively.
   void AddSampled(Kind kind, const std::string& name, const std::string& help,
                   std::function<double()> read,
                   const std::map<std::string, std::string>& labels = {});
 
-  // All series, in the format that Prometheus scrapes.
+  // All metrics, in Prometheus's text format.
   std::string Text() const;
 
  private:

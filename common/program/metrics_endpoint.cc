@@ -19,7 +19,7 @@ namespace http = boost::beast::http;
 using ErrorCode = boost::system::error_code;
 
 constexpr std::chrono::seconds kTimeout(30);
-// Past so many, a new connection takes the place of the oldest.
+// Past this many connections, a new connection replaces the oldest.
 constexpr size_t kMaxConnectionCount = 64;
 
 // One request and its reply.
@@ -73,7 +73,7 @@ class Endpoint final : public MetricsEndpoint {
 
  private:
   std::deque<std::weak_ptr<Scrape>> scrapes_;
-  std::unique_ptr<TcpListener> listener_;  // Goes first, with its thread.
+  std::unique_ptr<TcpListener> listener_;  // Declared last, so that its thread stops first.
 };
 
 }  // namespace

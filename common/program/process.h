@@ -26,8 +26,8 @@ int Conclude(const absl::Status& status);
 // Lets SIGTERM and SIGINT end a container's first process too, which ignores them by default.
 void EndOnStopSignal();
 
-// Calls `on_armed` once SIGTERM and SIGINT are caught, then waits for one. From then on they end
-// the process again.
+// Calls `on_armed` once SIGTERM and SIGINT are being caught, and then waits for either signal.
+// After that, they end the process again.
 void WaitForStopSignal(const std::function<void()>& on_armed);
 
 }  // namespace lockstep

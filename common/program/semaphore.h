@@ -1,4 +1,5 @@
-// Admits a service's work up to a limit, and lets a drain wait for it to end. Thread-safe.
+// Admission control: limits how much work a service accepts at once, and lets a graceful shutdown
+// (a drain) wait for that work to end. Thread-safe.
 
 #pragma once
 
@@ -11,9 +12,10 @@
 namespace lockstep {
 
 // To a client, RESOURCE_EXHAUSTED means "try again later". This turns it into INVALID_ARGUMENT, for
-// a limit that the request passes by itself.
+// a limit that the request exceeds by itself, where a retry cannot help.
 inline absl::Status BlameRequest(const absl::Status& status) {
-  return absl::IsResourceExhausted(status) ? InvalidArgument("{}", Message(status)) : status;
+  return absl::IsResourceExhausted(status) ? WithCode(status, absl::StatusCode::kInvalidArgument)
+                                           : status;
 }
 
 class Semaphore {

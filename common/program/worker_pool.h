@@ -13,7 +13,7 @@ class WorkerPool {
   explicit WorkerPool(int thread_count);
   ~WorkerPool();
 
-  // Neither runs the task before it returns, so the caller may hold a lock.
+  // Neither method runs the task inline, so the caller may hold a lock.
   void Post(std::function<void()> task);
   void PostAfter(std::chrono::steady_clock::duration delay, std::function<void()> task);
 

@@ -73,7 +73,7 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> Connect(const std::string& target
   arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 3000);
   arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
   arguments.SetLoadBalancingPolicyName("round_robin");
-  // A proxy set for the web, as downloads may need, is no way to a service next door.
+  // A web proxy, as downloads may need, must not be used to reach our own services.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, std::getenv("grpc_proxy") != nullptr ? 1 : 0);
   const bool is_port = target.find_first_not_of("0123456789") == std::string::npos;
   auto channel = hooks::CreateCustomChannelWithInterceptors(

@@ -23,8 +23,8 @@ struct ChannelOptions {
   double silence_seconds = 50;
 };
 
-// To any gRPC target. Calls go in turn to its replicas that are up. It connects at
-// once, and again after a break.
+// Connects to any gRPC target. Calls are balanced round-robin over its replicas that are up. The
+// channel connects at once, and reconnects after a failure.
 absl::StatusOr<std::shared_ptr<grpc::Channel>> Connect(const std::string& target,
                                                        const ChannelOptions& options);
 

@@ -35,7 +35,8 @@ class MaskEncoder {
 
   void Encode(const std::shared_ptr<const TokenMask>& mask, grammar::v1::Mask& message);
 
-  // Ends a response: retires the masks that were used longest ago, until the rest fit.
+  // Call it at the end of a response. It tells the client to drop the least recently used masks,
+  // until the rest fit the size limit.
   void Retire(grammar::v1::RunSessionsResponse& response);
 
  private:
@@ -61,7 +62,7 @@ class MaskDecoder {
   // Refuses a mask that is malformed, of another width, or named by an id that is not live.
   absl::StatusOr<std::shared_ptr<const TokenMask>> Decode(const grammar::v1::Mask& message);
 
-  // Ends a response.
+  // Call it at the end of a response. It drops the masks that the response retires.
   void Retire(const grammar::v1::RunSessionsResponse& response);
 
  private:

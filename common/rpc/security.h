@@ -28,7 +28,7 @@ struct ServerSecurity {
 
 struct ClientSecurity {
   std::string flag_prefix;  // What each of its flags starts with after "--".
-  bool uses_tls = false;    // With the system's authorities, unless there is a file of them.
+  bool uses_tls = false;    // Trusts the system's authorities, unless `ca_file` is set.
   std::string ca_file;
   std::string certificate_file;
   std::string key_file;
@@ -72,7 +72,8 @@ class Tokens {
 
  private:
   std::string header_;
-  std::vector<std::string> hashes_;  // So that the time of a comparison tells nothing.
+  // Hashes are compared, so that timing reveals nothing about a token.
+  std::vector<std::string> hashes_;
 };
 
 }  // namespace lockstep

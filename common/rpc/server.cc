@@ -1,7 +1,9 @@
 #include "common/rpc/server.h"
 
+#include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
+#include <grpcpp/version_info.h>
 #include <spdlog/spdlog.h>
 
 #include <condition_variable>
@@ -39,6 +41,18 @@ void KeepAwake(const std::stop_token& stop, const std::shared_ptr<grpc::Channel>
   }
 }
 
+// Writes gRPC's log lines in our format. Later versions log through Abseil, and have no such hook.
+void AdoptGrpcLog() {
+#if GRPC_CPP_VERSION_MINOR < 65
+  // Never destroyed, since gRPC's threads may log while the program exits.
+  static auto* const logger = new std::shared_ptr(spdlog::default_logger());
+  gpr_set_log_function([](gpr_log_func_args* line) {
+    const bool is_error = line->severity == GPR_LOG_SEVERITY_ERROR;
+    (*logger)->log(is_error ? spdlog::level::warn : spdlog::level::info, "gRPC: {}", line->message);
+  });
+#endif
+}
+
 }  // namespace
 
 void AddServerFlags(Command& command, ServerOptions& options) {
@@ -63,7 +77,10 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
                                                       std::vector<HostedService*> services,
                                                       const Metrics& metrics) {
   std::unique_ptr<Server> server(new Server(options, std::move(services)));
-  if (!options.listen_address.empty()) EndOnStopSignal();
+  if (!options.listen_address.empty()) {
+    EndOnStopSignal();
+    AdoptGrpcLog();
+  }
   ASSIGN_OR_RETURN(const auto credentials, CredentialsOf(options.security));
   ASSIGN_OR_RETURN(server->tokens_, At("--token-file", Tokens::Read(options.security.token_file)));
   for (HostedService* service : server->services_) service->tokens_ = server->tokens_;
@@ -105,8 +122,8 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
 Server::Server(ServerOptions options, std::vector<HostedService*> services)
     : options_(std::move(options)), services_(std::move(services)) {}
 
-// gRPC's own listener never accepts again once it has run out of files, so it gets its sockets from
-// ours.
+// gRPC's own listener stops accepting for good once the process runs out of file descriptors, so
+// gRPC gets its sockets from a TcpListener.
 absl::StatusOr<std::unique_ptr<grpc::Server>> Server::Listen(
     grpc::ServerBuilder& builder, const std::string& address,
     const std::shared_ptr<grpc::ServerCredentials>& credentials, std::string_view words) {
@@ -171,7 +188,7 @@ void Server::SetServing(bool is_serving) {
 void Server::ReportHealth() {
   const std::scoped_lock lock(health_mutex_);
   const auto report = [&](const std::string& name, bool status) {
-    // gRPC tells its watchers of every call, even of one that changes nothing.
+    // gRPC notifies its watchers on every update, even if the status has not changed.
     if (const auto last = reported_.find(name); last != reported_.end() && last->second == status)
       return;
     reported_[name] = status;

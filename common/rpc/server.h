@@ -1,5 +1,5 @@
-// Hosts services over gRPC, with TLS, tokens, health, reflection, metrics and a drain. For one
-// thread.
+// Hosts services over gRPC, with TLS, bearer tokens, health checks, reflection, metrics and
+// graceful shutdown. Not thread-safe.
 
 #pragma once
 
@@ -82,9 +82,9 @@ class Server {
 
   std::shared_ptr<grpc::Channel> InProcessChannel();
 
-  // Reports "serving" while the services are healthy, as "liveness" does from start to end.
-  // On SIGTERM or SIGINT it drains. A second
-  // signal ends the process.
+  // Reports "serving" while the services are healthy. The "liveness" check does the same for the
+  // server's whole lifetime. On SIGTERM or SIGINT, the server drains. A second signal ends the
+  // process.
   void Serve();
 
  private:
@@ -102,7 +102,7 @@ class Server {
   Tokens tokens_;
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<grpc::Server> health_server_;          // May be null.
-  std::vector<std::unique_ptr<TcpListener>> listeners_;  // Of those two.
+  std::vector<std::unique_ptr<TcpListener>> listeners_;  // The listeners of those two servers.
   std::unique_ptr<MetricsEndpoint> metrics_endpoint_;
   std::mutex health_mutex_;  // Guards the next two.
   bool is_serving_ = false;

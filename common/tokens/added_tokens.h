@@ -29,12 +29,12 @@ struct AddedToken {
 // Thread-safe once filled.
 class AddedTokenMatcher {
  public:
-  // `spelling` is the token's name as it stands in the texts to be searched.
+  // `spelling` is the token's name as it appears in the texts to be searched.
   void Add(std::string_view spelling, const AddedToken& token);
 
-  // Appends the tokens found, leftmost and longest first, to `ids`. Each stretch before, between
-  // or after them goes to `encode_text` in its turn.
-  // `markers`, by rising id, are treated as control tokens.
+  // Appends the added tokens found in `text` to `ids`, preferring the leftmost and then the longest
+  // match. The text before, between and after them is passed to `encode_text` in order. `markers`,
+  // sorted by id, are treated as control tokens.
   absl::Status Split(const MarkedText& text, std::span<const TokenId> markers,
                      std::vector<TokenId>& ids,
                      const std::function<absl::Status(ByteRange)>& encode_text) const;

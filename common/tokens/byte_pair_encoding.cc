@@ -18,7 +18,8 @@ uint64_t Pack(int32_t high, int32_t low) {
 
 BytePairEncoding::BytePairEncoding(std::span<const std::string> pieces, Options options)
     : options_(std::move(options)) {
-  // Unless whole pieces are looked up, only the first symbols need a name.
+  // Unless whole words or merged pairs are looked up by their text, only single bytes or characters
+  // need to be indexed.
   const size_t max_size = options_.whole_words_first || options_.ranked_by_id ? SIZE_MAX
                           : options_.symbols_are_bytes                        ? 1
                                                                               : 4;
@@ -100,7 +101,8 @@ void BytePairEncoding::Encode(std::string_view word, std::vector<TokenId>& ids) 
     }
   }
   std::vector<Symbol> symbols = FirstSymbols(word);
-  // Rank, then position. An entry whose pair has changed since is dropped when it comes up.
+  // A min-heap ordered by rank and then by position. An entry whose pair has changed since it was
+  // pushed is skipped when it is popped.
   std::priority_queue<uint64_t, std::vector<uint64_t>, std::greater<>> queue;
   const auto offer = [&](int32_t left) {
     if (const auto merge = MergeAt(word, symbols, left)) queue.push(Pack(merge->rank, left));

@@ -1,5 +1,11 @@
-// Turns a word into tokens by merging neighbours, the pair of the lowest rank first. Takes
-// O(n log n) for n bytes. Thread-safe once its merges are in.
+// Byte-pair encoding (Sennrich et al., 2016) of one pre-tokenized word. Thread-safe once all merges
+// have been added.
+//
+// The word starts as a list of single bytes or characters. The adjacent pair with the lowest merge
+// rank, the leftmost on a tie, is merged repeatedly until no pair has a merge. For example, with
+// the merges (l, o) and then (lo, w), "lower" goes from `l o w e r` to `lo w e r` to `low e r`. The
+// symbols form a linked list and the candidate pairs wait in a heap, so n bytes take O(n log n)
+// time.
 
 #pragma once
 
@@ -23,7 +29,8 @@ class BytePairEncoding {
   struct Options {
     bool symbols_are_bytes = true;   // Otherwise a word starts out as characters.
     bool whole_words_first = false;  // A word that is a token is not merged up from its symbols.
-    bool ranked_by_id = false;       // As tiktoken: a pair that spells a token has its id as rank.
+    // As in tiktoken: a pair's rank is the id of the token that it forms.
+    bool ranked_by_id = false;
     std::vector<TokenId> byte_tokens;  // [256] or empty: for a character that has no token.
     TokenId unknown = kNoToken;        // The last resort. Without it the symbol is dropped.
     bool fuse_unknown = false;
@@ -34,7 +41,7 @@ class BytePairEncoding {
   BytePairEncoding(const BytePairEncoding&) = delete;
   BytePairEncoding& operator=(const BytePairEncoding&) = delete;
 
-  // Each call ranks behind those before it.
+  // Add merges in order of priority: each has a higher rank than those added before it.
   void AddMerge(TokenId left, TokenId right, TokenId merged);
 
   // Appends to `ids`. `word` must be shorter than 2 GiB.
@@ -46,10 +53,10 @@ class BytePairEncoding {
     TokenId merged;
   };
 
-  // A link in the chain of a word's tokens.
+  // A node in the linked list of a word's tokens.
   struct Symbol {
-    TokenId id;     // kNoToken once merged into the one before.
-    int32_t begin;  // In the word.
+    TokenId id;     // kNoToken once it has been merged into the previous symbol.
+    int32_t begin;  // The byte offset in the word.
     int32_t previous;
     int32_t next;
   };

@@ -1,4 +1,5 @@
-// Text that remembers which of its bytes a user wrote, so that they never spell a control token.
+// Text that records which of its bytes a user wrote, so that user text is never tokenized as a
+// control token.
 
 #pragma once
 

@@ -1,4 +1,4 @@
-// The "normalizer" of a tokenizer.json: rewrites text before it is cut into words. Immutable.
+// The "normalizer" of a tokenizer.json: rewrites text before it is split into words. Immutable.
 
 #pragma once
 
@@ -19,7 +19,7 @@ class Normalizer {
 
   static absl::StatusOr<Normalizer> FromJson(const json::value& description);
 
-  // `text` must be UTF-8. What replaces a user's text is the user's.
+  // `text` must be UTF-8. Text that replaces a user's text is also marked as the user's.
   absl::StatusOr<MarkedText> Apply(MarkedText text) const;
 
   // What a space is replaced with, such as "▁"; or empty.

@@ -1,5 +1,5 @@
-// The "pre_tokenizer" of a tokenizer.json: cuts text into the words that no token crosses.
-// Immutable.
+// The "pre_tokenizer" of a tokenizer.json: splits text into words. No token crosses a word
+// boundary. Immutable.
 
 #pragma once
 
@@ -15,7 +15,7 @@
 
 namespace lockstep {
 
-// Where a piece of text stands, which decides whether a space is put before it.
+// The position of a piece of text in the input, which decides whether a space is put before it.
 enum class TextPlace {
   kStart,
   kLater,
@@ -46,7 +46,7 @@ class PreTokenizer {
   enum class Behavior { kRemoved, kIsolated, kMergedWithPrevious, kMergedWithNext, kContiguous };
   enum class Prefix { kNever, kFirst, kAlways };
 
-  // Replaces the spaces, puts one in front if there is none, then cuts.
+  // A step replaces the spaces, puts a space in front if there is none, and then splits the text.
   struct Step {
     std::string space = " ";
     Prefix prefix = Prefix::kNever;

@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t kMaxListSizeBytes = size_t{256} << 20;
 
-// The list does not say how text is cut; this is o200k's way.
+// The file does not say how text is split into words, so o200k's pattern is used.
 constexpr std::string_view kO200kWords =
     R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"

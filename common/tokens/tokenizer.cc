@@ -58,7 +58,8 @@ absl::Status EncodeMarked(const TokenizerParts& parts, const MarkedText& text,
   });
 }
 
-// Appends the usual tokens of `text`, which is UTF-8, if they spell it exactly.
+// Appends the usual tokenization of `text`, which is UTF-8, if the tokens' bytes reproduce it
+// exactly.
 bool EncodeExactly(const TokenizerParts& parts, std::string_view text, std::vector<TokenId>& ids) {
   const size_t old_count = ids.size();
   const std::string marked =
@@ -142,11 +143,6 @@ const std::map<std::string, std::string>& Tokenizer::named_tokens() const {
 
 const std::map<std::string, TokenId, std::less<>>& Tokenizer::added_tokens() const {
   return parts_->added_ids;
-}
-
-std::optional<TokenId> Tokenizer::FindAddedToken(std::string_view name) const {
-  const auto found = parts_->added_ids.find(name);
-  return found == parts_->added_ids.end() ? std::nullopt : std::optional(found->second);
 }
 
 absl::StatusOr<std::vector<TokenId>> Tokenizer::Encode(std::string_view text,

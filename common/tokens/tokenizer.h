@@ -33,9 +33,10 @@ struct EncodeOptions {
 
 class Tokenizer {
  public:
-  // `path` is a model's folder, a tokenizer.json, or a .tiktoken list (cut by o200k's pattern).
-  // The end tokens are all those that the configuration files in the same folder name; if they
-  // name none, one is added after the last id. What is not supported is refused by name.
+  // `path` is a model's folder, a tokenizer.json, or a .tiktoken list (pre-tokenized with o200k's
+  // pattern). The end tokens are all those that the configuration files in the same folder name. If
+  // they name none, an end token is added after the last id. An unsupported feature is refused with
+  // an error that names it.
   static absl::StatusOr<std::shared_ptr<const Tokenizer>> Load(const std::filesystem::path& path);
 
   // For Load, which alone can make the parts.
@@ -58,14 +59,12 @@ class Tokenizer {
                                                   std::span<const TokenId> markers = {},
                                                   size_t max_token_count = SIZE_MAX) const;
 
-  // Text tokens whose bytes, joined, are exactly `bytes`, which need not be UTF-8: as a model
-  // would write them, with no normalizer, prefix space or control token. Fails, naming the byte,
-  // if the vocabulary cannot spell it.
+  // Returns text tokens whose bytes, joined, are exactly `bytes`, which need not be UTF-8. They are
+  // tokenized as a model would write them, with no normalizer, prefix space or control token.
+  // Fails, naming the byte, if no token can represent it.
   absl::StatusOr<std::vector<TokenId>> EncodeVerbatim(std::string_view bytes) const;
 
-  // The id of an added token, control or not, such as "<|im_end|>" or "<think>".
-  std::optional<TokenId> FindAddedToken(std::string_view name) const;
-
+  // The added tokens by name, control tokens or not, such as "<|im_end|>" and "<think>".
   const std::map<std::string, TokenId, std::less<>>& added_tokens() const;
 
   // Whether the decoder takes one space off the start of a text, as SentencePiece's does. A model

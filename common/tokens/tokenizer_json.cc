@@ -12,8 +12,8 @@
 namespace lockstep {
 namespace {
 
-// ByteLevel spells each byte as a visible character: itself if it is one in Latin-1, or else the
-// next free one from U+0100 on.
+// ByteLevel represents each byte as a visible character: the byte itself if it is visible in
+// Latin-1, or else the next free character from U+0100 on.
 constexpr auto kByteOfCharacter = [] {
   std::array<int, 0x100 + 68> bytes = {};
   bytes.fill(-1);
@@ -205,7 +205,7 @@ class Reader {
       MakeRoomFor(token.id);
       if (token.control) {
         tokens_[token.id] = {.bytes = name, .kind = TokenKind::kSpecial};
-        // Or else a user could reach it as a whole word.
+        // Clear the piece, or a user's text could match it as a whole word.
         if (pieces_[token.id].size() > 1) pieces_[token.id].clear();
       } else if (pieces_[token.id].empty()) {
         tokens_[token.id].bytes = WithSpaces(name);
@@ -307,7 +307,8 @@ class Reader {
   const TokenizerConfig& config_;
   TokenizerParts& parts_;
   std::vector<Vocabulary::Token> tokens_;  // By id: what each adds to the output.
-  std::vector<std::string> pieces_;        // By id: how each stands in a word.
+  // By id: each token's text as it appears in a pre-tokenized word.
+  std::vector<std::string> pieces_;
   std::map<std::string, AddedToken> added_;
   Hasher hasher_;
 };

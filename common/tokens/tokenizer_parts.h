@@ -30,7 +30,7 @@ struct TokenizerParts {
   std::vector<TokenId> ids_before;  // Around a raw prompt.
   std::vector<TokenId> ids_after;
 
-  std::string space_mark;  // How the pieces spell a space, such as "▁"; or empty.
+  std::string space_mark;  // How the pieces represent a space, such as "▁"; or empty.
   bool strips_leading_space = false;
   std::shared_ptr<const Vocabulary> vocabulary;
   std::map<std::string, TokenId, std::less<>> added_ids;

@@ -43,7 +43,7 @@ class Vocabulary {
   std::string_view bytes(TokenId token) const {
     return std::string_view(bytes_).substr(starts_[token], starts_[token + 1] - starts_[token]);
   }
-  // Of the text tokens that begin with this byte; 0 without any.
+  // The length of the longest text token that begins with this byte, or 0 if there is none.
   size_t longest_size_bytes(char first) const { return longest_[static_cast<uint8_t>(first)]; }
   std::span<const TokenId> end_tokens() const { return end_tokens_; }
 

@@ -9,10 +9,10 @@
 namespace lockstep::compute {
 namespace {
 
-// Each is a request of its own, which finds the lead in the prefix cache.
+// Each option is scored by its own engine request, which finds `lead` in the prefix cache.
 constexpr size_t kMaxRunningCount = 4;
 
-// One way to write one of the choices.
+// One tokenization of one option.
 struct Text {
   size_t choice_index = 0;
   std::vector<TokenId> tokens;
@@ -20,7 +20,8 @@ struct Text {
 };
 
 std::vector<double> Probabilities(std::span<const Text> texts, size_t choice_count) {
-  // From the longest, so that what goes on from a text has its own weight already.
+  // Go from the longest text to the shortest, so that the texts that extend a text already have
+  // their weights.
   std::vector<size_t> order(texts.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, std::greater(),
@@ -64,8 +65,7 @@ class Scorer : public std::enable_shared_from_this<Scorer> {
                          .max_token_count = 0,
                          .scoring = PromptScoring{static_cast<int>(scoring_.lead.size())},
                          .tenant = scoring_.tenant,
-                         .cache_salt = scoring_.cache_salt,
-                         .is_admitted = true};
+                         .cache_salt = scoring_.cache_salt};
       const std::vector<TokenId>& tokens = texts_[next_].tokens;
       request.prompt.insert(request.prompt.end(), tokens.begin(), tokens.end());
       const absl::StatusOr<RequestId> id =
@@ -113,7 +113,7 @@ class Scorer : public std::enable_shared_from_this<Scorer> {
   size_t next_ = 0;
   std::map<size_t, RequestId> running_ids_;  // By the text's index.
   absl::Status status_;
-  // Last, so that it is destroyed before what it uses.
+  // Declared last, so that it is destroyed before the members that it uses.
   const std::stop_callback<std::function<void()>> on_stop_{scoring_.stop, [this] { Cancel(); }};
 };
 

@@ -1,9 +1,9 @@
-// Finds how likely the model finds each text of a choice.
+// Computes the model's probability for each option of a choice constraint.
 //
-// A text's weight is the probability that the answer starts with its tokens, as the tokenizer cuts
-// it. If one text is a prefix of another, the longer one's probability is subtracted from it. The
-// empty text has the probability of an end token. Where a leading space is stripped, the text with
-// that space counts too. The weights are then scaled to sum to 1.
+// An option's weight is the probability that the answer starts with the option's tokenization. If
+// one option is a prefix of another, the longer option's probability is subtracted from it. The
+// empty option has the probability of an end token. Where a leading space is stripped, the option
+// with that space counts too. The weights are then scaled to sum to 1.
 
 #pragma once
 
@@ -19,10 +19,10 @@ namespace lockstep::compute {
 inline constexpr int kMaxScoredChoiceCount = 256;
 
 struct ChoiceScoring {
-  std::vector<TokenId> lead;  // All that stands before the answer.
+  std::vector<TokenId> lead;  // The tokens before the answer: the prompt and any reasoning.
   std::vector<std::string> texts;
   bool strips_leading_space = false;
-  bool scores_end_tokens = true;  // If not, the empty text has all that the others leave.
+  bool scores_end_tokens = true;  // If false, the empty option gets the remaining probability.
   std::string tenant;
   std::string cache_salt;
   std::stop_token stop;

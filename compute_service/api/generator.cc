@@ -8,11 +8,11 @@
 namespace lockstep::compute {
 namespace {
 
-// A long prompt leaves threads for the others.
+// There are several threads, so that tokenizing a long prompt does not block other requests.
 constexpr int kPreparingThreadCount = 4;
 constexpr int kMaxSampleCount = 128;
 
-int PlaceCount(const Plan& plan) { return plan.max_batch_count + plan.max_waiting_count; }
+int MaxSampleCount(const Plan& plan) { return plan.max_batch_count + plan.max_waiting_count; }
 
 }  // namespace
 
@@ -24,8 +24,8 @@ std::string NewRequestId() {
 Generator::Generator(ServedModel model, GrammarPeer grammar_peer, double grammar_timeout_seconds,
                      const ServerMetrics& metrics)
     : metrics_(metrics),
-      calls_(2 * PlaceCount(model.engine().plan()) + kMaxSampleCount, "calls", "--max-queue"),
-      places_(PlaceCount(model.engine().plan()), "requests that run or wait", "--max-queue"),
+      calls_(2 * MaxSampleCount(model.engine().plan()) + kMaxSampleCount, "calls", "--max-queue"),
+      samples_(MaxSampleCount(model.engine().plan()), "requests that run or wait", "--max-queue"),
       pool_(kPreparingThreadCount),
       model_(std::move(model)),
       grammar_client_(std::move(grammar_peer), model_.engine().vocabulary(),
@@ -33,7 +33,7 @@ Generator::Generator(ServedModel model, GrammarPeer grammar_peer, double grammar
 
 Generator::~Generator() { pool_.Stop(); }
 
-int Generator::place_count() const { return PlaceCount(model_.engine().plan()); }
+int Generator::max_sample_count() const { return MaxSampleCount(model_.engine().plan()); }
 
 Generator::Cancel Generator::Generate(const v1::Generation& generation, std::string tenant,
                                       std::shared_ptr<ResponseSink> sink, std::string id) {
@@ -50,7 +50,7 @@ Generator::Cancel Generator::Start(const v1::Generation& generation, std::string
                                    std::shared_ptr<ResponseSink> sink, std::string id) {
   const auto admit = [&]() -> absl::StatusOr<Job::Permits> {
     const int count = SampleCountOf(generation);
-    const int max_count = std::min(kMaxSampleCount, place_count());
+    const int max_count = std::min(kMaxSampleCount, max_sample_count());
     if (count < 1 || count > max_count) {
       return InvalidArgument("n is {}, but must be from 1 to {}", count, max_count);
     }
@@ -60,7 +60,7 @@ Generator::Cancel Generator::Start(const v1::Generation& generation, std::string
     }
     Job::Permits permits;
     ASSIGN_OR_RETURN(permits.call, calls_.Acquire());
-    ASSIGN_OR_RETURN(permits.places, places_.Acquire(count));
+    ASSIGN_OR_RETURN(permits.samples, samples_.Acquire(count));
     return permits;
   };
   const auto job =
@@ -79,9 +79,10 @@ void Generator::Tokenize(const v1::TokenizeRequest& request, const OnTokenized& 
   if (!permit.ok()) return done(permit.status());
   const auto tokenize = [this, &request]() -> absl::StatusOr<v1::TokenizeResponse> {
     RETURN_IF_ERROR(CheckFieldsAreKnown(request));
+    ASSIGN_OR_RETURN(const ToolUse use, ReadToolUse(request.prompt()));
     const std::string& date = request.prompt().chat().date();
     ASSIGN_OR_RETURN(const std::vector<TokenId> tokens,
-                     model_.prompts().Encode(request.prompt(), {request.shown_json_schema()},
+                     model_.prompts().Encode(request.prompt(), use, {request.shown_json_schema()},
                                              date.empty() ? model_.Defaults().date : date));
     v1::TokenizeResponse response;
     response.mutable_token_ids()->Add(tokens.begin(), tokens.end());

@@ -1,5 +1,16 @@
-// Takes requests from their arrival to their end: admission, the prompt, the grammar session and
-// the engine. Thread-safe, and no call blocks. It knows the protos, but no transport.
+// The entry point for generation, shared by gRPC, HTTP and the command line. It uses the proto
+// messages, but knows no transport. Thread-safe, and no call blocks.
+//
+// A request takes this path:
+//
+//   1. A transport translates it into a v1::Generation and calls Generate.
+//   2. Generate admits it, or refuses it if the queue is full, and starts a Job (job.h).
+//   3. On a worker thread, Resolve (resolved_request.h) fills in the defaults, renders the chat
+//      template, tokenizes the prompt and builds the constraint.
+//   4. For each of the `n` samples, the job opens a grammar session if there is a constraint
+//      (grammar_client/client.h), and submits the sample to the engine (engine/engine.h).
+//   5. The engine's tokens go through the tool call parser, if there are tools, to the
+//      transport's ResponseSink. Each sample ends with a summary, which holds any receipt.
 
 #pragma once
 
@@ -36,8 +47,8 @@ class ResponseSink {
 
 class Generator {
  public:
-  // Ends its request with CANCELLED, unless it has ended already. A drain waits while it is held,
-  // so let it go once the reply has been sent.
+  // Ends the request with CANCELLED, unless it has ended already. A graceful shutdown waits for as
+  // long as this function object exists, so destroy it once the reply has been sent.
   using Cancel = std::function<void()>;
   using OnTokenized = std::function<void(absl::StatusOr<v1::TokenizeResponse>)>;
 
@@ -46,12 +57,13 @@ class Generator {
             const ServerMetrics& metrics);
   ~Generator();
 
-  // A refusal also goes to the sink, perhaps before this returns. Only requests of one
-  // tenant share the prefix cache.
+  // Starts a request. A refusal is also reported to the sink, perhaps before this returns. Only
+  // requests of the same tenant share the prefix cache.
   Cancel Generate(const v1::Generation& generation, std::string tenant,
                   std::shared_ptr<ResponseSink> sink, std::string id = NewRequestId());
 
-  // The same for a receipt's replay, whose defaults are not this server's.
+  // Like Generate, but replays a receipt. `resolved` has the receipt's defaults instead of this
+  // server's.
   Cancel Replay(const v1::Generation& generation, ResolvedRequest resolved,
                 std::shared_ptr<ResponseSink> sink);
 
@@ -59,8 +71,8 @@ class Generator {
   void Tokenize(const v1::TokenizeRequest& request, const OnTokenized& done);
 
   const ServedModel& model() const { return model_; }
-  // The samples that may run or wait.
-  int place_count() const;
+  // The most samples that may be running or waiting at once.
+  int max_sample_count() const;
   Semaphore& call_permits() { return calls_; }
 
  private:
@@ -69,11 +81,15 @@ class Generator {
                std::string id);
 
   const ServerMetrics& metrics_;
-  Semaphore calls_;   // Until their replies are read, so that slow readers take bounded memory.
-  Semaphore places_;  // In the batch and the queue, from before any work is done for a request.
-  WorkerPool pool_;   // For templates, tokenizing and timeouts.
+  // Limits open calls. A permit is held until the reply has been read, so that slow readers take
+  // bounded memory.
+  Semaphore calls_;
+  // Limits running and waiting samples. Permits are acquired before any work is done for a request.
+  Semaphore samples_;
+  WorkerPool pool_;  // For templates, tokenizing and timeouts.
   ServedModel model_;
-  GrammarClient grammar_client_;  // Goes first, since a session that opens enters the engine.
+  // Declared last so that it is destroyed first: a session that opens calls the engine.
+  GrammarClient grammar_client_;
 };
 
 }  // namespace lockstep::compute

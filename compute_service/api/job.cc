@@ -10,7 +10,7 @@
 
 namespace lockstep::compute {
 
-// Passed from each stage to the next, so it needs no lock.
+// One of the request's `n` samples. Only one thread at a time uses it, so it needs no lock.
 class Job::Sample final : public Listener, public std::enable_shared_from_this<Sample> {
  public:
   Sample(std::shared_ptr<Job> job, const Request& request)
@@ -21,8 +21,7 @@ class Job::Sample final : public Listener, public std::enable_shared_from_this<S
     summary.set_date(job_->resolved_.date);
     summary.set_seed(request.sampling.seed);
     summary.set_sample_index(request.sampling.sample_index);
-    if (job_->resolved_.tools)
-      reader_.emplace(job_->resolved_.tools->syntax, job_->resolved_.tools->has_answer_schema);
+    if (job_->resolved_.tools) parser_ = job_->resolved_.tools->CreateParser();
   }
 
   void OnToken(GeneratedToken token) override {
@@ -34,7 +33,7 @@ class Job::Sample final : public Listener, public std::enable_shared_from_this<S
     }
     last_token_time_ = Clock::now();
     v1::Output part = OutputOf(token);
-    if (reader_) SetParts(reader_->Read(token.id, token.text), part);
+    if (parser_) SetParts(parser_->Read(token.id, token.text), part);
     Deliver(part);
   }
 
@@ -47,23 +46,38 @@ class Job::Sample final : public Listener, public std::enable_shared_from_this<S
       summary.mutable_prompt_token_ids()->Add(prompt.begin(), prompt.end());
     }
     v1::Output rest;
-    if (reader_) rest.set_text(reader_->TakeRest());
+    if (parser_) rest.set_text(parser_->TakeRest());
     if (!rest.text().empty()) Deliver(rest);
-    if (!job_->generation_.choice_probabilities()) return job_->Succeed(*this);
+    if (!job_->generation_.choice_probabilities()) return Succeed();
     job_->context_.pool.Post([self = shared_from_this()] { self->ScoreChoices(); });
-  }
-
-  bool has_unfinished_call() const {
-    return reader_ && reader_->is_in_call() &&
-           engine_summary.finish_reason == FinishReason::kLength;
   }
 
   v1::Summary summary;
   Summary engine_summary;
-  int reading_version = 0;  // Of its constraint, if it has one.
-  v1::Output output;        // Only if it is needed again.
+  // The version of the rules by which its constraint was interpreted, if it has a constraint.
+  int reading_version = 0;
+  v1::Output output;  // Accumulated only for a receipt or choice probabilities.
 
  private:
+  // This is called on the engine's thread. A receipt holds the whole prompt and output, so writing
+  // it there would hold up every other request.
+  void Succeed() {
+    if (!job_->generation_.receipt()) return job_->Succeed(*this);
+    job_->context_.pool.Post([self = shared_from_this()] {
+      self->WriteReceipt();
+      self->job_->Succeed(*self);
+    });
+  }
+
+  void WriteReceipt() {
+    json::object receipt =
+        MakeReceipt(job_->generation_, {job_->resolved_, reading_version}, output, summary);
+    if (parser_ && parser_->is_in_call() && engine_summary.finish_reason == FinishReason::kLength) {
+      receipt["unfinished_call"] = true;
+    }
+    summary.set_receipt(WriteJson(receipt));
+  }
+
   void Deliver(const v1::Output& part) {
     if (job_->generation_.receipt() || job_->generation_.choice_probabilities())
       Append(part, output);
@@ -88,14 +102,14 @@ class Job::Sample final : public Listener, public std::enable_shared_from_this<S
         [self = shared_from_this()](const absl::StatusOr<std::vector<double>>& shares) {
           if (!shares.ok()) return self->job_->Fail(At("choice_probabilities", shares.status()));
           self->summary.mutable_choice_probabilities()->Add(shares->begin(), shares->end());
-          self->job_->Succeed(*self);
+          self->Succeed();
         });
   }
 
   const std::shared_ptr<Job> job_;
   const int prompt_token_count_;
   std::optional<Clock::time_point> last_token_time_;
-  std::optional<ToolReader> reader_;
+  std::unique_ptr<ToolCallParser> parser_;
 };
 
 void Job::Start(Permits permits, std::optional<ResolvedRequest> resolved) {
@@ -118,7 +132,6 @@ absl::Status Job::Prepare(std::optional<ResolvedRequest> resolved) {
   }
   Request request = resolved->request;
   request.tenant = tenant_;
-  request.is_admitted = true;
   {
     const std::scoped_lock lock(mutex_);
     resolved_ = *std::move(resolved);
@@ -141,18 +154,16 @@ void Job::Open(const std::shared_ptr<Sample>& sample, const Request& request) {
   const auto on_opened = [this, sample,
                           request](absl::StatusOr<GrammarClient::OpenedSession> session) {
     const std::optional<ToolConstraint>& tools = resolved_.tools;
-    const auto explain = [&](std::string_view line) {
-      return tools ? tools->source.Explain(line) : std::string(line);
-    };
     if (!session.ok()) {
-      return Fail(Error(session.status().code(), "{}: {}", tools ? "tools" : "constraint",
-                        explain(Message(session.status()))));
+      return Fail(tools ? AtField("tools", tools->Explain(session.status()))
+                        : AtField("constraint", session.status()));
     }
-    if (tools)
-      sample->summary.mutable_left_out()->Add(tools->left_out.begin(), tools->left_out.end());
-    for (const std::string& keyword : session->report.left_out())
-      sample->summary.add_left_out(explain(keyword));
-    // A service that states no version has only the first.
+    const auto& keywords = session->report.left_out();
+    const std::vector<std::string> left_out =
+        tools ? tools->LeftOut(session->report)
+              : std::vector<std::string>(keywords.begin(), keywords.end());
+    sample->summary.mutable_left_out()->Add(left_out.begin(), left_out.end());
+    // A grammar service that reports no version implements only version 1.
     sample->reading_version = resolved_.constraint->has_reading_version()
                                   ? resolved_.constraint->reading_version()
                                   : std::max(1, session->report.reading_version());
@@ -177,18 +188,12 @@ void Job::Deliver(int sample_index, const v1::Output& part) {
 }
 
 void Job::Succeed(Sample& sample) {
-  if (generation_.receipt()) {
-    json::object receipt = MakeReceipt(generation_, {resolved_, sample.reading_version},
-                                       sample.output, sample.summary);
-    if (sample.has_unfinished_call()) receipt["unfinished_call"] = true;
-    sample.summary.set_receipt(WriteJson(receipt));
-  }
   std::unique_lock lock(mutex_);
   if (sink_ == nullptr) return;
   context_.metrics.CountSuccess(sample.engine_summary, SecondsSince(arrival_time_));
   Log(absl::OkStatus(), &sample.summary);
-  // First, so that a client who hears of the end finds its place free.
-  if (--unfinished_count_ == 0) permits_.places = nullptr;
+  // Release the permits first, so that a client who sees the end can send another request at once.
+  if (--unfinished_count_ == 0) permits_.samples = nullptr;
   sink_->OnSummary(std::move(sample.summary));
   if (unfinished_count_ == 0) End(std::move(lock), absl::OkStatus());
 }
@@ -198,7 +203,7 @@ void Job::Fail(const absl::Status& error) { End(std::unique_lock(mutex_), error)
 void Job::End(std::unique_lock<std::mutex> lock, const absl::Status& status) {
   const std::shared_ptr<ResponseSink> sink = std::exchange(sink_, nullptr);
   if (sink == nullptr) return;
-  permits_.places = nullptr;
+  permits_.samples = nullptr;
   if (!status.ok()) Log(status, nullptr);
   lock.unlock();
   if (!status.ok()) {

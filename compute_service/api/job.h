@@ -1,5 +1,9 @@
-// One request, from its admission to its end: the prompt, and for each sample a grammar session and
-// a place in the engine. Thread-safe.
+// Runs one request from its admission to its end (generator.h shows the whole path). Thread-safe.
+//
+// The job resolves the request once, on a worker thread. For each of the `n` samples, it then opens
+// a grammar session if there is a constraint, submits the sample to the engine, and forwards the
+// output to the ResponseSink. The job ends exactly once: when its last sample succeeds, or at the
+// first error, which cancels the other samples.
 
 #pragma once
 
@@ -22,8 +26,8 @@ class Job : public std::enable_shared_from_this<Job> {
   };
 
   struct Permits {
-    Semaphore::Permit call;    // Held as long as the job.
-    Semaphore::Permit places;  // Given back when it ends.
+    Semaphore::Permit call;     // Held as long as the job.
+    Semaphore::Permit samples;  // Released when the request ends.
   };
 
   Job(Context context, std::string id, std::string tenant, v1::Generation generation,
@@ -36,7 +40,7 @@ class Job : public std::enable_shared_from_this<Job> {
 
   // Without `resolved`, the request gets the server's defaults.
   void Start(Permits permits, std::optional<ResolvedRequest> resolved);
-  // Ends it at once, and stops its work. The first end wins.
+  // Ends the request at once, and stops its work. Does nothing if it has already ended.
   void Fail(const absl::Status& error);
 
  private:
@@ -47,9 +51,9 @@ class Job : public std::enable_shared_from_this<Job> {
   void Submit(const std::shared_ptr<Sample>& sample, Request request);
   void Deliver(int sample_index, const v1::Output& part);
   void Succeed(Sample& sample);
-  // Needs the lock, and releases it.
+  // Ends the request. It receives the held lock, and releases it.
   void End(std::unique_lock<std::mutex> lock, const absl::Status& status);
-  // One line, with no text of the client's. Needs the lock.
+  // Logs one line, which contains none of the client's text. The caller must hold the lock.
   void Log(const absl::Status& status, const v1::Summary* summary) const;
 
   const Context context_;
@@ -62,7 +66,7 @@ class Job : public std::enable_shared_from_this<Job> {
   ResolvedRequest resolved_;  // Set under the lock, before any sample starts.
 
   std::mutex mutex_;                    // Held while the sink is called.
-  std::shared_ptr<ResponseSink> sink_;  // Null once it has ended.
+  std::shared_ptr<ResponseSink> sink_;  // Null once the request has ended.
   std::vector<RequestId> engine_ids_;
   int unfinished_count_ = 0;
 };

@@ -6,7 +6,6 @@
 #include "compute_service/chat/jinja/limits.h"
 #include "compute_service/chat/roles.h"
 #include "compute_service/chat/think_tags.h"
-#include "compute_service/chat/tool_prompt.h"
 
 namespace lockstep::compute {
 namespace {
@@ -41,7 +40,7 @@ absl::StatusOr<json::object> MessageOf(const v1::Message& message) {
 
 }  // namespace
 
-absl::StatusOr<Chat> ReadChat(const v1::Chat& message) {
+absl::StatusOr<Chat> ReadChat(const v1::Chat& message, const ToolUse& use) {
   RETURN_IF_ERROR(CheckFieldsAreKnown(message));
   if (message.messages().empty()) return InvalidArgument("the chat has no messages");
   Chat chat;
@@ -50,7 +49,7 @@ absl::StatusOr<Chat> ReadChat(const v1::Chat& message) {
                      At(fmt::format("messages[{}]", chat.messages.size()), MessageOf(turn)));
     chat.messages.push_back(std::move(object));
   }
-  ASSIGN_OR_RETURN(chat.tools, ParseField<json::array>("tools_json", message.tools_json()));
+  chat.tools = use.definitions;
   ASSIGN_OR_RETURN(chat.variables,
                    ParseField<json::object>("variables_json", message.variables_json()));
   return chat;
@@ -64,8 +63,8 @@ absl::StatusOr<ToolUse> ReadToolUse(const v1::Prompt& prompt) {
   const ToolChoice choice = chat.tool_choice() == v1::TOOL_CHOICE_NONE       ? ToolChoice::kNone
                             : chat.tool_choice() == v1::TOOL_CHOICE_REQUIRED ? ToolChoice::kRequired
                                                                              : ToolChoice::kAuto;
-  ASSIGN_OR_RETURN(const auto tools, ParseField<json::array>("tools_json", chat.tools_json()));
-  ASSIGN_OR_RETURN(ToolUse use, ToolUse::Read(tools, choice, chat.tool_name()));
+  ASSIGN_OR_RETURN(auto tools, ParseField<json::array>("tools_json", chat.tools_json()));
+  ASSIGN_OR_RETURN(ToolUse use, ToolUse::Read(std::move(tools), choice, chat.tool_name()));
   if (chat.no_parallel_tool_calls()) use.is_parallel = false;
   return use;
 }
@@ -84,12 +83,12 @@ PromptEncoder::PromptEncoder(std::shared_ptr<const Tokenizer> tokenizer,
                              absl::StatusOr<ChatTemplate> chat)
     : tokenizer_(std::move(tokenizer)),
       template_(std::move(chat)),
-      call_syntax_(CallSyntax::Of(*tokenizer_->vocabulary(),
-                                  template_.ok() ? template_->tool_source() : "")),
+      chat_format_(ChatFormat::For(*tokenizer_->vocabulary(),
+                                   template_.ok() ? template_->tool_source() : "")),
       can_think_(template_.ok() && CanThink(template_->source())) {}
 
 absl::StatusOr<std::vector<TokenId>> PromptEncoder::Encode(const v1::Prompt& prompt,
-                                                           AnswerSchema schema,
+                                                           const ToolUse& use, AnswerSchema schema,
                                                            const std::string& date,
                                                            size_t max_token_count) const {
   RETURN_IF_ERROR(CheckFieldsAreKnown(prompt));
@@ -99,7 +98,7 @@ absl::StatusOr<std::vector<TokenId>> PromptEncoder::Encode(const v1::Prompt& pro
     case v1::Prompt::kTokenIds:
       return std::vector<TokenId>(prompt.token_ids().ids().begin(), prompt.token_ids().ids().end());
     case v1::Prompt::kChat:
-      return EncodeChat(prompt, schema, date, max_token_count);
+      return EncodeChat(prompt, use, schema, date, max_token_count);
     case v1::Prompt::FORM_NOT_SET:
       break;
   }
@@ -107,16 +106,16 @@ absl::StatusOr<std::vector<TokenId>> PromptEncoder::Encode(const v1::Prompt& pro
 }
 
 absl::StatusOr<std::vector<TokenId>> PromptEncoder::EncodeChat(const v1::Prompt& prompt,
+                                                               const ToolUse& use,
                                                                AnswerSchema schema,
                                                                const std::string& date,
                                                                size_t max_token_count) const {
   if (!template_.ok()) return InvalidArgument("{}", Message(template_.status()));
-  ASSIGN_OR_RETURN(Chat chat, ReadChat(prompt.chat()));
-  ASSIGN_OR_RETURN(const ToolUse use, ReadToolUse(prompt));
+  ASSIGN_OR_RETURN(Chat chat, ReadChat(prompt.chat(), use));
   chat.date = date;
   chat.max_token_count = max_token_count;
   RETURN_IF_ERROR(FitRoles(*template_, chat));
-  ShowTools(*template_, call_syntax_, use, !schema.text.empty(), chat);
+  chat_format_.ShowTools(*template_, use, !schema.text.empty(), chat);
   if (!schema.text.empty() && schema.is_shown && use.may_answer()) {
     RETURN_IF_ERROR(ShowSchema(schema.text, prompt.chat().schema_description(), chat.messages));
   }

@@ -1,8 +1,6 @@
 #include "compute_service/api/receipt.h"
 
-#include <charconv>
-#include <map>
-
+#include "compute_service/api/field_json.h"
 #include "compute_service/api/resolved_request.h"
 
 namespace lockstep::compute {
@@ -12,14 +10,6 @@ template <typename Range>
 json::array ListOf(const Range& items) {
   json::array list(items.begin(), items.end());
   return list;
-}
-
-// As it was typed, such as 0.7, where that reads back as the same float.
-double Shortest(float number) {
-  const std::string text = fmt::format("{}", number);
-  double shortest = 0;
-  std::from_chars(text.data(), text.data() + text.size(), shortest);
-  return static_cast<float>(shortest) == number ? shortest : number;
 }
 
 json::value Parsed(const std::string& text) { return ParseJson(text).value_or(nullptr); }
@@ -77,32 +67,7 @@ void AddConstraint(const grammar::v1::Grammar& grammar, json::object& request) {
   if (grammar.has_regex()) set("regex", json::string(grammar.regex()));
   if (grammar.has_choice()) set("choice", ListOf(grammar.choice().texts()));
   if (!grammar.start_rule().empty()) request["start"] = grammar.start_rule();
-  if (grammar.any_key_order()) request["any_key_order"] = true;
-  if (grammar.lenient()) request["lenient"] = true;
-  if (grammar.literal_schema()) request["literal_schema"] = true;
-  if (grammar.has_max_whitespace_bytes()) {
-    request["max_whitespace_bytes"] = grammar.max_whitespace_bytes();
-  }
-  if (grammar.has_max_digit_count()) request["max_digit_count"] = grammar.max_digit_count();
-}
-
-void AddTokenRules(const v1::Generation& generation, json::object& request) {
-  if (generation.min_tokens() != 0) request["min_tokens"] = generation.min_tokens();
-  if (!generation.stop_token_ids().empty())
-    request["stop_token_ids"] = ListOf(generation.stop_token_ids());
-  if (!generation.logit_bias().empty()) {
-    json::object& biases = request["logit_bias"].emplace_object();
-    for (const auto& [token, bias] :
-         std::map<int, float>(generation.logit_bias().begin(), generation.logit_bias().end())) {
-      biases[std::to_string(token)] = Shortest(bias);
-    }
-  }
-  if (generation.presence_penalty() != 0)
-    request["presence_penalty"] = Shortest(generation.presence_penalty());
-  if (generation.frequency_penalty() != 0)
-    request["frequency_penalty"] = Shortest(generation.frequency_penalty());
-  if (generation.has_repetition_penalty())
-    request["repetition_penalty"] = Shortest(generation.repetition_penalty());
+  WriteFields(SchemaOptionFields(), grammar, request);
 }
 
 void AddLogprobs(const google::protobuf::RepeatedPtrField<v1::StepLogprobs>& steps,
@@ -141,24 +106,10 @@ json::object RequestOf(const v1::Generation& generation, uint32_t sample_index) 
   json::object request;
   AddPrompt(generation.prompt(), request);
   AddConstraint(generation.constraint(), request);
-  if (generation.hide_schema()) request["hide_schema"] = true;
-  if (generation.forced_end()) request["forced_end"] = true;
-  if (generation.no_forced_end()) request["no_forced_end"] = true;
-  if (generation.has_max_tokens()) request["max_tokens"] = generation.max_tokens();
-  if (generation.has_max_reasoning_tokens()) {
-    request["max_reasoning_tokens"] = generation.max_reasoning_tokens();
-  }
-  if (generation.has_temperature()) request["temperature"] = Shortest(generation.temperature());
-  if (generation.has_top_k()) request["top_k"] = generation.top_k();
-  if (generation.has_top_p()) request["top_p"] = Shortest(generation.top_p());
-  if (generation.has_min_p()) request["min_p"] = Shortest(generation.min_p());
-  if (generation.has_seed()) request["seed"] = generation.seed();
-  if (!generation.stop().empty()) request["stop"] = ListOf(generation.stop());
-  if (generation.has_logprobs()) request["logprobs"] = generation.logprobs();
-  if (generation.has_prompt_logprobs()) request["prompt_logprobs"] = generation.prompt_logprobs();
-  if (generation.choice_probabilities()) request["choice_probabilities"] = true;
-  if (sample_index != 0) request["sample_index"] = sample_index;
-  AddTokenRules(generation, request);
+  // The generation's own index is that of its first sample.
+  v1::Generation settings = generation;
+  settings.set_sample_index(sample_index);
+  WriteFields(SettingFields(), settings, request);
   return request;
 }
 
@@ -167,10 +118,10 @@ json::object FieldsOf(Resolution resolution) {
   const ResolvedRequest& resolved = resolution.resolved;
   const Request& request = resolved.request;
   if (!resolved.date.empty()) receipt["date"] = resolved.date;
-  receipt["sampling"] = {{"temperature", Shortest(request.sampling.temperature)},
+  receipt["sampling"] = {{"temperature", ShortestDouble(request.sampling.temperature)},
                          {"top_k", request.sampling.top_k},
-                         {"top_p", Shortest(request.sampling.top_p)},
-                         {"min_p", Shortest(request.sampling.min_p)},
+                         {"top_p", ShortestDouble(request.sampling.top_p)},
+                         {"min_p", ShortestDouble(request.sampling.min_p)},
                          {"greedy_answer", request.is_answer_greedy}};
   receipt["forced_end"] = request.may_force_end;
   receipt["may_open_thinking"] = request.reply_form.may_open_thinking;
@@ -226,7 +177,7 @@ json::object MakeReceipt(const v1::Generation& generation, Resolution resolution
   receipt["revision"] = nullptr;
   if (!summary.revision().empty()) receipt["revision"] = summary.revision();
   receipt["fingerprint"] = summary.fingerprint();
-  if (summary.has_margin()) receipt["margin"] = Shortest(summary.margin());
+  if (summary.has_margin()) receipt["margin"] = ShortestDouble(summary.margin());
   receipt["device"] = summary.device();
   receipt["request"] = RequestOf(generation, summary.sample_index());
   receipt["receipt_version"] = kReceiptVersion;

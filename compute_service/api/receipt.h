@@ -20,13 +20,14 @@ json::object RequestOf(const v1::Generation& generation, uint32_t sample_index);
 
 struct ResolvedRequest;
 
-// What the server made of a request.
+// The values that the server filled in for a request.
 struct Resolution {
   const ResolvedRequest& resolved;
-  int reading_version;  // Of its constraint, if it has one.
+  // The version of the rules by which the constraint, if any, was interpreted.
+  int reading_version;
 };
 
-// The fields of a receipt that record it.
+// The receipt fields that record a Resolution.
 json::object FieldsOf(Resolution resolution);
 
 json::object MakeReceipt(const v1::Generation& generation, Resolution resolution,

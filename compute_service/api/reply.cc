@@ -35,9 +35,9 @@ v1::Output OutputOf(const GeneratedToken& token) {
   return output;
 }
 
-void SetParts(const ToolReader::Parts& parts, v1::Output& output) {
+void SetParts(const ToolCallParser::Parts& parts, v1::Output& output) {
   output.set_text(parts.text);
-  for (const ToolReader::CallPart& part : parts.calls) {
+  for (const ToolCallParser::CallPart& part : parts.calls) {
     v1::ToolCall& call = *output.add_tool_calls();
     call.set_index(part.index);
     call.set_name(part.name);

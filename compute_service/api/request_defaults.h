@@ -1,5 +1,5 @@
-// What a server fills in where a request is silent. No fingerprint covers any of it, so a receipt
-// records it, and a replay takes it from there.
+// The values that a server uses for fields that a request leaves out. The fingerprint covers none
+// of them, so a receipt records them and a replay takes them from the receipt.
 
 #pragma once
 
@@ -16,16 +16,17 @@ namespace lockstep::compute {
 struct RequestDefaults {
   std::string date;  // YYYY-MM-DD.
   bool forces_end = false;
-  // For free text and thinking. Its seed is fixed, so that a request repeats.
+  // Applies to unconstrained text and thinking. The seed is fixed, so that a repeated request gives
+  // the same output.
   SamplingSpec sampling;
-  bool strips_leading_space = false;  // Of a chat's reply.
+  bool strips_leading_space = false;  // Applies to the reply to a chat.
 };
 
 // Reads `temperature`, which is 1 if it is absent, `top_k`, `top_p` and `min_p`.
 absl::StatusOr<SamplingSpec> ReadSampling(const json::object& fields);
 
-// That of generation_config.json in a model's folder, if it has `do_sample`. Otherwise the best
-// token is taken.
+// Reads the sampling settings of generation_config.json in a model's folder, if it sets
+// `do_sample`. Otherwise decoding is greedy.
 absl::StatusOr<SamplingSpec> ReadModelSampling(const std::filesystem::path& folder);
 
 }  // namespace lockstep::compute

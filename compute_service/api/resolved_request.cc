@@ -33,7 +33,7 @@ void ResolveSampling(const v1::Generation& generation, const SamplingSpec& usual
 }
 
 absl::Status ResolvePrompt(const ServedModel& model, const v1::Generation& generation,
-                           ResolvedRequest& resolved) {
+                           const ToolUse& use, ResolvedRequest& resolved) {
   Request& request = resolved.request;
   const std::string& schema = generation.constraint().json_schema();
   const int context_token_count = model.engine().plan().context_token_count;
@@ -41,11 +41,13 @@ absl::Status ResolvePrompt(const ServedModel& model, const v1::Generation& gener
     return InvalidArgument("the chat has {} messages, but the context holds only {} tokens", count,
                            context_token_count);
   }
-  // Leaves the prompt empty if it is too long to be counted.
+  // Tokenizing stops far past the context. The prompt then stays empty, and its length unknown.
+  bool is_too_long_to_count = false;
   const auto encode = [&](bool is_shown) -> absl::Status {
-    auto tokens = model.prompts().Encode(generation.prompt(), {schema, is_shown}, resolved.date,
-                                         context_token_count);
+    auto tokens = model.prompts().Encode(generation.prompt(), use, {schema, is_shown},
+                                         resolved.date, context_token_count);
     if (absl::IsOutOfRange(tokens.status())) {
+      is_too_long_to_count = true;
       return InvalidArgument("the prompt has {}, but the context holds {}, the output included",
                              Message(tokens.status()), context_token_count);
     }
@@ -56,8 +58,7 @@ absl::Status ResolvePrompt(const ServedModel& model, const v1::Generation& gener
       generation.prompt().has_chat() && !generation.hide_schema() && !schema.empty();
   absl::Status refusal = encode(is_shown);
   const int64_t shown_token_count = std::ssize(request.prompt);
-  const bool may_be_too_long =
-      shown_token_count > 0 || Message(refusal).starts_with("the prompt has");
+  const bool may_be_too_long = shown_token_count > 0 || is_too_long_to_count;
   if (!is_shown || !absl::IsInvalidArgument(refusal) || !may_be_too_long || !encode(false).ok())
     return refusal;
   return InvalidArgument(
@@ -98,9 +99,9 @@ Request SettingsOf(const v1::Generation& generation) {
   return request;
 }
 
-absl::Status ResolveConstraint(const v1::Generation& generation, const CallSyntax& syntax,
-                               ResolvedRequest& resolved) {
-  ASSIGN_OR_RETURN(resolved.tools, ToolConstraint::Of(generation, syntax));
+absl::Status ResolveConstraint(const v1::Generation& generation, const ToolUse& use,
+                               const ChatFormat& format, ResolvedRequest& resolved) {
+  ASSIGN_OR_RETURN(resolved.tools, ToolConstraint::Of(generation, use, format));
   if (resolved.tools) {
     resolved.constraint = resolved.tools->GrammarFor(generation);
   } else if (generation.has_constraint()) {
@@ -116,10 +117,11 @@ absl::StatusOr<ResolvedRequest> Resolve(const ServedModel& model, const v1::Gene
                                         std::optional<ReplaySpec> replay) {
   RETURN_IF_ERROR(CheckFieldsAreKnown(generation));
   if (generation.forced_end() && generation.no_forced_end()) {
-    return InvalidArgument("forced_end: it cannot be set together with no_forced_end");
+    return InvalidField("forced_end", "it cannot be set together with no_forced_end");
   }
   ResolvedRequest resolved = {.request = SettingsOf(generation)};
-  RETURN_IF_ERROR(ResolveConstraint(generation, model.prompts().call_syntax(), resolved));
+  ASSIGN_OR_RETURN(const ToolUse use, ReadToolUse(generation.prompt()));
+  RETURN_IF_ERROR(ResolveConstraint(generation, use, model.prompts().chat_format(), resolved));
   ResolveSampling(generation, defaults.sampling, resolved);
   Request& request = resolved.request;
   request.replay = replay;
@@ -128,12 +130,13 @@ absl::StatusOr<ResolvedRequest> Resolve(const ServedModel& model, const v1::Gene
   if (generation.prompt().has_chat()) {
     const std::string& date = generation.prompt().chat().date();
     resolved.date = date.empty() ? defaults.date : date;
-    // A constraint could drive a model into thinking. Without one, the tag is its own choice.
+    // A constraint's mask could push a model that does not reason into <think>. Without a
+    // constraint, the tag is the model's own choice.
     request.reply_form.may_open_thinking = !resolved.constraint || model.prompts().can_think();
-    // A raw prompt is a text to go on with, so a space after it counts.
+    // A raw prompt is a text to continue, so there a leading space is kept.
     request.strips_leading_space = defaults.strips_leading_space;
   }
-  RETURN_IF_ERROR(ResolvePrompt(model, generation, resolved));
+  RETURN_IF_ERROR(ResolvePrompt(model, generation, use, resolved));
   return resolved;
 }
 

@@ -14,26 +14,26 @@
 namespace lockstep::compute {
 
 struct ResolvedRequest {
-  Request request;   // Without its masks.
+  Request request;   // Its `masks` are not set yet.
   std::string date;  // Empty unless the prompt is a chat.
-  // The request's own, or the one that its tools make.
+  // The request's own constraint, or the grammar built from its tools.
   std::optional<grammar::v1::Grammar> constraint;
   std::optional<ToolConstraint> tools;
   // An empty choice has the probability of an end token. Only an old receipt turns this off.
   bool scores_end_tokens = true;
 };
 
-// The engine would take the result now. If the request gives a temperature and no seed, one is
-// drawn.
+// Fills in the defaults, tokenizes the prompt and validates the result, so that the engine will
+// accept it. If the request gives a temperature but no seed, a random seed is drawn.
 absl::StatusOr<ResolvedRequest> Resolve(const ServedModel& model, const v1::Generation& generation,
                                         const RequestDefaults& defaults,
                                         std::optional<ReplaySpec> replay = std::nullopt);
 
-// The part of that which no default and no prompt has a say in.
+// The part of Resolve that depends on neither the defaults nor the prompt.
 Request SettingsOf(const v1::Generation& generation);
 
-// Fills in the constraint, and the tools if they make it.
-absl::Status ResolveConstraint(const v1::Generation& generation, const CallSyntax& syntax,
-                               ResolvedRequest& resolved);
+// Fills in `resolved.constraint`, and `resolved.tools` if the constraint is built from tools.
+absl::Status ResolveConstraint(const v1::Generation& generation, const ToolUse& use,
+                               const ChatFormat& format, ResolvedRequest& resolved);
 
 }  // namespace lockstep::compute

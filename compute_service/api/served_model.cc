@@ -4,12 +4,13 @@
 #include "common/base/utf8.h"
 #include "common/program/process.h"
 #include "compute_service/chat/chat_variables.h"
-#include "compute_service/checkpoint/model_spec.h"
+#include "compute_service/model/family.h"
 
 namespace lockstep::compute {
 namespace {
 
-// The device, the kernels and the sizes of things change no bit, and so are left out.
+// The device, the kernels and the batch and cache sizes do not affect any result, so they are left
+// out.
 std::string Fingerprint(const PromptEncoder& prompts, const Engine& engine) {
   Hasher hasher;
   hasher.AddField(engine.facts().weights_hash);

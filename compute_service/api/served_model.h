@@ -1,4 +1,4 @@
-// A loaded model: its tokenizer, its template and its engine. Thread-safe.
+// A loaded model: its tokenizer, its chat template and its engine. Thread-safe.
 
 #pragma once
 
@@ -13,17 +13,17 @@
 
 namespace lockstep::compute {
 
-// A model that we can run, downloaded if need be.
+// Locates a model, downloading it if necessary, and checks that its architecture is supported.
 absl::StatusOr<ModelLocation> FetchModel(const std::string& model);
 
 struct ModelOptions {
   std::string model;        // A folder or a Hugging Face name.
-  std::string served_name;  // Without one, `model` as typed.
+  std::string served_name;  // If empty, `model` is used as typed.
   std::string chat_template_file;
-  std::function<void()> on_fetched;  // Between the download and the loading. May be null.
+  std::function<void()> on_fetched;  // Called between the download and the loading. May be null.
   // The defaults of requests.
   bool forces_end = false;
-  std::string date;  // Without one, today in UTC.
+  std::string date;  // If empty, today's date in UTC.
   EngineOptions engine;
 };
 
@@ -32,12 +32,12 @@ class ServedModel {
   // Downloads the model if need be.
   static absl::StatusOr<ServedModel> Load(const ModelOptions& options);
 
-  // As they are now: the date may change.
+  // The current defaults. They are not constant, because the date may change.
   RequestDefaults Defaults() const;
 
   v1::GetModelInfoResponse Describe() const;
 
-  // What every summary states of the model.
+  // Returns a summary with the fields that describe the model filled in.
   v1::Summary StartSummary() const;
 
   const std::string& name() const { return name_; }

@@ -1,4 +1,4 @@
-// The compute service's Prometheus series, named as vLLM names them. Thread-safe.
+// The compute service's Prometheus metrics, named as vLLM names them. Thread-safe.
 
 #pragma once
 

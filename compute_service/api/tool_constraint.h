@@ -1,26 +1,40 @@
-// What a request's tools make of its constraint.
+// The constraint for a request with tools: a grammar that allows either calls of those tools or an
+// answer.
 
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <string>
+#include <vector>
 
-#include "compute_service/api/prompt.h"
-#include "compute_service/chat/tool_grammar.h"
+#include "compute_service/chat/chat_format.h"
+#include "lockstep/compute/v1/compute.pb.h"
 
 namespace lockstep::compute {
 
 struct ToolConstraint {
-  // Nothing if the request's own constraint, or none, is all that it needs.
+  // Returns nothing if the request needs only its own constraint, or none.
   static absl::StatusOr<std::optional<ToolConstraint>> Of(const v1::Generation& generation,
-                                                          const CallSyntax& syntax);
+                                                          const ToolUse& use,
+                                                          const ChatFormat& format);
 
-  // The source with the request's options for schemas.
+  // The grammar, with the request's options for schemas.
   grammar::v1::Grammar GrammarFor(const v1::Generation& generation) const;
+  // The parser must not outlive this.
+  std::unique_ptr<ToolCallParser> CreateParser() const {
+    return format.create_parser(format.syntax, has_answer_schema);
+  }
 
-  CallSyntax syntax;
+  // The client never sees the generated grammar. So these two functions identify a schema by its
+  // tool's name instead of its line in the grammar.
+  absl::Status Explain(const absl::Status& compile_error) const;
+  std::vector<std::string> LeftOut(const grammar::v1::CompileReport& report) const;
+
+  ChatFormat format;
   ToolGrammar source;
   bool has_answer_schema = false;
-  std::vector<std::string> left_out;  // As ToolUse has it.
+  std::vector<std::string> left_out;  // The same as ToolUse::left_out.
 };
 
 }  // namespace lockstep::compute

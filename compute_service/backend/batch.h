@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <array>
 #include <span>
 
 #include "common/tokens/token_mask.h"
@@ -10,25 +11,26 @@
 
 namespace lockstep::compute {
 
+// Layers that keep the same positions form a cache group, and share one page table. See
+// kv/kv_cache.h.
+inline constexpr int kMaxCacheGroupCount = 4;
+
 // Consecutive tokens of one sequence. All its earlier positions are in the cache.
 struct Run {
   int first_row = 0;
   int row_count = 0;
   int first_position = 0;
-  // Each is [position / kPageTokenCount], these tokens' included. Window layers have pages of
-  // their own, and none for positions that these tokens cannot see.
-  std::span<const int> pages;
-  std::span<const int> window_pages;
+  // [cache group, position / kPageTokenCount], these tokens' pages included. A group with a sliding
+  // window has no pages for positions that these tokens cannot see.
+  std::array<std::span<const int>, kMaxCacheGroupCount> pages;
 
-  std::span<const int> PagesFor(const AttentionSpec& spec) const {
-    return spec.window_token_count == 0 ? pages : window_pages;
-  }
+  std::span<const int> PagesFor(const AttentionSpec& spec) const { return pages[spec.cache_group]; }
 };
 
 struct Batch {
   std::span<const Run> runs;        // By rising row, with no gaps.
   std::span<const TokenId> tokens;  // [row]
-  std::span<const float> rope;      // [row, head_size], as RopeTable fills a row.
+  std::span<const float> rope;      // [rope table, row, head_size], as RopeTable fills a row.
 };
 
 }  // namespace lockstep::compute

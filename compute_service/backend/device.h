@@ -1,5 +1,5 @@
-// Where a model runs: owns the memory, and knows when the work is done. All that it hands out
-// lives as long as it does. One thread calls it.
+// A device that runs a model: the CPU or a GPU. It owns the memory, and knows when the work is
+// done. Everything that it allocates lives as long as it does. Only one thread may call it.
 
 #pragma once
 
@@ -14,7 +14,7 @@
 
 namespace lockstep::compute {
 
-// Both give the same bits. Only the fused one reads a KV cache that is not FP32.
+// Both kernels give the same bits. Only the fused kernel can read a KV cache that is not FP32.
 enum class AttentionKernel { kFused, kPlain };
 
 // How a device computes, and the most that it will be asked for.
@@ -22,21 +22,24 @@ struct DeviceSpec {
   Precision precision = Precision::kFp32;
   AttentionKernel attention = AttentionKernel::kFused;
   int max_logit_count = 0;  // The widest row that will be sampled.
-  int max_row_count = 0;    // Of a linear layer's input.
-  int max_input_count = 0;  // Its widest row.
-  int max_token_count = 0;  // Of a batch.
-  int max_run_count = 0;    // Of a batch.
+  int max_row_count = 0;    // The most rows in a linear layer's input.
+  int max_input_count = 0;  // The widest row of such an input.
+  int max_token_count = 0;  // The most tokens in a batch.
+  int max_run_count = 0;    // The most runs in a batch.
   int max_query_count = 0;  // The rows that are selected and sampled at once.
   int max_position_count = 0;
-  int query_head_count = 0;
-  int head_size = 0;
+  int query_head_count = 0;  // The most of any layer.
+  int head_size = 0;         // The widest of any layer.
+  int cache_group_count = 1;
+  int rope_table_count = 1;
   std::string tuning;  // For a GPU: see cuda/tuning.h.
 };
 
-enum class Replay {
+enum class GraphCapture {
   kNever,
-  // The operations and their tensors depend on the number of tokens alone, so a device may record
-  // them, and run that for a later batch without calling them. It holds one such pass.
+  // The operations and their tensors depend only on the number of tokens. So a device may record
+  // them, as a CUDA graph, and replay the recording for a later batch without calling them again. A
+  // device supports only one such sequence of operations.
   kForEqualShapes,
 };
 
@@ -79,8 +82,9 @@ class Device {
   // Fills some of one expert's outputs. In the tensor-core modes the weights must be operands.
   virtual void UploadRows(WeightRows rows, int expert, int first_output, const Matrix& matrix) = 0;
 
-  // Operations that take a batch are called only within this.
-  virtual void RunPass(const Batch& batch, Replay replay, absl::FunctionRef<void()> operations) = 0;
+  // Runs `operations` for one batch. Operations that take a batch may be called only from there.
+  virtual void RunPass(const Batch& batch, GraphCapture capture,
+                       absl::FunctionRef<void()> operations) = 0;
 
   // Waits until every operation has ended. After an error the device is lost, and runs no more.
   virtual absl::Status Finish() = 0;

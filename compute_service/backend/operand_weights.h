@@ -15,10 +15,17 @@ class OperandWeights {
   WeightRows Of(NumberType type, WeightRows rows) {
     values_ = rows.values;
     scales_ = rows.scales;
-    if (type == NumberType::kMxfp4) {
-      MakeMxfp4Operands(values_, scales_);
-    } else {
-      MakeBf16Operands(values_);
+    switch (type) {
+      case NumberType::kBf16:
+        MakeBf16Operands(values_);
+        break;
+      case NumberType::kMxfp4:
+        MakeMxfp4Operands(values_, scales_);
+        break;
+      case NumberType::kFp16:
+      case NumberType::kFp32:
+      case NumberType::kInt8:
+        std::abort();
     }
     return {rows.count, values_, scales_};
   }

@@ -23,14 +23,16 @@ enum class Rounding { kToPrecision, kNone };
 
 // How far a token's logit may lie from its estimate: see numerics/estimates.h.
 struct ErrorBounds {
-  const float* scales = nullptr;  // [token]: each estimate is to be multiplied by its own. Or null.
-  const float* radii = nullptr;   // [token]
+  // [token], or null: the factor by which to multiply each estimate.
+  const float* scales = nullptr;
+  const float* radii = nullptr;  // [token]
 };
 
 struct Refinement {
   Matrix head;  // Not MXFP4.
   ErrorBounds bounds;
-  int estimated_row_count = 0;  // The first rows hold estimates, and CanRuleOutTokens holds.
+  // The number of leading rows that hold estimates. CanRuleOutTokens is true for them.
+  int estimated_row_count = 0;
 };
 
 struct Router {
@@ -44,7 +46,7 @@ class Ops {
  public:
   virtual ~Ops() = default;
 
-  // For the operations that follow. Returns the one that held before.
+  // Sets the rounding for the operations that follow, and returns the previous setting.
   virtual Rounding SetRounding(Rounding rounding) = 0;
 
   // output[row] = table[batch.tokens[row]]. The table is not MXFP4.
@@ -60,8 +62,9 @@ class Ops {
   virtual void GatedLinear(Tensor input, const LinearWeights& weights, const GateSpec& gate,
                            Tensor output) = 0;
 
-  // Turns each head of the queries in place, and stores the turned keys and the values. It may
-  // spoil `keys` and `values`. All three are [row, head * head_size].
+  // Applies the rotary embedding to each head of the queries in place, and stores the rotated keys
+  // and the values in the KV cache. It may overwrite `keys` and `values`. All three tensors are
+  // [row, head * head_size].
   virtual void RopeAndStoreKv(const Batch& batch, const AttentionSpec& spec, Tensor queries,
                               Tensor keys, Tensor values, KvPages pages) = 0;
 
@@ -87,15 +90,15 @@ class Ops {
   // output[i] = input[rows[i]]
   virtual void SelectRows(Tensor input, std::span<const int> rows, Tensor output) = 0;
 
-  // Not in the tensor-core modes. Gives each allowed token its logit, as Linear would without
-  // rounding; or, where an estimate rules it out, any value with which Sample chooses the same.
-  // Other logits are left undefined.
+  // Computes the exact logit of each allowed token, as Linear would without rounding. A token that
+  // an estimate rules out instead gets any value with which Sample chooses the same token. Other
+  // logits are left undefined. Not available in the tensor-core modes.
   virtual void Refine(Tensor input, const Refinement& refinement,
                       std::span<const SamplingQuery> queries, Tensor logits) = 0;
 
-  // A choice for each row. It spoils the logits of forbidden and of adjusted tokens. The queries
-  // have no more adjustments, all together, than the widest row has logits. `choices` is in host
-  // memory, and is filled by Device::Finish at the latest.
+  // Samples a token for each row. It overwrites the logits of forbidden and of adjusted tokens. The
+  // queries together must have no more adjustments than the widest row has logits. `choices` is in
+  // host memory, and is filled by Device::Finish at the latest.
   virtual void Sample(Tensor logits, std::span<const SamplingQuery> queries,
                       std::span<Choice> choices) = 0;
 };

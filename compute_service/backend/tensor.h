@@ -5,7 +5,7 @@
 #include <cstddef>
 
 #include "compute_service/numerics/experts.h"
-#include "compute_service/numerics/formats.h"
+#include "compute_service/numerics/weight_formats.h"
 
 namespace lockstep::compute {
 
@@ -46,10 +46,10 @@ struct LinearWeights {
 // each choice, grouped by expert.
 struct Routes {
   RoutingSpec spec;
-  int* rows = nullptr;        // [token, choice]; a token's go by rising expert id.
+  int* rows = nullptr;        // [token, choice], each token's choices sorted by expert id.
   float* weights = nullptr;   // [token, choice]
   int* first_rows = nullptr;  // [expert + 1]
-  int* tokens = nullptr;      // [row]: whose choice it is.
+  int* tokens = nullptr;      // [row]: the token that each row belongs to.
 };
 
 struct NormWeights {

@@ -24,7 +24,7 @@ absl::Status WithAdvice(const absl::Status& status) {
   return Error(status.code(), "the chat template: {}; {}", Message(status), kRawAdvice);
 }
 
-// Files of their own come before a member of a JSON file, as in transformers.
+// As in transformers, separate template files take precedence over a template inside a JSON file.
 absl::StatusOr<Sources> ReadSources(const std::filesystem::path& folder) {
   Sources sources;
   for (const auto& [name, file] : {std::pair{"default", "chat_template.jinja"},

@@ -29,7 +29,8 @@ struct Chat {
   bool add_generation_prompt = true;
   // What strftime_now sees, as YYYY-MM-DD.
   std::string date;
-  // Whether a request's text can spell a turn marker (turn_markers.h). Only an old receipt sets it.
+  // Whether a request's text may be tokenized as a turn marker (turn_markers.h). Only the replay of
+  // an old receipt sets it.
   bool may_spell_markers = false;
   size_t max_token_count = SIZE_MAX;  // As in EncodeOptions.
 };
@@ -60,7 +61,7 @@ class ChatTemplate {
   // A SHA-256, in hex, of the template's source.
   const std::string& hash() const { return hash_; }
   std::string_view source() const;
-  // That of the template for chats with tools.
+  // The source of the template that is used for chats with tools.
   std::string_view tool_source() const;
 
  private:
@@ -72,7 +73,7 @@ class ChatTemplate {
 
   std::shared_ptr<const Tokenizer> tokenizer_;
   std::shared_ptr<const jinja::Template> template_;
-  std::shared_ptr<const jinja::Template> tool_template_;  // May be the same one.
+  std::shared_ptr<const jinja::Template> tool_template_;  // May be the same as `template_`.
   std::vector<TokenId> markers_;
   std::string hash_;
 };

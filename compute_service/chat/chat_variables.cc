@@ -35,8 +35,8 @@ absl::StatusOr<Value> UserValue(const json::value& value) {
   return Value::FromJson(value, Author::kUser);
 }
 
-// As in transformers, a null member is left out, and reasoning goes by each name that templates
-// read.
+// As in transformers, a null member is left out. The reasoning is offered under every name that
+// templates use for it.
 absl::StatusOr<Value> MessageValue(const json::value& message) {
   const std::string_view role = StringOf(Member(message, "role"));
   if (role.empty()) return InvalidArgument("expected an object with a \"role\"");

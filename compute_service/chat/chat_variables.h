@@ -18,8 +18,9 @@ absl::Status CheckDate(const std::string& date);
 // As YYYY-MM-DD.
 std::string TodayInUtc();
 
-// The variables and functions that `transformers` passes. All text from `chat` is marked as the
-// user's, but for the standard roles, from which some templates build their control tokens.
+// The variables and functions that `transformers` passes to a template. All text from `chat` is
+// marked as the user's, except for the standard role names, from which some templates build their
+// control tokens.
 absl::StatusOr<jinja::Dict> ChatVariables(const Chat& chat, const Tokenizer& tokenizer);
 
 }  // namespace lockstep::compute

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "compute_service/chat/speller.h"
+#include "compute_service/chat/fixed_text_encoder.h"
 
 namespace lockstep::compute {
 namespace {
@@ -14,11 +14,11 @@ constexpr std::string_view kGap = "\n\n";
 constexpr std::string_view kUsualEnding = "\n</think>\n\n";
 constexpr size_t kPromptTailTokenCount = 16;
 
-// Moves `matched`, the length of the closing tag's start that the text ends in, over `bytes`.
-// Returns what follows the tag, once that is whole.
+// `matched` is how many leading bytes of the closing tag the text ends in. Advances it over
+// `bytes`, and returns the bytes after the tag once the tag is complete.
 std::optional<std::string_view> Match(size_t& matched, std::string_view bytes) {
   for (size_t i = 0; i < bytes.size(); ++i) {
-    // The tag's first byte stands in it only once.
+    // The tag's first byte occurs in it only once, so a mismatch needs no backtracking.
     matched =
         bytes[i] == kClose[matched] ? matched + 1 : static_cast<size_t>(bytes[i] == kClose[0]);
     if (matched == kClose.size()) return bytes.substr(i + 1);
@@ -26,14 +26,14 @@ std::optional<std::string_view> Match(size_t& matched, std::string_view bytes) {
   return std::nullopt;
 }
 
-class ThinkTags final : public Framing {
+class ThinkTags final : public ReasoningFormat {
  public:
   explicit ThinkTags(const Vocabulary& vocabulary)
       : vocabulary_(vocabulary),
-        speller_(vocabulary, std::string(kOpen) + std::string(kUsualEnding)),
-        ending_(speller_.Spell(kUsualEnding)) {
+        encoder_(vocabulary, std::string(kOpen) + std::string(kUsualEnding)),
+        ending_(encoder_.Encode(kUsualEnding)) {
     TokenMask text = MaskOfTextTokens(vocabulary);
-    if (const std::optional<TokenId> close = speller_.Find(kClose)) text.Allow(*close);
+    if (const std::optional<TokenId> close = encoder_.Find(kClose)) text.Allow(*close);
     std::vector<TokenId> closers;
     text.ForEachAllowed([&](TokenId token) {
       if (vocabulary.bytes(token).find(kClose.back()) != std::string_view::npos) {
@@ -44,7 +44,8 @@ class ThinkTags final : public Framing {
       const auto mask = std::make_shared<TokenMask>(text);
       for (const TokenId token : closers) {
         size_t moved = matched;
-        // The constraint would not see the answer's first bytes.
+        // Forbid a token that closes the tag and also starts the answer, since the constraint would
+        // not see those bytes.
         if (!kGap.starts_with(Match(moved, vocabulary.bytes(token)).value_or("")))
           mask->Forbid(token);
       }
@@ -54,12 +55,14 @@ class ThinkTags final : public Framing {
 
   bool can_close() const { return !ending_.empty(); }
 
-  std::unique_ptr<ReplyFrame> Open(std::span<const TokenId> prompt, ReplyForm form) const override;
+  std::unique_ptr<ReasoningParser> Open(std::span<const TokenId> prompt,
+                                        ReplyForm form) const override;
 
  private:
-  class Frame;
+  class Parser;
 
-  // Control tokens by their names, without the white space at the end.
+  // The prompt's last tokens as text, with control tokens as their names and without trailing white
+  // space.
   std::string TailOf(std::span<const TokenId> prompt) const {
     std::string tail;
     for (const TokenId token : prompt.last(std::min(prompt.size(), kPromptTailTokenCount))) {
@@ -70,21 +73,21 @@ class ThinkTags final : public Framing {
   }
 
   const Vocabulary& vocabulary_;
-  const Speller speller_;
+  const FixedTextEncoder encoder_;
   const std::vector<TokenId> ending_;
   std::array<std::shared_ptr<const TokenMask>, kClose.size()> thinking_masks_;  // [matched]
 };
 
-class ThinkTags::Frame final : public ReplyFrame {
+class ThinkTags::Parser final : public ReasoningParser {
  public:
-  enum class Place { kStart, kThinking, kClosed };
+  enum class State { kStart, kThinking, kClosed };
 
-  Frame(const ThinkTags& tags, Place place) : tags_(tags), place_(place) {}
+  Parser(const ThinkTags& tags, State state) : tags_(tags), state_(state) {}
 
   Piece Read(TokenId token) override {
     std::string_view bytes = tags_.vocabulary_.bytes(token);
-    if (place_ == Place::kStart) {
-      place_ = bytes == kOpen ? Place::kThinking : Place::kClosed;
+    if (state_ == State::kStart) {
+      state_ = bytes == kOpen ? State::kThinking : State::kClosed;
       if (is_thinking()) return {};
       gap_ = {};
     }
@@ -97,7 +100,7 @@ class ThinkTags::Frame final : public ReplyFrame {
       const std::optional<std::string_view> rest = Match(matched_, bytes);
       piece.reasoning.resize(piece.reasoning.size() - matched_ - rest.value_or("").size());
       if (!rest) return piece;
-      place_ = Place::kClosed;
+      state_ = State::kClosed;
       matched_ = 0;
       bytes = *rest;
     }
@@ -109,10 +112,10 @@ class ThinkTags::Frame final : public ReplyFrame {
     return piece;
   }
 
-  bool is_thinking() const override { return place_ == Place::kThinking; }
+  bool is_thinking() const override { return state_ == State::kThinking; }
   std::string_view held() const override { return kClose.substr(0, matched_); }
 
-  std::vector<TokenId> WayToAnswer() const override {
+  std::vector<TokenId> TokensToAnswer() const override {
     return is_thinking() ? tags_.ending_ : std::vector<TokenId>();
   }
 
@@ -120,10 +123,10 @@ class ThinkTags::Frame final : public ReplyFrame {
     if (is_thinking()) return tags_.thinking_masks_[matched_];
     const auto mask = std::make_shared<TokenMask>(tags_.vocabulary_.token_count());
     const auto allow = [&](std::string_view bytes) {
-      if (const std::optional<TokenId> token = tags_.speller_.Find(bytes)) mask->Allow(*token);
+      if (const std::optional<TokenId> token = tags_.encoder_.Find(bytes)) mask->Allow(*token);
     };
-    if (place_ == Place::kStart && room > std::ssize(tags_.ending_)) allow(kOpen);
-    if (place_ == Place::kClosed && room > 0) {
+    if (state_ == State::kStart && room > std::ssize(tags_.ending_)) allow(kOpen);
+    if (state_ == State::kClosed && room > 0) {
       for (size_t size = 1; size <= gap_.size(); ++size) allow(gap_.substr(0, size));
     }
     return mask;
@@ -131,17 +134,18 @@ class ThinkTags::Frame final : public ReplyFrame {
 
  private:
   const ThinkTags& tags_;
-  Place place_;
+  State state_;
   size_t matched_ = 0;
   std::string_view gap_ = kGap;  // What may still stand between the closing tag and the answer.
 };
 
-std::unique_ptr<ReplyFrame> ThinkTags::Open(std::span<const TokenId> prompt, ReplyForm form) const {
+std::unique_ptr<ReasoningParser> ThinkTags::Open(std::span<const TokenId> prompt,
+                                                 ReplyForm form) const {
   const std::string tail = TailOf(prompt);
-  if (tail.ends_with(kOpen)) return std::make_unique<Frame>(*this, Frame::Place::kThinking);
+  if (tail.ends_with(kOpen)) return std::make_unique<Parser>(*this, Parser::State::kThinking);
   // A template turns thinking off with an empty pair of tags.
-  if (!form.may_open_thinking || tail.ends_with(kClose) || !speller_.Find(kOpen)) return nullptr;
-  return std::make_unique<Frame>(*this, Frame::Place::kStart);
+  if (!form.may_open_thinking || tail.ends_with(kClose) || !encoder_.Find(kOpen)) return nullptr;
+  return std::make_unique<Parser>(*this, Parser::State::kStart);
 }
 
 }  // namespace
@@ -154,7 +158,7 @@ bool CanThink(std::string_view chat_template) {
   return has("think>") && (has("enable_thinking") || !has("reasoning_content"));
 }
 
-std::unique_ptr<const Framing> CreateThinkTagFraming(const Vocabulary& vocabulary) {
+std::unique_ptr<const ReasoningFormat> CreateThinkTagFormat(const Vocabulary& vocabulary) {
   auto tags = std::make_unique<const ThinkTags>(vocabulary);
   return tags->can_close() ? std::move(tags) : nullptr;
 }

@@ -10,52 +10,55 @@
 namespace lockstep::compute {
 namespace {
 
-constexpr int kMaxSchemaDepth = 1000;
+constexpr int kMaxAnswerSchemaDepth = 1000;
 
-// Strings and control tokens that spell `text`.
-std::string Spell(const CallSyntax& syntax, std::string_view text) {
+// Writes `text` as a Lark sequence of string literals and control tokens.
+std::string ToLark(const CallSyntax& syntax, std::string_view text) {
   const auto quoted = [](std::string_view part) {
     return part.empty() ? "" : WriteJson(json::string(part)) + " ";
   };
   for (const auto& [name, token] : syntax.control_tokens) {
     if (const size_t at = text.find(name); at != std::string_view::npos) {
-      return fmt::format("{}<[{}]> {}", Spell(syntax, text.substr(0, at)), token,
-                         Spell(syntax, text.substr(at + name.size())));
+      return fmt::format("{}<[{}]> {}", ToLark(syntax, text.substr(0, at)), token,
+                         ToLark(syntax, text.substr(at + name.size())));
     }
   }
   return quoted(text);
 }
 
-// What may stand before a call, or alone.
+// The terminal for free text, which may come before a call or stand alone.
 std::string TextTerminal(const CallSyntax& syntax) {
-  if (syntax.style == CallStyle::kHarmony) return "TEXT: /.+/s\n";
+  if (syntax.has_headers()) return "TEXT: /.+/s\n";
   return fmt::format("TEXT: /(?:(?!{}).)+/s\n", syntax.opener_pattern);
 }
 
 std::string Opener(const CallSyntax& syntax) {
-  if (syntax.max_opener_gap_bytes == 0) return Spell(syntax, syntax.opener);
+  if (syntax.max_opener_gap_bytes == 0) return ToLark(syntax, syntax.opener);
   return fmt::format(R"(/\{{[ \t\r\n]{{0,{}}}{}/ )", syntax.max_opener_gap_bytes,
                      syntax.opener.substr(1));
 }
 
 std::string Answer(const CallSyntax& syntax, bool has_schema) {
-  const std::string lead = syntax.style == CallStyle::kHarmony ? Spell(syntax, kHarmonyAnswer) : "";
+  const std::string lead = ToLark(syntax, syntax.answer_header);
   if (!has_schema) return lead + "TEXT?";
-  return lead + Spell(syntax, syntax.before_answer) + "schema0 " +
-         Spell(syntax, syntax.after_answer);
+  return lead + ToLark(syntax, syntax.before_answer) + "schema0 " +
+         ToLark(syntax, syntax.after_answer);
 }
 
 std::string Preamble(const CallSyntax& syntax) {
-  if (syntax.style != CallStyle::kHarmony) return "TEXT? ";
-  return fmt::format("({}TEXT {})? ", Spell(syntax, kHarmonyPreamble),
-                     Spell(syntax, syntax.separator));
+  if (!syntax.has_headers()) return "TEXT? ";
+  return fmt::format("({}TEXT {})? ", ToLark(syntax, syntax.preamble_header),
+                     ToLark(syntax, syntax.separator));
 }
 
 }  // namespace
 
-void ToolGrammar::AddSchema(std::string owner, std::string_view options, std::string_view schema) {
-  lark_ += fmt::format("schema{}: %json{} {}\n", owners_.size(), options, schema);
+std::string ToolGrammar::AddSchema(std::string owner, std::string_view options,
+                                   std::string_view schema) {
+  std::string rule = fmt::format("schema{}", owners_.size());
+  lark_ += fmt::format("{}: %json{} {}\n", rule, options, schema);
   owners_.push_back(std::move(owner));
+  return rule;
 }
 
 absl::StatusOr<ToolGrammar> ToolGrammar::Create(const CallSyntax& syntax, const ToolUse& use,
@@ -64,10 +67,11 @@ absl::StatusOr<ToolGrammar> ToolGrammar::Create(const CallSyntax& syntax, const 
   const bool has_schema = use.may_answer() && !answer_schema.empty();
   if (has_schema) {
     ASSIGN_OR_RETURN(const json::value schema,
-                     At("constraint", ParseJson(answer_schema, kMaxSchemaDepth)));
+                     At("constraint", ParseJson(answer_schema, kMaxAnswerSchemaDepth)));
     if (answer_schema.starts_with(kByteOrderMark))
       answer_schema.remove_prefix(kByteOrderMark.size());
-    // Its own text keeps its numbers exact. Being JSON, it has line ends only as white space.
+    // The schema's own text is used, to keep its numbers exact. In JSON a line ending can only be
+    // white space, so replacing it is safe.
     std::string text = absl::StrReplaceAll(std::string(answer_schema), {{"\n", " "}, {"\r", " "}});
     grammar.AddSchema("the answer's schema", "",
                       schema.is_object() ? text : "{\"allOf\": [" + text + "]}");
@@ -76,12 +80,10 @@ absl::StatusOr<ToolGrammar> ToolGrammar::Create(const CallSyntax& syntax, const 
   for (size_t i = 0; i < use.tools.size() && use.choice != ToolChoice::kNone; ++i) {
     if (use.only_index.value_or(i) != i) continue;
     const Tool& tool = use.tools[i];
-    tools.push_back(fmt::format("{}schema{}",
-                                Spell(syntax, tool.name + std::string(syntax.after_name)),
-                                grammar.owners_.size()));
-    grammar.AddSchema(fmt::format("the parameters of \"{}\"", tool.name),
-                      tool.is_strict ? "[arguments]" : "[arguments, lenient]",
-                      WriteJson(tool.parameters));
+    const std::string rule = grammar.AddSchema(
+        fmt::format("the parameters of \"{}\"", tool.name),
+        tool.is_strict ? "[arguments]" : "[arguments, lenient]", WriteJson(tool.parameters));
+    tools.push_back(ToLark(syntax, tool.name + std::string(syntax.after_name)) + rule);
   }
   const bool has_text = use.may_answer() && !has_schema;
   std::vector<std::string> ways;
@@ -89,24 +91,19 @@ absl::StatusOr<ToolGrammar> ToolGrammar::Create(const CallSyntax& syntax, const 
   if (!tools.empty()) {
     ways.push_back(
         fmt::format("{}call{}", has_text ? Preamble(syntax) : "",
-                    use.is_parallel ? " (" + Spell(syntax, syntax.separator) + "call)*" : ""));
-    grammar.lark_ += fmt::format("call: {}{}tool {}\ntool: {}\n", Opener(syntax),
-                                 Spell(syntax, syntax.before_name), Spell(syntax, syntax.closer),
-                                 fmt::join(tools, "\n  | "));
+                    use.is_parallel ? " (" + ToLark(syntax, syntax.separator) + "call)*" : ""));
+    grammar.AddRules(fmt::format("call: {}{}tool {}\ntool: {}\n", Opener(syntax),
+                                 ToLark(syntax, syntax.before_name), ToLark(syntax, syntax.closer),
+                                 fmt::join(tools, "\n  | ")));
   }
-  grammar.lark_ +=
-      fmt::format("start: {}\n{}", fmt::join(ways, " | "), has_text ? TextTerminal(syntax) : "");
+  grammar.AddRules(
+      fmt::format("start: {}\n{}", fmt::join(ways, " | "), has_text ? TextTerminal(syntax) : ""));
   return grammar;
 }
 
-std::string ToolGrammar::Explain(std::string_view message) const {
-  for (size_t line = 0; line < owners_.size(); ++line) {
-    const size_t at = message.find(fmt::format("%json at line {},", line + 1));
-    if (at == std::string_view::npos) continue;
-    return owners_[line] +
-           std::string(message.substr(std::min(message.find(':', at), message.size())));
-  }
-  return std::string(message);
+std::optional<std::string_view> ToolGrammar::SchemaOwnerAt(int line) const {
+  if (line < 1 || line > std::ssize(owners_)) return std::nullopt;
+  return owners_[line - 1];
 }
 
 }  // namespace lockstep::compute

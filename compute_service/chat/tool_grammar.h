@@ -6,25 +6,28 @@
 #include <string_view>
 #include <vector>
 
+#include "compute_service/chat/call_syntax.h"
 #include "compute_service/chat/tools.h"
 
 namespace lockstep::compute {
 
 class ToolGrammar {
  public:
-  // The answer is free text unless it has a schema.
+  // The grammar for a format with JSON arguments. The answer is free text unless it has a schema.
   static absl::StatusOr<ToolGrammar> Create(const CallSyntax& syntax, const ToolUse& use,
                                             std::string_view answer_schema);
 
+  // Adds a rule for a JSON Schema, which must be one line, and returns the rule's name. `owner`
+  // says in errors whose schema it is. All schemas must be added before any other rule.
+  std::string AddSchema(std::string owner, std::string_view options, std::string_view schema);
+  void AddRules(std::string_view lark) { lark_ += lark; }
+
   const std::string& lark() const { return lark_; }
   bool has_schemas() const { return !owners_.empty(); }
-
-  // A line of the compiler's, with a schema's place in the grammar replaced by whose it is.
-  std::string Explain(std::string_view message) const;
+  // The owner of the schema on that line of the grammar, counted from 1.
+  std::optional<std::string_view> SchemaOwnerAt(int line) const;
 
  private:
-  void AddSchema(std::string owner, std::string_view options, std::string_view schema);
-
   std::string lark_;
   std::vector<std::string> owners_;  // [line]: the schemas come first, one on each.
 };

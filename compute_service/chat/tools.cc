@@ -5,8 +5,6 @@
 #include "absl/strings/ascii.h"
 #include "common/base/json_access.h"
 #include "common/base/json_fields.h"
-#include "compute_service/chat/harmony.h"
-#include "compute_service/chat/speller.h"
 
 namespace lockstep::compute {
 namespace {
@@ -58,48 +56,7 @@ absl::StatusOr<Tool> ReadTool(const json::value& value, std::vector<std::string>
 
 }  // namespace
 
-CallSyntax CallSyntax::Of(const Vocabulary& vocabulary, std::string_view chat_template) {
-  const auto has = [&](std::string_view part) {
-    return chat_template.find(part) != std::string_view::npos;
-  };
-  CallSyntax syntax = {.opener = "{\"tool\":",
-                       .max_opener_gap_bytes = 32,
-                       .opener_pattern = R"(\{[ \t\r\n]{0,32}["']tool(?:[^a-z]|name))",
-                       .before_name = " \"",
-                       .after_name = "\", \"arguments\": ",
-                       .closer = "}",
-                       .separator = "\n",
-                       .before_answer = "{\"answer\": ",
-                       .after_answer = "}"};
-  std::vector<std::string_view> names;
-  if (has("<|channel|>") && CreateHarmonyFraming(vocabulary) != nullptr) {
-    syntax = {.style = CallStyle::kHarmony,
-              .opener = "commentary to=functions.",
-              .after_name = " <|constrain|>json<|message|>",
-              .separator = "<|end|><|start|>assistant<|channel|>"};
-    names = {"<|constrain|>", "<|message|>", "<|end|>", "<|start|>", "<|channel|>"};
-  } else if (has("<tool_call>") && !has("<function=") && !has("<arg_key>")) {
-    // Those two go with the same tags around arguments that are not JSON.
-    syntax = {.style = CallStyle::kTags,
-              .opener = "<tool_call>",
-              .opener_pattern = "< ?tool_call ?>",
-              .before_name = "\n{\"name\": \"",
-              .after_name = syntax.after_name,
-              .closer = "}\n</tool_call>",
-              .separator = "\n"};
-    names = {"<tool_call>", "</tool_call>"};
-  }
-  for (const std::string_view name : names) {
-    const std::optional<TokenId> token = Speller(vocabulary, name).Find(name);
-    if (token && vocabulary.kind(*token) == TokenKind::kSpecial) {
-      syntax.control_tokens.emplace_back(name, *token);
-    }
-  }
-  return syntax;
-}
-
-absl::StatusOr<ToolUse> ToolUse::Read(const json::array& tools, ToolChoice choice,
-                                      std::string_view name) {
+absl::StatusOr<ToolUse> ToolUse::Read(json::array tools, ToolChoice choice, std::string_view name) {
   if (tools.size() > kMaxToolCount) {
     return InvalidArgument("tools: there are {}; the limit is {}", tools.size(), kMaxToolCount);
   }
@@ -125,6 +82,7 @@ absl::StatusOr<ToolUse> ToolUse::Read(const json::array& tools, ToolChoice choic
   if (tools.empty() && choice == ToolChoice::kRequired) {
     return InvalidArgument("tool_choice: a call is required, but there are no tools");
   }
+  use.definitions = std::move(tools);
   return use;
 }
 

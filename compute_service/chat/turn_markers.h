@@ -10,9 +10,9 @@
 
 namespace lockstep::compute {
 
-// By rising id: the added tokens in brackets that a template names, and all of the form <|...|>,
-// which a template may put together from a role. Those that a model writes within its own turn are
-// left out, since an earlier reply that holds them must be read as it was written.
+// Returns, sorted by id, the added tokens in brackets that a template names, and all tokens of the
+// form <|...|>, which a template may build from a role. Tokens that a model writes within its own
+// turn are left out, since an earlier reply that contains them must be tokenized as it was written.
 std::vector<TokenId> FindTurnMarkers(const Tokenizer& tokenizer,
                                      std::span<const std::string_view> template_sources);
 

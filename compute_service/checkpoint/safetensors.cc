@@ -16,9 +16,9 @@ namespace fs = std::filesystem;
 constexpr uint64_t kMaxHeaderSizeBytes = 100'000'000;  // The format's own limit.
 
 absl::StatusOr<NumberType> ParseType(std::string_view name) {
-  using enum NumberType;
-  for (const NumberType type : {kBf16, kFp16, kFp32, kMxfp4}) {
-    if (name == SafetensorsTypeName(type)) return type;
+  for (const NumberType type : AllNumberTypes()) {
+    const char* own = FormatOf(type).safetensors_type;
+    if (own != nullptr && name == own) return type;
   }
   return InvalidArgument(
       "its type \"{}\" is not supported; use a checkpoint in BF16, F16, F32 or MXFP4", name);
@@ -141,21 +141,6 @@ absl::Status NoWeightsError(const fs::path& folder) {
 }
 
 }  // namespace
-
-std::string_view SafetensorsTypeName(NumberType type) {
-  switch (type) {
-    case NumberType::kBf16:
-      return "BF16";
-    case NumberType::kFp16:
-      return "F16";
-    case NumberType::kFp32:
-      return "F32";
-    case NumberType::kMxfp4:
-    case NumberType::kInt8:
-      break;
-  }
-  return "U8";
-}
 
 absl::StatusOr<StoredTensors> OpenSafetensors(const fs::path& folder) {
   std::error_code ignored;

@@ -10,11 +10,12 @@
 #include <vector>
 
 #include "common/base/file.h"
-#include "compute_service/numerics/formats.h"
+#include "compute_service/numerics/weight_formats.h"
 
 namespace lockstep::compute {
 
-// What `lockstep convert` writes into a file's metadata. A file that states another is refused.
+// The format version that `lockstep convert` writes into a file's metadata. A file with another
+// version is refused.
 inline constexpr std::string_view kFormatVersionKey = "lockstep_format_version";
 inline constexpr std::string_view kFormatVersion = "1";
 
@@ -22,7 +23,6 @@ inline constexpr std::string_view kFormatVersion = "1";
 inline constexpr size_t kPieceSizeBytes = size_t{8} << 20;
 
 // MXFP4's codes and scales are tensors of "U8".
-std::string_view SafetensorsTypeName(NumberType type);
 
 struct StoredTensor {
   // Takes what has been read of its file out of the resident memory.
@@ -34,7 +34,7 @@ struct StoredTensor {
   NumberType type = NumberType::kFp32;
   std::vector<int64_t> shape;
   std::string_view bytes;                  // As many as the shape says. They may be unaligned.
-  std::shared_ptr<const MappedFile> file;  // Null if the bytes are somebody else's.
+  std::shared_ptr<const MappedFile> file;  // Null if the bytes are owned elsewhere.
 };
 
 struct StoredTensors {

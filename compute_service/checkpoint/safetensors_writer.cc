@@ -19,7 +19,7 @@ absl::StatusOr<SafetensorsWriter> SafetensorsWriter::Create(OutputFile file,
       if (SizeBytes(type) != element_bytes) continue;
       uint64_t size_bytes = element_bytes;
       for (const int64_t dimension : shape) size_bytes *= dimension;
-      header[name] = {{"dtype", SafetensorsTypeName(type)},
+      header[name] = {{"dtype", FormatOf(type).safetensors_type},
                       {"shape", json::array(shape.begin(), shape.end())},
                       {"data_offsets", json::array{end, end + size_bytes}}};
       writer.rooms_[name] = {end, end + size_bytes};

@@ -57,7 +57,8 @@ absl::Status StoredMatrix::ReadInPieces(Reader read) const {
       const WeightRows rows = all.Rows(first, std::min(piece_row_count, all.count - first));
       RETURN_IF_ERROR(CheckScales(*this, rows, expert, first));
       RETURN_IF_ERROR(read(rows, expert, first));
-      // The whole file, since the system maps a piece's neighbours along with it.
+      // Release the whole file, since the operating system maps neighbouring pages along with a
+      // piece.
       values.Release();
       if (scales) scales->Release();
     }
@@ -68,7 +69,8 @@ absl::Status StoredMatrix::ReadInPieces(Reader read) const {
 std::string Transposed(std::string_view bytes, NumberType type, size_t row_count) {
   std::string turned(bytes.size(), '\0');
   VisitNumberType(type, [&]<typename T>(T) {
-    constexpr size_t kBand = 32;  // Of rows: keeps the scattered reads in the first cache.
+    // Rows at a time, which keeps the scattered reads in the L1 cache.
+    constexpr size_t kBand = 32;
     const size_t column_count = bytes.size() / sizeof(T) / row_count;
     for (size_t first = 0; first < row_count; first += kBand) {
       for (size_t column = 0; column < column_count; ++column) {

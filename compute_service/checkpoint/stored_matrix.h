@@ -13,14 +13,15 @@
 
 namespace lockstep::compute {
 
-// In MXFP4 a matrix is two tensors, named as it is and then these.
+// In MXFP4, a matrix is stored as two tensors, whose names are the matrix's name with these
+// suffixes.
 inline constexpr std::string_view kBlocksSuffix = "_blocks";
 inline constexpr std::string_view kScalesSuffix = "_scales";
 
 struct MatrixShape {
   int output_count = 0;
   int input_count = 0;
-  std::optional<int> expert_count;  // Of a stack.
+  std::optional<int> expert_count;  // Set for a stack of experts.
   bool transposed = false;          // Stored as [input, output], unless it is in MXFP4.
 
   std::vector<int64_t> OfFloats() const;  // [expert, output, input]

@@ -19,13 +19,13 @@ struct EngineCounters {
   int64_t step_total = 0;
   double step_seconds_total = 0;
   double mask_wait_seconds_total = 0;  // The part of the steps spent waiting for a mask.
-  int64_t draft_token_total = 0;  // Guessed tokens that ran, and those of them that were taken.
-  int64_t accepted_token_total = 0;
+  int64_t draft_token_total = 0;       // Draft tokens that were verified.
+  int64_t accepted_token_total = 0;    // Draft tokens that were accepted.
   int64_t margin_fallback_total = 0;
   int64_t overflow_fallback_total = 0;
   int64_t gpu_used_bytes = 0;  // By all processes. Both are 0 on a CPU.
   int64_t gpu_total_bytes = 0;
-  std::array<int64_t, 3> head_row_totals = {};  // By HeadWay.
+  std::array<int64_t, 3> head_row_totals = {};  // Indexed by HeadMode.
 };
 
 }  // namespace lockstep::compute

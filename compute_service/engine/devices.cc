@@ -15,8 +15,8 @@ absl::StatusOr<Plan> PlanForThisMachine(const EngineOptions& options,
   if (MayUseGpu(options)) machine.gpu = FindGpu();
   return ResolvePlan(options,
                      {.spec = checkpoint.spec,
-                      .weight_size_bytes = checkpoint.size_bytes,
-                      .has_mxfp4 = checkpoint.has_mxfp4},
+                      .weight_size_bytes = checkpoint.totals.size_bytes,
+                      .has_int8_products = checkpoint.totals.has_int8_products},
                      machine);
 }
 
@@ -39,8 +39,10 @@ DeviceSpec DeviceSpecFor(const Plan& plan, const ModelSpec& model) {
           .max_run_count = plan.max_batch_count,
           .max_query_count = plan.max_query_count(),
           .max_position_count = plan.context_token_count,
-          .query_head_count = model.query_head_count,
-          .head_size = model.head_size,
+          .query_head_count = model.MaxOverLayers(&LayerSpec::query_head_count),
+          .head_size = model.MaxOverLayers(&LayerSpec::head_size),
+          .cache_group_count = static_cast<int>(plan.kv.groups.size()),
+          .rope_table_count = static_cast<int>(model.RopeTables().size()),
           .tuning = plan.gpu_tuning};
 }
 

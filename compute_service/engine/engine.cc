@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "compute_service/chat/chat_format.h"
 #include "compute_service/engine/devices.h"
 #include "compute_service/engine/kept_ending.h"
 #include "compute_service/engine/loop.h"
@@ -51,8 +52,8 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(const Checkpoint& checkpo
                       .weights_hash = runner->weights_hash(),
                       .arithmetic_version = kArithmeticVersion,
                       .token_count = checkpoint.spec.token_count,
-                      .parameter_count = checkpoint.parameter_count,
-                      .weight_size_bytes = checkpoint.size_bytes};
+                      .parameter_count = checkpoint.totals.parameter_count,
+                      .weight_size_bytes = checkpoint.totals.size_bytes};
   auto loop = std::make_unique<Loop>(plan, std::move(runner));
   return std::unique_ptr<Engine>(new Engine(std::move(plan), std::move(facts),
                                             std::move(vocabulary), std::move(encode),
@@ -66,7 +67,7 @@ Engine::Engine(Plan plan, ModelFacts facts, std::shared_ptr<const Vocabulary> vo
       vocabulary_(std::move(vocabulary)),
       encode_(std::move(encode)),
       free_mask_(MaskOfUsedTokens(*vocabulary_)),
-      framing_(Framing::Create(*vocabulary_)),
+      reasoning_format_(ReasoningFormatFor(*vocabulary_)),
       loop_(std::move(loop)) {}
 
 Engine::~Engine() = default;
@@ -83,7 +84,7 @@ absl::StatusOr<RequestId> Engine::Submit(Request request, std::shared_ptr<Listen
     request.max_token_count = plan_.context_token_count - static_cast<int>(request.prompt.size());
   }
   Reasoning reasoning(
-      framing_ ? framing_->Open(request.prompt, request.reply_form) : nullptr,
+      reasoning_format_ ? reasoning_format_->Open(request.prompt, request.reply_form) : nullptr,
       request.max_reasoning_token_count,
       request.masks ? Reasoning::Answer::kConstrained : Reasoning::Answer::kFree,
       request.end_token.closes_thinking ? vocabulary_->end_tokens() : std::span<const TokenId>());
@@ -91,19 +92,17 @@ absl::StatusOr<RequestId> Engine::Submit(Request request, std::shared_ptr<Listen
     if (const auto first = request.masks->Await(std::chrono::microseconds(0));
         first && first->ok()) {
       RETURN_IF_ERROR(KeptEnding::Create(**first, *vocabulary_, *request.max_token_count,
-                                         reasoning.LeadCount(), request.end_token)
+                                         reasoning.MinTokensBeforeAnswer(), request.end_token)
                           .status());
     }
   }
   const RequestId id = next_id_++;
-  const Loop::Entry entry = request.is_admitted ? Loop::Entry::kAlways : Loop::Entry::kIfRoom;
   std::optional<Drafter> drafter;
   if (plan_.drafts)
     drafter.emplace(*vocabulary_, request.masks ? encode_ : nullptr, request.prompt);
   RETURN_IF_ERROR(loop_->Add(
       std::make_unique<Sequence>(id, std::move(request), std::move(reasoning), std::move(drafter),
-                                 std::move(listener), vocabulary_, free_mask_),
-      entry));
+                                 std::move(listener), vocabulary_, free_mask_)));
   return id;
 }
 

@@ -1,5 +1,12 @@
-// Runs requests on one model: continuous batching over a paged KV cache, on a thread of its own.
-// Thread-safe. A request's tokens and logits depend on the request and the model alone.
+// The inference engine. It runs requests on one model, with continuous batching over a paged KV
+// cache, on its own thread. Thread-safe. In an exact mode, a request's tokens and logits depend
+// only on the request and the model.
+//
+// Submit wraps a request in a Sequence (sequence.h) and hands it to the Loop (loop.h). In each
+// step, the Scheduler (scheduler.h) chooses the tokens to compute, and a Pass (pass.h) has the
+// Runner (runner.h) compute them and sample the next tokens. Each token then goes to the request's
+// Listener. The engine gets its masks through MaskSource (mask_source.h), and
+// speculation/speculation.h explains speculative decoding.
 
 #pragma once
 
@@ -22,7 +29,8 @@ struct ModelFacts {
   std::string architecture;  // As config.json names it, such as "LlamaForCausalLM".
   std::string weights_hash;  // Covers the tensors and the settings that the arithmetic reads.
   int arithmetic_version = 0;
-  int token_count = 0;  // Rows of the head; it may differ from the vocabulary's.
+  // Rows of the LM head. This may differ from the tokenizer's vocabulary size.
+  int token_count = 0;
   int64_t parameter_count = 0;
   int64_t weight_size_bytes = 0;
 };
@@ -32,7 +40,8 @@ class Loop;
 
 class Engine {
  public:
-  // Loads the checkpoint in `folder` and starts the thread. `encode` serves drafts.
+  // Loads the checkpoint in `folder` and starts the engine's thread. `encode` tokenizes draft text
+  // for speculative decoding.
   static absl::StatusOr<std::unique_ptr<Engine>> Create(
       const std::filesystem::path& folder, std::shared_ptr<const Vocabulary> vocabulary,
       const EngineOptions& options, TextEncoder encode = nullptr);
@@ -46,24 +55,26 @@ class Engine {
   // Whether the request is valid, so that it can be refused before its grammar is compiled.
   absl::Status Check(const Request& request) const;
 
-  // Refuses a bad request (INVALID_ARGUMENT), or any when the queue is full (RESOURCE_EXHAUSTED).
-  // A budget too small for the constraint's first ending is refused here if the first state has
-  // come, and fails the request later if not.
+  // Queues a request, or refuses an invalid request with INVALID_ARGUMENT. The queue has no limit,
+  // because admission control is the caller's job. With a forced ending, the budget may be too
+  // small for the ending that the constraint offers at the start. That is refused here if the first
+  // grammar state has already arrived, and otherwise fails the request later.
   absl::StatusOr<RequestId> Submit(Request request, std::shared_ptr<Listener> listener);
 
-  // The request ends with CANCELLED, unless it has ended already.
+  // Ends the request with CANCELLED, unless it has ended already.
   void Cancel(RequestId id);
 
-  // The one given to Create, less any tokens that the model has no row for. Masks must be made
-  // for this one, or they could lead to a token that cannot be written.
+  // The vocabulary given to Create, without any tokens that the model has no row for. Masks must be
+  // computed for this vocabulary, or they could require a token that the model cannot generate.
   const std::shared_ptr<const Vocabulary>& vocabulary() const { return vocabulary_; }
 
   const Plan& plan() const { return plan_; }
   const ModelFacts& facts() const { return facts_; }
   EngineCounters counters() const;
-  // Once the device is lost, the error with which every request ends from then on.
+  // OK until the device is lost. After that, the error with which every request ends.
   absl::Status health() const;
-  // How long there has been work with no step ending; 0 without work. A wait for a mask is none.
+  // How long the engine has had work without finishing a step, or 0 if it is idle. Waiting for a
+  // mask does not count as a stall.
   double stalled_seconds() const;
 
  private:
@@ -75,7 +86,7 @@ class Engine {
   const std::shared_ptr<const Vocabulary> vocabulary_;
   const TextEncoder encode_;
   const std::shared_ptr<const TokenMask> free_mask_;
-  const std::unique_ptr<const Framing> framing_;  // May be null.
+  const std::unique_ptr<const ReasoningFormat> reasoning_format_;  // May be null.
   std::atomic<RequestId> next_id_ = 1;
   const std::unique_ptr<Loop> loop_;
 };

@@ -34,7 +34,8 @@ KeptEnding::KeptEnding(const Vocabulary& vocabulary, std::span<const TokenId> en
 }
 
 bool KeptEnding::Follow(TokenId token, const MaskState& state, int left_count) {
-  // An offer is short but not the shortest, so the rest of the kept ending may fit where it fails.
+  // An offered ending is short, but not always the shortest. So the rest of the kept ending may
+  // still fit when the new offer does not.
   const bool is_on_course = token == reversed_.back();
   if (is_on_course) reversed_.pop_back();
   const int room = is_on_course ? token_count() : left_count;

@@ -1,5 +1,6 @@
-// A known way to finish a constrained text, end token included, that fits the tokens left. It
-// depends on the tokens taken and on the endings offered after each of them, and on nothing else.
+// Holds an ending: a run of tokens, with the end token last, that completes a constrained output
+// within the remaining budget. The choice of ending depends only on the generated tokens and on the
+// endings that the grammar service offered after each of them.
 
 #pragma once
 
@@ -15,9 +16,9 @@ namespace lockstep::compute {
 
 class KeptEnding {
  public:
-  // For the empty text, whose state is `first`, and which comes after `lead_count` tokens at the
-  // earliest. INVALID_ARGUMENT if the ending that the state offers does not fit the request's
-  // budget.
+  // Starts with the ending of the empty output, whose grammar state is `first`. At least
+  // `lead_count` tokens come before the answer. Returns INVALID_ARGUMENT if the offered ending does
+  // not fit the request's budget.
   static absl::StatusOr<KeptEnding> Create(const MaskState& first, const Vocabulary& vocabulary,
                                            int max_token_count, int lead_count,
                                            EndTokenRules rules);
@@ -25,11 +26,12 @@ class KeptEnding {
   // Keeps `ending`, whether or not it fits. The vocabulary must have an end token.
   KeptEnding(const Vocabulary& vocabulary, std::span<const TokenId> ending, EndTokenRules rules);
 
-  // The room that it needs. The end token counts unless nothing else could follow.
+  // How much of the budget the ending needs. The end token counts, unless no other token could
+  // follow.
   int token_count() const { return static_cast<int>(reversed_.size()) - (is_final_ ? 1 : 0); }
 
-  // Moves past a token that leaves `left_count` tokens of the budget, and the constraint in
-  // `state`. Returns false, and stays as it is, if no ending is known to fit then.
+  // Advances past `token`, after which `left_count` tokens of the budget remain and the constraint
+  // is in `state`. If no known ending fits then, returns false and changes nothing.
   bool Follow(TokenId token, const MaskState& state, int left_count);
 
   // Hands out the ending, a token at a time. The end token comes last.

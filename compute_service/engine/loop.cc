@@ -10,18 +10,15 @@ namespace {
 using std::chrono::microseconds;
 
 // How long the inbox may go unread while every sequence waits for a mask.
-constexpr microseconds kIdlePatience(1000);
-constexpr microseconds kOutlookPatience(700);
-constexpr int kMaxWaitingForOutlookCount = 2;
+constexpr microseconds kIdleTimeout(1000);
+constexpr microseconds kDraftStateTimeout(700);
+constexpr int kMaxCountWaitingForDraftStates = 2;
 constexpr std::chrono::seconds kWarningInterval(10);
 
 }  // namespace
 
 Loop::Loop(const Plan& plan, std::unique_ptr<Runner> runner)
-    : max_batch_count_(plan.max_batch_count),
-      max_waiting_count_(plan.max_waiting_count),
-      scheduler_(plan, counters_),
-      pass_(plan, std::move(runner), counters_) {
+    : scheduler_(plan, counters_), pass_(plan, std::move(runner), counters_) {
   counters_.kv_block_count = scheduler_.paging().pool().page_count();
   published_ = counters_;
   thread_ = std::jthread([this] { Run(); });
@@ -33,18 +30,11 @@ Loop::~Loop() {
   inbox_changed_.notify_one();
 }
 
-absl::Status Loop::Add(std::unique_ptr<Sequence> sequence, Entry entry) {
+absl::Status Loop::Add(std::unique_ptr<Sequence> sequence) {
   const std::scoped_lock lock(mutex_);
   if (stopping_) return Unavailable("the engine is stopping");
   RETURN_IF_ERROR(health_);
-  // Those that will start in the next pass do not count against the queue.
-  const int count = published_.running_count + published_.waiting_count;
-  if (count == 0) progress_time_ = Clock::now();
-  if (entry == Entry::kIfRoom && count >= max_batch_count_ + max_waiting_count_) {
-    return ResourceExhausted(
-        "the queue is full, with {} requests waiting (--max-queue); try again later",
-        published_.waiting_count);
-  }
+  if (published_.running_count + published_.waiting_count == 0) progress_time_ = Clock::now();
   arrived_.push_back(std::move(sequence));
   ++published_.waiting_count;
   inbox_changed_.notify_one();
@@ -76,13 +66,13 @@ void Loop::Run() {
   while (ReadInbox()) {
     const Clock::time_point start = Clock::now();
     AwaitBlocked(microseconds(0));
-    AwaitOutlooks();
+    AwaitStatesForDrafts();
     ReportFinished();
     const std::span<const Work> pass = scheduler_.NextPass();
     WarnOfFullCache();
-    Publish();
+    PublishCounters();
     if (pass.empty()) {
-      AwaitBlocked(kIdlePatience);
+      AwaitBlocked(kIdleTimeout);
     } else {
       if (const absl::Status status = pass_.Run(pass); !status.ok()) LoseDevice(status);
       ++counters_.step_total;
@@ -91,7 +81,7 @@ void Loop::Run() {
     ReportFinished();
   }
   for (const auto& sequence : scheduler_.sequences())
-    sequence->Fail(Unavailable("the engine is stopping"));
+    sequence->output().Fail(Unavailable("the engine is stopping"));
   ReportFinished();
 }
 
@@ -105,7 +95,7 @@ bool Loop::ReadInbox() {
   for (const RequestId id : cancelled_) {
     const auto found = std::ranges::find(scheduler_.sequences(), id, &Sequence::id);
     if (found != scheduler_.sequences().end())
-      (*found)->Fail(absl::CancelledError("the request was cancelled"));
+      (*found)->output().Fail(absl::CancelledError("the request was cancelled"));
   }
   cancelled_.clear();
   return !stopping_;
@@ -114,28 +104,32 @@ bool Loop::ReadInbox() {
 void Loop::AwaitBlocked(microseconds patience) {
   const Clock::time_point deadline = Clock::now() + patience;
   for (const auto& sequence : scheduler_.sequences()) {
-    if (sequence->blocked()) pass_.AwaitMask(*sequence, deadline);
+    if (sequence->state() == Sequence::State::kBlocked) pass_.AwaitMask(*sequence, deadline);
   }
 }
 
-// A pass is long and a mask quick. So where the next state could give a draft, and the wait would
-// hold up few others, it comes first.
-void Loop::AwaitOutlooks() {
-  const bool may_wait = scheduler_.running_count() <= kMaxWaitingForOutlookCount;
+// A mask takes far less time than a forward pass. So if a sequence's next grammar state could
+// supply draft tokens, and few other sequences would be delayed, the loop waits briefly for that
+// state before it schedules the pass.
+void Loop::AwaitStatesForDrafts() {
+  const bool may_wait = scheduler_.running_count() <= kMaxCountWaitingForDraftStates;
   const Clock::time_point start = Clock::now();
   for (int i = 0; i < scheduler_.running_count(); ++i) {
     Sequence& sequence = *scheduler_.sequences()[i];
-    sequence.PollMask(microseconds(0));
-    if (!may_wait || !sequence.lacks_outlook()) continue;
+    sequence.AwaitMask(microseconds(0), Sequence::IfLate::kKeepAwaiting);
+    if (!may_wait || sequence.constraint().state() == ConstraintCursor::State::kReady ||
+        !sequence.speculation().needs_grammar_state())
+      continue;
     const Clock::time_point now = Clock::now();
-    sequence.PollMask(
-        std::max(microseconds(0), std::chrono::ceil<microseconds>(start + kOutlookPatience - now)));
+    sequence.AwaitMask(std::max(microseconds(0),
+                                std::chrono::ceil<microseconds>(start + kDraftStateTimeout - now)),
+                       Sequence::IfLate::kKeepAwaiting);
     counters_.mask_wait_seconds_total += SecondsSince(now);
   }
 }
 
 void Loop::LoseDevice(const absl::Status& error) {
-  for (const auto& sequence : scheduler_.sequences()) sequence->Fail(error);
+  for (const auto& sequence : scheduler_.sequences()) sequence->output().Fail(error);
   const std::scoped_lock lock(mutex_);
   if (health_.ok()) spdlog::error("{}; no request can run until a restart", Message(error));
   health_ = error;
@@ -143,15 +137,16 @@ void Loop::LoseDevice(const absl::Status& error) {
 
 void Loop::ReportFinished() {
   const std::vector<std::unique_ptr<Sequence>> finished = scheduler_.TakeFinished();
-  Publish();  // First, so that whoever hears of an end finds the counters settled.
+  PublishCounters();  // Publish first, so that a listener who is told of the end reads current
+                      // counters.
   for (const std::unique_ptr<Sequence>& sequence : finished) sequence->Report();
 }
 
-void Loop::Publish() {
+void Loop::PublishCounters() {
   counters_.running_count = scheduler_.running_count();
   counters_.waiting_count = scheduler_.waiting_count();
   counters_.used_kv_block_count = scheduler_.paging().pool().used_count();
-  counters_.used_window_block_count = scheduler_.paging().window_pool().used_count();
+  counters_.used_window_block_count = scheduler_.paging().UsedWindowPageCount();
   const std::scoped_lock lock(mutex_);
   progress_time_ = Clock::now();
   published_ = counters_;

@@ -1,4 +1,7 @@
-// The engine's thread: takes in sequences, and runs passes until none is left. Thread-safe.
+// The engine's thread. Other threads put new sequences and cancellations into an inbox. Each step
+// reads the inbox, collects the masks that have arrived, asks the Scheduler for the next batch,
+// runs it as one Pass, and reports the sequences that finished. The thread sleeps while there are
+// no sequences. Thread-safe.
 
 #pragma once
 
@@ -20,9 +23,7 @@ class Loop {
   // Fails what is left with UNAVAILABLE.
   ~Loop();
 
-  // kIfRoom gives RESOURCE_EXHAUSTED when the queue is full.
-  enum class Entry { kIfRoom, kAlways };
-  absl::Status Add(std::unique_ptr<Sequence> sequence, Entry entry);
+  absl::Status Add(std::unique_ptr<Sequence> sequence);
   void Cancel(RequestId id);
   EngineCounters counters() const;
   absl::Status health() const;
@@ -33,16 +34,13 @@ class Loop {
   // Sleeps while there is nothing to do. False once the loop must end.
   bool ReadInbox();
   void AwaitBlocked(std::chrono::microseconds patience);
-  void AwaitOutlooks();
+  void AwaitStatesForDrafts();
   void LoseDevice(const absl::Status& error);
   void ReportFinished();
-  void Publish();
+  void PublishCounters();
   void WarnOfFullCache();
 
-  const int max_batch_count_;
-  const int max_waiting_count_;
-
-  mutable std::mutex mutex_;  // Guards the next seven.
+  mutable std::mutex mutex_;  // Guards the next seven members.
   std::condition_variable inbox_changed_;
   std::vector<std::unique_ptr<Sequence>> arrived_;
   std::vector<RequestId> cancelled_;
@@ -51,7 +49,7 @@ class Loop {
   absl::Status health_;
   Clock::time_point progress_time_;
 
-  // Only the thread uses these.
+  // Only the engine's thread uses the following members.
   EngineCounters counters_;
   Scheduler scheduler_;
   Pass pass_;

@@ -1,4 +1,5 @@
-// The engine's view of one request's constraint: the seam between it and the grammar service.
+// The interface through which the engine gets one request's token masks. It hides the grammar
+// service from the engine. grammar_client/ implements it.
 
 #pragma once
 
@@ -16,18 +17,22 @@ namespace lockstep::compute {
 
 // Where the constraint stands after the tokens so far.
 struct MaskState {
-  // As wide as the vocabulary. It allows the end tokens exactly when the text is a sentence.
+  // The tokens allowed next, with a bit for every token of the vocabulary. End tokens are allowed
+  // exactly when the text is a complete output.
   std::shared_ptr<const TokenMask> mask;
-  // The lengths of the text, in bytes and rising, at which it was a sentence: within the last
-  // token and at its end, or 0 before the first token. Only a request with stop strings needs them.
-  std::vector<size_t> sentence_sizes_bytes;
-  // A short run of tokens that makes the text a sentence, without the end token, if one is known.
-  // Only a request whose ending may be forced needs it.
+  // The byte lengths, in ascending order, at which the text was a complete output. It covers the
+  // lengths inside the last token and at its end, or length 0 before the first token. Only a
+  // request with stop strings needs them.
+  std::vector<size_t> complete_sizes_bytes;
+  // A short run of tokens that would complete the output, without the end token, if such a run is
+  // known. Only a request with a forced ending needs it.
   std::optional<std::vector<TokenId>> ending;
   bool is_ending_final = false;  // Only an end token can follow the ending.
-  // With which every sentence goes on from here. They serve only drafts.
+  // The bytes with which every valid output continues from here. They are used only for speculative
+  // decoding.
   std::string forced_bytes;
-  std::string ending_start;  // For drafts too, where the ending itself is not needed.
+  // The first bytes of an ending, for drafting when `ending` is not requested.
+  std::string ending_start;
 };
 
 // An open session. One thread at a time calls it; destroying it closes the session and does not
@@ -39,21 +44,21 @@ class MaskSource {
   // Asks for the state after `token`, and returns at once. The last state must have arrived.
   virtual void Advance(TokenId token) = 0;
 
-  // Undoes the last Advance, whose state must have arrived, and returns at once. Advance comes
-  // next.
-  virtual void TakeBack() = 0;
+  // Undoes the last Advance, whose state must have arrived, and returns at once. The next call must
+  // be Advance.
+  virtual void Rollback() = 0;
 
-  // Says which tokens may be advanced over next, and returns at once. A source may fetch their
-  // states ahead.
-  virtual void Foresee(std::span<const TokenId> /*tokens*/) {}
+  // Announces draft tokens that Advance may be called with next, and returns at once. An
+  // implementation may fetch their states in advance.
+  virtual void PrefetchMasks(std::span<const TokenId> /*tokens*/) {}
 
-  // The masks after each of those tokens that is still ahead, as far as they have come. Await will
-  // give these very objects.
-  virtual std::vector<std::shared_ptr<const TokenMask>> ForeseenMasks() { return {}; }
+  // The masks that have arrived so far for the draft tokens that Advance has not consumed yet.
+  // Await will later return the same objects, so callers may compare the pointers.
+  virtual std::vector<std::shared_ptr<const TokenMask>> PrefetchedMasks() { return {}; }
 
-  // The state that was last asked for (at first, the opening one), or nothing if it has not come
-  // within `timeout`. It may be asked for again. A source that waits too long for its service
-  // must turn that into an error by itself.
+  // Returns the state that was requested last (at first, the initial state), or nothing if it has
+  // not arrived within `timeout`. It may be called again for the same state. An implementation
+  // whose service takes too long must itself report that as an error.
   virtual std::optional<absl::StatusOr<MaskState>> Await(std::chrono::microseconds timeout) = 0;
 };
 

@@ -6,13 +6,14 @@
 
 namespace lockstep::compute {
 
-void OutputText::NoteSentences(std::span<const size_t> sizes_bytes) {
-  std::erase_if(sentence_sizes_bytes_, [&](size_t size) { return size < taken_size_bytes_; });
-  sentence_sizes_bytes_.insert(sentence_sizes_bytes_.end(), sizes_bytes.begin(), sizes_bytes.end());
+void OutputText::NoteCompleteSizes(std::span<const size_t> sizes_bytes) {
+  std::erase_if(complete_sizes_bytes_, [&](size_t size) { return size < taken_size_bytes_; });
+  complete_sizes_bytes_.insert(complete_sizes_bytes_.end(), sizes_bytes.begin(), sizes_bytes.end());
 }
 
 bool OutputText::MayStopAt(size_t size_bytes) const {
-  return cut_ == Cut::kAnywhere || std::ranges::binary_search(sentence_sizes_bytes_, size_bytes);
+  return cut_ == StopRule::kAnywhere ||
+         std::ranges::binary_search(complete_sizes_bytes_, size_bytes);
 }
 
 bool OutputText::Append(std::string_view bytes) {
@@ -35,7 +36,7 @@ bool OutputText::Append(std::string_view bytes) {
 
 bool OutputText::WouldStop(std::span<const size_t> sizes_bytes, std::string_view bytes) const {
   OutputText trial = *this;
-  trial.NoteSentences(sizes_bytes);
+  trial.NoteCompleteSizes(sizes_bytes);
   return trial.Append(bytes);
 }
 
@@ -49,7 +50,7 @@ std::string OutputText::TakeSettled() {
 }
 
 std::string OutputText::TakeRest() {
-  if (cut_ == Cut::kAtSentences) held_.resize(WholeUtf8Size(held_));
+  if (cut_ == StopRule::kWhereComplete) held_.resize(WholeUtf8Size(held_));
   settled_size_bytes_ = 0;
   return ReplaceInvalidUtf8(std::exchange(held_, {}));
 }

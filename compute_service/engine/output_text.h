@@ -13,29 +13,30 @@ namespace lockstep::compute {
 
 class OutputText {
  public:
-  enum class Cut {
+  enum class StopRule {
     kAnywhere,
-    // Under a constraint: a stop string acts only where the text before it is a sentence, and a
-    // character that was cut short is left out, since U+FFFD might not be allowed there.
-    kAtSentences,
+    // Under a constraint, a stop string applies only where the text before it is a complete output.
+    // A truncated UTF-8 character is dropped, since the constraint might not allow U+FFFD there.
+    kWhereComplete,
   };
 
-  OutputText(std::vector<std::string> stop_strings, Cut cut)
+  OutputText(std::vector<std::string> stop_strings, StopRule cut)
       : stop_strings_(std::move(stop_strings)), cut_(cut) {}
 
-  // Lengths of the text, rising, at which it is a sentence. Call it before appending those bytes.
-  void NoteSentences(std::span<const size_t> sizes_bytes);
+  // Records the byte lengths, in ascending order, at which the text is a complete output. Call it
+  // before appending those bytes.
+  void NoteCompleteSizes(std::span<const size_t> sizes_bytes);
 
   // Returns true if a stop string has ended the text.
   bool Append(std::string_view bytes);
 
-  // No stop string starts in these bytes or before them.
+  // Appends bytes, and declares that no stop string starts in them or before them.
   void AppendWithoutStop(std::string_view bytes) { settled_size_bytes_ = (held_ += bytes).size(); }
 
-  // Whether NoteSentences and Append would end the text.
+  // Whether NoteCompleteSizes and Append would end the text.
   bool WouldStop(std::span<const size_t> sizes_bytes, std::string_view bytes) const;
 
-  // What can be sent now.
+  // Removes and returns the text that is safe to stream now.
   std::string TakeSettled();
   // All that is left, once the text has ended.
   std::string TakeRest();
@@ -44,11 +45,11 @@ class OutputText {
   bool MayStopAt(size_t size_bytes) const;
 
   std::vector<std::string> stop_strings_;
-  Cut cut_;
+  StopRule cut_;
   size_t taken_size_bytes_ = 0;
   std::string held_;
-  size_t settled_size_bytes_ = 0;  // Of held_: no stop string starts within it.
-  std::deque<size_t> sentence_sizes_bytes_;
+  size_t settled_size_bytes_ = 0;  // No stop string starts within this many bytes of `held_`.
+  std::deque<size_t> complete_sizes_bytes_;
 };
 
 }  // namespace lockstep::compute

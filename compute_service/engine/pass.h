@@ -1,5 +1,12 @@
-// Runs one step's work: the layers once, and then the head in rounds, until no sequence has a row
-// left to choose a token from. A plain step has one round. Not thread-safe.
+// Runs one step of the engine: a forward pass over the scheduled tokens, and then sampling. Not
+// thread-safe.
+//
+// The layers run once, with one row for each token. The LM head and the sampler then run in rounds,
+// until no sequence can sample another token from the rows that were computed. Plain decoding takes
+// one round. With draft tokens, a round also samples the later positions in advance, under the
+// prefetched masks. Such a sample is used only if all draft tokens before it were accepted and its
+// query turns out to be the right one. Otherwise, if its row is still valid, the position is
+// sampled in a later round. So every token is sampled exactly as it would be without a draft.
 
 #pragma once
 
@@ -20,23 +27,24 @@ class Pass {
   // An error means that the device is lost.
   absl::Status Run(std::span<const Work> work);
 
-  // As Sequence::AwaitMask, and counts the wait.
+  // Calls Sequence::AwaitMask, and adds the time spent waiting to the counters.
   void AwaitMask(Sequence& sequence, Clock::time_point deadline);
 
  private:
-  // One sequence's rows, and its picks in this round.
+  // One sequence's rows, and its samples in this round.
   struct Part {
     Sequence* sequence;
     int first_row;
     int first_position;
-    int first_pick = 0;
-    int pick_count = 0;
+    int first_sample = 0;
+    int sample_count = 0;
   };
 
   absl::Status RunWith(Rounding rounding, std::span<const Work> all);
-  void GatherPicks();
-  void TakePicks(const Part& part);
-  // Whether the sequence has the row and the mask for its next token.
+  void GatherSamples();
+  void AcceptSamples(const Part& part);
+  // Whether the logits and the mask for the sequence's next token are both available. Waits for the
+  // mask until `deadline`.
   bool CanChoose(const Part& part, Clock::time_point deadline);
 
   const std::unique_ptr<Runner> runner_;
@@ -47,7 +55,7 @@ class Pass {
   std::vector<Work> work_;
   std::vector<Part> parts_;
   std::vector<SamplingQuery> queries_;
-  std::vector<Pick> picks_;
+  std::vector<SampleRow> samples_;
 };
 
 }  // namespace lockstep::compute

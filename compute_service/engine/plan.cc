@@ -15,11 +15,11 @@ namespace {
 constexpr int kMaxThreadCount = 1024;
 constexpr int kMaxBatchCount = 4096;
 constexpr int kMaxCount = 1 << 30;
-// For the tokenizer, the servers and their requests.
+// Memory set aside for the tokenizer, the servers and their requests.
 constexpr int64_t kReservedBytes = int64_t{128} << 20;
-// Of the memory that is left, unless the options or one full context ask for more.
+// The KV cache's share of the remaining memory, unless the options or one full context need more.
 constexpr double kDefaultKvShare = 0.5;
-// Of a GPU's memory, for the model and the cache.
+// The share of a GPU's memory that the model and the KV cache may use.
 constexpr double kDefaultGpuMemoryFraction = 0.9;
 
 struct PassSizes {
@@ -30,10 +30,10 @@ constexpr PassSizes kSmallPasses = {32, 512};
 // For a GPU that has the memory for them beside a whole context.
 constexpr PassSizes kLargePasses = {256, 2048};
 
-// In logits. docs/divergence.md has the measurements behind it.
+// A difference of logits. docs/divergence.md has the measurements behind it.
 constexpr double kDefaultMargin = 0.13;
 
-// In the order of each enum.
+// Each list is in the order of its enum.
 constexpr auto kPrecisionNames =
     std::to_array<std::string_view>({"fp32", "int8", "bf16", "fp16", "bf16-hopper", "bf16-ampere"});
 constexpr auto kKvTypeNames = std::to_array<std::string_view>({"fp32", "bf16", "int8"});
@@ -42,7 +42,7 @@ constexpr auto kSettingNames = std::to_array<std::string_view>(
     {"precision", "attention", "kv_type", "isa", "context", "device", "threads", "margin", "head"});
 constexpr auto kDeviceNames = std::to_array<std::string_view>({"auto", "cpu", "cuda"});
 
-// Returns the value's place among the names.
+// Returns the index of `value` in `names`.
 template <typename Index = int>
 absl::StatusOr<Index> OneOf(std::string_view flag, std::string_view value, const auto& names) {
   const auto found = std::ranges::find(names, value);
@@ -115,18 +115,19 @@ absl::Status ChooseDevice(const EngineOptions& options, const MachineFacts& mach
   return absl::OkStatus();
 }
 
-// These modes define attention too, over keys and values in BF16.
+// The tensor-core modes also define attention, which they compute over BF16 keys and values.
 absl::Status FitTensorCoreMode(const EngineOptions& options, const ModelSpec& model, Plan& plan) {
   const std::string_view name = NameOf(plan.precision);
   if (plan.gpu && plan.gpu->tensor_core_mode() != plan.precision) {
     return InvalidArgument("the {} cannot compute {}; use --precision {}, or --device cpu",
                            plan.gpu->name, name, NameOf(plan.gpu->tensor_core_mode()));
   }
-  if (model.head_size > kMaxFusedHeadSize) {
+  if (const int head_size = model.MaxOverLayers(&LayerSpec::head_size);
+      head_size > kMaxFusedHeadSize) {
     return InvalidArgument(
         "{} takes heads of at most {} elements, but the model's have {}; use "
         "--precision fp32",
-        name, kMaxFusedHeadSize, model.head_size);
+        name, kMaxFusedHeadSize, head_size);
   }
   if (std::exchange(plan.attention, AttentionKernel::kFused) != AttentionKernel::kFused) {
     plan.downgrades[Setting::kAttention] =
@@ -139,7 +140,7 @@ absl::Status FitTensorCoreMode(const EngineOptions& options, const ModelSpec& mo
   return absl::OkStatus();
 }
 
-// The KV type depends on the attention kernel, and that on the model.
+// The KV type depends on the attention kernel, and the kernel depends on the model.
 absl::Status ChooseArithmetic(const EngineOptions& options, const ModelNeeds& model, Plan& plan) {
   ASSIGN_OR_RETURN(plan.precision,
                    OneOf<Precision>("--precision", options.precision, kPrecisionNames));
@@ -149,18 +150,19 @@ absl::Status ChooseArithmetic(const EngineOptions& options, const ModelNeeds& mo
     ASSIGN_OR_RETURN(plan.kv.type, OneOf<KvType>("--kv-type", options.kv_type, kKvTypeNames));
   }
   if (SumsAsTensorCores(plan.precision)) return FitTensorCoreMode(options, model.spec, plan);
-  if (plan.precision == Precision::kInt8 && !model.has_mxfp4) {
+  if (plan.precision == Precision::kInt8 && !model.has_int8_products) {
     plan.precision = Precision::kFp32;
     plan.downgrades[Setting::kPrecision] =
         "the precision goes from int8 to fp32, since int8 acts on MXFP4 weights alone and the "
         "model has none (see `lockstep convert`)";
   }
-  if (plan.attention == AttentionKernel::kFused && model.spec.head_size > kMaxFusedHeadSize) {
+  const int head_size = model.spec.MaxOverLayers(&LayerSpec::head_size);
+  if (plan.attention == AttentionKernel::kFused && head_size > kMaxFusedHeadSize) {
     plan.attention = AttentionKernel::kPlain;
     plan.downgrades[Setting::kAttention] = fmt::format(
         "the attention kernel goes from fused to plain, since the model's heads have {} elements "
         "and the fused kernel takes at most {}",
-        model.spec.head_size, kMaxFusedHeadSize);
+        head_size, kMaxFusedHeadSize);
   }
   if (plan.attention == AttentionKernel::kPlain && plan.kv.type != KvType::kFp32) {
     plan.downgrades[Setting::kKvType] = fmt::format(
@@ -182,8 +184,10 @@ void ChooseHead(const EngineOptions& options, Plan& plan) {
   }
 }
 
-// Rough figures will do: they change the speed alone.
-void ChoosePace(const EngineOptions& options, const ModelSpec& model, PassSizes sizes, Plan& plan) {
+// Chooses the batch size, the prefill chunk sizes and the cost model for drafts. Rough figures are
+// enough, since they affect only speed.
+void ChooseBatchSizes(const EngineOptions& options, const ModelSpec& model, PassSizes sizes,
+                      Plan& plan) {
   plan.max_batch_count = options.max_batch_count.value_or(sizes.batch_count);
   plan.prefill_chunk_token_count =
       std::min(options.prefill_chunk_token_count.value_or(sizes.chunk_token_count),
@@ -193,40 +197,46 @@ void ChoosePace(const EngineOptions& options, const ModelSpec& model, PassSizes 
   plan.busy_chunk_token_count =
       std::min(plan.prefill_chunk_token_count, plan.gpu ? gpu_busy_count : 128);
   plan.drafts = !options.no_drafts;
-  plan.spare_row_count = plan.isa == "avx512" ? 16 : plan.isa == "scalar" ? 0 : 8;
-  // Each row brings experts of its own to be read.
-  if (model.routing.chosen_count > 0) plan.spare_row_count /= 4;
+  plan.pass_overhead_row_count = plan.isa == "avx512" ? 16 : plan.isa == "scalar" ? 0 : 8;
+  // In a mixture of experts, each extra row makes the pass read more experts' weights.
+  if (model.routing.chosen_count > 0) plan.pass_overhead_row_count /= 4;
 }
 
-// A CPU takes memory when a page is first used, so there it keeps only so many.
+// A sliding-window group gets as many pages as the running sequences can hold at once, so that it
+// never runs out before the full-attention group does. A sequence holds its window, a token that
+// may be rolled back and a token to compute, which together may straddle one more page. Its share
+// of the prefill chunk may begin another page.
+KvCacheSpec CacheOf(const Plan& plan, int64_t page_count) {
+  KvCacheSpec cache = plan.kv;
+  for (CacheGroupSpec& group : cache.groups) {
+    const int64_t each = CeilDivide(int64_t{group.window_token_count} + 1, kPageTokenCount) + 2;
+    const int64_t held =
+        each * plan.max_batch_count + CeilDivide(plan.prefill_chunk_token_count, kPageTokenCount);
+    group.page_count =
+        static_cast<int>(group.window_token_count == 0 ? page_count : std::min(page_count, held));
+  }
+  return cache;
+}
+
+// On a CPU a page takes real memory only once it is used, so the prefix cache is limited there.
 void SizePrefixCache(const EngineOptions& options, const ModelSpec& model, Plan& plan) {
   constexpr int64_t kCpuSizeBytes = int64_t{1} << 30;
   constexpr int64_t kCpuLeastPageCount = 8192 / kPageTokenCount;
-  const int64_t page_bytes = std::max<int64_t>(1, KvCache::SizeBytes(model, {plan.kv.type, 1, 1}));
+  const int64_t page_bytes =
+      std::max<int64_t>(1, KvCache::SizeBytes(model.Attentions(), CacheOf(plan, 1)));
   int64_t count = plan.gpu ? kMaxCount : std::max(kCpuLeastPageCount, kCpuSizeBytes / page_bytes);
   if (options.prefix_token_count) count = CeilDivide(*options.prefix_token_count, kPageTokenCount);
-  plan.prefix_page_count =
-      options.no_prefix_cache ? 0 : static_cast<int>(std::min<int64_t>(count, plan.kv.page_count));
-}
-
-// Window layers get as many pages as the running sequences can hold at once, so they never run out
-// first. Each holds its window, a token to take back and one to run, which straddle a page more,
-// and its share of the chunk, which may begin another.
-KvCacheSpec CacheOf(const Plan& plan, int64_t page_count) {
-  const int64_t each = CeilDivide(int64_t{plan.window_token_count} + 1, kPageTokenCount) + 2;
-  const int64_t held =
-      each * plan.max_batch_count + CeilDivide(plan.prefill_chunk_token_count, kPageTokenCount);
-  return {.type = plan.kv.type,
-          .page_count = static_cast<int>(page_count),
-          .window_page_count =
-              plan.window_token_count == 0 ? 0 : static_cast<int>(std::min(page_count, held))};
+  plan.prefix_page_count = options.no_prefix_cache
+                               ? 0
+                               : static_cast<int>(std::min<int64_t>(count, plan.kv.page_count()));
 }
 
 int64_t PagesWithin(const ModelSpec& model, const Plan& plan, double size_bytes) {
+  const std::vector<AttentionSpec> layers = model.Attentions();
   int64_t fitting = 0;
   for (int64_t step = kMaxCount / kPageTokenCount; step > 0; step /= 2) {
     if (fitting + step > kMaxCount / kPageTokenCount) continue;
-    const int64_t needed = KvCache::SizeBytes(model, CacheOf(plan, fitting + step));
+    const int64_t needed = KvCache::SizeBytes(layers, CacheOf(plan, fitting + step));
     if (static_cast<double>(needed) <= size_bytes) fitting += step;
   }
   return fitting;
@@ -257,7 +267,8 @@ absl::Status FitInMemory(const EngineOptions& options, const ModelNeeds& model,
                           : absl::StatusCode::kResourceExhausted,
         "the model and a KV cache of {} tokens need {:.0f} bytes of {}, but {} are available{}",
         pages * kPageTokenCount,
-        fixed_bytes + static_cast<double>(KvCache::SizeBytes(spec, CacheOf(plan, pages))),
+        fixed_bytes +
+            static_cast<double>(KvCache::SizeBytes(spec.Attentions(), CacheOf(plan, pages))),
         plan.gpu ? "GPU memory" : "memory", available_bytes,
         plan.gpu ? " (see --gpu-memory-fraction and --device cpu)" : "");
   }
@@ -302,8 +313,9 @@ absl::StatusOr<Plan> ResolvePlan(const EngineOptions& options, const ModelNeeds&
       options.context_token_count.value_or(model.spec.context_token_count);
   Plan plan = {.thread_count = options.thread_count.value_or(machine.cpu_count),
                .context_token_count = context_token_count,
-               .window_token_count = std::ranges::max(model.spec.window_token_counts),
                .max_waiting_count = options.max_waiting_count};
+  plan.kv.groups.clear();
+  for (const int window : model.spec.CacheGroupWindows()) plan.kv.groups.push_back({window});
   RETURN_IF_ERROR(ChooseDevice(options, machine, plan));
   RETURN_IF_ERROR(ChooseArithmetic(options, model, plan));
   ChooseHead(options, plan);
@@ -314,14 +326,14 @@ absl::StatusOr<Plan> ResolvePlan(const EngineOptions& options, const ModelNeeds&
         std::min(plan.gpu->free_bytes,
                  static_cast<int64_t>(fraction * static_cast<double>(plan.gpu->total_bytes)));
     Plan large = plan;
-    ChoosePace(options, model.spec, kLargePasses, large);
+    ChooseBatchSizes(options, model.spec, kLargePasses, large);
     if (FitInMemory(options, model, available_bytes, large).ok() &&
         large.context_token_count >=
             std::min(context_token_count, options.kv_token_count.value_or(kMaxCount))) {
       return large;
     }
   }
-  ChoosePace(options, model.spec, kSmallPasses, plan);
+  ChooseBatchSizes(options, model.spec, kSmallPasses, plan);
   if (FitInMemory(options, model, available_bytes, plan).ok()) return plan;
   plan.certified_head = false;
   RETURN_IF_ERROR(FitInMemory(options, model, available_bytes, plan));

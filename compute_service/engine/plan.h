@@ -11,6 +11,7 @@
 #include "common/base/status.h"
 #include "compute_service/backend/cuda/cuda_device.h"
 #include "compute_service/kv/kv_cache.h"
+#include "compute_service/model/model_spec.h"
 
 namespace lockstep::compute {
 
@@ -33,10 +34,11 @@ struct EngineOptions {
   bool no_certified_head = false;
   bool no_drafts = false;
   bool no_prefix_cache = false;
-  std::optional<int> prefix_token_count;  // --prefix-cache-tokens: kept beyond those in use.
+  // --prefix-cache-tokens: cached tokens kept besides those in use.
+  std::optional<int> prefix_token_count;
 };
 
-// What a plan may give less of than was asked for.
+// The settings that a plan may downgrade from what the options asked for.
 enum class Setting {
   kPrecision,
   kAttention,
@@ -49,7 +51,7 @@ enum class Setting {
   kHead
 };
 
-// As flags, replies and metrics spell them.
+// The names used in flags, replies and metrics.
 std::string_view NameOf(Precision precision);
 std::string_view NameOf(KvType type);
 std::string_view NameOf(AttentionKernel kernel);
@@ -59,7 +61,7 @@ std::string_view NameOf(Setting setting);
 bool NamesArithmetic(std::string_view precision, std::string_view kv_type);
 
 struct Plan {
-  std::optional<GpuFacts> gpu;  // Without one, the CPU.
+  std::optional<GpuFacts> gpu;  // Empty if the model runs on the CPU.
   Precision precision = Precision::kFp32;
   AttentionKernel attention = AttentionKernel::kFused;
   KvCacheSpec kv;
@@ -70,32 +72,33 @@ struct Plan {
   int thread_count = 0;
   int max_batch_count = 0;
   int prefill_chunk_token_count = 0;
-  int busy_chunk_token_count = 0;  // The chunk while other requests decode.
-  int prefix_page_count = 0;  // The most that are kept for reuse; 0 turns the prefix cache off.
+  int busy_chunk_token_count = 0;  // The prefill chunk size while other requests are decoding.
+  int prefix_page_count = 0;  // The most unused pages that the prefix cache keeps. 0 turns it off.
   bool drafts = false;
-  int spare_row_count = 0;  // So many rows more take about as long again as a pass of one row.
+  // The cost model for drafts: this many extra rows about double the time of a one-row pass.
+  int pass_overhead_row_count = 0;
   int context_token_count = 0;
-  int window_token_count = 0;  // The widest of any layer; 0 if none has a window.
   int max_waiting_count = 0;
-  // Each with its reason. The engine logs them.
+  // The settings that were downgraded, each with the reason. The engine logs them.
   std::map<Setting, std::string> downgrades;
 
   std::string_view device() const { return gpu ? "cuda" : "cpu"; }
   // Such as "cpu (avx2)".
   std::string DeviceName() const { return fmt::format("{} ({})", device(), gpu ? gpu->name : isa); }
   bool has_head_bounds() const { return certified_head || margin > 0; }
-  int kv_token_count() const { return kv.page_count * kPageTokenCount; }
+  int kv_token_count() const { return kv.page_count() * kPageTokenCount; }
 
-  // The tokens of one pass: a chunk of prompts, and one of each request that is decoding.
+  // The most tokens in one pass: a prefill chunk, plus one token for each decoding request.
   int max_row_count() const { return prefill_chunk_token_count + max_batch_count; }
-  // The rows that the head takes at once: one for each request, and some that were guessed.
+  // The most rows that the LM head computes at once: one for each request, plus some for draft
+  // tokens.
   int max_query_count() const { return std::min(max_batch_count + 31, max_row_count()); }
 };
 
 struct ModelNeeds {
   const ModelSpec& spec;
   int64_t weight_size_bytes = 0;
-  bool has_mxfp4 = false;
+  bool has_int8_products = false;
 };
 
 struct MachineFacts {
@@ -110,8 +113,9 @@ inline bool MayUseGpu(const EngineOptions& options) {
   return options.device == "cuda" || (options.device == "auto" && options.isa == "auto");
 }
 
-// A pure function. Sizes that the options state are kept or refused, and the others shrink to fit.
-// A precision, kernel or KV type that the rest rules out gives way to the exact default.
+// A pure function. A size that the options state is either kept or refused, and the other sizes
+// shrink to fit the memory. A precision, attention kernel or KV type that conflicts with the model
+// or the other options is replaced by the exact default.
 absl::StatusOr<Plan> ResolvePlan(const EngineOptions& options, const ModelNeeds& model,
                                  const MachineFacts& machine);
 

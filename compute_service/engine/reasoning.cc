@@ -3,12 +3,12 @@
 namespace lockstep::compute {
 
 const TokenMask* Reasoning::Narrow(const TokenMask* answer_mask, int room) {
-  if (frame_ == nullptr) return answer_mask;
+  if (parser_ == nullptr) return answer_mask;
   const bool is_spent = max_token_count_ && thought_count_ >= *max_token_count_;
-  if (forced_.empty() && frame_->is_thinking()) {
-    const std::vector<TokenId> way = frame_->WayToAnswer();
-    if (is_spent || room <= std::ssize(way)) {
-      forced_.assign(way.begin(), way.end());
+  if (forced_.empty() && parser_->is_thinking()) {
+    const std::vector<TokenId> tokens = parser_->TokensToAnswer();
+    if (is_spent || room <= std::ssize(tokens)) {
+      forced_.assign(tokens.begin(), tokens.end());
       was_cut_short_ = !is_spent;
     }
   }
@@ -17,14 +17,16 @@ const TokenMask* Reasoning::Narrow(const TokenMask* answer_mask, int room) {
     return &*mask_;
   }
   if (answer_ == Answer::kFree) return answer_mask;
-  // Thinking that would be closed at once is not opened: its frame would take the answer's room.
-  allowed_ = frame_->Allowed(is_spent ? std::min(room, std::max(1, LeadCount())) : room);
-  if (frame_->is_thinking()) {
+  // If the reasoning budget is spent, do not let the model open a thinking block. It would be
+  // closed at once, and its markers would use up the answer's budget.
+  allowed_ =
+      parser_->Allowed(is_spent ? std::min(room, std::max(1, MinTokensBeforeAnswer())) : room);
+  if (parser_->is_thinking()) {
     mask_ = *allowed_;
     for (const TokenId end : end_tokens_) mask_->Allow(end);
     return &*mask_;
   }
-  if (LeadCount() > 0) return allowed_.get();
+  if (MinTokensBeforeAnswer() > 0) return allowed_.get();
   mask_ = *answer_mask;
   allowed_->ForEachAllowed([&](TokenId token) { mask_->Allow(token); });
   return &*mask_;
@@ -32,32 +34,32 @@ const TokenMask* Reasoning::Narrow(const TokenMask* answer_mask, int room) {
 
 bool Reasoning::CloseOn(TokenId token) {
   if (!is_thinking() || std::ranges::count(end_tokens_, token) == 0) return false;
-  const std::vector<TokenId> way = frame_->WayToAnswer();
-  forced_.assign(way.begin(), way.end());
+  const std::vector<TokenId> tokens = parser_->TokensToAnswer();
+  forced_.assign(tokens.begin(), tokens.end());
   return true;
 }
 
 std::optional<std::string> Reasoning::Take(TokenId token) {
-  if (frame_ == nullptr) return std::nullopt;
+  if (parser_ == nullptr) return std::nullopt;
   if (!forced_.empty()) {
     forced_.pop_front();
   } else if (answer_ == Answer::kConstrained && !allowed_->Allows(token)) {
-    frame_ = nullptr;
+    parser_ = nullptr;
     return std::nullopt;
   }
-  if (frame_->is_thinking()) ++thought_count_;
-  ReplyFrame::Piece piece = frame_->Read(token);
+  if (parser_->is_thinking()) ++thought_count_;
+  ReasoningParser::Piece piece = parser_->Read(token);
   if (!piece.is_answer) ++token_count_;
   text_.Append(piece.reasoning);
   return std::move(piece.answer);
 }
 
 std::string Reasoning::TakeSettled() {
-  return frame_ && frame_->is_thinking() ? text_.TakeSettled() : text_.TakeRest();
+  return parser_ && parser_->is_thinking() ? text_.TakeSettled() : text_.TakeRest();
 }
 
 std::string Reasoning::TakeRest() {
-  if (frame_) text_.Append(frame_->held());
+  if (parser_) text_.Append(parser_->held());
   return text_.TakeRest();
 }
 

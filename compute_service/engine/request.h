@@ -11,7 +11,7 @@
 
 #include "common/base/status.h"
 #include "common/tokens/token_mask.h"
-#include "compute_service/chat/framing.h"
+#include "compute_service/chat/reasoning_parser.h"
 #include "compute_service/engine/mask_source.h"
 #include "compute_service/numerics/sampling.h"
 
@@ -27,9 +27,9 @@ inline constexpr size_t kMaxLogitBiasCount = 1024;
 inline constexpr size_t kMaxCacheSaltSizeBytes = 256;
 
 struct Penalties {
-  float presence = 0;    // Taken from the logit of each token that was generated.
-  float frequency = 0;   // Likewise, for each time.
-  float repetition = 1;  // Shrinks the logit of each that was generated or is in the prompt.
+  float presence = 0;    // Subtracted once from the logit of each token that was generated.
+  float frequency = 0;   // Subtracted once for each time that the token was generated.
+  float repetition = 1;  // Penalizes each token that was generated or is in the prompt.
 
   bool operator==(const Penalties&) const = default;
 };
@@ -40,7 +40,7 @@ struct PromptScoring {
   int top_logprob_count = 0;
 };
 
-// How a reply ends. Only a receipt of an earlier release turns any of these off.
+// Rules for end tokens. They are turned off only to replay a receipt from an earlier release.
 struct EndTokenRules {
   // An end token during the thinking closes the thinking, and the model goes on to its answer.
   bool closes_thinking = true;
@@ -50,8 +50,8 @@ struct EndTokenRules {
 
 // For a request that is run again to check a receipt, whose tokens are the expected ones.
 struct ReplaySpec {
-  // If this is not 0, so many of the last expected tokens are the forced ending, whichever one the
-  // constraint offers. The masks must still allow them.
+  // If this is not 0, the last `given_ending_count` expected tokens are used as the forced ending,
+  // whichever ending the grammar service offers. The masks must still allow them.
   int given_ending_count = 0;
 };
 
@@ -59,42 +59,46 @@ struct Request {
   std::vector<TokenId> prompt;
   ReplyForm reply_form;
   SamplingSpec sampling;
-  // Only the thinking is sampled, and every other token is the best one.
+  // Only the thinking is sampled randomly. All other tokens are decoded greedily.
   bool is_answer_greedy = false;
   // If the answer's first token starts with a space, that space is no part of the text. The masks
   // must be made under the same rule.
   bool strips_leading_space = false;
-  // Counts the end token. Without it, the budget is what the context leaves. It may be 0 if the
-  // prompt is scored.
+  // The budget, which counts the end token. If it is unset, the budget is the rest of the context.
+  // It may be 0 if the prompt is scored.
   std::optional<int> max_token_count;
-  // Until there are this many, nothing ends the text, unless the constraint leaves no other way.
+  // Nothing ends the output before it has this many tokens, unless the constraint allows no way to
+  // continue.
   int min_token_count = 0;
   // The thinking is closed after this many tokens, which also count against the budget.
   std::optional<int> max_reasoning_token_count;
-  // The text ends before the first of these. Under a constraint, only where that is a sentence.
+  // The text ends before the first occurrence of any of these strings. Under a constraint, a stop
+  // string applies only where the text before it is a complete output.
   std::vector<std::string> stop_strings;
-  // More end tokens. Under a constraint they are that only where the text is a sentence.
+  // Additional end tokens. Under a constraint, they act as end tokens only where the text is a
+  // complete output.
   std::vector<TokenId> stop_tokens;
   std::map<TokenId, float> logit_biases;
   Penalties penalties;
-  // Null when there is no constraint. It serves one request.
+  // The request's grammar session, or null if there is no constraint. It cannot be shared between
+  // requests.
   std::shared_ptr<MaskSource> masks;
   // Under a constraint: write a valid ending just before the budget runs out.
   bool may_force_end = false;
   // The constraint is a JSON Schema, so white space after the value adds nothing to the text.
   bool is_json = false;
   EndTokenRules end_token;
-  // A guess at the output, which runs with the prompt. Any ids will do: it changes only the speed.
+  // A prediction of the output, which is verified as draft tokens together with the prompt. It may
+  // hold any ids, since it affects only the speed.
   std::vector<TokenId> expected_tokens;
-  // A replay ends one token after the expected ones, so its budget may pass the context.
+  // A replay generates at most one token past the expected tokens, so its budget may exceed the
+  // context.
   std::optional<ReplaySpec> replay;
   std::optional<PromptScoring> scoring;
-  // Only requests that agree in both share KV pages. The server sets the first, and it has no
-  // colon.
+  // Requests share the prefix cache only if both of these fields are equal. The server sets
+  // `tenant`, which never contains a colon.
   std::string tenant;
   std::string cache_salt;
-  // Its client has a place in the queue already, so a full queue does not refuse it.
-  bool is_admitted = false;
 };
 
 // How many tokens a request with this budget can come to generate.
@@ -106,15 +110,14 @@ struct ModelLimits {
   int context_token_count = 0;
 };
 
-// An INVALID_ARGUMENT that names the field and its value, if there is anything wrong.
+// Returns INVALID_ARGUMENT, naming the field and its value, if the request is invalid.
 absl::Status CheckRequest(const Request& request, const ModelLimits& limits);
 absl::Status CheckSampling(const SamplingSpec& spec);
 
 enum class FinishReason {
   kStop,       // The model wrote an end token or a stop string, or a text that cannot go on.
-  kLength,     // The budget ran out. Under a constraint the text may be no sentence.
-  kForcedEnd,  // The budget was about to run out, so the thinking or the text was ended for the
-               // model.
+  kLength,     // The budget ran out. Under a constraint, the output may be incomplete.
+  kForcedEnd,  // The budget was about to run out, so the engine ended the thinking or the text.
 };
 
 struct GeneratedToken {
@@ -122,7 +125,7 @@ struct GeneratedToken {
   // Valid UTF-8. Empty while a character or a possible stop string is unfinished; a later token
   // then carries it. Control tokens add no text.
   std::string text;
-  std::string reasoning;  // Likewise.
+  std::string reasoning;  // The reasoning text, under the same rules as `text`.
   // Set when the request asked for logprobs.
   std::optional<float> logprob;
   std::vector<TokenLogprob> top_logprobs;
@@ -133,7 +136,7 @@ struct ScoredToken {
   std::vector<TokenLogprob> top_logprobs;
 };
 
-// What a 16-bit mode redid in FP32.
+// Counts the work that a 16-bit mode had to recompute in FP32.
 struct Fallbacks {
   int margin_count = 0;
   int overflow_count = 0;
@@ -145,14 +148,14 @@ struct Summary {
   std::string digest;  // "v1:" and 64 hex digits.
   int prompt_token_count = 0;
   int generated_token_count = 0;
-  int reasoning_token_count = 0;  // Of the generated ones, those that are not the answer's.
-  int forced_token_count = 0;     // The last of the generated ones.
-  int max_token_count = 0;        // The budget that held, given or not.
+  int reasoning_token_count = 0;  // How many generated tokens are not part of the answer.
+  int forced_token_count = 0;     // How many tokens at the end are the forced ending.
+  int max_token_count = 0;        // The budget that applied, whether given or by default.
   double queue_seconds = 0;
   double prefill_seconds = 0;  // From leaving the queue to the first token.
   double decode_seconds = 0;   // From the first token to the last.
   Fallbacks fallbacks;
-  int reused_token_count = 0;  // Of the prompt, those that the prefix cache had.
+  int reused_token_count = 0;  // Prompt tokens that came from the prefix cache.
   std::vector<ScoredToken> prompt_scores;
 };
 

@@ -5,7 +5,8 @@
 namespace lockstep::compute {
 namespace {
 
-// With more rows arithmetic sets the pace, and the int8 copy takes as much of that as the head.
+// With more rows than this, the LM head is compute-bound. Its int8 copy needs as much arithmetic as
+// the head itself, so estimating would save nothing.
 constexpr int kMaxEstimatedRowCount = 8;
 
 }  // namespace
@@ -20,21 +21,20 @@ absl::StatusOr<std::unique_ptr<Runner>> Runner::Create(const Checkpoint& checkpo
   ASSIGN_OR_RETURN(
       const Activations activations,
       Activations::Create(*device, spec, plan.max_row_count(), plan.max_query_count()));
-  ASSIGN_OR_RETURN(KvCache cache, KvCache::Create(*device, spec, plan.kv));
+  ASSIGN_OR_RETURN(KvCache cache, KvCache::Create(*device, spec.Attentions(), plan.kv));
   RETURN_IF_ERROR(device->Finish());
   return std::make_unique<Runner>(std::move(device), std::move(weights), std::move(cache),
-                                  activations, RopeTable(spec.rope, spec.head_size), plan);
+                                  activations, RopeRows(spec, plan.max_row_count()), plan);
 }
 
 Runner::Runner(std::unique_ptr<Device> device, Weights weights, KvCache cache,
-               const Activations& activations, RopeTable rope, const Plan& plan)
+               const Activations& activations, RopeRows rope, const Plan& plan)
     : device_(std::move(device)),
       weights_(std::move(weights)),
       cache_(std::move(cache)),
       activations_(activations),
       rope_(std::move(rope)),
       margin_(plan.margin),
-      rope_rows_(static_cast<size_t>(plan.max_row_count()) * rope_.head_size()),
       choices_(plan.max_query_count()) {
   runs_.reserve(plan.max_batch_count);
   tokens_.reserve(plan.max_row_count());
@@ -44,80 +44,79 @@ Runner::Runner(std::unique_ptr<Device> device, Weights weights, KvCache cache,
 }
 
 void Runner::StartPass(std::span<const Work> pass, Rounding rounding) {
-  const size_t head_size = rope_.head_size();
   runs_.clear();
   tokens_.clear();
   for (const auto& [sequence, token_count, _] : pass) {
-    const int first = sequence->cached_count;
+    const int first = sequence->cache().computed_count();
     runs_.push_back({.first_row = static_cast<int>(tokens_.size()),
                      .row_count = token_count,
-                     .first_position = first,
-                     .pages = sequence->tables.pages,
-                     .window_pages = sequence->tables.window_pages});
+                     .first_position = first});
+    std::ranges::copy(sequence->cache().tables().pages, runs_.back().pages.begin());
     for (int position = first; position < first + token_count; ++position) {
-      rope_.FillRow(position, std::span(rope_rows_).subspan(tokens_.size() * head_size, head_size));
       tokens_.push_back(sequence->TokenAt(position));
     }
   }
-  const Batch batch = {runs_, tokens_, std::span(rope_rows_).first(tokens_.size() * head_size)};
+  const Batch batch = {runs_, tokens_, rope_.For(runs_)};
   rounding_ = rounding;
   device_->ops().SetRounding(rounding);
-  device_->RunPass(batch, rounding == Rounding::kNone ? Replay::kNever : Replay::kForEqualShapes,
-                   [&] { Forward(device_->ops(), weights_, batch, cache_, activations_); });
+  device_->RunPass(
+      batch, rounding == Rounding::kNone ? GraphCapture::kNever : GraphCapture::kForEqualShapes,
+      [&] { Forward(device_->ops(), weights_, batch, cache_, activations_); });
 }
 
-absl::Status Runner::Choose(std::span<Pick> picks) {
-  // The sampler takes as many adjustments at once as a row has logits.
-  while (!picks.empty()) {
+absl::Status Runner::Choose(std::span<SampleRow> samples) {
+  // One call of the sampler takes at most as many logit adjustments, over all its rows, as one row
+  // has logits.
+  while (!samples.empty()) {
     size_t count = 0;
-    for (int64_t room = activations_.logits.column_count; count < picks.size(); ++count) {
-      room -= std::ssize(picks[count].query.adjustments);
+    for (int64_t room = activations_.logits.column_count; count < samples.size(); ++count) {
+      room -= std::ssize(samples[count].query.adjustments);
       if (room < 0) break;
     }
-    RETURN_IF_ERROR(ChooseTogether(picks.first(count)));
-    picks = picks.subspan(count);
+    RETURN_IF_ERROR(ChooseTogether(samples.first(count)));
+    samples = samples.subspan(count);
   }
   return device_->Finish();
 }
 
-HeadRows Runner::Order(std::span<Pick> picks) {
+HeadRows Runner::SortByHeadMode(std::span<SampleRow> samples) {
   ordered_.clear();
-  HeadWay dense_way = HeadWay::kEstimated;
-  for (Pick& pick : picks) {
-    pick.way = weights_.int8_head ? CheapestWay(weights_, pick.query) : HeadWay::kWhole;
-    dense_way = std::min(dense_way, pick.way);
-    if (pick.way != HeadWay::kSparse) ordered_.push_back(&pick);
+  HeadMode dense_mode = HeadMode::kEstimated;
+  for (SampleRow& sample : samples) {
+    sample.mode = weights_.int8_head ? CheapestHeadMode(weights_, sample.query) : HeadMode::kWhole;
+    dense_mode = std::min(dense_mode, sample.mode);
+    if (sample.mode != HeadMode::kSparse) ordered_.push_back(&sample);
   }
   const int dense_count = static_cast<int>(ordered_.size());
-  if (dense_count > kMaxEstimatedRowCount) dense_way = HeadWay::kWhole;
-  for (Pick* pick : ordered_) pick->way = dense_way;
-  for (Pick& pick : picks) {
-    if (pick.way == HeadWay::kSparse) ordered_.push_back(&pick);
+  if (dense_count > kMaxEstimatedRowCount) dense_mode = HeadMode::kWhole;
+  for (SampleRow* sample : ordered_) sample->mode = dense_mode;
+  for (SampleRow& sample : samples) {
+    if (sample.mode == HeadMode::kSparse) ordered_.push_back(&sample);
   }
   rows_.clear();
   queries_.clear();
-  for (const Pick* pick : ordered_) {
-    rows_.push_back(pick->row);
-    queries_.push_back(pick->query);
-    if (rounding_ != Rounding::kNone && !pick->query.given) queries_.back().margin = margin_;
+  for (const SampleRow* sample : ordered_) {
+    rows_.push_back(sample->row);
+    queries_.push_back(sample->query);
+    if (rounding_ != Rounding::kNone && !sample->query.given) queries_.back().margin = margin_;
   }
-  return {rows_, queries_, dense_way, dense_count};
+  return {rows_, queries_, dense_mode, dense_count};
 }
 
-absl::Status Runner::ChooseTogether(std::span<Pick> picks) {
+absl::Status Runner::ChooseTogether(std::span<SampleRow> samples) {
   Ops& ops = device_->ops();
-  const Tensor logits = ShortHead(ops, weights_, Order(picks), activations_);
-  ops.Sample(logits, queries_, std::span(choices_).first(picks.size()));
+  const Tensor logits = PrunedHead(ops, weights_, SortByHeadMode(samples), activations_);
+  ops.Sample(logits, queries_, std::span(choices_).first(samples.size()));
   RETURN_IF_ERROR(device_->Finish());
   for (int i = 0; i < logits.row_count; ++i) {
-    Pick& pick = *ordered_[i];
-    pick.choice = choices_[i];
-    if (!pick.choice.is_close) continue;
+    SampleRow& sample = *ordered_[i];
+    sample.choice = choices_[i];
+    if (!sample.choice.is_close) continue;
     const Clock::time_point start = Clock::now();
-    RedoHead(ops, weights_, pick.row, pick.query, logits.Rows(i, 1), activations_);
-    ops.Sample(logits.Rows(i, 1), {&pick.query, 1}, {&pick.choice, 1});
+    RedoHead(ops, weights_, sample.row, sample.query, logits.Rows(i, 1), activations_);
+    ops.Sample(logits.Rows(i, 1), {&sample.query, 1}, {&sample.choice, 1});
     RETURN_IF_ERROR(device_->Finish());
-    pick.redo_seconds = SecondsSince(start);
+    sample.redo_seconds = SecondsSince(start);
   }
   return absl::OkStatus();
 }

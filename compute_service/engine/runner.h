@@ -1,4 +1,5 @@
-// Holds the model on its device, and turns the scheduler's work into passes. Not thread-safe.
+// The model runner. It owns the device, the weights and the KV cache's memory, and turns the
+// scheduler's work into forward passes. Not thread-safe.
 
 #pragma once
 
@@ -9,18 +10,19 @@
 #include "compute_service/engine/plan.h"
 #include "compute_service/engine/scheduler.h"
 #include "compute_service/model/forward.h"
+#include "compute_service/model/rope_rows.h"
 
 namespace lockstep::compute {
 
-// A token to choose after one row of a pass.
-struct Pick {
+// A request to sample one token from the logits of one row of a pass.
+struct SampleRow {
   int row = 0;
   SamplingQuery query;
 
   // Set by Choose.
   Choice choice;
-  HeadWay way = HeadWay::kWhole;
-  std::optional<double> redo_seconds;  // If the margin gate had the head redone.
+  HeadMode mode = HeadMode::kWhole;
+  std::optional<double> redo_seconds;  // Set if the margin gate had the LM head recomputed in FP32.
 };
 
 class Runner {
@@ -29,34 +31,34 @@ class Runner {
                                                         const Plan& plan);
 
   Runner(std::unique_ptr<Device> device, Weights weights, KvCache cache,
-         const Activations& activations, RopeTable rope, const Plan& plan);
+         const Activations& activations, RopeRows rope, const Plan& plan);
 
   const std::string& weights_hash() const { return weights_.hash; }
 
-  // Starts the layers. Each piece of work takes the next rows, in order.
+  // Starts the model's layers. The items of `pass` get consecutive rows, in order.
   void StartPass(std::span<const Work> pass, Rounding rounding);
 
-  // Runs the head on rows of that pass, and waits for the device. It may be called again.
-  absl::Status Choose(std::span<Pick> picks);
+  // Runs the LM head and the sampler on rows of the current pass, and waits for the device. It may
+  // be called several times for one pass.
+  absl::Status Choose(std::span<SampleRow> samples);
 
  private:
-  absl::Status ChooseTogether(std::span<Pick> picks);
+  absl::Status ChooseTogether(std::span<SampleRow> samples);
   // Fills `ordered_`, `rows_` and `queries_`.
-  HeadRows Order(std::span<Pick> picks);
+  HeadRows SortByHeadMode(std::span<SampleRow> samples);
 
   const std::unique_ptr<Device> device_;
   const Weights weights_;
   const KvCache cache_;
   const Activations activations_;
-  const RopeTable rope_;
+  RopeRows rope_;
   const float margin_;
   Rounding rounding_ = Rounding::kToPrecision;
 
-  // Room for the largest pass.
+  // These buffers are sized for the largest pass.
   std::vector<Run> runs_;
   std::vector<TokenId> tokens_;
-  std::vector<float> rope_rows_;
-  std::vector<Pick*> ordered_;  // The next three have an entry for each of these.
+  std::vector<SampleRow*> ordered_;  // The next three vectors are parallel to this one.
   std::vector<int> rows_;
   std::vector<SamplingQuery> queries_;
   std::vector<Choice> choices_;

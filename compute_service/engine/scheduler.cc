@@ -1,3 +1,7 @@
+// NextPass works in four stages: it allocates pages for the running sequences and preempts if they
+// run out, admits waiting sequences, divides the prefill chunk among the prompts, and gives the
+// spare rows to draft tokens. scheduler.h describes the policy.
+
 #include "compute_service/engine/scheduler.h"
 
 #include <algorithm>
@@ -5,19 +9,19 @@
 namespace lockstep::compute {
 namespace {
 
-// Far longer than a mask takes, so that a slow one seldom costs its sequence the KV cache.
+// Far longer than a mask normally takes, so that a slow mask seldom gets its sequence preempted.
 constexpr double kOverdueSeconds = 0.25;
 
 int LeftCount(const Sequence& sequence) {
-  return sequence.runnable_count() - sequence.cached_count;
+  return sequence.CacheNeeds().token_count - sequence.cache().computed_count();
 }
+
+bool IsBlocked(const Sequence& sequence) { return sequence.state() == Sequence::State::kBlocked; }
 
 }  // namespace
 
 Scheduler::Scheduler(const Plan& plan, EngineCounters& counters)
-    : plan_(plan),
-      counters_(counters),
-      paging_(plan.kv, plan.window_token_count, plan.prefix_page_count) {
+    : plan_(plan), counters_(counters), paging_(plan.kv, plan.prefix_page_count) {
   pass_.reserve(plan.max_batch_count);
   prompts_.reserve(plan.max_batch_count);
   draft_tokens_.reserve(plan.max_batch_count * kMaxDraftTokenCount);
@@ -28,35 +32,27 @@ void Scheduler::Add(std::unique_ptr<Sequence> sequence) {
 }
 
 void Scheduler::CountCacheFull(Sequence& sequence) {
-  if (!std::exchange(sequence.lacks_pages, true)) ++counters_.kv_cache_full_total;
+  if (sequence.cache().NoteLackOfPages()) ++counters_.kv_cache_full_total;
 }
 
-// The last committed token runs again if the one after it is dropped, so it is not settled.
 void Scheduler::Publish(Sequence& sequence) {
-  paging_.Publish(sequence.tables,
-                  std::span(sequence.tokens()).first(sequence.committed_count() - 1),
-                  sequence.cached_count);
+  sequence.cache().Publish(paging_, sequence.SettledTokens());
 }
 
-bool Scheduler::Provide(Sequence& sequence) {
-  const int own_count = sequence.cached_count;
-  sequence.cached_count = paging_.Reuse(sequence.tables, own_count, sequence.reusable_count());
-  if (!paging_.Grow(sequence.tables, sequence.runnable_count())) return false;
-  sequence.NoteReuse(own_count);
-  return true;
+bool Scheduler::ReservePages(Sequence& sequence) {
+  return sequence.cache().Reserve(paging_, sequence.CacheNeeds());
 }
 
 void Scheduler::Preempt(int index) {
   const auto place = sequences_.begin() + index;
-  paging_.Release((*place)->tables);
-  (*place)->cached_count = 0;
+  (*place)->cache().Release(paging_);
   std::rotate(place, place + 1, sequences_.begin() + running_count_--);
   ++counters_.preemption_total;
 }
 
 bool Scheduler::PreemptOverdue() {
   for (int i = running_count_ - 1; i >= 0; --i) {
-    if (sequences_[i]->blocked_seconds() < kOverdueSeconds) continue;
+    if (sequences_[i]->constraint().blocked_seconds() < kOverdueSeconds) continue;
     Preempt(i);
     return true;
   }
@@ -65,7 +61,7 @@ bool Scheduler::PreemptOverdue() {
 
 void Scheduler::GrowOrPreempt() {
   for (int i = 0; i < running_count_;) {
-    if (sequences_[i]->blocked() || Provide(*sequences_[i])) {
+    if (IsBlocked(*sequences_[i]) || ReservePages(*sequences_[i])) {
       ++i;
       continue;
     }
@@ -74,41 +70,42 @@ void Scheduler::GrowOrPreempt() {
   }
 }
 
-// A sequence starts only with pages for its whole prompt, so that a prefill is seldom lost.
+// A sequence is admitted only if there are pages for its whole prompt, so that a prefill is seldom
+// lost to preemption.
 void Scheduler::Admit() {
   for (int i = running_count_; i < std::ssize(sequences_); ++i) {
     Sequence& sequence = *sequences_[i];
-    if (sequence.blocked()) continue;
+    if (IsBlocked(sequence)) continue;
     if (running_count_ == plan_.max_batch_count && !PreemptOverdue()) return;
     Publish(sequence);
-    while (!Provide(sequence)) {
-      paging_.Release(sequence.tables);
-      sequence.cached_count = 0;
+    while (!ReservePages(sequence)) {
+      sequence.cache().Release(paging_);
       if (!PreemptOverdue()) return CountCacheFull(sequence);
       Publish(sequence);
     }
-    sequence.lacks_pages = false;
     const auto place = sequences_.begin() + i;
     std::rotate(sequences_.begin() + running_count_++, place, place + 1);
   }
 }
 
-bool Scheduler::IsServedByAnother(const Sequence& sequence) const {
-  const int page = sequence.cached_count / kPageTokenCount;
-  const std::vector<PageKey>& keys = sequence.tables.keys;
-  if (page >= std::min<int64_t>(sequence.reusable_count() / kPageTokenCount, std::ssize(keys))) {
+bool Scheduler::WaitsForSharedPrefix(const Sequence& sequence) const {
+  const int page = sequence.cache().computed_count() / kPageTokenCount;
+  const std::vector<PageKey>& keys = sequence.cache().tables().keys;
+  if (page >=
+      std::min<int64_t>(sequence.CacheNeeds().reusable_count / kPageTokenCount, std::ssize(keys))) {
     return false;
   }
   return std::ranges::any_of(prompts_, [&](const Work* older) {
-    const PageTables& tables = older->sequence->tables;
+    const PageTables& tables = older->sequence->cache().tables();
     return tables.published_count <= page && page < std::ssize(tables.keys) &&
            tables.keys[page] == keys[page];
   });
 }
 
-int Scheduler::ShareChunk() {
+int Scheduler::DividePrefillChunk() {
   if (prompts_.empty()) return 0;
-  // A pass is a pause in every stream, so it is short while there are any.
+  // Every decoding request waits for the whole pass, so the prefill chunk is smaller while any
+  // request is decoding.
   const bool has_streams = prompts_.size() < pass_.size();
   const int chunk = has_streams ? plan_.busy_chunk_token_count : plan_.prefill_chunk_token_count;
   int room = chunk;
@@ -126,8 +123,12 @@ int Scheduler::ShareChunk() {
   return chunk - room;
 }
 
-// A pass of R rows takes about as long as R + spare_row_count. So a row pays if its chance of being
-// taken exceeds the tokens that the pass yields for each of those.
+// Chooses the draft tokens to verify, at most `row_count` of them. In the cost model, a pass of R
+// rows takes time proportional to R + pass_overhead_row_count. Draft tokens are added in order of
+// falling acceptance probability, for as long as each raises the expected number of tokens per unit
+// of time
+// (`yield` / `cost`). For example, with one sequence and a pass_overhead_row_count of 8, the first
+// draft token needs a probability above 1/9.
 void Scheduler::AddDrafts(int row_count) {
   draft_tokens_.clear();
   float yield = 0;
@@ -138,16 +139,16 @@ void Scheduler::AddDrafts(int row_count) {
       draft_tokens_.emplace_back(chance, &work);
   }
   std::ranges::sort(draft_tokens_, std::greater());
-  float cost = yield + static_cast<float>(plan_.spare_row_count);
+  float cost = yield + static_cast<float>(plan_.pass_overhead_row_count);
   for (const auto& [chance, work] : draft_tokens_) {
     if (row_count == 0 || chance * cost <= yield) break;
     // A draft takes no page that a sequence could need in the next pass.
     const PagePool& pool = paging_.pool();
     Sequence& sequence = *work->sequence;
     const int count = sequence.token_count() + work->token_count;
-    if (count > std::ssize(sequence.tables.pages) * kPageTokenCount &&
+    if (count > std::ssize(sequence.cache().tables().pages[0]) * kPageTokenCount &&
         (pool.page_count() - pool.used_count() <= running_count_ ||
-         !paging_.Grow(sequence.tables, count))) {
+         !sequence.cache().Grow(paging_, count))) {
       continue;
     }
     ++work->token_count;
@@ -157,7 +158,7 @@ void Scheduler::AddDrafts(int row_count) {
   }
   for (const Work& work : pass_) {
     if (const int count = work.token_count - LeftCount(*work.sequence); count > 0) {
-      work.sequence->RunDraft(count);
+      work.sequence->StartDraft(count);
     }
   }
 }
@@ -165,10 +166,7 @@ void Scheduler::AddDrafts(int row_count) {
 std::span<const Work> Scheduler::NextPass() {
   for (int i = 0; i < running_count_; ++i) {
     Sequence& sequence = *sequences_[i];
-    if (std::exchange(sequence.starts_anew, false)) paging_.Release(sequence.tables);
-    Publish(sequence);
-    paging_.TrimWindow(sequence.tables,
-                       std::min(sequence.cached_count, sequence.committed_count() - 1));
+    sequence.cache().Settle(paging_, sequence.SettledTokens());
   }
   GrowOrPreempt();
   Admit();
@@ -177,17 +175,17 @@ std::span<const Work> Scheduler::NextPass() {
   prompts_.clear();
   for (int i = 0; i < running_count_; ++i) {
     Sequence& sequence = *sequences_[i];
-    if (sequence.blocked() || IsServedByAnother(sequence)) continue;
+    if (IsBlocked(sequence) || WaitsForSharedPrefix(sequence)) continue;
     const bool is_prompt = LeftCount(sequence) > 1;
     pass_.push_back({&sequence, is_prompt ? 0 : 1,
-                     sequence.is_redone() ? Rounding::kNone : Rounding::kToPrecision});
+                     sequence.is_redone_in_fp32() ? Rounding::kNone : Rounding::kToPrecision});
     if (is_prompt) prompts_.push_back(&pass_.back());
   }
-  const int spare_count = plan_.prefill_chunk_token_count - ShareChunk();
+  const int spare_count = plan_.prefill_chunk_token_count - DividePrefillChunk();
   std::erase_if(pass_, [](const Work& work) { return work.token_count == 0; });
   if (plan_.drafts) AddDrafts(spare_count);
   for (const Work& work : pass_) {
-    paging_.GrowWindow(work.sequence->tables, work.sequence->cached_count + work.token_count);
+    work.sequence->cache().GrowWindows(paging_, work.token_count);
     work.sequence->Start();
   }
   return pass_;
@@ -198,9 +196,9 @@ std::vector<std::unique_ptr<Sequence>> Scheduler::TakeFinished() {
   const int was_running_count = running_count_;
   for (int i = 0; i < std::ssize(sequences_); ++i) {
     Sequence& sequence = *sequences_[i];
-    if (!sequence.finished()) continue;
-    if (sequence.has_succeeded()) Publish(sequence);
-    paging_.Release(sequence.tables);
+    if (sequence.state() != Sequence::State::kFinished) continue;
+    if (sequence.output().has_succeeded()) Publish(sequence);
+    sequence.cache().Release(paging_);
     if (i < was_running_count) --running_count_;
     finished.push_back(std::move(sequences_[i]));
   }

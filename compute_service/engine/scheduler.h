@@ -1,12 +1,16 @@
-// Decides which tokens each pass takes. Not thread-safe.
+// The continuous-batching scheduler, with chunked prefill. It decides which tokens each forward
+// pass computes. Not thread-safe.
 //
-// Every decoding sequence gets its token in every pass, and prompts share one chunk beside them:
-// the oldest first, but with up to half for shorter ones, so that a long prompt holds up nobody.
-// What is left of the chunk goes to drafts, as far as they are likely to pay.
+// Every decoding sequence gets one token in every pass. Prompts share one prefill chunk in the same
+// pass, oldest first, but up to half of the chunk may go to a shorter prompt, so that a long prompt
+// does not block other requests. What is left of the chunk goes to draft tokens that are likely
+// enough to be accepted to justify their cost. For example, with a chunk of 128 tokens, three
+// decoding sequences and a prompt of 100 tokens, a pass has 103 rows and up to 28 draft tokens.
 //
-// When the pages run out, the youngest sequence gives up its own and is computed again later. The
-// oldest always goes on, since one context fits in the cache. One whose mask is long overdue makes
-// way likewise for one that could run, so that a lost grammar service holds up no other request.
+// When the KV cache runs out of pages, the youngest sequence is preempted: it releases its pages
+// and is recomputed later. The oldest sequence always makes progress, since one full context fits
+// in the cache. A sequence whose mask is long overdue is also preempted if a waiting sequence needs
+// its slot or its pages, so that a lost grammar service does not block other requests.
 
 #pragma once
 
@@ -22,11 +26,12 @@
 
 namespace lockstep::compute {
 
-// The next `token_count` tokens of a sequence that are not in the cache. They have their pages.
+// One sequence's share of a pass: its next `token_count` tokens that are not in the KV cache yet.
+// Their pages are already allocated.
 struct Work {
   Sequence* sequence;
   int token_count;
-  Rounding rounding;  // As the sequence stood when it was scheduled.
+  Rounding rounding;  // Fixed when the sequence is scheduled.
 };
 
 class Scheduler {
@@ -36,13 +41,14 @@ class Scheduler {
 
   void Add(std::unique_ptr<Sequence> sequence);
 
-  // Valid until the next call. Empty if every running sequence is blocked.
+  // Schedules the next pass. The result is valid until the next call, and is empty if every running
+  // sequence is blocked on a mask.
   std::span<const Work> NextPass();
 
   // Takes out the sequences that have finished, and frees their pages.
   std::vector<std::unique_ptr<Sequence>> TakeFinished();
 
-  // Running ones first, in the order of their admission, and then the queue.
+  // The running sequences in order of admission, followed by the waiting sequences.
   const std::deque<std::unique_ptr<Sequence>>& sequences() const { return sequences_; }
   int running_count() const { return running_count_; }
   int waiting_count() const { return static_cast<int>(sequences_.size()) - running_count_; }
@@ -50,17 +56,19 @@ class Scheduler {
 
  private:
   void Publish(Sequence& sequence);
-  // Takes what the prefix cache has, and pages for all its other tokens.
-  bool Provide(Sequence& sequence);
-  // Moves a running sequence to the head of the queue, without its pages.
+  // Reuses what the prefix cache has, and allocates pages for the sequence's other tokens. Returns
+  // false if too few pages are free.
+  bool ReservePages(Sequence& sequence);
+  // Releases a running sequence's pages, and moves it to the front of the waiting queue.
   void Preempt(int index);
   bool PreemptOverdue();
   void GrowOrPreempt();
   void Admit();
-  // Whether an older sequence in the pass is about to compute this one's next page.
-  bool IsServedByAnother(const Sequence& sequence) const;
-  // Returns the rows that the prompts take.
-  int ShareChunk();
+  // Whether an older sequence in this pass is about to compute the page that `sequence` needs next.
+  // It is then cheaper to wait and take that page from the prefix cache.
+  bool WaitsForSharedPrefix(const Sequence& sequence) const;
+  // Divides the prefill chunk among the prompts, and returns how many rows they take.
+  int DividePrefillChunk();
   void AddDrafts(int row_count);
   void CountCacheFull(Sequence& sequence);
 
@@ -71,7 +79,7 @@ class Scheduler {
   int running_count_ = 0;
   std::vector<Work> pass_;
   std::vector<Work*> prompts_;
-  std::vector<std::pair<float, Work*>> draft_tokens_;  // With the chance that each is taken.
+  std::vector<std::pair<float, Work*>> draft_tokens_;  // Each has its acceptance probability.
 };
 
 }  // namespace lockstep::compute

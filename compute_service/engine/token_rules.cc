@@ -12,33 +12,33 @@ TokenRules::TokenRules(const Request& request, const Vocabulary& vocabulary)
       own_end_tokens_(request.stop_tokens) {
   if (penalties_.repetition != 1) {
     for (const TokenId token : std::set(request.prompt.begin(), request.prompt.end())) {
-      const size_t place = PlaceFor(token);
-      adjustments_[place].repetition = penalties_.repetition;
+      const size_t index = IndexFor(token);
+      adjustments_[index].repetition = penalties_.repetition;
     }
   }
   for (const auto& [token, bias] : request.logit_biases) {
-    const size_t place = PlaceFor(token);
-    adjustments_[place].bias = bias;
+    const size_t index = IndexFor(token);
+    adjustments_[index].bias = bias;
   }
 }
 
-size_t TokenRules::PlaceFor(TokenId token) {
+size_t TokenRules::IndexFor(TokenId token) {
   const auto found = std::ranges::lower_bound(adjustments_, token, {}, &Adjustment::token);
-  const auto place = found - adjustments_.begin();
+  const auto index = found - adjustments_.begin();
   if (found == adjustments_.end() || found->token != token) {
     adjustments_.insert(found, {.token = token});
-    counts_.insert(counts_.begin() + place, 0);
+    counts_.insert(counts_.begin() + index, 0);
   }
-  return place;
+  return index;
 }
 
 void TokenRules::Count(TokenId token) {
   ++generated_count_;
   if (penalties_ == Penalties()) return;
-  const size_t place = PlaceFor(token);
-  adjustments_[place].repetition = penalties_.repetition;
-  adjustments_[place].penalty =
-      penalties_.frequency * static_cast<float>(++counts_[place]) + penalties_.presence;
+  const size_t index = IndexFor(token);
+  adjustments_[index].repetition = penalties_.repetition;
+  adjustments_[index].penalty =
+      penalties_.frequency * static_cast<float>(++counts_[index]) + penalties_.presence;
 }
 
 bool TokenRules::MayEnd(const TokenMask& mask) const {
@@ -46,12 +46,12 @@ bool TokenRules::MayEnd(const TokenMask& mask) const {
                              [&](TokenId end) { return mask.Allows(end); });
 }
 
-bool TokenRules::IsSteadyUnder(const TokenMask& mask) const {
+bool TokenRules::CanSampleAhead(const TokenMask& mask) const {
   return penalties_ == Penalties() && is_long_enough() &&
          std::ranges::all_of(own_end_tokens_, [&](TokenId end) { return mask.Allows(end); });
 }
 
-const TokenMask* TokenRules::AtEnding(const TokenMask* mask) {
+const TokenMask* TokenRules::ApplyStopRules(const TokenMask* mask) {
   if (is_long_enough()) {
     const auto is_allowed = [&](TokenId end) { return mask->Allows(end); };
     if (std::ranges::all_of(own_end_tokens_, is_allowed)) return mask;

@@ -1,5 +1,4 @@
-// What a request does to single tokens: its bias, its penalties, its own end tokens and its least
-// length. Not thread-safe.
+// Applies a request's logit bias, penalties, stop token ids and `min_tokens`. Not thread-safe.
 
 #pragma once
 
@@ -17,7 +16,7 @@ class TokenRules {
   // The request is valid. `vocabulary` must outlive this.
   TokenRules(const Request& request, const Vocabulary& vocabulary);
 
-  // Takes a generated token.
+  // Records a generated token, for the penalties and `min_tokens`.
   void Count(TokenId token);
 
   // Valid until the next Count.
@@ -28,15 +27,17 @@ class TokenRules {
   bool is_long_enough() const { return generated_count_ >= min_token_count_; }
   bool IsOwnEndToken(TokenId token) const { return std::ranges::count(own_end_tokens_, token) > 0; }
 
-  // Where the text may end: `mask` with the request's end tokens or, while it is too short and can
-  // go on, without any. Valid until the next call.
-  const TokenMask* AtEnding(const TokenMask* mask);
+  // Call it where the output may end. Returns `mask` with the request's stop tokens added. Before
+  // `min_tokens` is reached, it instead removes all end and stop tokens, unless nothing else is
+  // allowed. Valid until the next call.
+  const TokenMask* ApplyStopRules(const TokenMask* mask);
 
-  // Whether from here on the adjustments stay as they are, and AtEnding changes no such mask.
-  bool IsSteadyUnder(const TokenMask& mask) const;
+  // Whether the adjustments will stay the same for later tokens, and ApplyStopRules would leave
+  // `mask` unchanged. Only then can later positions be sampled in advance.
+  bool CanSampleAhead(const TokenMask& mask) const;
 
  private:
-  size_t PlaceFor(TokenId token);
+  size_t IndexFor(TokenId token);
 
   const Vocabulary& vocabulary_;
   const Penalties penalties_;
@@ -44,7 +45,7 @@ class TokenRules {
   const std::vector<TokenId> own_end_tokens_;
   int generated_count_ = 0;
   std::vector<Adjustment> adjustments_;
-  std::vector<int> counts_;  // For each of those: how often it was generated.
+  std::vector<int> counts_;  // How often each token of `adjustments_` was generated.
   std::optional<TokenMask> mask_;
 };
 

@@ -5,7 +5,8 @@
 namespace lockstep::compute {
 namespace {
 
-// Replies keep a session alive, so this is what closes it.
+// Pending replies keep a GrammarSession alive, so this wrapper closes the session explicitly when
+// the engine drops it.
 class RemoteMaskSource final : public MaskSource {
  public:
   explicit RemoteMaskSource(std::shared_ptr<GrammarSession> session)
@@ -13,10 +14,10 @@ class RemoteMaskSource final : public MaskSource {
   ~RemoteMaskSource() override { session_->Close(); }
 
   void Advance(TokenId token) override { session_->Advance(token); }
-  void TakeBack() override { session_->TakeBack(); }
-  void Foresee(std::span<const TokenId> tokens) override { session_->Foresee(tokens); }
-  std::vector<std::shared_ptr<const TokenMask>> ForeseenMasks() override {
-    return session_->ForeseenMasks();
+  void Rollback() override { session_->Rollback(); }
+  void PrefetchMasks(std::span<const TokenId> tokens) override { session_->PrefetchMasks(tokens); }
+  std::vector<std::shared_ptr<const TokenMask>> PrefetchedMasks() override {
+    return session_->PrefetchedMasks();
   }
   std::optional<absl::StatusOr<MaskState>> Await(std::chrono::microseconds timeout) override {
     return session_->Await(timeout);

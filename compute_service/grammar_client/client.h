@@ -1,7 +1,10 @@
-// Opens sessions of the grammar service, as mask sources for the engine. Thread-safe.
+// The compute service's client for the grammar service. It opens sessions and presents each to the
+// engine as a MaskSource. Thread-safe.
 //
-// Sessions move to another replica when theirs fails. With none that answers for too long, they are
-// UNAVAILABLE.
+// A GrammarSession (session.h) sends its operations over a GrammarStream (stream.h), which many
+// sessions share. GrammarLinks (links.h) spreads the streams over the replicas. If a replica fails,
+// its sessions are rebuilt on another replica. If no replica answers within the timeout, they fail
+// with UNAVAILABLE.
 
 #pragma once
 
@@ -14,20 +17,17 @@
 #include "common/program/worker_pool.h"
 #include "common/tokens/vocabulary.h"
 #include "compute_service/engine/mask_source.h"
+#include "compute_service/grammar_client/channel.h"
 #include "lockstep/grammar/v1/grammar.pb.h"
-
-namespace grpc {
-class Channel;
-}
 
 namespace lockstep::compute {
 
 struct GrammarPeer {
-  std::shared_ptr<grpc::Channel> channel;
+  std::shared_ptr<GrammarChannel> channel;
   std::string name = "the grammar service";  // For errors.
   bool is_in_process = false;
-  // Makes another channel, which looks the target's name up again. Null if there is no use in that.
-  std::function<absl::StatusOr<std::shared_ptr<grpc::Channel>>()> reconnect;
+  // Creates a new channel, which resolves the target's name again. Null if that would not help.
+  std::function<absl::StatusOr<std::shared_ptr<GrammarChannel>>()> reconnect;
 };
 
 class GrammarLinks;
@@ -35,7 +35,7 @@ class GrammarLinks;
 class GrammarClient {
  public:
   struct OpenedSession {
-    std::unique_ptr<MaskSource> masks;  // Its first state is there. It may outlive the client.
+    std::unique_ptr<MaskSource> masks;  // Its first state has arrived. It may outlive the client.
     grammar::v1::CompileReport report;
   };
   using OnOpened = std::function<void(absl::StatusOr<OpenedSession>)>;
@@ -56,8 +56,8 @@ class GrammarClient {
   // Breaks the streams. No session gets another state.
   ~GrammarClient();
 
-  // Does not wait for the service. `on_opened` is called once, on any thread. `stop`,
-  // like the timeout, gives up the wait and the compile behind it.
+  // Opens a session without blocking. `on_opened` is called once, on any thread. A stop request or
+  // the timeout abandons the wait, and the grammar's compilation with it.
   void Open(grammar::v1::Grammar grammar, SessionOptions options, const std::stop_token& stop,
             OnOpened on_opened);
 

@@ -44,7 +44,7 @@ std::shared_ptr<GrammarLink> GrammarLinks::Next() {
   std::shared_ptr<GrammarLink>& link = links_[turn_++ % links_.size()];
   if (link == nullptr || !link->TakesSessions()) {
     if (link != nullptr) RenewChannel();
-    auto stream = GrammarStream::Start(channel_, peer_.name, vocabulary_->token_count());
+    auto stream = GrammarStream::Start(*channel_, peer_.name, vocabulary_->token_count());
     std::erase_if(streams_, [](const auto& weak) { return weak.expired(); });
     streams_.push_back(stream);
     link = std::make_shared<GrammarLink>(std::move(stream), vocabulary_);
@@ -52,7 +52,7 @@ std::shared_ptr<GrammarLink> GrammarLinks::Next() {
   return link;
 }
 
-std::shared_ptr<GrammarLink> GrammarLinks::Liveliest() {
+std::shared_ptr<GrammarLink> GrammarLinks::MostRecentlyHeard() {
   std::unique_lock lock(mutex_);
   std::shared_ptr<GrammarLink> best;
   Clock::time_point best_time;

@@ -1,7 +1,8 @@
-// The streams to the grammar service's replicas. Thread-safe.
+// The pool of streams to the grammar service's replicas. Thread-safe.
 //
-// The channel deals new streams out to the replicas that are up, so a few streams spread the
-// sessions. Each is given no new session after a while, which lets new replicas take their share.
+// The gRPC channel balances new streams over the replicas that are up, so a few streams are enough
+// to spread the sessions. A stream stops taking new sessions after a while and is replaced, which
+// lets new replicas take their share.
 
 #pragma once
 
@@ -20,7 +21,8 @@
 
 namespace lockstep::compute {
 
-// A stream, and the sending of the vocabulary on it. The stream ends with the link.
+// One stream, with the state of the vocabulary upload on it. Destroying the link cancels the
+// stream.
 class GrammarLink : public std::enable_shared_from_this<GrammarLink> {
  public:
   using OnSent = std::function<void(const absl::Status&)>;
@@ -35,7 +37,7 @@ class GrammarLink : public std::enable_shared_from_this<GrammarLink> {
   // Calls that overlap share one upload.
   void SendVocabulary(OnSent on_sent);
 
-  // Its sessions go on, but it gets no new one.
+  // The link's sessions continue, but it gets no new sessions.
   void Retire() { is_retired_ = true; }
   bool TakesSessions() const;
 
@@ -52,11 +54,13 @@ class GrammarLinks {
  public:
   GrammarLinks(GrammarPeer peer, std::shared_ptr<const Vocabulary> vocabulary);
 
-  // The next in turn, started anew if need be. Null once closed.
+  // Returns the next link in round-robin order, replacing it if it no longer takes sessions.
+  // Returns null after Close.
   std::shared_ptr<GrammarLink> Next();
-  // Of those that take sessions, the one that was heard last; if none was, as Next.
-  std::shared_ptr<GrammarLink> Liveliest();
-  // Tells the operator why a session was given up, but not too often.
+  // Among the links that take sessions, returns the one that received a message most recently.
+  // Falls back to Next if none has received any.
+  std::shared_ptr<GrammarLink> MostRecentlyHeard();
+  // Logs why a session failed, at a limited rate.
   void Warn(const absl::Status& error);
   uint64_t NewSessionId() { return ++last_session_id_; }
 
@@ -64,8 +68,8 @@ class GrammarLinks {
   void Close();
 
  private:
-  // gRPC looks a name up again only when a connection ends, and so would find neither a replica
-  // that was added nor the successor of one that drains. Needs the lock.
+  // Replaces the channel. gRPC resolves a name again only when a connection ends, so it would find
+  // neither a new replica nor the successor of a draining replica. The caller must hold the lock.
   void RenewChannel();
 
   const GrammarPeer peer_;
@@ -76,9 +80,9 @@ class GrammarLinks {
   std::vector<std::shared_ptr<GrammarLink>> links_;  // Empty once closed.
   size_t turn_ = 0;
   Clock::time_point next_warning_time_;
-  std::shared_ptr<grpc::Channel> channel_ = peer_.channel;
+  std::shared_ptr<GrammarChannel> channel_ = peer_.channel;
   Clock::time_point channel_time_ = Clock::now();
-  std::vector<std::weak_ptr<GrammarStream>> streams_;  // Those of retired links too.
+  std::vector<std::weak_ptr<GrammarStream>> streams_;  // Includes the streams of retired links.
 };
 
 }  // namespace lockstep::compute

@@ -7,21 +7,22 @@ namespace {
 
 namespace v1 = grammar::v1;
 
-// A busy replica may drop a vocabulary between taking it and the next open.
+// A busy replica may evict a vocabulary between its upload and the next open, so opens are retried.
 constexpr int kMaxOpenCount = 4;
 constexpr std::chrono::milliseconds kRetryDelay(50);
-// Shares of the timeout: until a slow open's replica is probed, and for its answer.
+// Fractions of the timeout: how long an open may take before its replica is probed, and how long
+// the probe's answer may take.
 constexpr double kProbeDelayShare = 0.05;
-constexpr double kProbePatienceShare = 0.25;
+constexpr double kProbeTimeoutShare = 0.25;
 
 }  // namespace
 
-absl::StatusOr<MaskState> GrammarSession::Read(const GrammarStream::State& state) {
+absl::StatusOr<MaskState> GrammarSession::DecodeState(const GrammarStream::State& state) {
   if (state.mask == nullptr) return absl::InternalError("the grammar service sent no mask");
   const v1::State& message = *state.message;
   const auto& sizes = message.sentence_sizes_bytes();
   MaskState taken = {.mask = state.mask,
-                     .sentence_sizes_bytes = {sizes.begin(), sizes.end()},
+                     .complete_sizes_bytes = {sizes.begin(), sizes.end()},
                      .forced_bytes = message.forced_bytes(),
                      .ending_start = message.ending_start()};
   if (!spec_.want.ending() || message.is_ending_unknown()) return taken;
@@ -43,7 +44,7 @@ void GrammarSession::Open(const std::stop_token& stop, OnOpened on_opened) {
     Lock lock(self->mutex_);
     if (!self->on_opened_) return;
     const absl::Status reason = is_cancelled ? absl::CancelledError() : self->TimeOut();
-    self->Settle(std::move(lock), reason);
+    self->CompleteWait(std::move(lock), reason);
   };
   Lock lock(mutex_);
   on_opened_ = std::move(on_opened);
@@ -71,7 +72,8 @@ void GrammarSession::Send(Lock lock, v1::Operation operation, Step step) {
                         if (Lock own(self->mutex_); self->id_ == id)
                           ((*self).*step)(std::move(own), reply);
                       });
-  // Leave's own close may have gone out just before this open.
+  // If the session left the replica meanwhile, its close may have been sent before this open. Close
+  // it again.
   if (lock.lock(); is_open && id_ != id) {
     lock.unlock();
     link->stream().Abandon(id);
@@ -80,8 +82,9 @@ void GrammarSession::Send(Lock lock, v1::Operation operation, Step step) {
 
 void GrammarSession::SendOpen(Lock lock) {
   if (id_ == 0) {
-    link_ = std::exchange(has_met_silence_, false) ? links_->Liveliest() : links_->Next();
-    if (link_ == nullptr) return Settle(std::move(lock), Unavailable("the service is stopping"));
+    link_ = std::exchange(has_met_silence_, false) ? links_->MostRecentlyHeard() : links_->Next();
+    if (link_ == nullptr)
+      return CompleteWait(std::move(lock), Unavailable("the service is stopping"));
     id_ = links_->NewSessionId();
     is_grammar_missing_ = false;
     open_count_ = 0;
@@ -109,7 +112,7 @@ void GrammarSession::IfStillWaiting(double share, std::function<void(GrammarSess
 }
 
 void GrammarSession::Probe(Lock lock) {
-  IfStillWaiting(kProbePatienceShare, [start = Clock::now()](GrammarSession& self, Lock own) {
+  IfStillWaiting(kProbeTimeoutShare, [start = Clock::now()](GrammarSession& self, Lock own) {
     if (self.link_->stream().heard_time() < start) self.MoveFromSilence(std::move(own));
   });
   const std::shared_ptr<GrammarLink> link = link_;
@@ -122,7 +125,7 @@ void GrammarSession::OnOpen(Lock lock, const Reply& reply) {
   if (!reply->result->has_missing()) {
     if (on_opened_) report_ = reply->result->opened().report();
     if (tokens_.empty()) return OnState(std::move(lock), reply);
-    Read(reply->states.front()).IgnoreError();  // The next ending may repeat this one.
+    DecodeState(reply->states.front()).IgnoreError();  // The next ending may repeat this one.
     spec_.on_rebuilt();
     v1::Operation operation;
     operation.mutable_advance()->mutable_token_ids()->Add(tokens_.begin(), tokens_.end());
@@ -147,8 +150,8 @@ void GrammarSession::OnOpen(Lock lock, const Reply& reply) {
 
 void GrammarSession::OnState(Lock lock, const Reply& reply) {
   if (!reply.ok()) return OnError(std::move(lock), reply.status());
-  absl::StatusOr<MaskState> state = Read(reply->states.front());
-  Settle(std::move(lock), std::move(state));
+  absl::StatusOr<MaskState> state = DecodeState(reply->states.front());
+  CompleteWait(std::move(lock), std::move(state));
 }
 
 void GrammarSession::OnError(Lock lock, const absl::Status& error) {
@@ -156,17 +159,17 @@ void GrammarSession::OnError(Lock lock, const absl::Status& error) {
     // The fault is the operator's, and not the client's.
     const absl::Status fault = Unavailable("{} (see --grammar-token-file)", Message(error));
     links_->Warn(fault);
-    return Settle(std::move(lock), fault);
+    return CompleteWait(std::move(lock), fault);
   }
-  // A request that has begun waits for room, where a new one is refused.
+  // If the replica is full, a running request retries, but a new request is refused.
   const bool may_pass =
       absl::IsUnavailable(error) || (absl::IsResourceExhausted(error) && !on_opened_);
-  if (!may_pass) return Settle(std::move(lock), error);
+  if (!may_pass) return CompleteWait(std::move(lock), error);
   last_error_ = error;
-  Move(std::move(lock), std::exchange(has_moved_, true) ? kRetryDelay : kRetryDelay.zero());
+  FailOver(std::move(lock), std::exchange(has_moved_, true) ? kRetryDelay : kRetryDelay.zero());
 }
 
-void GrammarSession::Move(Lock lock, Clock::duration delay) {
+void GrammarSession::FailOver(Lock lock, Clock::duration delay) {
   link_->Retire();
   Leave(std::move(lock));
   timers_.PostAfter(delay, [self = shared_from_this()] {
@@ -176,7 +179,7 @@ void GrammarSession::Move(Lock lock, Clock::duration delay) {
 
 void GrammarSession::MoveFromSilence(Lock lock) {
   has_moved_ = has_met_silence_ = true;
-  Move(std::move(lock), {});
+  FailOver(std::move(lock), {});
 }
 
 void GrammarSession::Leave(Lock lock) {
@@ -186,7 +189,7 @@ void GrammarSession::Leave(Lock lock) {
   if (link != nullptr) link->stream().Abandon(id);
 }
 
-void GrammarSession::Settle(Lock lock, absl::StatusOr<MaskState> state) {
+void GrammarSession::CompleteWait(Lock lock, absl::StatusOr<MaskState> state) {
   const OnOpened on_opened = std::exchange(on_opened_, nullptr);
   const absl::Status status = state.status();
   const v1::CompileReport report = std::exchange(report_, {});
@@ -208,7 +211,8 @@ absl::Status GrammarSession::TimeOut() {
   return error;
 }
 
-// Should an operation without a reply fail, so does the next advance, which names its position.
+// Some operations are sent without waiting for a reply. If such an operation fails, the next
+// advance fails too, because it states the position that it expects.
 void GrammarSession::Advance(TokenId token) {
   Lock lock(mutex_);
   v1::Operation operation;
@@ -216,30 +220,30 @@ void GrammarSession::Advance(TokenId token) {
   operation.mutable_advance()->add_token_ids(token);
   tokens_.push_back(token);
   ++change_count_;
-  if (!foreseen_.empty() && foreseen_.front().token == token) {
-    state_ = std::move(foreseen_.front().state);
-    foreseen_.pop_front();
+  if (!prefetched_.empty() && prefetched_.front().token == token) {
+    state_ = std::move(prefetched_.front().state);
+    prefetched_.pop_front();
     return Send(std::move(lock), std::move(operation), nullptr);
   }
-  foreseen_.clear();
+  prefetched_.clear();
   state_.reset();
   asked_time_ = Clock::now();
   Send(std::move(lock), std::move(operation), &GrammarSession::OnState);
 }
 
-void GrammarSession::TakeBack() {
+void GrammarSession::Rollback() {
   Lock lock(mutex_);
   tokens_.pop_back();
   ++change_count_;
-  foreseen_.clear();
+  prefetched_.clear();
   v1::Operation operation;
   operation.mutable_roll_back()->set_position(static_cast<int>(tokens_.size()));
   Send(std::move(lock), std::move(operation), nullptr);
 }
 
-void GrammarSession::Foresee(std::span<const TokenId> tokens) {
+void GrammarSession::PrefetchMasks(std::span<const TokenId> tokens) {
   Lock lock(mutex_);
-  foreseen_.clear();
+  prefetched_.clear();
   if (link_ == nullptr || has_moved_) return;
   const std::shared_ptr<GrammarLink> link = link_;
   v1::Operation operation;
@@ -252,22 +256,22 @@ void GrammarSession::Foresee(std::span<const TokenId> tokens) {
     const std::scoped_lock own(self->mutex_);
     if (!reply.ok() || self->id_ != id) return;
     for (size_t i = 0; i < std::min(draft.size(), reply->states.size()); ++i) {
-      // A state that comes too late is read too, since the next ending may repeat its own.
-      absl::StatusOr<MaskState> state = self->Read(reply->states[i]);
+      // A stale state must be decoded too, since the next ending may be encoded relative to it.
+      absl::StatusOr<MaskState> state = self->DecodeState(reply->states[i]);
       if (!state.ok()) return;
       if (self->change_count_ == change_count)
-        self->foreseen_.push_back({draft[i], *std::move(state)});
+        self->prefetched_.push_back({draft[i], *std::move(state)});
     }
   };
   lock.unlock();
   link->stream().Send(std::move(operation), on_reply);
 }
 
-std::vector<std::shared_ptr<const TokenMask>> GrammarSession::ForeseenMasks() {
+std::vector<std::shared_ptr<const TokenMask>> GrammarSession::PrefetchedMasks() {
   const std::scoped_lock lock(mutex_);
   std::vector<std::shared_ptr<const TokenMask>> masks;
-  masks.reserve(foreseen_.size());
-  for (const Foreseen& each : foreseen_) masks.push_back(each.state.mask);
+  masks.reserve(prefetched_.size());
+  for (const Prefetched& each : prefetched_) masks.push_back(each.state.mask);
   return masks;
 }
 
@@ -278,10 +282,11 @@ std::optional<absl::StatusOr<MaskState>> GrammarSession::Await(std::chrono::micr
   const double seconds = SecondsSince(asked_time_);
   if (seconds >= spec_.timeout_seconds) {
     const absl::Status error = TimeOut();
-    Settle(std::move(lock), error);
+    CompleteWait(std::move(lock), error);
     return At("constraint", error);
   }
-  // Pings find a frozen replica sooner. This is for one that answers them, and nothing else.
+  // Keepalive pings detect a frozen replica sooner. This handles a replica that answers pings but
+  // nothing else.
   if (seconds >= spec_.timeout_seconds / 2 && !has_moved_) MoveFromSilence(std::move(lock));
   return std::nullopt;
 }

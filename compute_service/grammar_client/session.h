@@ -1,8 +1,13 @@
-// One session of the grammar service, on whichever replica serves. Thread-safe.
+// The client side of one grammar session, with failover between replicas. Thread-safe.
 //
-// A session is only its grammar and its tokens. When its replica dies, drains or falls silent while
-// a state is awaited, it is opened on another and advanced by all of them. That goes on until the
-// state has come, or the timeout has passed.
+// A session is fully determined by its grammar and its tokens, and this class keeps both. If the
+// replica dies, drains or stops answering while a state is awaited, the session is opened on
+// another replica and all its tokens are replayed there. This repeats until the state arrives or
+// the timeout passes.
+//
+// An open first sends only the hashes of the grammar and the vocabulary, and uploads whichever the
+// replica lacks. For speculative decoding, PrefetchMasks fetches the state after each draft token
+// in one round trip. An Advance over the next draft token then has its state at once.
 
 #pragma once
 
@@ -29,43 +34,47 @@ class GrammarSession : public std::enable_shared_from_this<GrammarSession> {
   GrammarSession(Spec spec, std::shared_ptr<GrammarLinks> links, WorkerPool& timers)
       : spec_(std::move(spec)), links_(std::move(links)), timers_(timers) {}
 
-  // `on_opened` is called once, on any thread. `stop` gives up the wait and the compile behind it.
+  // `on_opened` is called once, on any thread. `stop` abandons the wait, and the grammar's
+  // compilation with it.
   void Open(const std::stop_token& stop, OnOpened on_opened);
   void Close();
 
-  // As MaskSource has them.
+  // These implement the methods of MaskSource with the same names.
   void Advance(TokenId token);
-  void TakeBack();
-  void Foresee(std::span<const TokenId> tokens);
-  std::vector<std::shared_ptr<const TokenMask>> ForeseenMasks();
+  void Rollback();
+  void PrefetchMasks(std::span<const TokenId> tokens);
+  std::vector<std::shared_ptr<const TokenMask>> PrefetchedMasks();
   std::optional<absl::StatusOr<MaskState>> Await(std::chrono::microseconds timeout);
 
  private:
   using Reply = absl::StatusOr<GrammarStream::Reply>;
   using Lock = std::unique_lock<std::mutex>;
-  // Each takes the lock, and may release it.
+  // A reply handler. Every method with a Lock parameter receives the held lock, and may release it.
   using Step = void (GrammarSession::*)(Lock lock, const Reply& reply);
 
   // A reply reaches `step` unless the session has left that replica meanwhile.
   void Send(Lock lock, grammar::v1::Operation operation, Step step);
   void SendOpen(Lock lock);
-  // Runs `step` after a share of the timeout, if the session then waits on the same replica.
+  // Runs `step` after the fraction `share` of the timeout, if the session is then still waiting on
+  // the same replica.
   void IfStillWaiting(double share, std::function<void(GrammarSession&, Lock)> step);
-  // An open is silent for as long as its compile takes. So this asks what a sound replica answers
-  // at once, and leaves one that does not.
+  // An open gets no reply while its grammar compiles, so silence alone does not show a failure.
+  // Probe sends an operation that a healthy replica answers at once, and fails over if nothing
+  // comes back.
   void Probe(Lock lock);
-  // Needs the lock, and every state of the replica in turn.
-  absl::StatusOr<MaskState> Read(const GrammarStream::State& state);
+  // Decodes a state. The caller must hold the lock, and must pass every state from the replica in
+  // order, because an ending is encoded relative to the previous ending.
+  absl::StatusOr<MaskState> DecodeState(const GrammarStream::State& state);
   void OnOpen(Lock lock, const Reply& reply);
   void OnState(Lock lock, const Reply& reply);
   void OnError(Lock lock, const absl::Status& error);
-  // Leaves the replica, and opens the session on the next after `delay`.
-  void Move(Lock lock, Clock::duration delay);
+  // Leaves the current replica, and reopens the session on the next replica after `delay`.
+  void FailOver(Lock lock, Clock::duration delay);
   void MoveFromSilence(Lock lock);
   void Leave(Lock lock);
   // Ends the wait for a state.
-  void Settle(Lock lock, absl::StatusOr<MaskState> state);
-  // Retires the link, and returns the error.
+  void CompleteWait(Lock lock, absl::StatusOr<MaskState> state);
+  // Retires the link, and returns the timeout error.
   absl::Status TimeOut();
 
   const Spec spec_;
@@ -76,27 +85,28 @@ class GrammarSession : public std::enable_shared_from_this<GrammarSession> {
   std::mutex mutex_;
   std::condition_variable settled_;
   OnOpened on_opened_;
-  grammar::v1::CompileReport report_;  // Until `on_opened_` has it.
+  grammar::v1::CompileReport report_;  // Kept until it is passed to `on_opened_`.
   std::vector<TokenId> tokens_;
-  std::vector<TokenId> last_ending_;  // The service leaves out what the next one repeats.
-  std::optional<absl::StatusOr<MaskState>> state_;  // Nothing while one is awaited.
+  // The service omits the tail that the next ending shares with this.
+  std::vector<TokenId> last_ending_;
+  std::optional<absl::StatusOr<MaskState>> state_;  // Empty while a state is awaited.
   Clock::time_point asked_time_;
-  bool has_moved_ = false;        // During this wait.
-  bool has_met_silence_ = false;  // And is yet to choose another replica.
+  bool has_moved_ = false;        // The session has failed over during the current wait.
+  bool has_met_silence_ = false;  // A replica went silent, and the next is not chosen yet.
   absl::Status last_error_;
 
-  // On this replica.
+  // The following members describe the session on its current replica.
   std::shared_ptr<GrammarLink> link_;
-  uint64_t id_ = 0;  // 0 while it is on none.
+  uint64_t id_ = 0;  // 0 while the session is on no replica.
   bool is_grammar_missing_ = false;
   int open_count_ = 0;
 
-  struct Foreseen {
+  struct Prefetched {
     TokenId token;
     MaskState state;
   };
-  std::deque<Foreseen> foreseen_;
-  int64_t change_count_ = 0;  // Of the tokens. Tells whether a late foresight still holds.
+  std::deque<Prefetched> prefetched_;
+  int64_t change_count_ = 0;  // Counts changes to the tokens, to detect a stale prefetch reply.
 };
 
 }  // namespace lockstep::compute

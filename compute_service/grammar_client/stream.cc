@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "compute_service/grammar_client/schema_note.h"
+
 namespace lockstep::compute {
 namespace {
 
@@ -13,15 +15,12 @@ constexpr int kMaxBatchOperationCount = 256;
 
 }  // namespace
 
-std::shared_ptr<GrammarStream> GrammarStream::Start(const std::shared_ptr<grpc::Channel>& channel,
-                                                    std::string peer, int token_count) {
+std::shared_ptr<GrammarStream> GrammarStream::Start(GrammarChannel& channel, std::string peer,
+                                                    int token_count) {
   std::shared_ptr<GrammarStream> stream(new GrammarStream(std::move(peer), token_count));
   stream->self_ = stream;
-  v1::GrammarService::Stub(channel).async()->RunSessions(&stream->context_, stream.get());
-  // Writes start outside of reactions, so the stream is held until a read fails.
-  stream->AddHold();
-  stream->StartRead(&stream->response_);
-  stream->StartCall();
+  stream->call_ = channel.NewCall(*stream);
+  stream->call_->Start();
   return stream;
 }
 
@@ -54,7 +53,7 @@ bool GrammarStream::IsBroken() const {
 }
 
 void GrammarStream::Close() {
-  context_.TryCancel();
+  call_->Cancel();
   std::unique_lock lock(mutex_);
   closed_.wait(lock, [&] { return is_closed_; });
 }
@@ -70,7 +69,7 @@ void GrammarStream::WriteNext() {
     unsent_.pop_front();
   }
   is_writing_ = true;
-  StartWrite(&request_);
+  call_->Write(request_);
 }
 
 void GrammarStream::OnWriteDone(bool ok) {
@@ -80,18 +79,16 @@ void GrammarStream::OnWriteDone(bool ok) {
   WriteNext();
 }
 
-void GrammarStream::OnReadDone(bool ok) {
-  if (ok) {
-    heard_time_ = Clock::now();
-    for (const v1::Result& result : response_.results()) protocol_error_.Update(Dispatch(result));
-    masks_.Retire(response_);
-    if (protocol_error_.ok()) return StartRead(&response_);
-    context_.TryCancel();
-  }
-  std::unique_lock lock(mutex_);
+bool GrammarStream::OnResponse(const v1::RunSessionsResponse& response) {
+  heard_time_ = Clock::now();
+  for (const v1::Result& result : response.results()) protocol_error_.Update(Dispatch(result));
+  masks_.Retire(response);
+  return protocol_error_.ok();
+}
+
+void GrammarStream::OnResponsesEnded() {
+  const std::scoped_lock lock(mutex_);
   is_broken_ = true;
-  lock.unlock();
-  RemoveHold();
 }
 
 absl::Status GrammarStream::Dispatch(const v1::Result& result) {
@@ -109,23 +106,20 @@ absl::Status GrammarStream::Dispatch(const v1::Result& result) {
   lock.unlock();
   if (on_reply.empty()) return absl::OkStatus();
   if (result.has_error()) {
-    const int code = result.error().code();
-    on_reply.mapped()(
-        absl::Status(code == 0 ? absl::StatusCode::kUnknown : static_cast<absl::StatusCode>(code),
-                     result.error().message()));
+    on_reply.mapped()(ErrorFromProto(result.error()));
   } else {
     on_reply.mapped()(reply);
   }
   return absl::OkStatus();
 }
 
-void GrammarStream::OnDone(const grpc::Status& status) {
+void GrammarStream::OnDone(const absl::Status& status) {
   const std::shared_ptr<GrammarStream> self = std::move(self_);
-  std::string reason = status.ok() ? "it ended the stream" : status.error_message();
+  std::string reason(status.ok() ? "it ended the stream" : Message(status));
   if (!protocol_error_.ok()) reason = Message(protocol_error_);
 
   std::unique_lock lock(mutex_);
-  const bool is_refused = status.error_code() == grpc::UNAUTHENTICATED;
+  const bool is_refused = absl::IsUnauthenticated(status);
   end_ = Error(is_refused ? absl::StatusCode::kUnauthenticated : absl::StatusCode::kUnavailable,
                "{} is unavailable: {}", peer_, reason);
   unsent_.clear();

@@ -1,9 +1,8 @@
-// One stream to the grammar service. Thread-safe. Operations that arrive during a write leave
-// together in the next one. Once the stream breaks it stays broken.
+// One bidirectional gRPC stream to the grammar service, shared by many sessions. Thread-safe.
+// Operations that arrive during a write are batched into the next write. Once the stream breaks, it
+// stays broken.
 
 #pragma once
-
-#include <grpcpp/channel.h>
 
 #include <atomic>
 #include <condition_variable>
@@ -17,27 +16,27 @@
 #include "common/base/clock.h"
 #include "common/base/status.h"
 #include "common/rpc/grammar_wire.h"
-#include "lockstep/grammar/v1/grammar.grpc.pb.h"
+#include "compute_service/grammar_client/channel.h"
 
 namespace lockstep::compute {
 
-class GrammarStream final : private grpc::ClientBidiReactor<grammar::v1::RunSessionsRequest,
-                                                            grammar::v1::RunSessionsResponse> {
+class GrammarStream final : private GrammarCall::Listener {
  public:
   struct State {
     const grammar::v1::State* message;
-    std::shared_ptr<const TokenMask> mask;  // If it has one.
+    std::shared_ptr<const TokenMask> mask;  // Null if the state has no mask.
   };
-  // A result that is no error, valid during the call alone.
+  // A successful result. It is valid only during the callback.
   struct Reply {
     const grammar::v1::Result* result;
-    std::vector<State> states;  // Those of a draft, or else one, which may be empty.
+    // One state for each draft token, or else a single state, which may be empty.
+    std::vector<State> states;
   };
   using OnReply = std::function<void(const absl::StatusOr<Reply>&)>;
 
   // `peer` names the service in errors. Masks must be `token_count` wide.
-  static std::shared_ptr<GrammarStream> Start(const std::shared_ptr<grpc::Channel>& channel,
-                                              std::string peer, int token_count);
+  static std::shared_ptr<GrammarStream> Start(GrammarChannel& channel, std::string peer,
+                                              int token_count);
 
   // Gives the operation its id, and never blocks. `on_reply`, which may be null, is called once
   // and without a lock: on one of gRPC's threads, or at once if the stream has ended.
@@ -48,33 +47,33 @@ class GrammarStream final : private grpc::ClientBidiReactor<grammar::v1::RunSess
   void Abandon(uint64_t session_id);
 
   bool IsBroken() const;
-  // When its last message came, or else the clock's epoch.
+  // When the last message was received, or the clock's epoch if there was none.
   Clock::time_point heard_time() const { return heard_time_; }
 
   // Breaks the stream.
-  void Cancel() { context_.TryCancel(); }
+  void Cancel() { call_->Cancel(); }
 
-  // That, and waits until every operation has been answered.
+  // Breaks the stream, and waits until every operation has been answered.
   void Close();
 
  private:
   GrammarStream(std::string peer, int token_count);
 
-  void OnReadDone(bool ok) override;
+  bool OnResponse(const grammar::v1::RunSessionsResponse& response) override;
+  void OnResponsesEnded() override;
   void OnWriteDone(bool ok) override;
-  void OnDone(const grpc::Status& status) override;
+  void OnDone(const absl::Status& status) override;
 
   absl::Status Dispatch(const grammar::v1::Result& result);
   // Needs the lock.
   void WriteNext();
 
   const std::string peer_;
-  std::shared_ptr<GrammarStream> self_;  // Until gRPC is done with the reactor.
-  grpc::ClientContext context_;
+  std::shared_ptr<GrammarStream> self_;  // Keeps the stream alive until the call is done.
+  std::unique_ptr<GrammarCall> call_;
   std::atomic<Clock::time_point> heard_time_ = Clock::time_point();
 
-  // For the reads alone.
-  grammar::v1::RunSessionsResponse response_;
+  // Only the thread that reads responses uses the next two members.
   MaskDecoder masks_;
   absl::Status protocol_error_;
 

@@ -1,46 +1,45 @@
 #include "compute_service/kv/kv_cache.h"
 
-#include <algorithm>
+#include <limits>
 
 namespace lockstep::compute {
 namespace {
 
-size_t LayerPageBytes(const ModelSpec& model, KvType type) {
-  return model.kv_head_count * KvHeadSizeBytes(type, model.head_size);
-}
-
-size_t LayerCount(const ModelSpec& model, bool has_window) {
-  return std::ranges::count_if(model.window_token_counts,
-                               [&](int count) { return (count != 0) == has_window; });
+size_t LayerPageBytes(const AttentionSpec& layer, KvType type) {
+  return layer.kv_head_count * KvHeadSizeBytes(type, layer.head_size);
 }
 
 }  // namespace
 
-int64_t KvCache::SizeBytes(const ModelSpec& model, const KvCacheSpec& spec) {
-  const size_t layer_pages =
-      LayerCount(model, false) * spec.page_count + LayerCount(model, true) * spec.window_page_count;
+int64_t KvCache::SizeBytes(std::span<const AttentionSpec> layers, const KvCacheSpec& spec) {
   int64_t size_bytes = 0;
-  const bool is_huge =
-      __builtin_mul_overflow(layer_pages, LayerPageBytes(model, spec.type), &size_bytes);
-  return is_huge ? std::numeric_limits<int64_t>::max() : size_bytes;
-}
-
-absl::StatusOr<KvCache> KvCache::Create(Device& device, const ModelSpec& model,
-                                        const KvCacheSpec& spec) {
-  const size_t layer_bytes = LayerPageBytes(model, spec.type);
-  std::vector<KvPages> layers(model.layer_count());
-  for (const bool has_window : {false, true}) {
-    KvPages next = {.page_stride_bytes = LayerCount(model, has_window) * layer_bytes,
-                    .type = spec.type};
-    const int page_count = has_window ? spec.window_page_count : spec.page_count;
-    ASSIGN_OR_RETURN(next.data, device.Allocate<std::byte>(page_count * next.page_stride_bytes));
-    for (int layer = 0; layer < model.layer_count(); ++layer) {
-      if ((model.window_token_counts[layer] != 0) != has_window) continue;
-      layers[layer] = next;
-      next.data += layer_bytes;
+  for (const AttentionSpec& layer : layers) {
+    int64_t layer_bytes = 0;
+    if (__builtin_mul_overflow(spec.groups[layer.cache_group].page_count,
+                               LayerPageBytes(layer, spec.type), &layer_bytes) ||
+        __builtin_add_overflow(size_bytes, layer_bytes, &size_bytes)) {
+      return std::numeric_limits<int64_t>::max();
     }
   }
-  return KvCache(std::move(layers));
+  return size_bytes;
+}
+
+absl::StatusOr<KvCache> KvCache::Create(Device& device, std::span<const AttentionSpec> layers,
+                                        const KvCacheSpec& spec) {
+  std::vector<KvPages> next(spec.groups.size(), {.type = spec.type});  // [group]
+  for (const AttentionSpec& layer : layers) {
+    next[layer.cache_group].page_stride_bytes += LayerPageBytes(layer, spec.type);
+  }
+  for (size_t group = 0; group < next.size(); ++group) {
+    const size_t size_bytes = spec.groups[group].page_count * next[group].page_stride_bytes;
+    ASSIGN_OR_RETURN(next[group].data, device.Allocate<std::byte>(size_bytes));
+  }
+  std::vector<KvPages> pages;
+  for (const AttentionSpec& layer : layers) {
+    pages.push_back(next[layer.cache_group]);
+    next[layer.cache_group].data += LayerPageBytes(layer, spec.type);
+  }
+  return KvCache(std::move(pages));
 }
 
 }  // namespace lockstep::compute

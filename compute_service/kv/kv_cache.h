@@ -1,28 +1,39 @@
-// The memory behind the KV pages. Layers that see everything share one set of pages, and window
-// layers another, each [page, layer]: one page number serves all layers of its kind. The memory
-// belongs to the device. Immutable, though what it points to is not.
+// The device memory of the paged KV cache. The object is immutable, though the memory that it
+// points to is not.
+//
+// Layers are divided into cache groups by their sliding window, since a layer with a window can
+// release old pages while a layer with full attention must keep them. A group's memory is laid out
+// as [page, layer], so one page number serves all its layers. The layers of a group may differ in
+// the number and size of their heads.
 
 #pragma once
 
-#include <cstdint>
+#include <span>
 #include <vector>
 
 #include "compute_service/backend/device.h"
-#include "compute_service/checkpoint/model_spec.h"
 
 namespace lockstep::compute {
 
-struct KvCacheSpec {
-  KvType type = KvType::kFp32;
+struct CacheGroupSpec {
+  int window_token_count = 0;  // 0 for full attention.
   int page_count = 0;
-  int window_page_count = 0;
+};
+
+struct KvCacheSpec {
+  // The first group sets how many tokens the cache holds.
+  int page_count() const { return groups[0].page_count; }
+
+  KvType type = KvType::kFp32;
+  // The first group is always for full attention, even if no layer uses it. The other groups have
+  // sliding windows.
+  std::vector<CacheGroupSpec> groups = {{}};
 };
 
 class KvCache {
  public:
-  static int64_t SizeBytes(const ModelSpec& model, const KvCacheSpec& spec);
-
-  static absl::StatusOr<KvCache> Create(Device& device, const ModelSpec& model,
+  static int64_t SizeBytes(std::span<const AttentionSpec> layers, const KvCacheSpec& spec);
+  static absl::StatusOr<KvCache> Create(Device& device, std::span<const AttentionSpec> layers,
                                         const KvCacheSpec& spec);
 
   KvPages PagesOf(int layer) const { return layers_[layer]; }

@@ -26,7 +26,7 @@ bool PagePool::Grow(std::vector<int>& pages, int token_count) {
   return true;
 }
 
-// From the last to the first, so that a prefix outlasts what follows it.
+// Releases from the last page to the first, so that a prefix is evicted later than what follows it.
 void PagePool::ReleaseBefore(std::vector<int>& pages, int position) {
   const int64_t end = std::min<int64_t>(position / kPageTokenCount, std::ssize(pages));
   for (int64_t i = end - 1; i >= 0 && pages[i] != kNoPage; --i) {

@@ -1,9 +1,11 @@
-// Lends out the numbers of KV pages. Not thread-safe. A page is free exactly when no sequence
-// holds it. The lowest free page goes first, so the cache touches no more memory than its fullest
-// moment needed.
+// Allocates KV page numbers with reference counts, like vLLM's block pool. Not thread-safe.
 //
-// A full page may be given a key, by which others find and share it. When it is free it keeps its
-// key and its contents, until there is no other page to lend or too many are kept.
+// A page is free exactly when no sequence holds it. The lowest free page is allocated first, so the
+// cache touches no more memory than it needed at its peak.
+//
+// For the prefix cache, a full page may be given a key, by which other sequences find and share it.
+// Such a page keeps its key and its contents after it is freed. It is evicted, least recently freed
+// first, when no other page is available or more than `max_kept_count` free pages are cached.
 
 #pragma once
 
@@ -16,7 +18,7 @@
 
 namespace lockstep::compute {
 
-// In a page table, where the page has been given back.
+// Marks an entry of a page table whose page has been released.
 inline constexpr int kNoPage = -1;
 
 using PageKey = std::string;
@@ -35,32 +37,33 @@ class PagePool {
   // false.
   bool Grow(std::vector<int>& pages, int token_count);
 
-  // Takes back the pages that lie wholly before `position`.
+  // Releases the pages that lie wholly before `position`.
   void ReleaseBefore(std::vector<int>& pages, int position);
 
   // Empties a page table.
   void Release(std::vector<int>& pages);
 
-  // Names a page that is held and will not be written again. Any other page loses that key.
+  // Enters a page into the prefix cache under `key`. The page must be held, and must not be written
+  // again. Any other page loses that key.
   void Publish(int page, const PageKey& key);
   bool Has(const PageKey& key) const { return by_key_.contains(key); }
-  // Holds the page of that key, which there must be.
+  // Adds a reference to the page with this key, which must exist, and returns its number.
   int Share(const PageKey& key);
 
  private:
   struct Page {
     int holder_count = 0;
     PageKey key;
-    int64_t release_time = 0;  // If it is kept.
+    int64_t release_time = 0;  // Valid while the page is free but cached.
   };
 
   void Forget(int page);
 
   int page_count_;
   size_t max_kept_count_;
-  std::vector<Page> pages_;  // Those that were ever used.
+  std::vector<Page> pages_;  // Every page that was ever allocated.
   std::priority_queue<int, std::vector<int>, std::greater<>> returned_;
-  std::map<int64_t, int> kept_;  // By release time.
+  std::map<int64_t, int> kept_;  // The free but cached pages, by release time.
   int64_t time_ = 0;
   std::unordered_map<PageKey, int> by_key_;
 };

@@ -7,32 +7,49 @@
 
 namespace lockstep::compute {
 
-Paging::Paging(const KvCacheSpec& spec, int window_token_count, int max_kept_page_count)
-    : window_{.window_token_count = window_token_count},
-      shares_(max_kept_page_count > 0),
-      pool_(spec.page_count, max_kept_page_count),
-      window_pool_(spec.window_page_count, max_kept_page_count) {}
-
-void Paging::TrimWindow(PageTables& tables, int position) {
-  window_pool_.ReleaseBefore(tables.window_pages, window_.FirstVisiblePosition(position));
+int Paging::Group::FirstVisiblePosition(int position) const {
+  return AttentionSpec{.window_token_count = window_token_count}.FirstVisiblePosition(position);
 }
 
-void Paging::GrowWindow(PageTables& tables, int token_count) {
-  if (window_.window_token_count > 0 && !window_pool_.Grow(tables.window_pages, token_count)) {
-    std::abort();  // The plan is wrong.
+int Paging::Group::FirstVisiblePage(int page) const {
+  return FirstVisiblePosition(page * kPageTokenCount) / kPageTokenCount;
+}
+
+Paging::Paging(const KvCacheSpec& spec, int max_kept_page_count)
+    : has_prefix_cache_(max_kept_page_count > 0) {
+  for (const CacheGroupSpec& group : spec.groups) {
+    groups_.push_back({group.window_token_count, PagePool(group.page_count, max_kept_page_count)});
+  }
+}
+
+int Paging::UsedWindowPageCount() const {
+  int count = 0;
+  for (size_t i = 1; i < groups_.size(); ++i) count += groups_[i].pool.used_count();
+  return count;
+}
+
+void Paging::TrimWindows(PageTables& tables, int position) {
+  for (size_t i = 1; i < groups_.size(); ++i) {
+    groups_[i].pool.ReleaseBefore(tables.pages[i], groups_[i].FirstVisiblePosition(position));
+  }
+}
+
+void Paging::GrowWindows(PageTables& tables, int token_count) {
+  for (size_t i = 1; i < groups_.size(); ++i) {
+    // The plan reserves enough pages.
+    if (!groups_[i].pool.Grow(tables.pages[i], token_count)) std::abort();
   }
 }
 
 void Paging::Release(PageTables& tables) {
-  pool_.Release(tables.pages);
-  window_pool_.Release(tables.window_pages);
+  for (size_t i = 0; i < groups_.size(); ++i) groups_[i].pool.Release(tables.pages[i]);
   tables.published_count = 0;
 }
 
-// Both pages of a key are always one sequence's, so there are never more window pages in use than
-// others. The plan counts on that.
+// A key's pages in all groups always come from one sequence. So a window group never has more pages
+// in use than the full-attention group, which the plan relies on.
 void Paging::Publish(PageTables& tables, std::span<const TokenId> settled, int computed_count) {
-  if (!shares_) return;
+  if (!has_prefix_cache_) return;
   std::vector<PageKey>& keys = tables.keys;
   while (keys.size() < settled.size() / kPageTokenCount) {
     const auto tokens = settled.subspan(keys.size() * kPageTokenCount, kPageTokenCount);
@@ -44,38 +61,44 @@ void Paging::Publish(PageTables& tables, std::span<const TokenId> settled, int c
   }
   const int count = std::min(computed_count / kPageTokenCount, static_cast<int>(keys.size()));
   for (int& page = tables.published_count; page < count; ++page) {
-    pool_.Publish(tables.pages[page], keys[page]);
-    if (!tables.window_pages.empty()) window_pool_.Publish(tables.window_pages[page], keys[page]);
+    for (size_t i = 0; i < groups_.size(); ++i)
+      groups_[i].pool.Publish(tables.pages[i][page], keys[page]);
   }
 }
 
-int Paging::FirstVisiblePage(int page) const {
-  if (window_.window_token_count == 0) return page;
-  return window_.FirstVisiblePosition(page * kPageTokenCount) / kPageTokenCount;
+int Paging::CachedPageCount(std::span<const PageKey> keys, int max_page_count) const {
+  int count = 0;
+  // Each group has every page from this index on.
+  std::array<int, kMaxCacheGroupCount> first_kept = {};
+  for (int page = 0; page < max_page_count && pool().Has(keys[page]); ++page) {
+    bool can_go_on = true;
+    for (size_t i = 1; i < groups_.size(); ++i) {
+      if (!groups_[i].pool.Has(keys[page])) first_kept[i] = page + 1;
+      can_go_on = can_go_on && first_kept[i] <= groups_[i].FirstVisiblePage(page + 1);
+    }
+    if (can_go_on) count = page + 1;
+  }
+  return count;
 }
 
 int Paging::Reuse(PageTables& tables, int computed_count, int max_count) {
   const std::vector<PageKey>& keys = tables.keys;
   const int own_count = computed_count / kPageTokenCount;
   const int limit = std::min(max_count / kPageTokenCount, static_cast<int>(keys.size()));
-  if (own_count >= limit || !pool_.Has(keys[own_count])) return computed_count;
-  int count = 0;
-  for (int page = 0, first_in_window = 0; page < limit && pool_.Has(keys[page]); ++page) {
-    if (!window_pool_.Has(keys[page])) first_in_window = page + 1;
-    if (first_in_window <= FirstVisiblePage(page + 1)) count = page + 1;
-  }
+  if (own_count >= limit || !pool().Has(keys[own_count])) return computed_count;
+  const int count = CachedPageCount(keys, limit);
   if (count <= own_count) return computed_count;
 
+  // The shared pages are taken first, since releasing the sequence's own could evict them.
   PageTables shared;
-  for (int page = 0; page < count; ++page) {
-    shared.pages.push_back(pool_.Share(keys[page]));
-    if (window_.window_token_count == 0) continue;
-    shared.window_pages.push_back(page < FirstVisiblePage(count) ? kNoPage
-                                                                 : window_pool_.Share(keys[page]));
+  for (size_t i = 0; i < groups_.size(); ++i) {
+    shared.pages[i].assign(count, kNoPage);
+    for (int page = groups_[i].FirstVisiblePage(count); page < count; ++page) {
+      shared.pages[i][page] = groups_[i].pool.Share(keys[page]);
+    }
   }
   Release(tables);
   tables.pages = std::move(shared.pages);
-  tables.window_pages = std::move(shared.window_pages);
   tables.published_count = count;
   return count * kPageTokenCount;
 }

@@ -1,13 +1,17 @@
-// Gives sequences their pages of both kinds, and lets them share those of a common prefix. Not
-// thread-safe.
+// Allocates sequences' pages in every cache group, and implements the prefix cache, through which
+// sequences share the pages of a common prefix. Not thread-safe.
 //
-// A page's key is a SHA-256 of all tokens up to its end. Window layers give back the pages behind
-// their window, so a prefix is reused only up to a place whose whole window is still kept.
+// A full page's key is a SHA-256 of the salt and all tokens up to the page's end. For example, with
+// pages of 32 tokens, two prompts that agree in their first 70 tokens share two pages. A group with
+// a sliding window releases the pages behind the window. So a prefix can be reused only up to a
+// position for which every group still has all the pages that are visible from there.
 
 #pragma once
 
+#include <array>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "common/tokens/token_mask.h"
 #include "compute_service/kv/kv_cache.h"
@@ -17,44 +21,54 @@ namespace lockstep::compute {
 
 // One sequence's part of the cache.
 struct PageTables {
-  std::vector<int> pages;
-  std::vector<int> window_pages;
-  std::string salt;           // Only sequences with equal ones share pages.
-  std::vector<PageKey> keys;  // Of its first pages, which need not be computed yet.
-  int published_count = 0;    // Its first pages, which others may have found.
+  std::array<std::vector<int>, kMaxCacheGroupCount> pages;  // [cache group, page]
+  std::string salt;           // Only sequences with equal salts share pages.
+  std::vector<PageKey> keys;  // The keys of its first pages, which need not be computed yet.
+  int published_count = 0;    // How many of its first pages other sequences can find.
 };
 
 class Paging {
  public:
-  // Without any to keep, no pages are shared either.
-  Paging(const KvCacheSpec& spec, int window_token_count, int max_kept_page_count);
+  // The prefix cache keeps up to `max_kept_page_count` free pages in each group. 0 turns it off.
+  Paging(const KvCacheSpec& spec, int max_kept_page_count);
 
-  const PagePool& pool() const { return pool_; }
-  const PagePool& window_pool() const { return window_pool_; }
+  // The pool of the full-attention group, which decides whether a sequence fits. The plan gives the
+  // window groups so many pages that they never run out first.
+  const PagePool& pool() const { return groups_[0].pool; }
+  int UsedWindowPageCount() const;
 
-  // As PagePool::Grow, for the layers that see everything.
-  bool Grow(PageTables& tables, int token_count) { return pool_.Grow(tables.pages, token_count); }
-  // Gives back the window pages that no token from `position` on can see.
-  void TrimWindow(PageTables& tables, int position);
-  // The plan gives window layers enough pages never to run out first.
-  void GrowWindow(PageTables& tables, int token_count);
+  // As PagePool::Grow, for the full-attention group.
+  bool Grow(PageTables& tables, int token_count) {
+    return groups_[0].pool.Grow(tables.pages[0], token_count);
+  }
+  // Gives back the pages that no token from `position` on can see.
+  void TrimWindows(PageTables& tables, int position);
+  void GrowWindows(PageTables& tables, int token_count);
   void Release(PageTables& tables);
 
-  // Makes the keys of `settled`, tokens that will not change or run again once they have run, and
-  // publishes the pages among them that are computed.
+  // Computes the keys of `settled`, which are tokens that will neither change nor run again. Their
+  // pages enter the prefix cache as far as they lie within the first `computed_count` tokens.
   void Publish(PageTables& tables, std::span<const TokenId> settled, int computed_count);
-
-  // If a longer prefix than `computed_count` is kept, of at most `max_count` tokens, puts its pages
-  // in place of the tables' own. Returns the tokens that are computed then.
+  // If the prefix cache has a prefix longer than `computed_count`, of at most `max_count` tokens,
+  // its pages replace those in `tables`. Returns how many tokens are computed afterwards.
   int Reuse(PageTables& tables, int computed_count, int max_count);
 
  private:
-  int FirstVisiblePage(int page) const;
+  struct Group {
+    int FirstVisiblePosition(int position) const;
+    // The first page that a token at the start of `page` can see.
+    int FirstVisiblePage(int page) const;
 
-  const AttentionSpec window_;
-  const bool shares_;
-  PagePool pool_;
-  PagePool window_pool_;
+    int window_token_count;
+    PagePool pool;
+  };
+
+  // The length in pages, at most `max_page_count`, of the longest cached prefix from which a
+  // sequence can continue.
+  int CachedPageCount(std::span<const PageKey> keys, int max_page_count) const;
+
+  const bool has_prefix_cache_;
+  std::vector<Group> groups_;
 };
 
 }  // namespace lockstep::compute

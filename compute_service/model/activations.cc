@@ -5,15 +5,23 @@
 namespace lockstep::compute {
 namespace {
 
-int QkvSize(const ModelSpec& spec) { return spec.query_size() + 2 * spec.kv_size(); }
-int NarrowSize(const ModelSpec& spec) { return std::max(spec.hidden_size, spec.query_size()); }
-int DenseMlpSize(const ModelSpec& spec) {
-  return std::ranges::count(spec.has_experts, false) > 0 ? spec.mlp_size : 0;
+// The next two are the most that any layer needs of the two buffers, for one token.
+int NarrowSize(const ModelSpec& spec) {
+  return std::max(spec.hidden_size, spec.MaxOverLayers(&LayerSpec::query_size));
 }
 
 int64_t WideSize(const ModelSpec& spec) {
-  return std::max<int64_t>(std::max(QkvSize(spec), 2 * DenseMlpSize(spec)),
-                           int64_t{2} * spec.expert_size * spec.routing.chosen_count);
+  int64_t size = 0;
+  for (const LayerSpec& layer : spec.layers) {
+    const int mlp_count = layer.has_experts ? spec.routing.chosen_count : 1;
+    size = std::max({size, int64_t{layer.query_size()} + 2 * layer.kv_size(),
+                     int64_t{2} * layer.mlp_size * mlp_count});
+  }
+  return size;
+}
+
+Tensor Reshaped(Tensor tensor, int column_count) {
+  return {tensor.data, tensor.row_count, column_count, static_cast<size_t>(column_count)};
 }
 
 }  // namespace
@@ -23,7 +31,7 @@ int Activations::LinearRowCount(const ModelSpec& spec) {
 }
 
 int Activations::LinearInputCount(const ModelSpec& spec) {
-  return std::max({NarrowSize(spec), DenseMlpSize(spec), spec.expert_size});
+  return std::max(NarrowSize(spec), spec.MaxOverLayers(&LayerSpec::mlp_size));
 }
 
 int64_t Activations::RowSizeBytes(const ModelSpec& spec, Precision precision) {
@@ -60,36 +68,37 @@ absl::StatusOr<Activations> Activations::Create(Device& device, const ModelSpec&
   const auto dense = [&](float* data, int column_count) {
     return Tensor{data, row_count, column_count, static_cast<size_t>(column_count)};
   };
-  const Tensor qkv = dense(wide, QkvSize(spec));
-  const Tensor gate_up = dense(wide, 2 * DenseMlpSize(spec));
-  const Tensor expert_gate_up = dense(wide, 2 * spec.expert_size);
   return Activations{.residual = dense(residual, spec.hidden_size),
                      .normed = dense(narrow, spec.hidden_size),
-                     .attended = dense(narrow, spec.query_size()),
-                     .qkv = qkv,
-                     .q = qkv.Columns(0, spec.query_size()),
-                     .k = qkv.Columns(spec.query_size(), spec.kv_size()),
-                     .v = qkv.Columns(spec.query_size() + spec.kv_size(), spec.kv_size()),
-                     .gate_up = gate_up,
-                     .gate = gate_up.Columns(0, DenseMlpSize(spec)),
+                     .qkv = dense(wide, 0),
                      .router_logits = dense(router_logits, spec.routing.expert_count),
                      .routes = routes,
                      .dispatched = dense(dispatched, spec.hidden_size),
-                     .expert_gate_up = expert_gate_up,
-                     .expert_gate = expert_gate_up.Columns(0, spec.expert_size),
                      .logits = dense(logits, spec.token_count).Rows(0, logit_row_count)}
       .FirstRows(row_count);
 }
 
+Activations Activations::ForLayer(const AttentionSpec& attention, int mlp_size) const {
+  const int query_size = attention.query_head_count * attention.head_size;
+  const int kv_size = attention.kv_head_count * attention.head_size;
+  Activations a = *this;
+  a.attended = Reshaped(normed, query_size);
+  a.qkv = Reshaped(qkv, query_size + 2 * kv_size);
+  a.q = a.qkv.Columns(0, query_size);
+  a.k = a.qkv.Columns(query_size, kv_size);
+  a.v = a.qkv.Columns(query_size + kv_size, kv_size);
+  a.gate_up = Reshaped(qkv, 2 * mlp_size);
+  a.gate = a.gate_up.Columns(0, mlp_size);
+  a.expert_gate_up = a.gate_up.Rows(0, dispatched.row_count);
+  a.expert_gate = a.expert_gate_up.Columns(0, mlp_size);
+  return a;
+}
+
 Activations Activations::FirstRows(int row_count) const {
   Activations a = *this;
-  for (Tensor* tensor : {&a.residual, &a.normed, &a.attended, &a.qkv, &a.q, &a.k, &a.v, &a.gate_up,
-                         &a.gate, &a.router_logits}) {
+  for (Tensor* tensor : {&a.residual, &a.normed, &a.qkv, &a.router_logits})
     tensor->row_count = row_count;
-  }
-  for (Tensor* tensor : {&a.dispatched, &a.expert_gate_up, &a.expert_gate}) {
-    tensor->row_count = row_count * routes.spec.chosen_count;
-  }
+  a.dispatched.row_count = row_count * routes.spec.chosen_count;
   return a;
 }
 

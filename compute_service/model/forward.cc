@@ -33,10 +33,11 @@ void ExpertBlock(Ops& ops, const Layer& layer, const Activations& a) {
 
 void Forward(Ops& ops, const Weights& weights, const Batch& batch, const KvCache& cache,
              const Activations& all) {
-  const Activations a = all.FirstRows(static_cast<int>(batch.tokens.size()));
-  ops.Embed(batch, weights.embedding, a.residual);
+  const Activations rows = all.FirstRows(static_cast<int>(batch.tokens.size()));
+  ops.Embed(batch, weights.embedding, rows.residual);
   for (int index = 0; index < std::ssize(weights.layers); ++index) {
     const Layer& layer = weights.layers[index];
+    const Activations a = rows.ForLayer(layer.attention, layer.mlp_size);
     AttentionBlock(ops, layer, batch, cache.PagesOf(index), a);
     (layer.router ? ExpertBlock : MlpBlock)(ops, layer, a);
   }

@@ -5,8 +5,8 @@
 namespace lockstep::compute {
 namespace {
 
-// A row costs the CPU its whole panel. With one token in this many allowed, that is at most an
-// eighth of the head.
+// To compute one token's logit, the CPU reads the whole panel that holds its row. If at most one
+// token in this many is allowed, that reads at most an eighth of the head.
 constexpr int kSparseDivisor = 256;
 
 Tensor NormedRows(Ops& ops, const Weights& weights, std::span<const int> rows,
@@ -19,25 +19,25 @@ Tensor NormedRows(Ops& ops, const Weights& weights, std::span<const int> rows,
 
 }  // namespace
 
-HeadWay CheapestWay(const Weights& weights, const SamplingQuery& query) {
+HeadMode CheapestHeadMode(const Weights& weights, const SamplingQuery& query) {
   if (weights.head_bounds.radii == nullptr || query.given ||
       (query.spec.top_logprob_count && query.logprob_base == LogprobBase::kWholeRow)) {
-    return HeadWay::kWhole;
+    return HeadMode::kWhole;
   }
   if (query.mask->AllowedCount() <= query.mask->token_count() / kSparseDivisor) {
-    return HeadWay::kSparse;
+    return HeadMode::kSparse;
   }
-  return CanRuleOutTokens(query) ? HeadWay::kEstimated : HeadWay::kWhole;
+  return CanRuleOutTokens(query) ? HeadMode::kEstimated : HeadMode::kWhole;
 }
 
 Tensor Head(Ops& ops, const Weights& weights, std::span<const int> rows, const Activations& all) {
-  return ShortHead(ops, weights, {rows, {}, HeadWay::kWhole, static_cast<int>(rows.size())}, all);
+  return PrunedHead(ops, weights, {rows, {}, HeadMode::kWhole, static_cast<int>(rows.size())}, all);
 }
 
-Tensor ShortHead(Ops& ops, const Weights& weights, const HeadRows& rows, const Activations& all) {
+Tensor PrunedHead(Ops& ops, const Weights& weights, const HeadRows& rows, const Activations& all) {
   const Tensor input = NormedRows(ops, weights, rows.rows, all);
   const Tensor logits = all.logits.Rows(0, input.row_count);
-  const bool is_whole = rows.dense_way == HeadWay::kWhole;
+  const bool is_whole = rows.dense_mode == HeadMode::kWhole;
   if (rows.dense_count > 0) {
     ops.Linear(input.Rows(0, rows.dense_count), is_whole ? weights.head : *weights.int8_head,
                Write::kReplace, logits.Rows(0, rows.dense_count));
@@ -55,11 +55,11 @@ void RedoHead(Ops& ops, const Weights& weights, int row, const SamplingQuery& qu
               const Activations& all) {
   const Rounding rounding = ops.SetRounding(Rounding::kNone);
   const Tensor input = NormedRows(ops, weights, {&row, 1}, all);
-  if (const HeadWay way = CheapestWay(weights, query); way == HeadWay::kWhole) {
+  if (const HeadMode way = CheapestHeadMode(weights, query); way == HeadMode::kWhole) {
     ops.Linear(input, weights.head, Write::kReplace, logits);
   } else {
     ops.Refine(input,
-               {weights.head.matrix, weights.head_bounds, way == HeadWay::kEstimated ? 1 : 0},
+               {weights.head.matrix, weights.head_bounds, way == HeadMode::kEstimated ? 1 : 0},
                {&query, 1}, logits);
   }
   ops.SetRounding(rounding);

@@ -1,6 +1,11 @@
-// From the residual to logits. Only what can change a choice is computed in full: an int8 copy of
-// the head rules out most tokens, and under a sparse mask only the allowed rows are read. Tokens
-// and digests are those of the whole head. It allocates nothing and reads nothing back.
+// The LM head, which turns the residual stream into logits. It allocates nothing, and reads nothing
+// back from the device.
+//
+// Only the logits that can affect the sampled token are computed exactly. In the certified head
+// (kEstimated), an int8 copy of the head estimates every logit within a proven error bound
+// (numerics/estimates.h), and only the tokens that could still win are recomputed. If the mask
+// allows few tokens (kSparse), only their rows of the head are read. Either way, the tokens and
+// digests equal those of the full head (kWhole).
 
 #pragma once
 
@@ -11,11 +16,11 @@
 
 namespace lockstep::compute {
 
-// By falling cost.
-enum class HeadWay { kWhole, kEstimated, kSparse };
+// Ordered from the most expensive to the cheapest.
+enum class HeadMode { kWhole, kEstimated, kSparse };
 
-// The cheapest that serves a query. Without error bounds, it is always the whole head.
-HeadWay CheapestWay(const Weights& weights, const SamplingQuery& query);
+// The cheapest mode that can answer `query`. Without error bounds, that is always the full head.
+HeadMode CheapestHeadMode(const Weights& weights, const SamplingQuery& query);
 
 // All logits that follow some rows of the last pass, [rows.size(), vocabulary].
 Tensor Head(Ops& ops, const Weights& weights, std::span<const int> rows, const Activations& all);
@@ -24,15 +29,16 @@ Tensor Head(Ops& ops, const Weights& weights, std::span<const int> rows, const A
 struct HeadRows {
   std::span<const int> rows;
   std::span<const SamplingQuery> queries;
-  HeadWay dense_way;  // Of the first `dense_count` rows. The others go the sparse way.
+  HeadMode dense_mode;  // The mode of the first `dense_count` rows. The other rows use kSparse.
   int dense_count;
 };
 
-// Logits from which Sample chooses as it does from Head's.
-Tensor ShortHead(Ops& ops, const Weights& weights, const HeadRows& rows, const Activations& all);
+// Like Head, but skips the logits that cannot matter. Sample chooses the same tokens from the
+// result as from Head's.
+Tensor PrunedHead(Ops& ops, const Weights& weights, const HeadRows& rows, const Activations& all);
 
-// In a 16-bit mode: turns the logits that Head gave for `row`, once sampled, into ones from which
-// Sample chooses as from a head in FP32.
+// The margin gate's fallback in a 16-bit mode. `logits` came from Head for `row`, and have been
+// sampled already. They are recomputed so that Sample chooses as it would from an FP32 head.
 void RedoHead(Ops& ops, const Weights& weights, int row, const SamplingQuery& query, Tensor logits,
               const Activations& all);
 

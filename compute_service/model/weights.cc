@@ -14,18 +14,7 @@ int64_t RowCountOf(const StoredMatrix& matrix) {
   return int64_t{matrix.shape.output_count} * matrix.shape.expert_count.value_or(1);
 }
 
-std::vector<float> Widened(NumberType type, std::string_view bytes) {
-  std::vector<float> values(bytes.size() / SizeBytes(type));
-  VisitNumberType(type, [&](auto value) {
-    for (size_t i = 0; i < values.size(); ++i) {
-      std::memcpy(&value, &bytes[i * sizeof value], sizeof value);
-      values[i] = Widen(value);
-    }
-  });
-  return values;
-}
-
-// In each group, the even elements and then the odd ones.
+// Reorders each group so that its even elements come before its odd elements.
 std::vector<float> Apart(std::span<const float> values, size_t group_size) {
   std::vector<float> apart(values.size());
   for (size_t i = 0; i < values.size(); ++i) {
@@ -37,7 +26,7 @@ std::vector<float> Apart(std::span<const float> values, size_t group_size) {
 
 bool Overflows(Precision precision, float value) { return std::isinf(RoundTo(precision, value)); }
 
-// Only FP16 has a range that weights could pass.
+// The type in which the weights are held. Only FP16 has a range that weights could overflow.
 absl::StatusOr<NumberType> TypeFor(Precision precision, const StoredLinear& stored) {
   const NumberType stored_type = stored.weights[0].values.type;
   const NumberType type = TypeInMemory(precision, stored_type);
@@ -45,7 +34,7 @@ absl::StatusOr<NumberType> TypeFor(Precision precision, const StoredLinear& stor
   bool overflows = false;
   for (const StoredMatrix& part : stored.weights) {
     RETURN_IF_ERROR(part.ReadInPieces([&](WeightRows rows, int, int) {
-      overflows |= Overflows(precision, LargestMagnitude(Widened(stored_type, rows.values)));
+      overflows |= Overflows(precision, LargestMagnitude(DecodeWeights(stored_type, rows.values)));
       return absl::OkStatus();
     }));
   }
@@ -110,15 +99,16 @@ class Loader {
     RETURN_IF_ERROR(stored.ReadInPieces([&](WeightRows rows, int, int first_output) {
       values_.resize(rows.count * width);
       for (int row = 0; row < rows.count; ++row) {
-        const std::vector<float> values = Widened(stored.values.type, rows.Rows(row, 1).values);
+        const std::vector<float> values =
+            DecodeWeights(stored.values.type, rows.Rows(row, 1).values);
         if (!weights.int8_head) {
           radii.push_back(RadiusIn16Bits(precision_, values));
           continue;
         }
-        const RoughRow rough =
+        const QuantizedRow quantized =
             RoundRowToInt8(values, {reinterpret_cast<int8_t*>(&values_[row * width]), width});
-        scales.push_back(rough.scale);
-        radii.push_back(rough.radius);
+        scales.push_back(quantized.scale);
+        radii.push_back(quantized.radius);
       }
       if (weights.int8_head) {
         device_.UploadRows({rows.count, values_}, 0, first_output, weights.int8_head->matrix);
@@ -132,11 +122,12 @@ class Loader {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<Layer> LoadLayer(const StoredLayer& stored, int index) {
-    Layer layer = {.attention = spec_.AttentionOf(index), .gate = spec_.gate};
+  absl::StatusOr<Layer> LoadLayer(const StoredLayer& stored, const LayerSpec& spec,
+                                  const AttentionSpec& attention) {
+    Layer layer = {.attention = attention, .mlp_size = spec.mlp_size, .gate = spec.gate};
     ASSIGN_OR_RETURN(layer.attention_norm, LoadNorm(stored.attention_norm));
     ASSIGN_OR_RETURN(layer.qkv, LoadLinear(stored.qkv));
-    if (spec_.head_norms) {
+    if (spec.head_norms) {
       ASSIGN_OR_RETURN(layer.query_norm, LoadNorm(*stored.query_norm));
       ASSIGN_OR_RETURN(layer.key_norm, LoadNorm(*stored.key_norm));
     }
@@ -155,21 +146,21 @@ class Loader {
 
  private:
   void HashShape(const StoredTensor& tensor) {
-    hasher_.Add(
-        fmt::format(";{} [{}]", static_cast<int>(tensor.type), fmt::join(tensor.shape, ",")));
+    hasher_.Add(fmt::format(";{} [{}]", FormatOf(tensor.type).fingerprint_id,
+                            fmt::join(tensor.shape, ",")));
   }
 
   absl::Status Read(const StoredMatrix& matrix, NumberType type,
                     absl::FunctionRef<void(WeightRows)> use) {
     HashShape(matrix.values);
-    FastHasher scales;  // Apart, so that the size of a piece does not matter.
+    FastHasher scales;  // Hashed separately, so that the piece size does not affect the hash.
     RETURN_IF_ERROR(matrix.ReadInPieces([&](WeightRows rows, int, int) {
       hasher_.Add(rows.values);
       scales.Add(rows.scales);
       const NumberType stored = matrix.values.type;
       std::string narrowed;
       if (type != stored) {
-        narrowed = NarrowedTo(type, Widened(stored, rows.values));
+        narrowed = NarrowedTo(type, DecodeWeights(stored, rows.values));
         rows.values = narrowed;
       }
       use(SumsAsTensorCores(precision_) ? operands_.Of(type, rows) : rows);
@@ -184,7 +175,7 @@ class Loader {
     for (const StoredTensor& part : parts) {
       HashShape(part);
       hasher_.Add(part.bytes);
-      for (const float value : Widened(part.type, part.bytes)) {
+      for (const float value : DecodeWeights(part.type, part.bytes)) {
         values.push_back(Overflows(precision_, value) ? value : RoundTo(precision_, value));
       }
       part.Release();
@@ -235,8 +226,11 @@ absl::StatusOr<Weights> LoadWeights(const Checkpoint& checkpoint, Precision prec
   Weights weights;
   ASSIGN_OR_RETURN(weights.head, loader.LoadLinear(checkpoint.embedding));
   weights.embedding = weights.head.matrix;
+  const std::vector<AttentionSpec> attentions = checkpoint.spec.Attentions();
   for (int index = 0; index < checkpoint.spec.layer_count(); ++index) {
-    ASSIGN_OR_RETURN(const Layer layer, loader.LoadLayer(checkpoint.layers[index], index));
+    ASSIGN_OR_RETURN(const Layer layer,
+                     loader.LoadLayer(checkpoint.layers[index], checkpoint.spec.layers[index],
+                                      attentions[index]));
     weights.layers.push_back(layer);
   }
   ASSIGN_OR_RETURN(weights.final_norm, loader.LoadNorm(checkpoint.final_norm));

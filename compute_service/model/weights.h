@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "compute_service/backend/device.h"
-#include "compute_service/checkpoint/checkpoint.h"
+#include "compute_service/model/checkpoint.h"
 
 namespace lockstep::compute {
 
@@ -22,7 +22,8 @@ struct Layer {
   const float* sinks = nullptr;  // [query_head], or null.
   LinearWeights attention_output;
   NormWeights mlp_norm;
-  std::optional<LinearWeights> router;  // With one, `gate_up` and `down` are experts.
+  int mlp_size = 0;
+  std::optional<LinearWeights> router;  // If set, `gate_up` and `down` hold experts.
   LinearWeights gate_up;
   GateSpec gate;
   LinearWeights down;
@@ -33,10 +34,12 @@ struct Weights {
   std::vector<Layer> layers;
   NormWeights final_norm;
   LinearWeights head;
-  // Of the estimates that `int8_head` gives or, in a 16-bit mode, of the head's own logits.
+  // The error bounds of the estimates that `int8_head` gives or, in a 16-bit mode, of the head's
+  // own logits.
   ErrorBounds head_bounds;
   std::optional<LinearWeights> int8_head;
-  // Of the tensors and the settings that the arithmetic reads, however the files were sharded.
+  // A hash of the tensors and of the settings that affect the arithmetic. It does not depend on how
+  // the files were sharded.
   std::string hash;
 };
 

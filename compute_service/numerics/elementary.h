@@ -38,7 +38,7 @@ LOCKSTEP_SHARED inline float Exp(float x) {
   const float rounded = std::fma(x, c::kLog2E, c::kRounder);
   const float minus_n = c::kRounder - rounded;
   const float r = std::fma(minus_n, c::kLn2Low, std::fma(minus_n, c::kLn2High, x));
-  constexpr auto kSeries = c::kSeries;  // A GPU cannot read the host's.
+  constexpr auto kSeries = c::kSeries;  // A local copy, since a GPU cannot read the host's array.
   float series = kSeries[0];
   for (size_t i = 1; i < kSeries.size(); ++i) series = std::fma(series, r, kSeries[i]);
   return series * std::bit_cast<float>(std::bit_cast<uint32_t>(rounded) << 23);

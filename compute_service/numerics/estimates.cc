@@ -3,14 +3,15 @@
 namespace lockstep::compute {
 namespace {
 
-// Twice the classical n u, with room for the scale's product and the interval's own rounding.
+// Twice the classical bound n·u on the error of a sum (u is the unit roundoff), with room for the
+// multiplication by the scale and for the interval's own rounding.
 double SummingError(size_t count) { return static_cast<double>(count + 8) * 0x1p-23; }
 
 float RoundedUp(double radius) { return static_cast<float>(radius * (1 + 0x1p-16) + 0x1p-126); }
 
 }  // namespace
 
-RoughRow RoundRowToInt8(std::span<const float> row, std::span<int8_t> codes) {
+QuantizedRow RoundRowToInt8(std::span<const float> row, std::span<int8_t> codes) {
   float scale = Int8Scale(LargestMagnitude(row));
   if (!std::isnormal(scale)) scale = 0;
   // Any codes will do, since their error is measured.

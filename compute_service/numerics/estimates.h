@@ -1,9 +1,18 @@
-// Bounds on a logit that has only been estimated, and which tokens they rule out. A token that is
-// ruled out cannot change what Sample chooses, so its row of the head need not be read.
+// The mathematics of the certified head: error bounds on estimated logits, and the tokens that
+// those bounds rule out. A token that is ruled out cannot change what Sample chooses, so its row of
+// the LM head need not be read.
 //
-// With w a row of the head, v a rough copy of it and h the input, |w·h - v·h| <= |w - v| |h|.
-// Summing n products in FP32, in any order, adds less than n 2^-23 |w| |h| on each side. A row's
-// radius is the sum of these factors of |h|, rounded up.
+// Let w be a row of the head, v its approximate copy and h the input. By Cauchy-Schwarz,
+//
+//   |w·h - v·h| <= |w - v| |h|
+//
+// Summing n products in FP32, in any order, adds an error of less than n 2^-23 |w| |h| on each
+// side. A row's radius is the sum of these factors of |h|, rounded up. So the exact logit lies
+// within radius × |h| of the estimate.
+//
+// For example, in greedy decoding with estimates of 9.0, 8.8 and 5.0 and an error of at most 0.2
+// each, the best logit is at least 8.8. The third token reaches at most 5.2, so only the first two
+// are computed exactly.
 
 #pragma once
 
@@ -15,13 +24,14 @@
 
 namespace lockstep::compute {
 
-// At least the Euclidean length. Infinite where products could overflow, which rules out nothing.
+// An upper bound on a vector's Euclidean length. It is infinite if products could overflow, and
+// then no token is ruled out.
 LOCKSTEP_SHARED inline float LengthBound(double sum_of_squares) {
   if (!(sum_of_squares < 0x1p120)) return kInfinity;
   return static_cast<float>(std::sqrt(sum_of_squares) * (1 + 0x1p-16) + 0x1p-126);
 }
 
-// A token's logit lies within this, unless an end is NaN.
+// The range that contains a token's exact logit, unless either end is NaN.
 struct Interval {
   static constexpr float kSlack = 0x1p-120f;  // For products that underflow.
 
@@ -35,36 +45,39 @@ struct Interval {
   float high;
 };
 
-struct RoughRow {
+struct QuantizedRow {
   float scale;
   float radius;
 };
 
 // Rounds a row of the head to `codes`. The estimate is `scale` times their product with the input.
-RoughRow RoundRowToInt8(std::span<const float> row, std::span<int8_t> codes);
+QuantizedRow RoundRowToInt8(std::span<const float> row, std::span<int8_t> codes);
 
 // The radius where the estimate is the logit of a 16-bit mode, which rounds its input and itself.
 float RadiusIn16Bits(Precision precision, std::span<const float> row);
 
-// Whether a choice depends on nothing but the greatest logit and the greatest score.
+// Whether the sampled token depends only on the greatest logit and the greatest score (the scaled
+// logit plus Gumbel noise). Top-k, top-p and logprobs, for example, need the other logits too.
 constexpr bool CanRuleOutTokens(const SamplingQuery& query) {
   const SamplingSpec& spec = query.spec;
   return !spec.top_logprob_count && !query.given && query.adjustments.empty() &&
          (spec.temperature == 0 || (spec.top_k == 0 && spec.top_p >= 1));
 }
 
-// What the winner of such a query is known to reach.
+// Lower bounds on the greatest logit and on the winning score of such a query. `high` is the upper
+// end of a token's Interval.
 struct Floors {
   LOCKSTEP_SHARED bool MayBeGreatest(float high) const { return !(high < logit); }
 
-  // The greatest logit's own score is its noise. Rounding keeps the order, so no score exceeds the
-  // one that is worked out here.
+  // The token with the greatest logit has a score equal to its noise, so the winner scores at least
+  // `noise`. Rounding is monotonic, so a token's real score cannot exceed the bound that is
+  // computed here.
   LOCKSTEP_SHARED bool MayWin(float high, float temperature, float own_noise) const {
     return !((high - logit) / temperature + own_noise < noise);
   }
 
   float logit = -kInfinity;  // The greatest lower end among the allowed tokens.
-  float noise = kInfinity;   // The least among the tokens that may be greatest.
+  float noise = kInfinity;   // The least noise among the tokens that may have the greatest logit.
 };
 
 }  // namespace lockstep::compute

@@ -1,4 +1,5 @@
-// The definition of a mixture of experts: which of them a token takes, and how their outputs mix.
+// The scalar definition of a mixture of experts: which experts a token is routed to, and how their
+// outputs are combined.
 
 #pragma once
 
@@ -9,7 +10,8 @@ namespace lockstep::compute {
 inline constexpr int kMaxExpertCount = 1024;
 
 struct RoutingSpec {
-  enum class Softmax { kOverChosen, kOverAll };
+  // The numbers go into a model's fingerprint, so they never change.
+  enum class Softmax { kOverChosen = 0, kOverAll = 1 };
 
   int expert_count = 0;
   int chosen_count = 0;  // For each token.

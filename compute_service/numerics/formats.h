@@ -1,4 +1,5 @@
-// The number formats of weights, activations and the KV cache. Weights widen to FP32 exactly.
+// The precisions, the number formats of activations and the KV cache, and the conversions between
+// them. weight_formats.h has the formats of weights.
 
 #pragma once
 
@@ -15,12 +16,9 @@
 
 namespace lockstep::compute {
 
-// No checkpoint holds kInt8: those are the bare codes of the head's rough copy.
-enum class NumberType { kBf16, kFp16, kFp32, kMxfp4, kInt8 };
-
-// In int8, the activations that meet MXFP4 weights are rounded in blocks of 32. In kBf16 and kFp16,
-// weights and each operation's results are rounded to 16 bits, and the order of a sum is not fixed.
-// The last two are exact again: see tensor_cores.h.
+// In kInt8, the activations that are multiplied by MXFP4 weights are rounded to int8 in blocks of
+// 32. In kBf16 and kFp16, weights and each operation's results are rounded to 16 bits, and the
+// order of a sum is not fixed. kBf16Hopper and kBf16Ampere are exact modes: see tensor_cores.h.
 enum class Precision { kFp32, kInt8, kBf16, kFp16, kBf16Hopper, kBf16Ampere };
 
 constexpr bool Has16Bits(Precision precision) {
@@ -29,13 +27,6 @@ constexpr bool Has16Bits(Precision precision) {
 
 constexpr bool SumsAsTensorCores(Precision precision) {
   return precision == Precision::kBf16Hopper || precision == Precision::kBf16Ampere;
-}
-
-// Of weights that a checkpoint holds as `stored`.
-constexpr NumberType TypeInMemory(Precision precision, NumberType stored) {
-  const bool narrows = Has16Bits(precision) || SumsAsTensorCores(precision);
-  if (!narrows || stored >= NumberType::kMxfp4) return stored;
-  return precision == Precision::kFp16 ? NumberType::kFp16 : NumberType::kBf16;
 }
 
 enum class KvType { kFp32, kBf16, kInt8 };
@@ -47,12 +38,6 @@ struct Bf16 {
 struct Fp16 {
   uint16_t bits;
 };
-
-// Of an element. MXFP4's are the bytes of its codes and scales.
-constexpr size_t SizeBytes(NumberType type) {
-  if (type == NumberType::kMxfp4 || type == NumberType::kInt8) return 1;
-  return type == NumberType::kFp32 ? 4 : 2;
-}
 
 constexpr float Widen(float value) { return value; }
 
@@ -66,23 +51,6 @@ constexpr float Widen(Fp16 value) {
   if ((value.bits & 0x7C00) == 0x7C00) return std::bit_cast<float>(sign | 0x7F800000 | magnitude);
   // The product moves the exponent's bias from 15 to 127, and normalizes a subnormal.
   return std::bit_cast<float>(sign | magnitude) * 0x1p112f;
-}
-
-// Calls visit(T{}) with the C++ type of `type`, which is not MXFP4.
-template <typename Visit>
-auto VisitNumberType(NumberType type, Visit visit) {
-  if (type == NumberType::kBf16) return visit(Bf16{});
-  if (type == NumberType::kFp16) return visit(Fp16{});
-  if (type == NumberType::kInt8) return visit(int8_t{});
-  return visit(float{});
-}
-
-// Element `index` of an array of `type`, which need not be aligned.
-inline float WidenAt(NumberType type, const void* elements, size_t index) {
-  return VisitNumberType(type, [&](auto value) {
-    std::memcpy(&value, static_cast<const char*>(elements) + index * sizeof value, sizeof value);
-    return Widen(value);
-  });
 }
 
 // Calls visit(T{}) with the C++ type of the cache's elements.
@@ -118,25 +86,13 @@ LOCKSTEP_SHARED inline Fp16 RoundToFp16(float value) {
   return {static_cast<uint16_t>((std::bit_cast<uint32_t>(value) >> 16 & 0x8000) | bits)};
 }
 
-// What an operation's result becomes.
+// Rounds an operation's result as the precision requires.
 LOCKSTEP_SHARED inline float RoundTo(Precision precision, float value) {
   if (!Has16Bits(precision)) return value;
   return precision == Precision::kBf16 ? Widen(RoundToBf16(value)) : Widen(RoundToFp16(value));
 }
 
-// The bytes of an array of `type`, which is one of the three of floats.
-inline std::string NarrowedTo(NumberType type, std::span<const float> values) {
-  std::string bytes(values.size() * SizeBytes(type), '\0');
-  for (size_t i = 0; i < values.size(); ++i) {
-    auto bits = std::bit_cast<uint32_t>(values[i]);
-    if (type == NumberType::kBf16) bits = RoundToBf16(values[i]).bits;
-    if (type == NumberType::kFp16) bits = RoundToFp16(values[i]).bits;
-    std::memcpy(&bytes[i * SizeBytes(type)], &bits, SizeBytes(type));
-  }
-  return bytes;
-}
-
-// NaN if any value is.
+// Returns NaN if any value is NaN.
 inline float LargestMagnitude(std::span<const float> values) {
   uint32_t bits = 0;
   for (const float value : values) bits = std::max(bits, std::bit_cast<uint32_t>(std::abs(value)));
@@ -146,7 +102,8 @@ inline float LargestMagnitude(std::span<const float> values) {
 // Values in int8 share a scale, and each stands for code * scale.
 LOCKSTEP_SHARED inline float Int8Scale(float largest_magnitude) { return largest_magnitude / 127; }
 
-// Without, every code is 0: zeros stay zeros, and what is not finite comes back as NaN.
+// If this is false, every code is 0: zeros stay zeros, and values that are not finite decode as
+// NaN.
 LOCKSTEP_SHARED inline bool HasInt8Codes(float scale) { return scale > 0 && std::isfinite(scale); }
 
 LOCKSTEP_SHARED inline int8_t RoundToInt8(float value, float scale) {

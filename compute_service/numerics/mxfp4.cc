@@ -8,14 +8,14 @@
 namespace lockstep::compute {
 namespace {
 
-struct Candidate {
+struct QuantizedBlock {
   std::array<uint8_t, kMxfp4BlockSize> codes;
   float squared_error = 0;  // In units of the scale.
 };
 
-Candidate RoundToCodes(std::span<const float, kMxfp4BlockSize> values, int scale) {
+QuantizedBlock RoundToCodes(std::span<const float, kMxfp4BlockSize> values, int scale) {
   const float inverse = WidenScale(254 - scale);
-  Candidate candidate;
+  QuantizedBlock candidate;
   for (int i = 0; i < kMxfp4BlockSize; ++i) {
     const float size = std::abs(values[i] * inverse);
     // Codes lie a half apart up to 2, one apart up to 4, and then two.
@@ -34,15 +34,15 @@ Candidate RoundToCodes(std::span<const float, kMxfp4BlockSize> values, int scale
 uint8_t QuantizeToMxfp4(std::span<const float, kMxfp4BlockSize> values,
                         std::span<uint8_t, kMxfp4BlockSizeBytes> codes) {
   constexpr int kScaleOfOne = 127;
-  // FP32 is too short for 4 times the scale above this one.
+  // With any larger scale, 4 times the scale would overflow FP32.
   constexpr int kLargestScale = 252;
   const float largest = LargestMagnitude(values);
   const auto exponent = static_cast<int>(std::bit_cast<uint32_t>(largest) >> 23);
   // Zeros would do with any scale, but a subnormal one slows many processors down.
   int scale = largest == 0 ? kScaleOfOne : std::max(exponent - 2, 0);
-  Candidate best = RoundToCodes(values, scale);
+  QuantizedBlock best = RoundToCodes(values, scale);
   if (scale < kLargestScale) {
-    const Candidate coarser = RoundToCodes(values, scale + 1);
+    const QuantizedBlock coarser = RoundToCodes(values, scale + 1);
     if (4 * coarser.squared_error < best.squared_error) {
       best = coarser;
       ++scale;

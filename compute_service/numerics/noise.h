@@ -1,4 +1,9 @@
-// Sampling noise. It is a function of its coordinates, with no state that a batch could disturb.
+// The random noise for sampling by the Gumbel-max trick (sampling.h).
+//
+// The generator is counter-based: a token's noise is a pure function of the seed, the sample index,
+// the position in the sequence and the token id. There is no generator state, so batching,
+// preemption and speculative decoding cannot change a draw, and one token's noise can be computed
+// without that of the others.
 
 #pragma once
 
@@ -29,15 +34,16 @@ constexpr PhiloxBlock Philox(PhiloxBlock counter, uint64_t key) {
   return counter;
 }
 
-// The bits of four neighbouring tokens: `token` has word token % 4. `position` is the absolute one
-// of the token being chosen.
+// The random bits of four consecutive token ids, of which `token` uses word token % 4. `position`
+// is the index in the whole sequence of the token being sampled.
 constexpr PhiloxBlock NoiseBlock(uint64_t seed, uint32_t sample_index, int position,
                                  TokenId token) {
   return Philox(
       {static_cast<uint32_t>(token / 4), static_cast<uint32_t>(position), sample_index, 0}, seed);
 }
 
-// Picks the word without an index, which would put the block in a GPU's slow memory.
+// Selects the word without indexing the array, since that would put the block in a GPU's slow local
+// memory.
 constexpr uint32_t NoiseBits(const SamplingQuery& query, TokenId token) {
   const PhiloxBlock block =
       NoiseBlock(query.spec.seed, query.spec.sample_index, query.position, token);
@@ -66,7 +72,7 @@ class NoiseReader {
 // No noise exceeds this.
 inline constexpr float kNoiseBound = 16.7f;
 
-// Not less than Gumbel(bits), and far below kNoiseBound for all but 1 in 256.
+// A cheap upper bound on Gumbel(bits). It is far below kNoiseBound for all but 1 in 256 values.
 constexpr float NoiseBoundOf(uint32_t bits) { return bits < 0xFF000000 ? 5.6f : kNoiseBound; }
 
 // Takes 23 bits, since with 24 the uniform number could round to 1.

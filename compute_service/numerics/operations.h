@@ -1,8 +1,14 @@
 // The definition of each operation of the forward pass, in scalar code. Every kernel equals these
-// bit for bit. A chain starts at +0 and takes one FMA per element, in order. In the tensor-core
-// modes, the chains of linear layers and of attention take steps instead (tensor_cores.h).
+// functions bit for bit.
 //
-// Saved digests rest on all of numerics/: a change to any result needs a new kArithmeticVersion.
+// Floating-point addition is not associative, so the order of every sum is fixed. A "chain" is a
+// dot product that starts at +0 and does one fused multiply-add (FMA) per element, in order. A
+// "segment" is a run of kSegmentSize inputs of a linear layer that forms one chain. In the
+// tensor-core modes, the chains of linear layers and of attention use tensor-core steps instead of
+// FMAs (tensor_cores.h).
+//
+// Saved digests depend on all of numerics/, so a change to any result needs a new
+// kArithmeticVersion.
 
 #pragma once
 
@@ -39,7 +45,8 @@ float LinearOutput(Precision precision, std::span<const float> input,
 float LinearOutput(Precision precision, std::span<const float> input, Mxfp4Values weights,
                    std::optional<float> bias, std::optional<float> residual);
 
-// Ends a sum along a row, whose element i has joined chain i mod 32: folds the chains by halves.
+// Finishes a sum along a row, in which element i was added to chain i mod 32. The chains are added
+// as a tree, the upper half onto the lower half.
 inline float FoldChains(std::array<float, kRowChainCount>& chains) {
   for (int half = kRowChainCount / 2; half > 0; half /= 2) {
     for (int i = 0; i < half; ++i) chains[i] += chains[i + half];
@@ -54,7 +61,7 @@ LOCKSTEP_SHARED inline float InverseRootMeanSquare(float sum_of_squares, int cou
 void RmsNorm(std::span<const float> input, std::span<const float> weights, float epsilon,
              std::span<float> output);
 
-// Turns one pair of a head. Elements i and i + head_size / 2 are pair i.
+// Applies the rotary embedding to one pair of a head. Elements i and i + head_size / 2 are pair i.
 LOCKSTEP_SHARED inline void Rotate(float cosine, float sine, float& first, float& second) {
   const float turned = first * cosine - second * sine;
   second = second * cosine + first * sine;
@@ -85,15 +92,16 @@ struct GateSpec {
 // Turns one token's key or value of one head into what attention reads back from the cache.
 void RoundToKvType(KvType type, std::span<float> head);
 
-// A softmax over some positions, not yet divided by its total.
+// The state of an online softmax over some positions: their maximum, and the total that the output
+// is not yet divided by.
 struct Softmax {
-  // The outputs become fma(the block's, block, the earlier ones * earlier).
+  // After a Fold, each output becomes fma(block_output, block, output * earlier).
   struct Factors {
     float earlier;
     float block;
   };
 
-  // A sink is a logit without a value.
+  // An attention sink is an extra logit that has no value vector.
   LOCKSTEP_SHARED static Softmax Start(std::optional<float> sink) {
     return sink ? Softmax{*sink, 1} : Softmax();
   }
@@ -116,6 +124,10 @@ struct AttentionSpec {
   int head_size = 0;
   float scale = 0;
   int window_token_count = 0;  // The query's own position included. 0 sees everything before it.
+  // Where a Batch has this layer's inputs: which of its page tables, and how many of each row's
+  // cosines and sines belong to the rope tables before this layer's.
+  int cache_group = 0;
+  int rope_offset = 0;
 
   LOCKSTEP_SHARED int FirstVisiblePosition(int position) const {
     const bool all = window_token_count == 0 || position < window_token_count;

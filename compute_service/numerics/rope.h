@@ -9,7 +9,10 @@
 namespace lockstep::compute {
 
 struct RopeSpec {
-  enum class Scaling { kNone, kLinear, kLlama3, kYarn };
+  // The numbers go into a model's fingerprint, so they never change.
+  enum class Scaling { kNone = 0, kLinear = 1, kLlama3 = 2, kYarn = 3 };
+
+  bool operator==(const RopeSpec&) const = default;
 
   double theta = 10000;
   Scaling scaling = Scaling::kNone;

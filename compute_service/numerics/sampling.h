@@ -1,6 +1,10 @@
-// The definition of sampling: from a row of logits to a token and its logprobs. The order is bias,
-// penalties, mask, temperature, top-k, top-p, min-p, and then the best of what is left after adding
-// Gumbel noise.
+// The scalar definition of sampling: from a row of logits to a token and its logprobs.
+//
+// The order is logit bias, penalties, mask, temperature, top-k, top-p and min-p. The token is then
+// drawn by the Gumbel-max trick: each remaining token scores (logit - maximum) / temperature plus
+// its own Gumbel noise (noise.h), and the highest score wins. That is the same as sampling from the
+// softmax. Ties go to the lowest token id. Probabilities are summed as integers (see Mass), so the
+// order of summation cannot change a result.
 
 #pragma once
 
@@ -18,7 +22,7 @@ namespace lockstep::compute {
 inline constexpr int kMaxTopLogprobCount = 64;
 
 struct SamplingSpec {
-  float temperature = 0;  // 0 takes the best token.
+  float temperature = 0;  // 0 means greedy decoding.
   int top_k = 0;          // 0 keeps all.
   float top_p = 1;
   float min_p = 0;
@@ -35,7 +39,7 @@ struct TokenLogprob {
   bool operator==(const TokenLogprob&) const = default;
 };
 
-// What logprobs are shares of.
+// The set of tokens over which logprobs are normalized.
 enum class LogprobBase {
   kAllowedTokens,  // Under a constraint.
   kWholeRow,       // Every finite logit, padding too: the model's own distribution.
@@ -54,7 +58,7 @@ struct Adjustment {
   float penalty = 0;
 };
 
-// The token's place among the adjustments, or -1.
+// The token's index in `adjustments`, or -1.
 LOCKSTEP_SHARED inline int PlaceOf(TokenId token, std::span<const Adjustment> adjustments) {
   int low = 0;
   for (int high = static_cast<int>(adjustments.size()); low < high;) {
@@ -71,11 +75,12 @@ LOCKSTEP_SHARED inline int PlaceOf(TokenId token, std::span<const Adjustment> ad
 
 struct SamplingQuery {
   SamplingSpec spec;
-  int position = 0;                 // The absolute one of the token being chosen.
-  const TokenMask* mask = nullptr;  // Allows a token, and is no wider than the logits.
+  int position = 0;                 // The index in the whole sequence of the token being sampled.
+  const TokenMask* mask = nullptr;  // Allows at least one token, and is no wider than the logits.
   LogprobBase logprob_base = LogprobBase::kAllowedTokens;
-  std::span<const Adjustment> adjustments;  // By rising token.
-  // To score a text: this token is taken, allowed or not, and nothing is drawn.
+  std::span<const Adjustment> adjustments;  // Sorted by token id.
+  // Used to score a given text: this token is chosen whether or not the mask allows it, and nothing
+  // is sampled.
   std::optional<TokenId> given;
   float margin = 0;  // See Choice::is_close.
 };
@@ -102,17 +107,18 @@ constexpr bool RanksAbove(const Candidate& a, const Candidate& b) {
   return a.logit > b.logit || (a.logit == b.logit && a.token < b.token);
 }
 
-// A token's share as an integer, so that no order of summation changes a total. `weight` is
-// exp(logit - maximum), at most 1.
+// A token's unnormalized probability in fixed point, so that the order of summation cannot change a
+// total. `weight` is exp(logit - maximum), which is at most 1.
 constexpr int64_t Mass(float weight) { return static_cast<int64_t>(weight * 0x1p32f); }
 
-// A token stays while the mass ranked above it is less than this. At least 1.
+// Top-p keeps a token if the mass of the tokens ranked above it is less than this limit. The limit
+// is at least 1.
 LOCKSTEP_SHARED inline int64_t TopPLimit(float top_p, int64_t total_mass) {
   const double limit = std::ceil(static_cast<double>(top_p) * static_cast<double>(total_mass));
   return std::max<int64_t>(1, static_cast<int64_t>(limit));
 }
 
-// The greatest logit of a LogprobBase, and the mass of all of them.
+// The greatest logit and the total mass of the tokens in a LogprobBase.
 struct Normalizer {
   float maximum;
   int64_t total_mass;

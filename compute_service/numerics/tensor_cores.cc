@@ -31,7 +31,8 @@ float TensorCoreStep(TensorCoreFamily family, std::span<const float> a, std::spa
   }
   if (!is_finite) return std::numeric_limits<float>::quiet_NaN();
 
-  // A double holds each product and the total exactly, and a cast to an integer cuts toward zero.
+  // A double holds each product and the total exactly, and a cast to an integer truncates toward
+  // zero.
   const double scale = PowerOfTwo(family.fraction_bit_count - greatest);
   auto total = static_cast<int64_t>(sum * scale);
   for (size_t i = 0; i < a.size(); ++i) total += static_cast<int64_t>(scale * a[i] * b[i]);

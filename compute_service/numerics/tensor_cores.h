@@ -1,11 +1,12 @@
 // The arithmetic of `bf16-hopper` and `bf16-ampere`: sums of BF16 products, as the tensor cores of
 // those GPUs form them. A CPU can compute the same bits.
 //
-// One step adds a few exact products to an FP32 sum. Let E be the greatest of the sum's exponent
-// and each pair's two exponents added, leaving out zeros. Every term is cut toward zero to a
-// multiple of 2^(E - F), the terms are added exactly, and the total is cut toward zero to FP32.
-// With F = 25, 1 + 2^-26 + 2^-26 + 2^-26 + 2^-26 is therefore 1, in any order. Khattak and Mikaitis
-// recorded such results in "Accurate Models of NVIDIA Tensor Cores".
+// One step adds a few exact products to an FP32 sum. Let E be the greatest exponent among the sum
+// and the products, where a product's exponent is the sum of its operands' exponents and zeros are
+// left out. Every term is truncated toward zero to a multiple of 2^(E - F), the terms are added
+// exactly, and the total is truncated toward zero to FP32. With F = 25, 1 + 2^-26 + 2^-26 + 2^-26 +
+// 2^-26 is therefore 1, in any order. Khattak and Mikaitis recorded such results in "Accurate
+// Models of NVIDIA Tensor Cores".
 //
 // NVIDIA does not specify a step, and the records hold no subnormal number, overflow or zero. So
 // operands are kept between 2^-40 and 2^40. No term or sum is then subnormal or infinite, and it
@@ -38,7 +39,7 @@ LOCKSTEP_SHARED inline float WithinOperandRange(float value) {
   return std::abs(value) <= kGreatestOperand ? value : std::bit_cast<float>(0x7FC00000);
 }
 
-// What a weight, an input, a query, a key or an attention weight becomes before it is multiplied.
+// Rounds a weight, an input, a query, a key or an attention weight to a tensor-core operand.
 LOCKSTEP_SHARED inline float ToOperand(float value) {
   return Widen(RoundToBf16(WithinOperandRange(value)));
 }
@@ -54,7 +55,8 @@ LOCKSTEP_SHARED inline float ToValueOperand(float value) {
 float TensorCoreStep(TensorCoreFamily family, std::span<const float> a, std::span<const float> b,
                      float sum);
 
-// Turns both into operands, and takes them through steps from +0.
+// Rounds `a` and `b` to operands, and computes their dot product in tensor-core steps, starting
+// from +0.
 float ChainOfSteps(TensorCoreFamily family, std::span<const float> a, std::span<const float> b);
 
 // The arguments of one `mma` instruction: sums[i][j] takes the steps over a[i] and b[j].
@@ -64,8 +66,8 @@ struct TensorCoreTile {
   float sums[16][8];
 };
 
-// Turn weights into operands where they lie: BF16 numbers, or whole blocks of MXFP4. A block that
-// holds too great a weight becomes zeros under the scale NaN, which spoils the same outputs.
+// These round weights to operands in place: BF16 numbers, or whole blocks of MXFP4. A block with a
+// weight that is too large becomes zeros with a NaN scale, which makes the same outputs NaN.
 void MakeBf16Operands(std::span<char> values);
 void MakeMxfp4Operands(std::span<char> codes, std::span<char> scales);
 

@@ -28,7 +28,7 @@ struct ServiceOptions : ModelOptions {
 
 void AddModelFlag(Command& command, ServiceOptions& options);
 
-// Those of a server alone.
+// The flags that only a server has.
 void AddServingFlags(Command& command, ServiceOptions& options);
 
 // All the rest.

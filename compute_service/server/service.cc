@@ -9,8 +9,8 @@
 #include "common/rpc/grpc_status.h"
 #include "compute_service/api/generator.h"
 #include "compute_service/server/grpc/calls.h"
-#include "compute_service/server/http/api.h"
 #include "compute_service/server/http/listener.h"
+#include "compute_service/server/http/router.h"
 #include "lockstep/compute/v1/compute.grpc.pb.h"
 
 namespace lockstep::compute {
@@ -59,7 +59,8 @@ class Handlers final : public Service, private v1::ComputeService::CallbackServi
  private:
   using Context = grpc::CallbackServerContext;
 
-  // A call without a good token never becomes a job, which would log and count it.
+  // Logs and counts a failed authentication. Such a call never becomes a Job, which would otherwise
+  // do that.
   absl::Status Noted(absl::Status authentication) const {
     if (authentication.ok()) return authentication;
     metrics_.CountFailure(authentication);
@@ -124,7 +125,7 @@ class Handlers final : public Service, private v1::ComputeService::CallbackServi
   const ServerMetrics metrics_;
   std::optional<Generator> generator_;
   std::atomic<bool> is_draining_ = false;
-  const std::unique_ptr<http::Handler> http_api_ = http::CreateApi(
+  const std::unique_ptr<http::Handler> http_api_ = http::CreateRouter(
       {.authenticate = [this](std::string_view header) { return Noted(tokens().Check(header)); },
        .generator = [this] { return LoadedGenerator(); },
        .is_serving = [this] { return is_healthy() && !is_draining_; }});

@@ -15,7 +15,7 @@ class Generator;
 
 class Service : public HostedService {
  public:
-  // Adds its series to `metrics`, which must outlive it.
+  // Registers the service's metrics with `metrics`, which must outlive it.
   static std::unique_ptr<Service> Create(Metrics& metrics);
 
   // Call it once, after the server has started. It first opens the HTTP API, if there is to be one.

@@ -172,9 +172,7 @@ void GrammarStore::BuildGrammar(CompileTask compile) {
   compile_seconds_.Observe(SecondsSince(start));
   if (!grammar.ok()) {
     refusals_.Increment();
-    const std::optional<SchemaNote> note = SchemaNoteOf(grammar.status());
-    const absl::Status error = BlameRequest(grammar.status());  // It may drop payloads.
-    grammar = note ? WithSchemaNote(*note, error) : error;
+    grammar = BlameRequest(grammar.status());
   }
   std::unique_lock lock(mutex_);
   if (grammar.ok()) Keep(compile.hash, *grammar);

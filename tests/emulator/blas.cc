@@ -2,6 +2,8 @@
 
 #include "compute_service/backend/cuda/blas.h"
 
+#include "tests/support/weights.h"
+
 namespace lockstep::compute::cuda {
 namespace {
 

@@ -1,6 +1,11 @@
-// Fused attention over the pages, a block of positions at a time. A row is one query head of one
-// token; the rows of a task share a KV head, and so each key and value that is read. Pages that are
-// not FP32 are widened one at a time, within the first-level cache.
+// Fused attention over the paged KV cache, with an online softmax as in FlashAttention. For each
+// block of positions, it computes the scores, exponentiates them, weighs the values and folds the
+// result into the running output. Blocks start at fixed positions, so the result does not depend on
+// the batch or on how a prompt is chunked.
+//
+// A row is one query head of one token. The rows of a task share a KV head, so each key and value
+// is read once for all of them. Pages that are not FP32 are converted one at a time, within the L1
+// cache.
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::compute::HWY_NAMESPACE {
@@ -8,7 +13,7 @@ namespace lockstep::compute::HWY_NAMESPACE {
 static_assert(kPageTokenCount % kPanelWidth == 0 && kAttentionBlockSize % kPageTokenCount == 0 &&
               kMaxFusedHeadSize % kPanelWidth == 0);
 
-// An int8 element still lacks its scale.
+// Loads elements as floats. An int8 element still has to be multiplied by its scale.
 template <typename Element>
 HWY_INLINE Vector LoadWidened(const Element* from) {
   if constexpr (std::is_same_v<Element, Bf16>) {
@@ -57,7 +62,7 @@ class Attention {
   }
 
  private:
-  // Of positions. Empty unless begin < end.
+  // A range of positions. It is empty unless begin < end.
   struct Range {
     int begin;
     int end;
@@ -69,7 +74,7 @@ class Attention {
   };
 
   struct Row {
-    Range visible;  // Neither end falls from one row to the next.
+    Range visible;  // Neither end decreases from one row to the next.
     float* output;
     Softmax all;
     Softmax block;
@@ -79,7 +84,7 @@ class Attention {
   static constexpr bool kHasScales = std::is_same_v<Element, int8_t>;
   static constexpr int kTileRowCount = Tiling<float>::kRowCount;
 
-  // A page's keys or values in FP32, and how far from them lies what to fetch meanwhile.
+  // A page's keys or values in FP32, and the offset from them to the memory to prefetch.
   struct Widened {
     const float* data;
     ptrdiff_t prefetch_distance_bytes = 0;
@@ -141,7 +146,7 @@ class Attention {
     }
   }
 
-  // Scores the whole page. Those of positions that a row does not see are dropped later.
+  // Scores the whole page. The scores of positions that a row cannot see are dropped later.
   void Score(int page) {
     const Widened keys = KeysOf(page);
     Multiply<float>(task_.query_count, kPageTokenCount / kPanelWidth,
@@ -186,8 +191,9 @@ class Attention {
     rows_[i].block.total = FoldChains(chains);
   }
 
-  // Rows go together over the positions that all of them see, and alone over the rest: a value
-  // that a row does not see must not be multiplied, even by zero.
+  // Adds one page's weighted values. Rows are processed together over the positions that all of
+  // them see, and one by one over the rest. A value that a row cannot see must not be multiplied,
+  // even by zero, since it could be NaN.
   void WeighPage(Range page) {
     const Widened values = ValuesOf(page.begin / kPageTokenCount);
     for (int first = 0; first < task_.query_count; first += kTileRowCount) {
@@ -235,7 +241,7 @@ class Attention {
   const AttentionTask& task_;
   const AttentionSpec& spec_;
   decltype(Scratch::attention)& scratch_;
-  const int stride_;  // Of a head in the scratch: whole panels.
+  const int stride_;  // The size of a head in the scratch memory, rounded up to whole panels.
   std::array<Row, kAttentionTaskRowCount> rows_;
 };
 

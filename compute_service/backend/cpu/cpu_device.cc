@@ -46,15 +46,19 @@ class CpuDevice final : public Device {
     pool_.Run(CeilDivide(rows.count, kTaskRowCount), [&](int task, int) {
       const int first = task * kTaskRowCount;
       const WeightRows part = rows.Rows(first, std::min(kTaskRowCount, rows.count - first));
-      if (matrix.type == NumberType::kMxfp4) {
-        WriteToMxfp4Panels(part, first_output + first, matrix, panel_width_, precision_);
-      } else {
-        WriteToPanels(part.values, first_output + first, matrix, panel_width_);
+      switch (matrix.type) {
+        case NumberType::kBf16:
+        case NumberType::kFp16:
+        case NumberType::kFp32:
+        case NumberType::kInt8:
+          return WriteToPanels(part.values, first_output + first, matrix, panel_width_);
+        case NumberType::kMxfp4:
+          return WriteToMxfp4Panels(part, first_output + first, matrix, panel_width_, precision_);
       }
     });
   }
 
-  void RunPass(const Batch& /*batch*/, Replay /*replay*/,
+  void RunPass(const Batch& /*batch*/, GraphCapture /*capture*/,
                absl::FunctionRef<void()> operations) override {
     operations();
   }

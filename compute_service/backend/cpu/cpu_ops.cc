@@ -19,15 +19,15 @@ struct Share {
   int count;
 };
 
-// Part `index` of `total` things, cut as evenly as can be.
+// Part `index` when `total` items are divided as evenly as possible into `part_count` parts.
 Share ShareOf(int total, int part_count, int index) {
   const auto start = [&](int64_t part) { return static_cast<int>(total * part / part_count); };
   return {start(index), start(index + 1) - start(index)};
 }
 
-// How one expert's product is cut into tasks: blocks of rows times groups of panels.
-struct LinearCut {
-  LinearCut(int row_count, int panel_count, int panel_width, int thread_count)
+// How one expert's matrix product is split into tasks: blocks of rows times groups of panels.
+struct LinearPartition {
+  LinearPartition(int row_count, int panel_count, int panel_width, int thread_count)
       : block_count(CeilDivide(row_count, kLinearTaskRowCount)) {
     if (row_count == 0) return;
     // As few groups as the scratch allows, and the same number for each thread.
@@ -106,17 +106,18 @@ Int8Rows CpuOps::Quantize(Tensor input) {
 void CpuOps::Multiply(Tensor input, const int* first_rows, const LinearWeights& weights,
                       Write write, Tensor output) {
   const Matrix& matrix = weights.matrix;
-  const bool meets_int8 = matrix.type == NumberType::kMxfp4 && precision_ == Precision::kInt8;
+  const bool meets_int8 = FormatOf(matrix.type).has_int8_products && precision_ == Precision::kInt8;
   const Int8Rows int8_input = meets_int8 ? Quantize(input) : Int8Rows();
   const int panel_count = CeilDivide(matrix.output_count, kernels_.panel_width);
   const auto row_count_of = [&](int expert) { return first_rows[expert + 1] - first_rows[expert]; };
   const auto cut_of = [&](int expert) {
-    return LinearCut(row_count_of(expert), panel_count, kernels_.panel_width, pool_.thread_count());
+    return LinearPartition(row_count_of(expert), panel_count, kernels_.panel_width,
+                           pool_.thread_count());
   };
   std::array<int, kMaxExpertCount + 1> first_tasks;
   first_tasks[0] = 0;
   for (int expert = 0; expert < matrix.expert_count; ++expert) {
-    const LinearCut cut = cut_of(expert);
+    const LinearPartition cut = cut_of(expert);
     first_tasks[expert + 1] = first_tasks[expert] + cut.block_count * cut.group_count;
   }
   pool_.Run(first_tasks[matrix.expert_count], [&](int task, int thread) {
@@ -124,7 +125,7 @@ void CpuOps::Multiply(Tensor input, const int* first_rows, const LinearWeights& 
         std::upper_bound(&first_tasks[1], &first_tasks[matrix.expert_count], task) -
         &first_tasks[1]);
     task -= first_tasks[expert];
-    const LinearCut cut = cut_of(expert);
+    const LinearPartition cut = cut_of(expert);
     const Share rows = ShareOf(row_count_of(expert), cut.block_count, task / cut.group_count);
     const Share panels = ShareOf(panel_count, cut.group_count, task % cut.group_count);
     const int first_row = first_rows[expert] + rows.first;
@@ -163,9 +164,10 @@ void CpuOps::GatedLinear(Tensor input, const LinearWeights& weights, const GateS
 }
 
 void CpuOps::Rope(const Batch& batch, const AttentionSpec& spec, Tensor heads) {
+  const std::span<const float> rope = batch.rope.subspan(spec.rope_offset * heads.row_count);
   ForEachRow(heads, [&](int row) {
     for (int column = 0; column < heads.column_count; column += spec.head_size) {
-      kernels_.rotate(&batch.rope[row * spec.head_size], spec.head_size, heads.row(row) + column);
+      kernels_.rotate(&rope[row * spec.head_size], spec.head_size, heads.row(row) + column);
     }
   });
   Round(heads);
@@ -206,7 +208,7 @@ void CpuOps::Attend(const Batch& batch, const AttentionSpec& spec, const float* 
   int part_count = 0;
   for (const Run& run : batch.runs) part_count += part_count_of(run);
   pool_.Run(part_count * spec.kv_head_count, [&](int task, int thread) {
-    // A run's last queries see the most, so they start first.
+    // A run's last queries attend to the most positions, so their tasks start first.
     int part = part_count - 1 - task % part_count;
     const Run* run = batch.runs.data();
     while (part >= part_count_of(*run)) part -= part_count_of(*run++);

@@ -1,5 +1,5 @@
-// Cuts each operation into tasks for the pool's threads. Tasks take different outputs, so how
-// they are cut changes no result.
+// The CPU implementation of Ops. It splits each operation into tasks for the thread pool. Tasks
+// compute different outputs and never share a sum, so the split cannot change a result.
 
 #pragma once
 
@@ -47,7 +47,7 @@ class CpuOps final : public Ops {
   Int8Rows Quantize(Tensor input);
   void Rope(const Batch& batch, const AttentionSpec& spec, Tensor heads);
   void Gate(const GateSpec& spec, Tensor both);
-  // In the 16-bit modes.
+  // Rounds results in the 16-bit modes, and does nothing in the other modes.
   void Round(Tensor results);
 
   const Kernels kernels_;
@@ -56,7 +56,7 @@ class CpuOps final : public Ops {
   Rounding rounding_ = Rounding::kToPrecision;
   const AttentionKernel attention_;
   const size_t max_logit_count_;
-  // None is initialized, so that what is never used takes no memory.
+  // These buffers are left uninitialized, so that the unused parts take no physical memory.
   const std::unique_ptr<Scratch[]> scratch_;       // [thread]
   const std::unique_ptr<Candidate[]> candidates_;  // [thread, logit]
   const std::unique_ptr<float[]> raw_logits_;      // [thread, adjustment]

@@ -8,7 +8,8 @@
 
 #include "common/base/rounding.h"
 
-// Only sets with a fused multiply-add, and one lane of std::fma for all others.
+// Use only the instruction sets that have a fused multiply-add. All other processors get the scalar
+// target, which calls std::fma.
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | HWY_SCALAR))
 #define HWY_BROKEN_EMU128 1
 #define HWY_COMPILE_ALL_ATTAINABLE

@@ -1,5 +1,6 @@
-// The SIMD kernels of one instruction set. Each does one thread's task. Lanes take different
-// outputs and never share a sum, so the width of a vector changes no result.
+// The table of SIMD kernels for one instruction set. A kernel call does one thread's task. Each
+// SIMD lane computes a different output, and lanes never share a sum, so the vector width cannot
+// change a result. panels.h describes the layout of the weights.
 
 #pragma once
 
@@ -66,7 +67,7 @@ struct Int8Rows {
 struct LinearTask {
   Precision precision;
   Tensor input;
-  Int8Rows int8_input;  // Without blocks, unless MXFP4 weights are to meet int8.
+  Int8Rows int8_input;  // Empty unless MXFP4 weights are multiplied by int8 activations.
   const LinearWeights& weights;
   Write write;
   Tensor output;  // All columns.
@@ -131,14 +132,14 @@ struct Kernels {
   // The sum of Mass(Exp((logit - maximum) / temperature)) over the logits that exceed `floor`.
   int64_t (*mass_above)(std::span<const float> logits, float maximum, float temperature,
                         float floor);
-  // How many values at the start are below `floor`. NaN is not.
+  // How many leading values are below `floor`. NaN does not count as below.
   int (*count_below)(std::span<const float> values, float floor);
   // Turns each estimate into its interval's upper end. Returns Floors::logit.
   float (*bound_logits)(float* estimates, const ErrorBounds& bounds, float input_length,
                         const TokenMask& mask);
 };
 
-// What this processor can run, the fastest first. The last is "scalar".
+// The kernels that this processor can run, the fastest first. The last entry is "scalar".
 std::vector<Kernels> SupportedKernels();
 
 }  // namespace lockstep::compute

@@ -1,4 +1,8 @@
-// Linear layers. All paths leave their sums in the scratch as [panel, row, kPanelWidth].
+// The CPU's matrix multiplication for linear layers. The weights are stored in panels of
+// kPanelWidth outputs (panels.h), and each SIMD lane accumulates one output over one segment of
+// inputs at a time, in the order that numerics/operations.h defines. Few rows (decoding) stream the
+// weights from memory, and many rows (prefill) reuse them from the cache. Both paths give the same
+// bits, and leave their sums in the scratch memory as [panel, row, kPanelWidth].
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::compute::HWY_NAMESPACE {
@@ -8,7 +12,8 @@ constexpr bool kMeetsInt8 = std::is_same_v<Weight, Mxfp4ForInt8>;
 template <typename Weight>
 constexpr bool kIsMxfp4 = kMeetsInt8<Weight> || std::is_same_v<Weight, Mxfp4ForFp32>;
 
-// The tile of one segment of a task, with its first rows and one panel, counted from its first.
+// The tile for the segment that starts at `first_input`, beginning at the task's first row. `panel`
+// counts from the task's first panel.
 template <typename Weight>
 HWY_INLINE Tile<Weight> TileAt(const LinearTask& task, int panel, int first_input,
                                Scratch& scratch) {
@@ -36,8 +41,9 @@ HWY_INLINE Tile<Weight> TileAt(const LinearTask& task, int panel, int first_inpu
   return tile;
 }
 
-// For a few rows, where memory sets the pace. One core reads several distant streams a quarter
-// faster than one, so the panels are dealt into long streams and a tile takes one from each.
+// The path for a few rows, which is memory-bound. One core reads several distant streams a quarter
+// faster than a single stream, so the panels are divided into long streams and a tile takes one
+// panel from each.
 template <typename Weight>
 void StreamPanels(const LinearTask& task, Scratch& scratch) {
   const int row_count = task.input.row_count;
@@ -49,7 +55,7 @@ void StreamPanels(const LinearTask& task, Scratch& scratch) {
       Tile<Weight> tile = TileAt<Weight>(task, panel, input, scratch);
       tile.panel_stride *= stream_length;
       tile.sum_panel_stride *= stream_length;
-      // In MXFP4, a whole segment takes codes to codes and scales to scales.
+      // In MXFP4, prefetching a whole segment ahead maps codes to codes and scales to scales.
       tile.prefetch_distance_bytes = kIsMxfp4<Weight>
                                          ? Mxfp4SegmentOffset(kSegmentSize, kPanelWidth)
                                          : 3072 / max_stream_count;
@@ -58,8 +64,9 @@ void StreamPanels(const LinearTask& task, Scratch& scratch) {
   }
 }
 
-// For many rows, where arithmetic sets the pace. A segment of the rows is copied together, since
-// rows a power of two apart would crowd each other out of the cache.
+// The path for many rows, which is compute-bound. Each segment of the input rows is first copied to
+// contiguous memory, since rows that lie a power of two apart would evict each other from the
+// cache.
 template <typename Weight>
 void MultiplyBySegments(const LinearTask& task, Scratch& scratch) {
   for (int input = 0; input < task.weights.matrix.input_count; input += kSegmentSize) {
@@ -86,7 +93,7 @@ void SumPanels(const LinearTask& task, Scratch& scratch) {
   }
 }
 
-// One segment of a panel, with its scales taken in.
+// Dequantizes one segment of a panel to BF16, with its scales applied.
 inline void WidenToBf16(const Tile<Mxfp4ForFp32>& tile, Bf16* panel) {
   for (int block = 0; block < tile.step_count / kMxfp4BlockSize; ++block) {
     const PanelBlock stored(tile, 0, block);
@@ -102,7 +109,7 @@ inline void WidenToBf16(const Tile<Mxfp4ForFp32>& tile, Bf16* panel) {
   }
 }
 
-// In the tensor-core modes.
+// The path for the tensor-core modes.
 template <typename Weight>
 void SumPanelsInSteps(const LinearTask& task, Scratch& scratch) {
   const int row_count = task.input.row_count;

@@ -4,7 +4,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::compute::HWY_NAMESPACE {
 
-// For the vector of tokens that starts at `first`, a multiple of kLaneCount.
+// The mask bits for the vector of tokens that starts at `first`, a multiple of kLaneCount.
 HWY_INLINE auto AllowedLanes(const uint32_t* words, int first) {
   static constexpr std::array<uint32_t, 16> kBits = [] {
     std::array<uint32_t, 16> bits = {};

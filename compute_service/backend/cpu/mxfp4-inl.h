@@ -1,14 +1,16 @@
-// The multiplying loops for MXFP4 weights, which are decoded in registers by byte shuffles. A tile
-// is one segment.
+// The matrix multiplication loops for MXFP4 weights. The 4-bit codes are decoded in registers by
+// byte shuffles, which act as a 16-entry lookup table. Each block of 32 inputs is summed unscaled,
+// and then added to the segment's sum with its scale, as numerics/operations.h defines. A tile
+// covers one segment.
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::compute::HWY_NAMESPACE {
 
-// A byte of a panel, in each precision's order.
+// Tag types for a byte of an MXFP4 panel. Each precision has its own byte order.
 enum class Mxfp4ForFp32 : uint8_t {};
 enum class Mxfp4ForInt8 : uint8_t {};
 
-// Decoding takes registers.
+// Decoding needs registers, so a tile has fewer rows than for other weights.
 template <>
 struct Tiling<Mxfp4ForFp32> {
   using Input = float;
@@ -16,7 +18,8 @@ struct Tiling<Mxfp4ForFp32> {
   static constexpr int PanelCount(int row_count) { return std::clamp(kRowCount / row_count, 1, 4); }
 };
 
-// The weights stay in registers while the rows pass, so the sums need not.
+// The decoded weights stay in registers while the loop goes over the rows, so the sums can stay in
+// memory.
 template <>
 struct Tiling<Mxfp4ForInt8> {
   using Input = Int8Block;
@@ -71,7 +74,7 @@ HWY_INLINE void EndSegment(int row_count, int panel_count, const float* segment,
 #if HWY_TARGET != HWY_SCALAR
 using Bytes = hn::Vec<decltype(kBytes)>;
 
-// For a shuffle: entry(code) for each code.
+// Builds the lookup table for a byte shuffle, with entry(code) for each 4-bit code.
 template <typename Entry>
 HWY_INLINE Bytes CodeTable(Entry entry) {
   alignas(16) static constexpr std::array<uint8_t, 16> kTable = [] {
@@ -155,7 +158,8 @@ HWY_NOINLINE void MultiplyTile(const Tile<Mxfp4ForFp32>& tile) {
   EndSegment(kRows, kPanels, &segment[0][0][0], tile);
 }
 
-// One vector of outputs' doubled codes of one block, ready to meet int8 activations.
+// The doubled codes of one block for one vector of outputs, ready to be multiplied by int8
+// activations.
 class IntegerWeights {
  public:
 #if HWY_TARGET == HWY_SCALAR
@@ -181,7 +185,8 @@ class IntegerWeights {
     }
   }
 
-  // The sums of 16 bits may wrap on the way. Their ends fit: 16 products of at most 12 and 127.
+  // The 16-bit sums may wrap around on the way, but their final values fit: each is 16 products of
+  // at most 12 × 127.
   HWY_INLINE Vector Dot(const Int8Block& input) const {
     auto sums = hn::BitCast(kShorts, SplatWord(input.offsets.data()));
 #pragma GCC unroll 8
@@ -202,7 +207,7 @@ class IntegerWeights {
     return hn::Set(kWords, word);
   }
 
-  // The packaged Highway has neither of these.
+  // The packaged version of Highway has neither of these two operations.
 #if HWY_TARGET == HWY_AVX3
   static HWY_INLINE Shorts MultiplyBytePairs(Bytes weights, Words inputs) {
     return Shorts{_mm512_maddubs_epi16(weights.raw, inputs.raw)};
@@ -231,7 +236,8 @@ class IntegerWeights {
 #endif
 };
 
-// Takes one block into the segment's sums, [row, kPanelWidth], for some of a panel's two vectors.
+// Adds one block to the segment's sums, [row, kPanelWidth], for one or both of a panel's two
+// vectors.
 template <int kFirstVector, int kVectorCount>
 HWY_INLINE void MultiplyInt8Block(PanelBlock weights, const Int8Block* input, int row_count,
                                   float* sums) {
@@ -266,7 +272,7 @@ static HWY_NOINLINE void MultiplyTileOf(int row_count, int panel_count,
       }
       __builtin_prefetch(weights.scales + tile.prefetch_distance_bytes);
       float* sums = segment + panel * row_count * kPanelWidth;
-      if (kRegisterCount == 32) {  // Enough for both vectors.
+      if (kRegisterCount == 32) {  // There are enough registers for both vectors.
         MultiplyInt8Block<0, 2>(weights, tile.inputs + block, row_count, sums);
       } else {
         MultiplyInt8Block<0, 1>(weights, tile.inputs + block, row_count, sums);
@@ -279,7 +285,7 @@ static HWY_NOINLINE void MultiplyTileOf(int row_count, int panel_count,
 
 HWY_INLINE void QuantizeBlock(const float* input, Int8Block& block) {
   constexpr hn::RebindToSigned<decltype(kFloats)> kIntegers;
-  // As LargestMagnitude, by the bits.
+  // Like LargestMagnitude, this compares the floats' bits as integers.
   auto largest = hn::Zero(kIntegers);
 #pragma GCC unroll 4
   for (int i = 0; i < kMxfp4BlockSize; i += kLaneCount) {

@@ -1,6 +1,6 @@
-// The CPU's layout of an MXFP4 matrix. A panel holds its segments in turn, and a segment its
-// blocks' codes and then their scales, [block, output in the panel]. The bytes are the checkpoint's
-// own, in the order that suits the precision's kernel.
+// The CPU's layout of an MXFP4 matrix. A panel holds its segments in order. A segment holds its
+// blocks' codes and then their scales, [block, output in the panel]. The bytes are those of the
+// checkpoint, reordered to suit the kernel of the precision.
 
 #pragma once
 
@@ -22,7 +22,7 @@ constexpr size_t Mxfp4PanelSizeBytes(int input_count, int panel_width) {
   return RoundUp(Mxfp4SegmentOffset(input_count, panel_width), 64);
 }
 
-// Where a byte of one output's block stands among the panel's codes of that block.
+// The offset of one byte of one output's block, within the panel's codes for that block.
 constexpr int Mxfp4CodeOffset(Precision precision, int panel_width, int output, int byte) {
   // An output's lane holds four of its bytes.
   if (precision == Precision::kInt8) return (byte / 4 * panel_width + output) * 4 + byte % 4;
@@ -36,16 +36,17 @@ constexpr int Mxfp4CodeOffset(Precision precision, int panel_width, int output, 
 
 // A block of activations in the int8 precision, as its kernel reads them.
 struct Int8Block {
-  // In each 8, the even inputs and then the odd ones: the low and high halves of 4 weight bytes.
+  // Each group of 8 holds the even inputs and then the odd inputs, to match the low and high
+  // nibbles of 4 weight bytes.
   std::array<int8_t, kMxfp4BlockSize> codes;
-  // The kernel's weights are unsigned: kCodeBias more than the doubled codes. Each of its two sums
-  // of 16 bits starts here, which takes that out again.
+  // The kernel's weights are unsigned, because kCodeBias is added to the doubled codes. Each of its
+  // two 16-bit sums starts at one of these offsets, which cancels that bias.
   std::array<int16_t, 2> offsets;
   float half_scale;
 };
 inline constexpr int kCodeBias = 12;
 
-// `matrix` is of one expert.
+// `matrix` holds a single expert.
 void WriteToMxfp4Panels(WeightRows rows, int first_output, const Matrix& matrix, int panel_width,
                         Precision precision);
 

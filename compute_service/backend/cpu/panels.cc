@@ -10,12 +10,13 @@
 namespace lockstep::compute {
 namespace {
 
-// An output's first weight. Its others follow `panel_width` apart.
+// The address of an output's first weight. Its other weights follow at a stride of `panel_width`.
 template <typename T>
 T* FirstWeight(const Matrix& matrix, int panel_width, int output) {
   int slot = output % panel_width;
   if constexpr (std::is_same_v<T, Bf16>) {
-    // The two vectors interleave, so that a shift widens one and a mask the other.
+    // The two vectors are interleaved, so that a shift converts one to FP32 and a bit mask converts
+    // the other.
     const int lane_count = panel_width / 2;
     slot = slot % lane_count * 2 + slot / lane_count;
   }
@@ -26,9 +27,18 @@ T* FirstWeight(const Matrix& matrix, int panel_width, int output) {
 }  // namespace
 
 size_t ExpertSizeBytes(const Matrix& matrix, int panel_width) {
-  const size_t panel_bytes = matrix.type == NumberType::kMxfp4
-                                 ? Mxfp4PanelSizeBytes(matrix.input_count, panel_width)
-                                 : SizeBytes(matrix.type) * panel_width * matrix.input_count;
+  size_t panel_bytes = 0;
+  switch (matrix.type) {
+    case NumberType::kBf16:
+    case NumberType::kFp16:
+    case NumberType::kFp32:
+    case NumberType::kInt8:
+      panel_bytes = SizeBytes(matrix.type) * panel_width * matrix.input_count;
+      break;
+    case NumberType::kMxfp4:
+      panel_bytes = Mxfp4PanelSizeBytes(matrix.input_count, panel_width);
+      break;
+  }
   return CeilDivide(matrix.output_count, panel_width) * panel_bytes;
 }
 
@@ -40,7 +50,8 @@ Matrix ExpertOf(Matrix matrix, int panel_width, int expert) {
 
 void WriteToPanels(std::string_view rows, int first_output, const Matrix& matrix, int panel_width) {
   VisitNumberType(matrix.type, [&]<typename T>(T) {
-    constexpr size_t kStretch = 256;  // Of inputs: keeps the scattered writes in the first cache.
+    // Inputs at a time, which keeps the scattered writes in the L1 cache.
+    constexpr size_t kStretch = 256;
     const size_t input_count = matrix.input_count;
     const int row_count = static_cast<int>(rows.size() / sizeof(T) / input_count);
     for (size_t begin = 0; begin < input_count; begin += kStretch) {

@@ -1,7 +1,10 @@
-// The CPU's layout of a matrix. Outputs are grouped in panels two vectors wide, and a panel is
-// [input, output in the panel]: a lane follows one output's chain, and a panel is read in one
-// sweep. The last panel is padded with zeros. Each expert has panels of its own. MXFP4 has
-// another order within a panel: see mxfp4_panels.h.
+// The CPU's layout of a weight matrix. A "panel" is a group of consecutive outputs, two SIMD
+// vectors wide, stored as [input, output in the panel]. So each lane accumulates one output's dot
+// product in input order, and a panel is read sequentially. For example, with AVX2 a panel has 16
+// outputs: first their 16 weights for input 0, then those for input 1, and so on.
+//
+// The last panel is padded with zeros. Each expert has its own panels. MXFP4 has a different order
+// within a panel: see mxfp4_panels.h.
 
 #pragma once
 
@@ -18,7 +21,7 @@ Matrix ExpertOf(Matrix matrix, int panel_width, int expert);
 // `rows` is [output, input], from `first_output` on.
 void WriteToPanels(std::string_view rows, int first_output, const Matrix& matrix, int panel_width);
 
-// Widens one output's weights.
+// Reads one output's weights as FP32.
 void ReadFromPanels(const Matrix& matrix, int panel_width, int output, float* row);
 
 }  // namespace lockstep::compute

@@ -1,5 +1,5 @@
-// Plain attention: one query at a time, straight from FP32 pages, for heads of any size. It shares
-// nothing between queries, so it is slower than the fused kernel, whose bits it gives.
+// Plain attention: one query at a time, straight from FP32 pages, for heads of any size. It gives
+// the same bits as the fused kernel, but is slower because queries share no work.
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::compute::HWY_NAMESPACE {

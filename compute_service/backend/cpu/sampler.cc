@@ -36,7 +36,8 @@ struct Row {
 
   // The `count` best allowed tokens, or all of them, ranked.
   std::span<Candidate> Best(size_t count, std::span<Candidate> scratch) const {
-    // Whenever the list has doubled, it is cut back, and the floor for entering it rises.
+    // Whenever the list reaches twice `count`, it is trimmed to the best `count`, and the threshold
+    // for entering it rises.
     size_t size = 0;
     float floor = -kInfinity;
     for (size_t token = 0; token < logits.size(); ++token) {
@@ -55,7 +56,8 @@ struct Row {
   Candidate DrawAbove(Candidate cut, const SamplingQuery& query) const {
     const SamplingSpec& spec = query.spec;
     NoiseReader noise(query);
-    Candidate winner = {Gumbel(noise.BitsOf(best.token)), best.token};  // Holds a score.
+    // Its `logit` field holds a score.
+    Candidate winner = {Gumbel(noise.BitsOf(best.token)), best.token};
     for (TokenId token = 0; token < static_cast<TokenId>(logits.size()); ++token) {
       const float scaled = (logits[token] - best.logit) / spec.temperature;
       if (scaled + kNoiseBound < winner.logit || !RanksAbove({logits[token], token}, cut)) continue;
@@ -68,8 +70,9 @@ struct Row {
   }
 };
 
-// Top-k and top-p each keep a first part of the ranking. So a winner that top-p would have dropped
-// only moves the cut up to itself, and one that it keeps is the winner among those kept.
+// Top-k and top-p each keep a prefix of the ranking. So if top-p would have dropped the winner, it
+// also drops all tokens ranked below it, and the draw is repeated over the tokens above it. If
+// top-p keeps the winner, that is also the winner among the kept tokens.
 Candidate Draw(const Row& row, const SamplingQuery& query, std::span<Candidate> scratch) {
   const SamplingSpec& spec = query.spec;
   Candidate cut = kBelowAll;
@@ -84,7 +87,7 @@ Candidate Draw(const Row& row, const SamplingQuery& query, std::span<Candidate> 
   return winner;
 }
 
-// Of every finite logit.
+// The normalizer over every finite logit.
 Normalizer NormalizerOfRow(const Kernels& kernels, std::span<const float> logits) {
   Normalizer normalizer = {.maximum = -kInfinity, .total_mass = 0};
   const auto is_finite = [](float logit) { return std::isfinite(logit); };

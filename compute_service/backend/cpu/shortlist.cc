@@ -7,7 +7,7 @@ class PanelList {
  public:
   PanelList(int panel_width, std::span<int> panels) : panel_width_(panel_width), panels_(panels) {}
 
-  // By rising id.
+  // Tokens must be added in ascending order.
   void Add(TokenId token) {
     if (token < end_) return;
     panels_[count_++] = token / panel_width_;

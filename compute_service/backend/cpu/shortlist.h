@@ -1,4 +1,5 @@
-// Finds the panels of the head that a row of logits needs in full.
+// For the certified and the sparse LM head (model/head.h): lists the panels whose logits must be
+// computed exactly for one row.
 
 #pragma once
 
@@ -8,12 +9,14 @@
 
 namespace lockstep::compute {
 
-// Each writes panels by rising number to `panels`, and returns how many they are.
+// Both functions write panel numbers to `panels` in ascending order, and return how many they
+// wrote.
 
-// Those that hold an allowed token.
+// Lists the panels that hold an allowed token.
 int ListAllowedPanels(const TokenMask& mask, int panel_width, std::span<int> panels);
 
-// Those that hold a token which is not ruled out. Each estimate becomes its interval's upper end.
+// Lists the panels that hold a token which the error bounds do not rule out. Each estimate is
+// replaced by the upper end of its interval.
 int ListLivePanels(const Kernels& kernels, std::span<const float> input, const ErrorBounds& bounds,
                    const SamplingQuery& query, float* estimates, std::span<int> panels);
 

@@ -22,7 +22,8 @@ HWY_INLINE float Largest(Vector vector) { return hn::GetLane(hn::MaxOfLanes(kFlo
 
 HWY_INLINE Vector Fma(Vector a, Vector b, Vector c) {
 #if HWY_TARGET == HWY_SCALAR
-  return Splat(std::fma(hn::GetLane(a), hn::GetLane(b), hn::GetLane(c)));  // MulAdd rounds twice.
+  // Highway's scalar MulAdd would round twice.
+  return Splat(std::fma(hn::GetLane(a), hn::GetLane(b), hn::GetLane(c)));
 #else
   return hn::MulAdd(a, b, c);
 #endif

@@ -4,7 +4,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::compute::HWY_NAMESPACE {
 
-// Where ChainSteps leaves the sum of the number that stands at `index` in a panel's row.
+// The index at which ChainSteps stores the sum for element `index` of a panel's row.
 constexpr int SumIndexOf(int index) { return index % 2 * kLaneCount + index / 2; }
 
 class TensorCoreAttention {
@@ -28,8 +28,8 @@ class TensorCoreAttention {
     const int end = own_[count_ - 1].position + 1;
     for (int first = begin - begin % kAttentionBlockSize; first < end;
          first += kAttentionBlockSize) {
-      // Whole pages keep the steps at their places, and zeros before or after a chain change
-      // nothing.
+      // Starting at a page boundary keeps the tensor-core steps aligned. Zeros before or after a
+      // chain do not change its sum.
       const int low = std::max(first, begin - begin % kPageTokenCount);
       const int high = std::min(end, first + kAttentionBlockSize);
       Score(low, high);

@@ -1,9 +1,11 @@
-// Chains of tensor-core steps (numerics/tensor_cores.h) for a panel's outputs, a lane each.
+// Emulates chains of tensor-core steps (numerics/tensor_cores.h) for a panel's outputs, with one
+// output in each SIMD lane.
 //
-// A step first finds its greatest exponent in 16-bit lanes, which take both halves of a BF16 panel
-// at once. It then scales each product so that a conversion to an integer makes the cut, and adds
-// the integers. A zero needs no care: its exponent field is 0, so its pair's is below any other's.
-// Integers cannot carry NaN, so that is looked for apart and added at the end.
+// A step first finds its greatest exponent, using 16-bit lanes that cover both halves of a BF16
+// panel at once. It then scales each product so that converting it to an integer truncates it at
+// the right bit, and adds the integers. A zero needs no special case: its exponent field is 0, so
+// its pair's exponent is below that of any other pair. Integers cannot carry NaN, so NaN is
+// detected separately and added at the end.
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::compute::HWY_NAMESPACE {
@@ -18,7 +20,7 @@ constexpr uint32_t kLeastExponents = (2 * 127 - 88) * 0x800080;
 HWY_INLINE Words WordsOf(Vector vector) { return hn::BitCast(kWords, vector); }
 HWY_INLINE Vector FloatsOf(Words words) { return hn::BitCast(kFloats, words); }
 
-// Each half of a word by itself, without a sign.
+// The unsigned maximum of each 16-bit half of each word.
 HWY_INLINE Words MaxOfHalves(Words a, Words b) {
 #if HWY_TARGET == HWY_SCALAR
   return hn::Set(kWords, std::max(a.raw & 0xFFFF, b.raw & 0xFFFF) |
@@ -29,7 +31,8 @@ HWY_INLINE Words MaxOfHalves(Words a, Words b) {
 #endif
 }
 
-// Toward zero. On x86, Highway's conversion spends three more instructions on saturating.
+// Truncates toward zero. On x86, Highway's own conversion spends three more instructions on
+// saturating.
 HWY_INLINE Words CutToIntegers(Vector vector) {
 #if HWY_TARGET == HWY_AVX3
   return Words{_mm512_cvttps_epi32(vector.raw)};
@@ -40,7 +43,7 @@ HWY_INLINE Words CutToIntegers(Vector vector) {
 #endif
 }
 
-// The sum of two integers, cut toward zero to FP32.
+// The sum of two integers, truncated toward zero to FP32.
 template <int kPairCount>
 HWY_INLINE Vector CutSum(Words a, Words b) {
   if constexpr (kPairCount <= 8) {
@@ -66,7 +69,8 @@ HWY_INLINE Vector CutSum(Words a, Words b) {
 template <Precision kPrecision>
 class StepSum {
  public:
-  // `exponents` has the greatest sum of a pair's exponent fields, where FP32 has its own.
+  // `exponents` holds the greatest sum of a pair's exponent fields, at the bit position of FP32's
+  // exponent.
   HWY_INLINE StepSum(Vector chains, Words exponents) : chains_(chains) {
     const Words own = hn::And(WordsOf(chains), hn::Set(kWords, 0x7F800000));
     const Words greatest = hn::Max(own, exponents - hn::Set(kWords, 127 << 23));
@@ -174,7 +178,7 @@ HWY_NOINLINE void ChainStepsIn(const OperandRows& rows, OperandPanel panel, floa
       EndChains({low.End(), high.End()}, ChainEnds::kStore, chains);
     }
   }
-  // The exponent of NaN alone reads as infinity, and that times zero is NaN.
+  // The exponent bits of a NaN, taken alone, read as infinity, and infinity times zero is NaN.
   const Pair greatest = SplitBf16(greatest_weights);
   for (int row = 0; row < row_count; ++row) {
     const Vector nan = Splat(rows.row_nans[row]);

@@ -9,7 +9,8 @@ namespace {
 
 constexpr std::chrono::milliseconds kSpinTime(5);
 
-// Spins for a few microseconds at most. Then offers the core, which the servers' threads share.
+// Spins for at most a few microseconds, and then yields the core, which the servers' threads also
+// use.
 template <typename Condition>
 bool SpinUntil(Condition condition) {
   for (int i = 0; i < 256; ++i) {

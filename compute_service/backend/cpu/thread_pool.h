@@ -1,7 +1,9 @@
-// Runs the tasks of one operation on all threads, the caller's among them. One thread calls it.
+// Runs the tasks of one operation on all threads, including the caller's. Only one thread may call
+// it.
 //
-// A decode step has hundreds of operations of some 50 microseconds each, so workers spin between
-// them: a general pool's wake-up would cost as much as the work. They sleep once the model idles.
+// A decode step has hundreds of operations of about 50 microseconds each, and waking a sleeping
+// thread would cost as much as the work. So the workers spin between operations, and sleep only
+// once the model is idle.
 
 #pragma once
 
@@ -15,7 +17,7 @@ namespace lockstep::compute {
 
 class ThreadPool {
  public:
-  // `thread` is in [0, thread_count), for scratch memory of its own.
+  // `thread` is in [0, thread_count), and selects the thread's scratch memory.
   using Task = absl::FunctionRef<void(int task, int thread)>;
 
   explicit ThreadPool(int thread_count);
@@ -25,8 +27,8 @@ class ThreadPool {
 
   int thread_count() const { return static_cast<int>(workers_.size()) + 1; }
 
-  // Returns when all have run. They start in order, each on whichever thread is free, so a thread
-  // that the system has paused between tasks holds up nothing.
+  // Returns when all tasks have run. They start in order, each on whichever thread is free, so a
+  // thread that the operating system has descheduled between tasks delays nothing.
   void Run(int task_count, Task task);
 
  private:
@@ -35,7 +37,7 @@ class ThreadPool {
   void Work(int thread);
   void RunUnclaimed(int thread);
 
-  // Read by a worker only while it holds a claim.
+  // A worker reads these only while it has claimed a task.
   const Task* task_ = nullptr;
   int task_count_ = 0;
   std::atomic<int> unclaimed_count_ = 0;

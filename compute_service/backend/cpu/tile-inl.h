@@ -1,10 +1,12 @@
-// The one multiplying loop, which linear layers and attention share: a few rows times a few
-// panels, with every chain in a register.
+// The GEMM microkernel that linear layers and attention share. A "tile" is a few input rows times a
+// few weight panels (panels.h). Each step broadcasts one input of each row, and adds its products
+// with the panels' weights by FMA. Every running sum stays in a register lane and is added in input
+// order, so the tile's shape cannot change a result.
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::compute::HWY_NAMESPACE {
 
-// The most rows of a tile, and how many panels fit beside a number of them.
+// The most rows in a tile, and how many panels fit in the registers for a given number of rows.
 template <typename Weight>
 struct Tiling {
   using Input = float;
@@ -62,7 +64,7 @@ HWY_NOINLINE void MultiplyTile(const Tile<Weight>& tile) {
         tile.ends == ChainEnds::kContinue ? LoadPair(sums) : Pair{Splat(0), Splat(0)};
   }
 
-  // Not unrolled: given two steps, g++ interleaves them and runs out of registers.
+  // This loop is not unrolled: given two steps, g++ interleaves them and runs out of registers.
   const Weight* weights = tile.weights;
   for (const float* inputs = tile.inputs; inputs != tile.inputs + tile.step_count; ++inputs) {
 #pragma GCC unroll 4
@@ -86,7 +88,7 @@ HWY_NOINLINE void MultiplyTile(const Tile<Weight>& tile) {
   }
 }
 
-// Picks the loop for as many rows and panels as the Tiling allows.
+// Dispatches to the instance of MultiplyTile for these counts, up to what the Tiling allows.
 template <typename Weight, int kRows = Tiling<Weight>::kRowCount,
           int kPanels = Tiling<Weight>::PanelCount(kRows)>
 HWY_INLINE void MultiplyTileOf(int row_count, int panel_count, const Tile<Weight>& tile) {
@@ -101,10 +103,11 @@ HWY_INLINE void MultiplyTileOf(int row_count, int panel_count, const Tile<Weight
   MultiplyTile<kRows, kPanels>(tile);
 }
 
-// Any number of rows and panels, a tile at a time. Panels stay in the cache while the rows pass.
+// Multiplies any number of rows and panels, a tile at a time. The panels stay in the cache while
+// the loop goes over the rows.
 template <typename Weight>
 HWY_NOINLINE void Multiply(int row_count, int panel_count, const Tile<Weight>& first) {
-  // Even tiles: 4 and 4 rows keep the pipelines fuller than 6 and 2.
+  // Balance the tiles: 4 and 4 rows keep the pipelines fuller than 6 and 2.
   const int tile_count = CeilDivide(row_count, Tiling<Weight>::kRowCount);
   const int panel_step = Tiling<Weight>::PanelCount(CeilDivide(row_count, tile_count));
   Tile<Weight> tile = first;

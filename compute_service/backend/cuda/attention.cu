@@ -138,7 +138,8 @@ class Tile {
     }
   }
 
-  // The outputs so far wait in the output tensor, so that a head of any size needs no registers.
+  // The running outputs are kept in the output tensor, so that a head of any size needs no
+  // registers for them.
   __device__ __forceinline__ void Weigh(int block, const Query* own, Softmax* softmaxes) const {
     const int begin = block * kAttentionBlockSize;
     const int end = begin + kAttentionBlockSize;
@@ -211,7 +212,7 @@ void Attend(Queue& queue, const Attention& attention, int query_count = kQueries
 void AttendFused(Queue& queue, const Attention& attention) {
   VisitKvType(attention.pages.type, [&](auto element) {
     using Element = decltype(element);
-    // Small tasks end sooner, and large ones read the pages less often.
+    // Small tasks finish sooner, and large tasks read the pages less often.
     if (attention.batch.has_whole_runs) return Attend<Element, 16>(queue, attention);
     Attend<Element, 8>(queue, attention);
   });

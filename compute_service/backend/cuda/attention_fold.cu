@@ -1,5 +1,6 @@
-// Folds the partial results of split attention, in the order of their positions. The factors of 32
-// blocks are worked out at once, a lane each, so that only two FMAs a block remain in sequence.
+// Combines the partial results of split attention (batch_view.h), in the order of their positions.
+// The rescaling factors of 32 blocks are computed at once, one in each lane, so that only two FMAs
+// for each block remain sequential.
 
 #include "compute_service/backend/cuda/attention_tasks.h"
 #include "compute_service/backend/cuda/elements.h"

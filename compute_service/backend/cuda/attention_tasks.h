@@ -1,6 +1,6 @@
-// Cuts attention into tasks. A task has a few queries that share a KV head: some heads of some
-// neighbouring rows of one run. It takes them through all their blocks of positions or, if the run
-// is split (batch_view.h), through one block.
+// Divides attention into tasks. A task has a few queries that share a KV head: some heads of some
+// consecutive rows of one run. It processes all their blocks of positions or, if the run is split
+// (batch_view.h), a single block.
 
 #pragma once
 
@@ -8,7 +8,7 @@
 
 namespace lockstep::compute::cuda {
 
-// Of one block of positions: its outputs, its maximum and its total.
+// The partial result of one block of positions: its outputs, its maximum and its total.
 __device__ inline float* PartialOf(const Attention& attention, int partial, int head) {
   const AttentionSpec& spec = attention.spec;
   return attention.partials +
@@ -55,7 +55,7 @@ struct AttentionTask {
 
 class AttentionTasks {
  public:
-  // So many neighbouring tasks have the same KV head, and so find its pages in the cache.
+  // This many consecutive tasks have the same KV head, and so find its pages in the cache.
   static constexpr int kNeighbourCount = 4;
 
   // A task has at most `query_count` queries.
@@ -82,7 +82,7 @@ class AttentionTasks {
            attention.spec.kv_head_count * head_part_count_;
   }
 
-  // By a whole warp.
+  // Called by a whole warp.
   __device__ __forceinline__ AttentionTask Find(int index) const {
     const BatchView& batch = attention.batch;
     AttentionTask task;
@@ -94,7 +94,7 @@ class AttentionTasks {
 
     int last_row = -1;
     if (!task.is_split) {
-      // A run's last queries see the most, so they start first.
+      // A run's last queries attend to the most positions, so their tasks start first.
       const RowGroup rows = whole_.Find(whole_.bound - 1 - index);
       task.row_count = rows.row_count;
       last_row = rows.first_row + rows.row_count - 1;
@@ -140,7 +140,7 @@ class AttentionTasks {
                            query.head);
   }
 
-  // Starts a page's keys and values on their way from memory, by a whole warp.
+  // Prefetches a page's keys and values. Called by a whole warp.
   __device__ void Fetch(const AttentionTask& task, int page) const {
     constexpr int kLineBytes = 128;
     if (task.all.Sees(page) == 0) return;
@@ -160,7 +160,7 @@ class AttentionTasks {
     return attention.spec.query_head_count / attention.spec.kv_head_count;
   }
 
-  int head_count_;       // Of a task.
+  int head_count_;       // The query heads in one task.
   int head_part_count_;  // The tasks that share the heads of one KV head.
   RowGroups whole_;
   // Split rows have a task for each partial or, if that is fewer, for each block of a window.

@@ -7,7 +7,8 @@
 namespace lockstep::compute::cuda {
 namespace {
 
-// Enough for a token and 15 drafts at 131,072 positions, if its heads have 4,096 elements in all.
+// Enough for one token and 15 draft tokens at 131,072 positions, if the heads have 4,096 elements
+// in all.
 constexpr size_t kMaxPartialFloatCount = size_t{72} << 20;
 
 // A power of two, so that few graphs serve all lengths.
@@ -17,6 +18,18 @@ int PartialBound(int count) {
 }
 
 int BlockCountUpTo(int position) { return position / kAttentionBlockSize + 1; }
+
+// The cache groups that the model has come first, and each has a page for the run's last token.
+int TableCount(const Run& run) {
+  return static_cast<int>(
+      std::ranges::count_if(run.pages, [](auto table) { return !table.empty(); }));
+}
+
+int TableStride(const Run& run) {
+  size_t stride = 0;
+  for (const std::span<const int> table : run.pages) stride = std::max(stride, table.size());
+  return static_cast<int>(stride);
+}
 
 }  // namespace
 
@@ -29,8 +42,10 @@ absl::StatusOr<BatchSender> BatchSender::Create(Gpu& gpu, const DeviceSpec& spec
                                 split_row_count * BlockCountUpTo(spec.max_position_count)));
   ASSIGN_OR_RETURN(float* partials, gpu.AllocateArray<float>(float_count * partial_count));
 
-  const size_t each_run = 2 * CeilDivide<size_t>(spec.max_position_count, kPageTokenCount);
-  const size_t each_token = 2 + sizeof(RowView) / sizeof(int) + spec.head_size;
+  const size_t each_run =
+      spec.cache_group_count * CeilDivide<size_t>(spec.max_position_count, kPageTokenCount);
+  const size_t each_token =
+      2 + sizeof(RowView) / sizeof(int) + spec.rope_table_count * spec.head_size;
   const size_t word_count = each_run * spec.max_run_count + each_token * spec.max_token_count +
                             PartialBound(partial_count);
   ASSIGN_OR_RETURN(const Staging staging,
@@ -39,7 +54,8 @@ absl::StatusOr<BatchSender> BatchSender::Create(Gpu& gpu, const DeviceSpec& spec
 }
 
 BatchView BatchSender::Send(const Batch& batch, int split_row_count) {
-  // Each array's size follows from the shape, but for the last, so equal shapes share addresses.
+  // The size of every array but the last follows from the batch's shape, so equal shapes get the
+  // same addresses.
   staging_.Clear();
   BatchView view;
   view.row_count = static_cast<int>(batch.tokens.size());
@@ -59,18 +75,17 @@ BatchView BatchSender::Send(const Batch& batch, int split_row_count) {
     const bool is_split =
         run.row_count <= split_row_count && partial_count + most_partials <= max_partial_count_;
     for (int i = 0; i < run.row_count; ++i) {
-      rows.on_host[run.first_row + i] = {
-          .position = run.first_position + i,
-          .table = page_count,
-          .window_table = page_count + static_cast<int>(run.pages.size()),
-          .first_partial = is_split ? partial_count : -1,
-          .run_begin = run.first_row,
-          .run_end = end};
+      rows.on_host[run.first_row + i] = {.position = run.first_position + i,
+                                         .table = page_count,
+                                         .table_stride = TableStride(run),
+                                         .first_partial = is_split ? partial_count : -1,
+                                         .run_begin = run.first_row,
+                                         .run_end = end};
       if (is_split) partial_count += BlockCountUpTo(run.first_position + i);
     }
     if (is_split) view.split_row_end = end;
     view.has_whole_runs |= !is_split;
-    page_count += static_cast<int>(run.pages.size() + run.window_pages.size());
+    page_count += TableCount(run) * TableStride(run);
     *next_first_row++ = run.first_row;
   }
   *next_first_row = view.row_count;
@@ -85,7 +100,9 @@ BatchView BatchSender::Send(const Batch& batch, int split_row_count) {
   }
   const auto pages = staging_.Add<int>(page_count);
   for (int* next = pages.on_host; const Run& run : batch.runs) {
-    next = std::ranges::copy(run.window_pages, std::ranges::copy(run.pages, next).out).out;
+    for (int group = 0; group < TableCount(run); ++group, next += TableStride(run)) {
+      std::ranges::copy(run.pages[group], next);
+    }
   }
   staging_.Send();
   view.rows = rows.on_device;

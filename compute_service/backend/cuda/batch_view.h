@@ -1,8 +1,9 @@
 // A Batch as the kernels read it.
 //
-// A short run, such as one token with its drafts, has too few queries to fill a GPU. Its attention
-// is split: each of its rows gets a partial result for each block of 128 positions, which different
-// multiprocessors compute, and a second kernel folds in order.
+// A short run, such as one token with its draft tokens, has too few queries to fill a GPU. Its
+// attention is split, as in Flash-Decoding: each of its rows gets a partial result for each block
+// of 128 positions. Different multiprocessors compute those, and a second kernel combines them in
+// order. A run that is not split is called "whole".
 
 #pragma once
 
@@ -12,9 +13,9 @@ namespace lockstep::compute::cuda {
 
 struct RowView {
   int position;
-  int table;  // Where its page tables start among the batch's pages.
-  int window_table;
-  int first_partial;  // That of block 0, or -1 if its run is not split.
+  int table;          // Where its page tables start among the batch's pages.
+  int table_stride;   // From one cache group's table to the next.
+  int first_partial;  // The index of block 0's partial result, or -1 if the run is not split.
   int run_begin;      // The rows of its run.
   int run_end;
 };
@@ -31,13 +32,13 @@ struct BatchShape {
 
 struct BatchView : BatchShape {
   LOCKSTEP_SHARED const int* PagesOf(const AttentionSpec& spec, const RowView& row) const {
-    return pages + (spec.window_token_count == 0 ? row.table : row.window_table);
+    return pages + row.table + spec.cache_group * row.table_stride;
   }
 
   const TokenId* tokens = nullptr;    // [row]
   const RowView* rows = nullptr;      // [row]
-  const float* rope = nullptr;        // [row, head_size]
-  const int* partial_rows = nullptr;  // [partial_bound]: whose each is, or -1.
+  const float* rope = nullptr;        // [rope table, row, head_size]
+  const int* partial_rows = nullptr;  // [partial_bound]: each partial result's row, or -1.
   const int* pages = nullptr;
   // Only for whole runs.
   int run_count = 0;

@@ -21,9 +21,9 @@ class Blas {
 
   virtual ~Blas() = default;
 
-  // Launches sums[row, output] = input[row, input] times the matrix, whose layout is kRows. Both
-  // are padded as it is. `rank` picks among the algorithms that the library suggests for this size,
-  // the best first, and past the last it takes that one.
+  // Launches sums[row, output] = input[row, input] times the matrix, whose layout is kRows. `input`
+  // and `sums` are padded as the matrix is. `rank` selects among the algorithms that the library
+  // suggests for this size, the best first. A rank past the end selects the last algorithm.
   virtual absl::Status Multiply(const PackedMatrix& matrix, const void* input, int row_count,
                                 float* sums, int rank) = 0;
 };

@@ -9,7 +9,7 @@ namespace cuda {
 namespace {
 
 constexpr int kLeastMajorVersion = 8;
-// Larger passes take so long that their launches do not count.
+// Larger passes take so long that the launch overhead does not matter, so they use no CUDA graph.
 constexpr int kMaxGraphRowCount = 64;
 constexpr size_t kWeightStagingBytes = size_t{1} << 20;
 
@@ -31,7 +31,8 @@ class CudaDevice final : public GpuDevice {
 
   void Upload(std::span<const float> values, float* destination) override {
     gpu_->Copy(destination, values.data(), values.size_bytes());
-    gpu_->Synchronize().IgnoreError();  // The caller may free its values now. An error lasts.
+    // The caller may free its values after this. An error is sticky.
+    gpu_->Synchronize().IgnoreError();
   }
 
   absl::Status Download(const float* source, std::span<float> values) override {
@@ -63,10 +64,11 @@ class CudaDevice final : public GpuDevice {
     }
   }
 
-  void RunPass(const Batch& batch, Replay replay, absl::FunctionRef<void()> operations) override {
+  void RunPass(const Batch& batch, GraphCapture capture,
+               absl::FunctionRef<void()> operations) override {
     const BatchView& view = ops_->SendBatch(batch);
-    if (replay == Replay::kForEqualShapes && ops_->tuning().graphs != 0 && !view.has_whole_runs &&
-        view.row_count <= kMaxGraphRowCount) {
+    if (capture == GraphCapture::kForEqualShapes && ops_->tuning().graphs != 0 &&
+        !view.has_whole_runs && view.row_count <= kMaxGraphRowCount) {
       return graphs_.Run(view, operations);
     }
     operations();

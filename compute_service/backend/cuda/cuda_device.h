@@ -26,13 +26,14 @@ struct GpuFacts {
   }
 
   std::string name;
-  int compute_capability = 0;  // Times ten.
+  int compute_capability = 0;  // Times ten: 90 means 9.0.
   int multiprocessor_count = 0;
   int64_t free_bytes = 0;
   int64_t total_bytes = 0;
 };
 
-// NOT_FOUND if the machine has none. Any other error is about one that is there and cannot be used.
+// NOT_FOUND if the machine has no GPU. Any other error means that there is a GPU, but it cannot be
+// used.
 absl::StatusOr<GpuFacts> FindGpu();
 
 // What all processes hold of the GPU's memory now. Thread-safe.
@@ -51,7 +52,7 @@ class GpuDevice : public Device {
   // See BestSecondsOf in graphs.h.
   virtual absl::StatusOr<double> TimeAsGraph(absl::FunctionRef<void()> operations) = 0;
 
-  // One `mma` instruction for each, whatever the precision. It waits for them.
+  // Runs one `mma` instruction for each tile, whatever the precision, and waits for the results.
   virtual absl::Status MultiplyTiles(std::span<TensorCoreTile> tiles) = 0;
 };
 
@@ -60,7 +61,8 @@ absl::StatusOr<std::unique_ptr<GpuDevice>> CreateCudaDevice(const DeviceSpec& sp
 // The kernels that can multiply by weights of this type.
 std::vector<std::string> GpuKernelNames(Precision precision, NumberType type);
 
-// By plain reads of `size_bytes`, in bytes a second: the ceiling for decoding.
+// Measures the memory bandwidth in bytes a second, by plain reads of `size_bytes`. It is the
+// ceiling for decoding.
 absl::StatusOr<double> MeasureGpuBandwidth(size_t size_bytes);
 
 // The seconds that the best of cuBLASLt's suggested algorithms takes for a BF16 product with FP32

@@ -5,7 +5,7 @@
 namespace lockstep::compute::cuda {
 namespace {
 
-// Past so many sums, cuBLASLt takes some rows at a time.
+// With more sums than this, cuBLASLt is called on a few rows at a time.
 constexpr size_t kMaxBlasSumCount = size_t{64} << 20;
 
 size_t QuerySizeBytes(const DeviceSpec& spec) {
@@ -211,7 +211,8 @@ void CudaOps::Refine(Tensor input, const Refinement& refinement,
 
 void CudaOps::Sample(Tensor logits, std::span<const SamplingQuery> queries,
                      std::span<Choice> choices) {
-  if (!awaited_choices_.empty()) Finish().IgnoreError();  // An error lasts.
+  // An error is sticky, and is reported later.
+  if (!awaited_choices_.empty()) Finish().IgnoreError();
   const QueryView* views = Stage(queries, query_staging_);
   query_staging_.SendAhead();
   size_t most_adjustments = 0;

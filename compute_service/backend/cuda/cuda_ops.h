@@ -1,4 +1,5 @@
-// Hands each operation to its kernels, and sends them what the host holds.
+// The CUDA implementation of Ops. It launches each operation's kernels, and uploads the inputs that
+// are in host memory.
 
 #pragma once
 
@@ -63,7 +64,8 @@ class CudaOps final : public Ops {
     return is_unrounded ? Precision::kFp32 : spec_.precision;
   }
   Context context() { return {gpu_.queue(), precision()}; }
-  // A plain one, for the caller to amend. A gated matrix gets the first half of `output`.
+  // A Product with default settings, for the caller to amend. A gated matrix gets the first half of
+  // `output`.
   Product ProductOf(Tensor input, const LinearWeights& weights, Tensor output) const;
   void Multiply(const Product& product);
   void MultiplyByBlas(const Product& product);

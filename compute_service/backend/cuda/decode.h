@@ -52,13 +52,15 @@ struct Word {
     } else if constexpr (kType == NumberType::kFp16) {
       WidenHalves(word, values);
     } else if constexpr (kType == NumberType::kInt8) {
-      // A byte under the exponent of 2^23 is an integer, without the slow conversion.
+      // Putting a byte under the exponent of 2^23 converts it to a float without the slow
+      // conversion instruction.
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         values[i] = std::bit_cast<float>(PermuteBytes(word ^ 0x80808080, 0x4B000000, 0x7440 + i)) -
                     (0x1p23f + 128);
       }
     } else {
+      static_assert(kType == NumberType::kMxfp4, "this weight format has no CUDA decoder");
       // In FP16, the low byte of every code is 0.
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
@@ -101,10 +103,18 @@ __device__ void LoadChunks(const PackedMatrix& matrix, const uint4* panel, int f
 template <typename Visit>
 void VisitWeightType(NumberType type, Visit visit) {
   using enum NumberType;
-  if (type == kBf16) visit(std::integral_constant<NumberType, kBf16>());
-  if (type == kFp16) visit(std::integral_constant<NumberType, kFp16>());
-  if (type == kFp32) visit(std::integral_constant<NumberType, kFp32>());
-  if (type == kMxfp4) visit(std::integral_constant<NumberType, kMxfp4>());
+  switch (type) {
+    case kBf16:
+      return visit(std::integral_constant<NumberType, kBf16>());
+    case kFp16:
+      return visit(std::integral_constant<NumberType, kFp16>());
+    case kFp32:
+      return visit(std::integral_constant<NumberType, kFp32>());
+    case kMxfp4:
+      return visit(std::integral_constant<NumberType, kMxfp4>());
+    case kInt8:
+      return;
+  }
 }
 
 }  // namespace lockstep::compute::cuda

@@ -75,8 +75,8 @@ __device__ __forceinline__ void RouteToken(const Routing& routing, int token) {
 
 size_t SortSharedBytes(const RoutingSpec& spec) { return sizeof(int) * (1 + spec.expert_count); }
 
-// Every block calls this after its tokens, and the last to come gives each choice its row. An
-// expert's rows come in any order, which changes no result.
+// Every block calls this after routing its tokens, and the last block to arrive assigns each choice
+// its row. An expert's rows may be in any order, which changes no result.
 __device__ __forceinline__ void SortChoices(const Routing& routing) {
   const Routes& routes = routing.routes;
   const int expert_count = routes.spec.expert_count;

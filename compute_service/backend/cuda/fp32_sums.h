@@ -1,4 +1,5 @@
-// A segment's sums in FP32, for the frame of segments.h. A lane follows one output.
+// Computes a segment's sums in FP32, as the `Sums` type of the kernel in segments.h. Each lane
+// accumulates one output.
 
 #pragma once
 
@@ -7,7 +8,7 @@
 
 namespace lockstep::compute::cuda {
 
-// Chunks that a lane asks for before it uses the first. In MXFP4 that is a whole segment.
+// How many chunks a lane loads before it uses the first. In MXFP4 that is a whole segment.
 inline constexpr int kLoadCount = 8;
 static_assert(kLoadCount == kSegmentBlockCount);
 

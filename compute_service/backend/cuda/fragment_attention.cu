@@ -53,7 +53,8 @@ class Tile {
     }
     LoadQueries();
     for (int block = task_.first_block; block <= task_.last_block; ++block) {
-      // A page that no query sees may be gone. Another takes its place, under weights of zero.
+      // A page that no query sees may have been released. Another page is read instead, with
+      // weights of zero.
       int pages[kPageCount];
 #pragma unroll
       for (int i = 0; i < kPageCount; ++i) {
@@ -154,7 +155,7 @@ class Tile {
 
   __device__ __forceinline__ void Weigh(int block, const int* pages, const Scores& scores,
                                         const Softmax* softmaxes) {
-    // No weight is above 1, so only the least need care.
+    // No weight is above 1, so only the lower end of the operand range needs checking.
     const auto pair = [](const float* both) {
       return PackBf16(both[0] < kLeastOperand ? 0 : both[0], both[1] < kLeastOperand ? 0 : both[1]);
     };
@@ -225,7 +226,7 @@ class Tile {
   const int head_size_;
   const AttentionTask task_;
   uint4* const queries_;   // [step, lane], from this lane's first.
-  float4* const outputs_;  // [eight elements, lane], likewise.
+  float4* const outputs_;  // [eight elements, lane], from this lane's first.
   Query own_[2];
   Softmax softmaxes_[2];
 };

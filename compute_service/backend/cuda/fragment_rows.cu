@@ -1,4 +1,4 @@
-// Linear layers on the tensor cores for a few rows, where memory sets the pace.
+// Linear layers on the tensor cores for a few rows, which are memory-bound.
 
 #include "compute_service/backend/cuda/elements.h"
 #include "compute_service/backend/cuda/fragment_sums.h"

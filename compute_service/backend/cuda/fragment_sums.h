@@ -1,4 +1,4 @@
-// A segment's sums on the tensor cores, for the frame of segments.h.
+// Computes a segment's sums on the tensor cores, as the `Sums` type of the kernel in segments.h.
 
 #pragma once
 
@@ -7,8 +7,8 @@
 
 namespace lockstep::compute::cuda {
 
-// With one or two rows, it costs less for each warp to narrow its own inputs than to launch a
-// kernel for that.
+// Narrowing converts FP32 inputs to BF16 or int8. With one or two rows, it costs less for each warp
+// to narrow its own inputs than to launch a kernel for that.
 enum class Narrowing { kBeforehand, kInWarp };
 
 template <typename Format, int kTiles, Narrowing kNarrowing, int kBlocks>
@@ -19,7 +19,8 @@ struct FragmentSums {
   static constexpr int kBlockCount = kBlocks;
   static constexpr int kAreaCount =
       kRowCount * (kNarrows ? kSegmentBlockCount * kRowChunkCount * 4 : kPanelWidth);
-  // The blocks whose weights a lane asks for before it uses the first: what its registers allow.
+  // How many blocks of weights a lane loads before it uses the first: as many as its registers
+  // allow.
   static constexpr int kPieceBlockCount = [] {
     if (!Format::kHasScales) return kBlocks > 1 || kTiles > 2 ? 2 : 4;
     if (Format::kHasInputScales) return kBlocks > 1 ? 2 : kTiles > 2 ? 4 : 8;

@@ -14,8 +14,8 @@ namespace lockstep::compute::cuda {
 namespace {
 
 constexpr int kSegmentStageCount = kSegmentBlockCount / kStageBlockCount;
-// Blocks take all outputs for so many groups of rows before the next, whose inputs then stay
-// cached.
+// Thread blocks cover all outputs for this many groups of rows before they move on, so that those
+// rows' inputs stay in the cache.
 constexpr int kBandGroupCount = 16;
 
 struct TilePlace {
@@ -24,7 +24,8 @@ struct TilePlace {
 };
 
 struct Tiles {
-  // This block's. It is worked out again for the outputs, which leaves more registers to the sums.
+  // This thread block's tile. It is computed again for the outputs, which leaves more registers for
+  // the sums.
   __device__ __forceinline__ TilePlace Find(int panel_count) const {
     int band = Afresh(static_cast<int>(blockIdx.x));
     int column = TakeDigit(band, kBandGroupCount * column_count);
@@ -36,7 +37,7 @@ struct Tiles {
 
   Product product;
   RowGroups groups;
-  int column_count;  // Of tiles.
+  int column_count;  // The number of columns of tiles.
 };
 
 template <typename Format, int kWarpPanelCount, int kWarpTileCount, int kAcrossCount,

@@ -168,7 +168,7 @@ __device__ __forceinline__ TileInput LoadTile(const uint4* tile, int lane, Load 
   return input;
 }
 
-// By a warp: one segment of one row. `block_stride` is in chunks.
+// Narrows one segment of one row. Called by a whole warp. `block_stride` is in chunks.
 template <typename Format>
 __device__ __forceinline__ void NarrowSegment(const Product& product, int row, int segment,
                                               uint4* first_block, size_t block_stride) {

@@ -27,7 +27,7 @@ absl::StatusOr<std::unique_ptr<Gpu>> Gpu::Open() {
   return gpu;
 }
 
-// Nobody is left to hear of an error.
+// Errors are ignored here, since there is nobody left to report them to.
 Gpu::~Gpu() {
   for (cudaStream_t stream : {queue_.stream, side_stream_}) {
     if (stream == nullptr) continue;

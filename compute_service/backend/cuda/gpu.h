@@ -1,5 +1,5 @@
-// The first GPU: a stream on it, and all memory taken from it. After an error, nothing more is
-// run, and status() says why for good. Not thread-safe.
+// The first GPU: a stream on it, and all memory allocated from it. Errors are sticky: after an
+// error nothing more runs, and status() keeps reporting it. Not thread-safe.
 
 #pragma once
 
@@ -28,7 +28,8 @@ class Gpu {
   // For copies that overlap the kernels.
   cudaStream_t side_stream() const { return side_stream_; }
 
-  // Zeroed in the stream's order, and aligned to 256 bytes. Lack of memory is no lasting error.
+  // The memory is zeroed in stream order, and aligned to 256 bytes. Running out of memory is not a
+  // sticky error.
   absl::StatusOr<void*> Allocate(size_t size_bytes);
   // On the host, where the GPU can reach it without waiting.
   absl::StatusOr<void*> AllocatePinned(size_t size_bytes);

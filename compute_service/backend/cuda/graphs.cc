@@ -9,8 +9,8 @@ namespace {
 
 // A graph takes a few megabytes of the GPU's memory.
 constexpr size_t kMaxGraphCount = 48;
-// A capture costs several passes' launches, so where more shapes are in use than graphs are kept,
-// only one miss in so many replaces a graph.
+// A capture costs as much as the launches of several passes. So when more shapes are in use than
+// graphs are kept, only one miss in this many replaces a graph.
 constexpr int kMissesPerReplacement = 16;
 
 }  // namespace
@@ -23,7 +23,7 @@ void Graphs::Run(const BatchShape& shape, absl::FunctionRef<void()> operations) 
 }
 
 void Graphs::Clear() {
-  gpu_.Synchronize().IgnoreError();  // An error lasts.
+  gpu_.Synchronize().IgnoreError();  // An error is sticky, and is reported later.
   while (!graphs_.empty()) static_cast<void>(cudaGraphExecDestroy(graphs_.TakeOldest()));
 }
 

@@ -32,7 +32,7 @@ class Graphs {
   bool Capture(const BatchShape& shape, absl::FunctionRef<void()> operations);
 
   Gpu& gpu_;
-  int miss_count_ = 0;  // Since the last graph was dropped.
+  int miss_count_ = 0;  // Cache misses since a graph was last evicted.
   LruCache<BatchShape, cudaGraphExec_t, HashShape> graphs_;
 };
 

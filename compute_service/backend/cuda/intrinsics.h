@@ -35,8 +35,8 @@ __device__ inline void AwaitEarlierKernels() {
 #endif
 }
 
-// The same value, but new to the compiler each time. It would otherwise work out all that follows
-// from it ahead of a loop that mostly runs once, and run out of registers to hold that.
+// Returns the same value, but hides that from the compiler. The compiler would otherwise hoist
+// everything that depends on it out of a loop that mostly runs once, and run out of registers.
 __device__ inline int Afresh(int value) {
   asm volatile("" : "+r"(value));
   return value;
@@ -46,13 +46,13 @@ __device__ inline int Afresh(int value) {
 // permutation. Blocks have one dimension, so this adds nothing.
 __device__ inline uint32_t InRegister(uint32_t constant) { return constant + threadIdx.y; }
 
-// Into the second-level cache.
+// Prefetches into the L2 cache.
 __device__ inline void Prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-// Into the second-level cache, by one thread. Both arguments are multiples of 16. Before sm_90 it
-// does nothing: there it would take an instruction for each line.
+// Prefetches a range into the L2 cache, from one thread. Both arguments are multiples of 16. Before
+// sm_90 it does nothing, since it would need an instruction for each cache line.
 __device__ inline void PrefetchRange([[maybe_unused]] const void* address,
                                      [[maybe_unused]] uint32_t size_bytes) {
 #if __CUDA_ARCH__ >= 900
@@ -69,7 +69,7 @@ __device__ inline void CopyAsync(uint4* to, const uint4* from) {
 
 __device__ inline void CommitCopies() { asm volatile("cp.async.commit_group;"); }
 
-// Waits until at most so many of this thread's groups are still on their way.
+// Waits until at most kPendingCount of this thread's copy groups are still in flight.
 template <int kPendingCount>
 __device__ void AwaitCopies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kPendingCount) : "memory");
@@ -81,7 +81,8 @@ __device__ T LoadShared(const T* address) {
   return *address;
 }
 
-// For weights, which never change and would only crowd the first-level cache.
+// A load that bypasses the L1 cache. It is for weights, which never change and would only crowd
+// that cache.
 __device__ inline uint4 LoadOnce(const uint4* address) {
   uint4 value;
   asm("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"

@@ -40,7 +40,7 @@ struct Product {
   LOCKSTEP_SHARED const float* InputOf(int row) const {
     return input.row(input_rows == nullptr ? row : input_rows[row]);
   }
-  // If the rows spread evenly.
+  // The rows of each expert, if the rows were spread evenly.
   int RowsPerExpert() const { return CeilDivide(output.row_count, matrix.expert_count); }
 
   Tensor input;
@@ -60,11 +60,12 @@ constexpr size_t NarrowInputSizeBytes(int row_count, int input_count) {
          (size_t{1} * row_count * RoundUp(input_count, kSegmentSize) + 256 * kBlockSize);
 }
 
-// One of the ways to compute a product. All give the same bits, and products.h chooses.
+// A kernel that can compute a Product. All of them give the same bits, and products.h chooses among
+// them.
 struct ProductKernel {
   const char* name;
   void (*launch)(Queue& queue, const Product& product);
-  size_t shared_bytes = 0;  // Of a block, where some GPUs have less.
+  size_t shared_bytes = 0;  // The shared memory that a block needs, if some GPUs have less.
 };
 // linear.cu and linear_tiles.cu, for Layout::kLanes and, more slowly, kRows.
 std::span<const ProductKernel> Fp32RowKernels(const PackedMatrix& matrix);
@@ -109,7 +110,7 @@ constexpr size_t PartialFloatCount(size_t query_head_count, int head_size) {
   return query_head_count * (head_size + 2);
 }
 
-// sampling.cu and refine.cu cut a row of logits into chunks, a warp each.
+// sampling.cu and refine.cu split a row of logits into chunks, with one warp for each.
 inline constexpr int kChunkTokenCount = 256;
 using Rank = unsigned long long;  // A logit and its token: see RankOf.
 struct QueryView {
@@ -119,8 +120,8 @@ struct QueryView {
   float* raw_logits;  // [adjustment]: Adjust keeps them for Sample.
 };
 struct ChunkSummary {
-  Rank best;       // Of the allowed tokens; 0 without any.
-  Rank base_best;  // Of the tokens that logprobs are shares of.
+  Rank best;       // The best allowed token, or 0 if there is none.
+  Rank base_best;  // The best of the tokens over which logprobs are normalized.
   Rank winner;     // The best with its noise, before top-k and top-p.
   Rank mass;       // Of the allowed tokens, at the temperature.
   Rank base_mass;

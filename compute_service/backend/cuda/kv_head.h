@@ -62,7 +62,8 @@ struct KvHead {
   Pair* values;  // [token, pair], so that lanes take the head's elements.
 };
 
-// The same in the tensor-core modes, as operands in the order of the lanes' fragments.
+// One head of one page in the tensor-core modes. It holds operands, in the order of the lanes'
+// `mma` fragments.
 struct FragmentKvHead {
   static constexpr bool kHasScales = false;
 

@@ -1,4 +1,4 @@
-// Linear layers in FP32 for a few rows, where memory sets the pace.
+// Linear layers in FP32 for a few rows, which are memory-bound.
 
 #include <vector>
 

@@ -1,5 +1,6 @@
-// Linear layers in FP32 for many rows, where arithmetic sets the pace. A block takes 32 rows and
-// four panels through all inputs, 32 a step, and each thread 4 rows and 8 outputs of those.
+// Linear layers in FP32 for many rows, which are compute-bound. A thread block multiplies 32 rows
+// by four panels over all inputs, 32 inputs a step. Each thread computes 4 rows and 8 outputs of
+// that tile.
 
 #include "compute_service/backend/cuda/decode.h"
 #include "compute_service/backend/cuda/outputs.h"

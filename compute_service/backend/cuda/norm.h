@@ -1,5 +1,5 @@
-// RmsNorm of one group of columns, by a whole block. Only one warp can sum, since there are 32
-// chains; the others fetch.
+// RmsNorm of one group of columns, by a whole thread block. Only one warp can sum, since the
+// definition has 32 chains. The other warps only load.
 
 #pragma once
 
@@ -23,7 +23,7 @@ __device__ inline void PrefetchNorm(const NormWeights& norm) {
 
 __device__ __forceinline__ void Normalize(const float* input, const NormWeights& norm,
                                           Precision precision, float* output) {
-  constexpr int kLoadCount = 8;  // That a thread asks for before it uses the first.
+  constexpr int kLoadCount = 8;  // How many values a thread loads before it uses the first.
   const int stride = static_cast<int>(blockDim.x);
   float* factor = SharedMemory<float>();
   float* piece = factor + 1;

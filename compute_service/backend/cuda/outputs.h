@@ -1,4 +1,5 @@
-// How the kernels of a product end: the bias, then the gate or the residual, and the rounding.
+// The epilogue of the matrix product kernels: the bias, then the gate or the residual, and the
+// rounding.
 
 #pragma once
 
@@ -23,7 +24,7 @@ __device__ inline float Gated(const Product& product, Precision precision, float
   return product.gate.Of(RoundTo(precision, gate), RoundTo(precision, up));
 }
 
-// By a whole warp, whose lanes have a panel's slots. `value` includes the bias.
+// Called by a whole warp, whose lanes hold a panel's slots. `value` includes the bias.
 __device__ inline void WriteSlot(const Product& product, int row, int slot, float value) {
   int column = slot;
   if (product.matrix.is_gated) {

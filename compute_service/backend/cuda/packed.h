@@ -1,5 +1,6 @@
-// The GPU's layouts of a matrix. Outputs lie in slots, which are grouped in panels of 32, and an
-// output's weights are cut into chunks of 16 bytes. Both are padded with zeros.
+// The GPU's layouts of a weight matrix. Each output has a slot, and slots are grouped in panels of
+// 32. An output's weights are split into chunks of 16 bytes. Panels and chunks are padded with
+// zeros.
 
 #pragma once
 
@@ -48,8 +49,16 @@ struct PackedMatrix : Matrix {
 
   // The weights in a chunk.
   static constexpr int ChunkSize(NumberType type) {
-    return type == NumberType::kMxfp4 ? kBlockSize
-                                      : static_cast<int>(sizeof(uint4) / SizeBytes(type));
+    switch (type) {
+      case NumberType::kBf16:
+      case NumberType::kFp16:
+      case NumberType::kFp32:
+      case NumberType::kInt8:
+        return static_cast<int>(sizeof(uint4) / SizeBytes(type));
+      case NumberType::kMxfp4:
+        return kBlockSize;
+    }
+    return 1;
   }
 
   // cuBLASLt has no MXFP4, and would need the experts' rows on the host.
@@ -80,7 +89,7 @@ struct PackedMatrix : Matrix {
   LOCKSTEP_SHARED uint4* Scales(int expert, int panel, int segment) const {
     return Panel(expert, panel) + chunk_count * kPanelWidth + segment * kScaleChunkCount;
   }
-  // Not in kFragments.
+  // Not for Layout::kFragments.
   LOCKSTEP_SHARED uint4* Chunk(int expert, int slot, int chunk) const {
     const int within = slot % kPanelWidth;
     return Panel(expert, slot / kPanelWidth) +
@@ -100,9 +109,9 @@ struct PackedMatrix : Matrix {
   }
 
   Layout layout;
-  int chunk_count;  // Of one output.
+  int chunk_count;  // The chunks of one output.
   int segment_count;
-  int panel_count;      // Of one expert.
+  int panel_count;      // The panels of one expert.
   size_t panel_stride;  // In chunks.
 };
 

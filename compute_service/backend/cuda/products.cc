@@ -30,7 +30,7 @@ std::string_view DefaultFragmentKernel(const Product& product) {
   if (row_count <= 8) return "rows-8-twice";
   if (row_count <= 16) return "rows-16";
   if (row_count <= 32) return "rows-32";
-  // Higher tiles widen each weight for more rows.
+  // Taller tiles reuse each dequantized weight for more rows.
   const bool widens =
       SumsAsTensorCores(product.precision) && product.matrix.type == NumberType::kMxfp4;
   return widens && row_count >= 64 ? "tiles-80x128" : "tiles-64x128";

@@ -23,8 +23,8 @@ bool IsKernelName(std::string_view name);
 const ProductKernel* FindKernel(const Queue& queue, const PackedMatrix& matrix, Precision precision,
                                 std::string_view name);
 
-// With the kernel that `tuning` names if this GPU can run it, and else with one that suits the
-// rows.
+// Launches the kernel that `tuning` names if this GPU can run it, and otherwise a default kernel
+// that suits the number of rows.
 void Multiply(Queue& queue, const Tuning& tuning, const Product& product);
 
 }  // namespace lockstep::compute::cuda

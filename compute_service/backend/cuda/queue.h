@@ -11,7 +11,7 @@
 namespace lockstep::compute::cuda {
 
 inline constexpr int kLaneCount = 32;
-// What a block may have without asking, and what every supported GPU allows it.
+// The shared memory that a block gets by default, and the most that every supported GPU allows it.
 inline constexpr int kDefaultSharedBytes = 48 << 10;
 inline constexpr int kPortableSharedBytes = 99 << 10;
 

@@ -1,5 +1,6 @@
-// Computes in full the logits that a row needs: those that its mask allows and, where there are
-// estimates, that these do not rule out.
+// The certified and the sparse LM head (model/head.h) on the GPU. It computes exactly the logits
+// that a row needs: those of the tokens that its mask allows and that its estimates, if it has any,
+// do not rule out.
 
 #include "compute_service/backend/cuda/decode.h"
 #include "compute_service/backend/cuda/outputs.h"

@@ -1,4 +1,5 @@
-// Turns a batch's queries and keys, and writes the keys and the values into their pages.
+// Applies the rotary embedding to a batch's queries and keys, and writes the keys and the values
+// into their pages.
 
 #include "compute_service/backend/cuda/elements.h"
 #include "compute_service/backend/cuda/kv_head.h"
@@ -19,7 +20,7 @@ struct Heads {
 // A warp takes one head: of the keys, then the values, then the queries.
 template <typename Head>
 struct HeadStep : Heads {
-  // Calls visit(element, value) for a lane's share, turned unless `rope` is null.
+  // Calls visit(element, value) for a lane's share of the head, rotated unless `rope` is null.
   template <typename Visit>
   __device__ void ForEachOwn(const float* head, const float* rope, Visit visit) const {
     const int pair_count = spec.head_size / 2;
@@ -37,7 +38,8 @@ struct HeadStep : Heads {
   }
 
   __device__ void operator()(int row, int column) const {
-    const float* rope = batch.rope + size_t{1} * row * spec.head_size;
+    const float* rope = batch.rope + size_t{1} * batch.row_count * spec.rope_offset +
+                        size_t{1} * row * spec.head_size;
     int kind = column / kLaneCount;
     if (const int query_head = kind - 2 * spec.kv_head_count; query_head >= 0) {
       float* query = queries.row(row) + query_head * spec.head_size;

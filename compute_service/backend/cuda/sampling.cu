@@ -26,8 +26,9 @@ struct Shared : Joining {
   Candidate ranked[kMaxTopLogprobCount];
 };
 
-// A rank that just `wanted` of some ranks reach, or all if they are fewer. It is found a byte at a
-// time, by all threads of the block. for_each(visit) calls visit(rank) once for each.
+// A radix select: returns a threshold that exactly `wanted` of the ranks reach, or that all reach
+// if there are fewer. All threads of the block find it together, a byte at a time. for_each(visit)
+// must call visit(rank) once for each rank.
 template <typename ForEach>
 __device__ __forceinline__ Rank LowestOfBest(int wanted, ForEach for_each) {
   constexpr int kOwnCount = kDigitCount / kLaneCount;
@@ -66,14 +67,14 @@ class Row {
         chunk_count_(ChunkCountOf(work.logits)),
         chunks_(work.chunks + size_t{1} * row * chunk_count_) {}
 
-  // By a warp.
+  // Called by a whole warp.
   __device__ __forceinline__ void FindBestIn(int chunk) const {
     const Rank best = BestIn(allowed_, chunk);
     const Rank base_best = has_own_base() ? BestIn(base(), chunk) : best;
     if (Lane() == 0 && chunk < chunk_count_) chunks_[chunk] = {best, base_best};
   }
 
-  // By a block, with a chunk for each warp.
+  // Called by a whole block, with a chunk for each warp.
   __device__ __forceinline__ void Weigh(int chunk) const {
     if (!draws() && !spec().top_logprob_count) return;
     const Rank best = Best();
@@ -100,7 +101,7 @@ class Row {
     chunks_[chunk].base_mass = base_mass;
   }
 
-  // By a block. `choice` holds zeros.
+  // Called by a whole block. `choice` must be zeroed.
   __device__ __forceinline__ void Choose(Choice& choice) const {
     const SamplingQuery& query = view_.query;
     const Rank best = Best();
@@ -139,7 +140,7 @@ class Row {
     return Mass(Exp((logit - maximum) / temperature));
   }
 
-  // With its noise; 0 if it cannot win.
+  // The token's score with its noise, or 0 if it cannot win.
   __device__ Rank ScoreOf(int token, float logit, float maximum) const {
     const float scaled = (logit - maximum) / spec().temperature;
     if (scaled < -kNoiseSpan || Exp(scaled) < spec().min_p) return 0;
@@ -154,7 +155,7 @@ class Row {
     return JoinLanes(best, Greater());
   }
 
-  // All threads of the block call the rest, and all get the results.
+  // All threads of the block call the remaining methods together, and all get the results.
   __device__ Rank Greatest(Rank ChunkSummary::* field) const {
     return JoinChunks(chunk_count_, Greater(), [&](int chunk) { return chunks_[chunk].*field; });
   }
@@ -215,8 +216,9 @@ class Row {
     return IdOf(JoinThreads(winner, Greater()));
   }
 
-  // Top-k and top-p each keep a first part of the ranking. So a winner that top-p would have
-  // dropped only moves the cut above itself, and one that it keeps is the winner among those kept.
+  // Top-k and top-p each keep a prefix of the ranking. So if top-p would have dropped the winner,
+  // it also drops all tokens ranked below it, and the draw is repeated over the tokens above it. If
+  // top-p keeps the winner, that is also the winner among the kept tokens.
   __device__ __forceinline__ TokenId Draw(float maximum) const {
     const int top_k = spec().top_k;
     const float top_p = spec().top_p;
@@ -230,7 +232,7 @@ class Row {
     }
   }
 
-  // In shared memory.
+  // Returns the `wanted` best tokens in order, in shared memory.
   __device__ __forceinline__ std::span<const Candidate> RankBest(int wanted) const {
     if (wanted == 0) return {};
     Shared& shared = *SharedMemory<Shared>();

@@ -1,11 +1,14 @@
-// The frame of the linear kernels that read each weight once: a block takes one panel and a few
-// rows, and each of its warps a segment. So a matrix of 2,880 inputs keeps a dozen warps loading
-// for each 32 outputs, and the sums still meet in the order of the definition.
+// The skeleton of the linear kernels that read each weight once. A thread block takes one panel and
+// a few rows, and each of its warps takes one segment of the inputs. So a matrix of 2,880 inputs
+// keeps a dozen warps loading for each 32 outputs, and the segments' sums are still added in the
+// order that numerics/operations.h defines.
 //
-// A kernel is this frame and a type `Sums`. That has kRowCount; kMaxWarpCount and kBlockCount, the
-// warps and blocks that share out a multiprocessor's registers; kAreaCount, the floats of shared
-// memory that a warp needs; and Write(product, task, area), by which a warp leaves its segment's
-// sums there, [row, slot].
+// A kernel is this skeleton with a type `Sums`, which provides:
+//
+//   - kRowCount;
+//   - kMaxWarpCount and kBlockCount, the warps and blocks that share a multiprocessor's registers;
+//   - kAreaCount, the floats of shared memory that a warp needs;
+//   - Write(product, task, area), by which a warp stores its segment's sums there, as [row, slot].
 
 #pragma once
 
@@ -30,7 +33,7 @@ constexpr size_t SegmentSharedBytes(int warp_count) {
   return sizeof(float) * (Sums::kRowCount * kPanelWidth + warp_count * Sums::kAreaCount);
 }
 
-// By a whole block, which takes all of its shared memory.
+// Called by a whole block. It uses all of the block's shared memory.
 template <typename Sums>
 __device__ __forceinline__ void MultiplyPanel(const Product& product, RowGroup rows, int panel) {
   const int slot = panel * kPanelWidth + Lane();
@@ -58,7 +61,7 @@ __device__ __forceinline__ void MultiplyPanel(const Product& product, RowGroup r
   }
 }
 
-// Starts the first `chunk_count` chunks of a panel on their way to the cache, a share by each warp.
+// Prefetches the first `chunk_count` chunks of a panel. Each warp requests a share.
 __device__ inline void PrefetchPanel(const PackedMatrix& matrix, int expert, int panel,
                                      int chunk_count) {
   const int share = CeilDivide(chunk_count, WarpCount());
@@ -68,8 +71,9 @@ __device__ inline void PrefetchPanel(const PackedMatrix& matrix, int expert, int
 }
 
 struct Segments {
-  // The memory would idle while a block starts, sums and writes, so each block fetches for a later
-  // one. The first blocks of a dense matrix fetch their own too, while earlier kernels still run.
+  // The memory bus would idle while a block starts, sums and writes, so each block prefetches for a
+  // later block. The first blocks of a dense matrix also prefetch their own weights, while earlier
+  // kernels still run.
   __device__ void Prefetch(int expert, int panel) const {
     if (panel < prefetch_distance) PrefetchPanel(product.matrix, expert, panel, prefetch_count);
     PrefetchPanel(product.matrix, expert, panel + prefetch_distance, prefetch_count);
@@ -78,7 +82,7 @@ struct Segments {
   Product product;
   RowGroups groups;
   int prefetch_distance;  // In panels.
-  int prefetch_count;     // The chunks of each.
+  int prefetch_count;     // The chunks to prefetch of each panel.
 };
 
 template <typename Sums>

@@ -41,9 +41,10 @@ class Staging {
     return array.on_device;
   }
 
-  // After the kernels that have been launched.
+  // Uploads the arrays after the kernels that have been launched so far.
   void Send();
-  // While they run. None of them may read the last copy.
+  // Uploads the arrays while earlier kernels still run. None of those kernels may read the previous
+  // upload.
   void SendAhead();
 
  private:

@@ -28,7 +28,7 @@ inline Grid GridOfChunks(Tensor logits) {
           kBlockChunkCount * kLaneCount, sizeof(Joining)};
 }
 
-// A warp's own in GridOfChunks. The chunk may be past the row's end.
+// The chunk that a warp works on in GridOfChunks. It may be past the row's end.
 struct OwnChunk {
   __device__ explicit OwnChunk(Tensor logits) : row(static_cast<int>(blockIdx.x)) {
     chunk = TakeDigit(row, CeilDivide(ChunkCountOf(logits), kBlockChunkCount)) * kBlockChunkCount +
@@ -39,7 +39,7 @@ struct OwnChunk {
   int chunk;
 };
 
-// By all threads of the block, which all get the result.
+// A reduction over all threads of the block, which all get the result.
 template <typename Join>
 __device__ Rank JoinThreads(Rank value, Join join) {
   Joining& shared = *SharedMemory<Joining>();
@@ -51,7 +51,7 @@ __device__ Rank JoinThreads(Rank value, Join join) {
   return value;
 }
 
-// Likewise, of value_of(chunk) for each chunk.
+// The same reduction, over value_of(chunk) for each chunk.
 template <typename Join, typename ValueOf>
 __device__ Rank JoinChunks(int chunk_count, Join join, ValueOf value_of) {
   Rank value = 0;
@@ -63,7 +63,7 @@ __device__ Rank JoinChunks(int chunk_count, Join join, ValueOf value_of) {
 
 // The allowed tokens of a row or, without a mask, all those with a finite logit.
 struct Tokens {
-  // By a warp. It calls visit(token, logit).
+  // Calls visit(token, logit) for the tokens of one chunk. Called by a whole warp.
   template <typename Visit>
   __device__ __forceinline__ void ForEachIn(int chunk, Visit visit) const {
     constexpr int kOwnCount = kChunkTokenCount / kLaneCount;
@@ -84,7 +84,7 @@ struct Tokens {
     }
   }
 
-  // By a block, for the chunks where matters(chunk) holds.
+  // Does the same for every chunk where matters(chunk) holds. Called by a whole block.
   template <typename Matters, typename Visit>
   __device__ __forceinline__ void ForEachWhere(Matters matters, Visit visit) const {
     for (int first = Warp(); first * kChunkTokenCount < count; first += kLaneCount * WarpCount()) {

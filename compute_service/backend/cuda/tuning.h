@@ -1,5 +1,6 @@
-// The choices of the CUDA back end that change its speed and no bit. They are written as settings,
-// such as "graphs=0 bf16/mxfp4/experts/8x4096=rows-16", of which later ones win.
+// Settings of the CUDA back end that affect its speed but never a result. They are written as text,
+// such as "graphs=0 bf16/mxfp4/experts/8x4096=rows-16", in which later settings override earlier
+// settings.
 
 #pragma once
 
@@ -12,7 +13,7 @@
 namespace lockstep::compute::cuda {
 
 struct Tuning {
-  // The committed winners for this GPU, if it has any, and then `settings`.
+  // Applies this GPU's entry of tuning_tables.h, if it has an entry, and then `settings`.
   static absl::StatusOr<Tuning> For(std::string_view gpu_name, std::string_view settings);
 
   int overlap = 1;                   // Whether a kernel may start before the last one has ended.

@@ -1,4 +1,5 @@
-// The winners of the tuner in gpu-check, for each GPU that it has run on. See docs/gpu.md.
+// The best settings that the tuner in gpu-check found, for each GPU that it has run on. See
+// docs/gpu.md.
 
 #pragma once
 

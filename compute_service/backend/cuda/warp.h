@@ -27,7 +27,8 @@ __device__ inline int TakeDigit(int& index, int count) {
   return digit;
 }
 
-// By halves, so that with a chain in each lane, Plus is FoldChains.
+// A reduction over the warp, by halves. With one chain in each lane, Plus gives the same bits as
+// FoldChains.
 template <typename T, typename Join>
 __device__ T JoinLanes(T value, Join join) {
 #pragma unroll
@@ -61,7 +62,7 @@ __device__ inline int SumUpToLane(int value) {
   return value;
 }
 
-// As LargestMagnitude, by the bits.
+// Like LargestMagnitude, this compares the floats' bits as integers.
 __device__ inline float LargestOfLanes(uint32_t magnitude_bits) {
   return std::bit_cast<float>(JoinLanes(magnitude_bits, Greater()));
 }
@@ -69,7 +70,8 @@ __device__ inline uint32_t MagnitudeBits(float value) {
   return std::bit_cast<uint32_t>(value) & 0x7FFFFFFF;
 }
 
-// For one thread, and not for NaN. Ranks compare as RanksAbove does, and none is 0.
+// Packs a logit, which must not be NaN, and its id into one integer. Ranks compare as RanksAbove
+// does, and no rank is 0. Any single thread may call it.
 __device__ inline Rank RankOf(float logit, int id) {
   const auto bits = std::bit_cast<uint32_t>(logit + 0.f);  // Turns -0 into +0.
   return Rank{bits >> 31 != 0 ? ~bits : bits | 1U << 31} << 32 | ~static_cast<uint32_t>(id);

@@ -63,13 +63,18 @@ struct EmbedStep {
 
 void Pack(Queue& queue, StoredRows rows, int expert, int first_output, const PackedMatrix& matrix) {
   const Packing packing = {rows, expert, first_output, matrix};
-  if (matrix.type == NumberType::kMxfp4) {
-    ForEachElement(queue, "Pack", rows.count, matrix.input_count / kBlockSize, PackMxfp4{packing});
-  } else {
-    VisitNumberType(matrix.type, [&](auto weight) {
-      ForEachElement(queue, "Pack", rows.count, matrix.input_count,
-                     PackNumbers<decltype(weight)>{packing});
-    });
+  switch (matrix.type) {
+    case NumberType::kBf16:
+    case NumberType::kFp16:
+    case NumberType::kFp32:
+    case NumberType::kInt8:
+      return VisitNumberType(matrix.type, [&](auto weight) {
+        ForEachElement(queue, "Pack", rows.count, matrix.input_count,
+                       PackNumbers<decltype(weight)>{packing});
+      });
+    case NumberType::kMxfp4:
+      return ForEachElement(queue, "Pack", rows.count, matrix.input_count / kBlockSize,
+                            PackMxfp4{packing});
   }
 }
 

@@ -33,14 +33,15 @@ absl::Status TryLinear(Trial& trial, const Matrix& shape, int row_count) {
   const float* bias = trial.RandomTensor(1, shape.output_count).data;
   trial.ops().Linear(input, {matrix}, Write::kReplace,
                      trial.RandomTensor(row_count, shape.output_count));
-  trial.Align();  // With 41 outputs all rows then are, and a tile writes four at a time.
+  // With 41 outputs every row is then aligned, so a tile writes four values at a time.
+  trial.Align();
   trial.ops().Linear(input, {matrix, bias}, Write::kAdd,
                      trial.RandomTensor(row_count, shape.output_count));
   return absl::OkStatus();
 }
 
-// A whole layer. The router passes its input on, so that the logits have ties. Expert 0 is
-// everybody's, and one token's logits are NaN.
+// A whole mixture-of-experts layer. The router passes its input through, so that the logits have
+// ties. Every token chooses expert 0, and one token's logits are NaN.
 absl::Status TryExperts(Trial& trial, NumberType type, const RoutingSpec& spec, int token_count) {
   constexpr int kWidth = 64;
   constexpr int kInnerWidth = 32;
@@ -53,7 +54,7 @@ absl::Status TryExperts(Trial& trial, NumberType type, const RoutingSpec& spec, 
   if (token_count > 2) values[kWidth] = kGpuNan;
   std::vector<float> identity(size_t{kWidth} * count);
   for (size_t i = 0; i < identity.size(); i += kWidth + 1) identity[i] = 1;
-  const NumberType router_type = type == NumberType::kMxfp4 ? NumberType::kBf16 : type;
+  const NumberType router_type = FormatOf(type).is_quantized() ? NumberType::kBf16 : type;
   ASSIGN_OR_RETURN(const Matrix router,
                    trial.MatrixOf({nullptr, router_type, count, kWidth}, identity));
   ASSIGN_OR_RETURN(const Matrix up,
@@ -106,7 +107,8 @@ absl::Status TryEmbed(Trial& trial, NumberType type) {
   const Run run = {.row_count = 5};
   const Batch batch = {.runs = {&run, 1}, .tokens = tokens};
   const Tensor embedded = trial.RandomTensor(5, 301);
-  trial.device().RunPass(batch, Replay::kNever, [&] { trial.ops().Embed(batch, table, embedded); });
+  trial.device().RunPass(batch, GraphCapture::kNever,
+                         [&] { trial.ops().Embed(batch, table, embedded); });
   trial.ops().SelectRows(embedded, rows, trial.RandomTensor(3, 301));
   return absl::OkStatus();
 }
@@ -136,8 +138,8 @@ absl::Status TryGates(Trial& trial) {
   return absl::OkStatus();
 }
 
-// Turns, stores and attends. Each pass has, for each sequence, how many tokens it adds. Runs of
-// more than 8 are whole, and the others are split.
+// Tests the rotary embedding, the KV store and attention. Each pass lists how many tokens each
+// sequence adds. Runs of more than 8 tokens are whole, and the others are split.
 absl::Status TryAttention(Trial& trial, KvType type, const AttentionSpec& spec) {
   constexpr int kPageCount = 19;
   const std::vector<std::vector<int>> passes = {{250, 127, 1}, {9, 1, 30}, {1, 1, 1}, {5, 3, 1}};
@@ -162,7 +164,7 @@ absl::Status TryAttention(Trial& trial, KvType type, const AttentionSpec& spec) 
       }
       // The pages behind the window are gone.
       std::fill_n(tables[i].begin(), spec.FirstVisiblePosition(lengths[i]) / kPageTokenCount, -1);
-      runs.push_back({row_count, counts[i], lengths[i], tables[i], tables[i]});
+      runs.push_back({row_count, counts[i], lengths[i], {tables[i]}});
       row_count += counts[i];
       lengths[i] += counts[i];
     }
@@ -181,7 +183,7 @@ absl::Status TryAttention(Trial& trial, KvType type, const AttentionSpec& spec) 
         only_stores ? random_heads(spec.query_head_count)
                     : trial.RandomTensor(row_count, spec.query_head_count * spec.head_size);
     const Tensor output = trial.RandomTensor(only_stores ? 1 : row_count, queries.column_count);
-    trial.device().RunPass(batch, Replay::kNever, [&] {
+    trial.device().RunPass(batch, GraphCapture::kNever, [&] {
       trial.ops().RopeAndStoreKv(batch, spec, queries, keys, values, pages);
       if (!only_stores) trial.ops().Attend(batch, spec, sinks, queries, pages, output);
     });
@@ -197,7 +199,7 @@ absl::Status TryReplay(Trial& trial, NumberType type) {
   for (const TokenId token : {3, 39, 7}) {
     const Run run = {.row_count = 1};
     const Batch batch = {.runs = {&run, 1}, .tokens = {&token, 1}};
-    trial.device().RunPass(batch, Replay::kForEqualShapes, [&] {
+    trial.device().RunPass(batch, GraphCapture::kForEqualShapes, [&] {
       trial.ops().Embed(batch, table, embedded);
       trial.ops().Linear(embedded, {table}, Write::kReplace, sum);
     });
@@ -207,15 +209,14 @@ absl::Status TryReplay(Trial& trial, NumberType type) {
 }
 
 void AddProducts(const SelfTestSpec& spec, NumberType type, std::vector<TestCase>& cases) {
-  constexpr std::array kTypeNames = {"BF16", "FP16", "FP32", "MXFP4", "int8"};
-  const char* type_name = kTypeNames[static_cast<int>(type)];
-  const bool is_mxfp4 = type == NumberType::kMxfp4;
+  const char* type_name = FormatOf(type).name;
+  const bool is_quantized = FormatOf(type).is_quantized();
   const bool is_exact =
       !Has16Bits(spec.precision) || type != TypeInMemory(spec.precision, NumberType::kFp32);
   for (const auto& [row_count, output_count, input_count] :
-       {std::tuple(1, 70, is_mxfp4 ? 288 : 301),
+       {std::tuple(1, 70, is_quantized ? 288 : 301),
         {3, 33, kLongInputCount},
-        {9, 5, is_mxfp4 ? 32 : 1}}) {
+        {9, 5, is_quantized ? 32 : 1}}) {
     const Matrix shape = {nullptr, type, output_count, input_count};
     cases.push_back({fmt::format("Linear, {} rows of {}", row_count, type_name),
                      With(TryLinear, shape, row_count), is_exact});
@@ -238,7 +239,7 @@ void AddProducts(const SelfTestSpec& spec, NumberType type, std::vector<TestCase
   cases.push_back({fmt::format("Experts, a separate router of {}", type_name),
                    With(TryExperts, type, RoutingSpec{40, 3, kOverAll}, 45), true,
                    "fused_router_rows=0"});
-  if (is_mxfp4) return;
+  if (is_quantized) return;
   cases.push_back({fmt::format("Embed, {}", type_name), With(TryEmbed, type)});
   if (SumsAsTensorCores(spec.precision)) return;
   cases.push_back({fmt::format("Refine, {}", type_name), With(TryRefining, type)});
@@ -264,7 +265,7 @@ std::vector<TestCase> TestCasesFor(const SelfTestSpec& spec) {
                                  {"Gate", TryGates, !Has16Bits(spec.precision)},
                                  {"Sample", TrySampling},
                                  {"Router", TryWideRouter, spec.precision != Precision::kBf16}};
-  for (const NumberType type : {kBf16, kFp16, kFp32, kMxfp4, kInt8}) {
+  for (const NumberType type : AllNumberTypes()) {
     if (type == kInt8 && has_tensor_sums) continue;
     // A matrix that FP16 cannot hold keeps its type.
     if (TypeInMemory(spec.precision, type) == type || spec.precision == Precision::kFp16) {

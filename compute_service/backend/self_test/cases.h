@@ -1,4 +1,4 @@
-// The cases of the self-test. Between them they reach every kernel and each of its ways.
+// The cases of the self-test. Together they reach every kernel and each of its code paths.
 
 #pragma once
 
@@ -14,12 +14,12 @@ struct TestCase {
   std::string name;
   Trial::Case run;
   bool is_exact;
-  std::string tuning;  // What leads the GPU to the kernels that the case is for.
+  std::string tuning;  // Tuning settings that select the kernels that the case tests.
 };
 
 std::vector<TestCase> TestCasesFor(const SelfTestSpec& spec);
 
-// Those for the sampler and the refinement.
+// The cases for the sampler and for Ops::Refine.
 absl::Status TrySampling(Trial& trial);
 absl::Status TryRefining(Trial& trial, NumberType type);
 inline constexpr int kTestedLogitCount = 1003;

@@ -20,8 +20,9 @@ struct SelfTestSpec {
 
 std::vector<std::string> SelfTestCaseNames(const SelfTestSpec& spec);
 
-// Returns how many values it compared. They must agree bit for bit; those that came from cuBLASLt,
-// to their last place in 16 bits. An error names each case that fails, and its first wrong value.
+// Returns how many values it compared. They must agree bit for bit, except that values from
+// cuBLASLt need to agree only to their last place in 16 bits. An error names each case that fails,
+// and its first wrong value.
 absl::StatusOr<int64_t> RunSelfTest(const SelfTestSpec& spec);
 
 }  // namespace lockstep::compute

@@ -11,7 +11,7 @@
 
 namespace lockstep::compute {
 
-inline constexpr auto kGpuNan = std::bit_cast<float>(0x7FFFFFFF);  // The one that a GPU makes.
+inline constexpr auto kGpuNan = std::bit_cast<float>(0x7FFFFFFF);  // The NaN that a GPU produces.
 
 class Trial {
  public:
@@ -40,7 +40,8 @@ class Trial {
   Tensor RandomTensor(int row_count, int column_count, float bound = 2);
   // Makes the next tensor start at a multiple of 16 bytes.
   void Align() { RandomTensor(1, 4 + static_cast<int>((5 - front_count_ % 4) % 4)); }
-  // All bits set, and not collected: for what each back end lays out in its own way.
+  // Allocates memory with all bits set, which is not collected for comparison. It is for data that
+  // each back end lays out differently.
   float* Private(size_t count);
   Tensor PrivateTensor(int row_count, int column_count);
   absl::StatusOr<Matrix> RandomMatrix(const Matrix& shape);

@@ -1,5 +1,5 @@
-// The filters, tests, methods and global functions that a template can call. One that Jinja or
-// Python has and we lack is refused by name when it is called.
+// The filters, tests, methods and global functions that a template can call. Calling any that Jinja
+// or Python has but Lockstep lacks gives an error that names it.
 
 #pragma once
 
@@ -31,7 +31,8 @@ struct Builtin {
   static constexpr std::string_view kAnyArguments = "*";
 
   std::string_view name;
-  // `call` finds each at its position, however it was passed, and undefined if it was not.
+  // `call` receives each argument at its parameter's position, whether it was passed by position or
+  // by name. An omitted argument is undefined.
   std::array<std::string_view, 4> parameters;
   absl::StatusOr<Value> (*call)(const Value& self, const Arguments& arguments);
 };
@@ -41,7 +42,7 @@ absl::StatusOr<Value> CallBuiltin(std::span<const Builtin> table, std::string_vi
                                   std::string_view name, const Value& self,
                                   const Arguments& arguments);
 
-// Puts each argument at the place of its parameter. Those not passed are nullptr.
+// Puts each argument at its parameter's position. Parameters that were not passed are nullptr.
 absl::StatusOr<std::vector<const Value*>> MatchArguments(
     std::span<const std::string_view> parameters, const Arguments& arguments);
 

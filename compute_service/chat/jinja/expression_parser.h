@@ -18,7 +18,8 @@ class ExpressionParser {
  public:
   using Parsed = absl::StatusOr<Expression>;
 
-  // From the loosest to the tightest. Each reads its own operators and all that bind tighter.
+  // Precedence levels, from the loosest to the tightest. Each level parses its own operators and
+  // all that bind tighter.
   enum class Level {
     kConditional,
     kOr,

@@ -145,7 +145,7 @@ Result Follow(Value item, const Value& path) {
   return item;
 }
 
-// What each item is sorted or told apart by.
+// The key by which each item is sorted or compared.
 absl::StatusOr<Values> KeysOf(Values items, const Value& case_sensitive, const Value& path) {
   if (path.is(kText) && path.text().find(',') != std::string::npos) {
     return Unsupported("more than one attribute");
@@ -221,7 +221,8 @@ Result Sum(const Value& value, const Arguments& arguments) {
   Value sum = Value::OfInteger(0);
   for (const Value& item : items) {
     ASSIGN_OR_RETURN(const Value term, Follow(item, arguments[0]));
-    if (term.is(kFloat)) return Unsupported("a sum of floats");  // Pythons differ on its rounding.
+    // Python versions round such a sum differently.
+    if (term.is(kFloat)) return Unsupported("a sum of floats");
     ASSIGN_OR_RETURN(sum, Calculate("+", sum, term));
   }
   return sum;
@@ -232,7 +233,8 @@ Arguments After(size_t count, const Arguments& arguments) {
   return {{all.begin() + std::min(count, all.size()), all.end()}, arguments.named};
 }
 
-// select, reject, selectattr and rejectattr. These, like map, take what is false as empty.
+// select, reject, selectattr and rejectattr. Like map, they treat a false value as an empty
+// sequence.
 template <bool kKeep, size_t kPathCount>
 Result Select(const Value& value, const Arguments& arguments) {
   ASSIGN_OR_RETURN(const Values items, Iterate(value.is_true() ? value : Value()));
@@ -309,7 +311,7 @@ constexpr Builtin kFilters[] = {
     {"default", {"default_value", "boolean"}, Default},
     {"d", {"default_value", "boolean"}, Default},
     {"tojson", {"ensure_ascii", "indent", "separators", "sort_keys"}, Json},
-    // These do not.
+    // These do not treat Markup as a plain string.
     {"escape", {}, Escape},
     {"e", {}, Escape},
     {"trim", {"chars"}, Trim},

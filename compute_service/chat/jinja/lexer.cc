@@ -11,10 +11,6 @@
 namespace lockstep::compute::jinja {
 namespace {
 
-using enum Token::Kind;
-
-constexpr size_t kNowhere = std::string_view::npos;
-
 bool IsNamePart(char letter) { return absl::ascii_isalnum(letter) || letter == '_'; }
 
 class Lexer {
@@ -30,7 +26,7 @@ class Lexer {
         return At(LineAndColumn(source_, at_), status);
       }
     }
-    Add(kEnd, "", source_.size());
+    Add(Token::Kind::kEnd, "", source_.size());
     return std::move(tokens_);
   }
 
@@ -51,7 +47,8 @@ class Lexer {
   void SkipSpaces() { at_ += Strip(rest(), Side::kLeft).begin; }
 
   size_t FindTag() const {
-    for (size_t at = source_.find('{', at_); at != kNowhere; at = source_.find('{', at + 1)) {
+    for (size_t at = source_.find('{', at_); at != std::string_view::npos;
+         at = source_.find('{', at + 1)) {
       if (Peek(at + 1) == '{' || Peek(at + 1) == '%' || Peek(at + 1) == '#') return at;
     }
     return source_.size();
@@ -68,7 +65,7 @@ class Lexer {
       const bool starts_line = line > 0 || at_ == 0 || source_[at_ - 1] == '\n';
       if (starts_line && kept <= line) text = text.substr(0, line);
     }
-    if (!text.empty()) Add(kText, text, at_);
+    if (!text.empty()) Add(Token::Kind::kText, text, at_);
     at_ = tag;
   }
 
@@ -105,12 +102,12 @@ class Lexer {
     if (is_block && SkipBareTag("raw")) return ReadRaw();
     const size_t start = at_;
     const std::string_view closing = is_block ? "%}" : "}}";
-    Add(kSymbol, rest().substr(0, 2), at_);
+    Add(Token::Kind::kSymbol, rest().substr(0, 2), at_);
     SkipOpening();
     bracket_depth_ = 0;
     for (SkipSpaces(); at_ < source_.size(); SkipSpaces()) {
       if (const size_t end = at_; bracket_depth_ <= 0 && SkipClosing(closing)) {
-        Add(kSymbol, closing, end);
+        Add(Token::Kind::kSymbol, closing, end);
         return absl::OkStatus();
       }
       RETURN_IF_ERROR(ReadToken());
@@ -121,7 +118,7 @@ class Lexer {
 
   absl::Status SkipComment() {
     const size_t end = source_.find("#}", at_ + 2);
-    if (end == kNowhere) return InvalidArgument("this comment lacks its `#}}`");
+    if (end == std::string_view::npos) return InvalidArgument("this comment lacks its `#}}`");
     SkipOpening();
     at_ = end > at_ && (Peek(end - 1) == '-' || Peek(end - 1) == '+') ? end - 1 : end;
     SkipClosing("#}");
@@ -130,7 +127,8 @@ class Lexer {
 
   absl::Status ReadRaw() {
     const size_t start = at_;
-    for (size_t tag = source_.find("{%", at_); tag != kNowhere; tag = source_.find("{%", tag + 1)) {
+    for (size_t tag = source_.find("{%", at_); tag != std::string_view::npos;
+         tag = source_.find("{%", tag + 1)) {
       at_ = tag;
       if (!SkipBareTag("endraw")) continue;
       const size_t end = std::exchange(at_, start);
@@ -146,16 +144,16 @@ class Lexer {
     const size_t start = at_;
     const char first = Peek(at_);
     if (first == '"' || first == '\'') return ReadString(first);
-    Token::Kind kind = kSymbol;
+    Token::Kind kind = Token::Kind::kSymbol;
     if (absl::ascii_isdigit(first)) {
-      kind = kNumber;
+      kind = Token::Kind::kNumber;
       SkipNumber();
     } else if (IsNamePart(first)) {
-      kind = kName;
+      kind = Token::Kind::kName;
       while (IsNamePart(Peek(at_))) ++at_;
     } else if (!Skip("//") && !Skip("**") && !Skip("==") && !Skip("!=") && !Skip("<=") &&
                !Skip(">=")) {
-      if (std::string_view("([{)]}+-*/%~<>=.:|,").find(first) == kNowhere) {
+      if (std::string_view("([{)]}+-*/%~<>=.:|,").find(first) == std::string_view::npos) {
         return InvalidArgument("unexpected `{}`", rest().substr(0, DecodeUtf8(rest()).size_bytes));
       }
       bracket_depth_ += first == '(' || first == '[' || first == '{';
@@ -194,7 +192,7 @@ class Lexer {
       at_ = start;
       return InvalidArgument("this string lacks its closing quote");
     }
-    Add(kString, text, start);
+    Add(Token::Kind::kString, text, start);
     return absl::OkStatus();
   }
 
@@ -218,7 +216,8 @@ class Lexer {
       return absl::OkStatus();
     }
     if (letter == 'N' || !absl::ascii_isascii(letter)) return Unsupported("this escape");
-    if (const size_t which = std::string_view("abfnrtv\\'\"").find(letter); which != kNowhere) {
+    if (const size_t which = std::string_view("abfnrtv\\'\"").find(letter);
+        which != std::string_view::npos) {
       text += "\a\b\f\n\r\t\v\\'\""[which];
     } else if (letter != '\n') {
       text += source_.substr(at_, 2);

@@ -1,4 +1,4 @@
-// Cuts a template into tokens, as Jinja does with trim_blocks and lstrip_blocks.
+// Splits a template into tokens, as Jinja does with trim_blocks and lstrip_blocks.
 
 #pragma once
 
@@ -26,7 +26,8 @@ struct Token {
   size_t offset = 0;  // In the source.
 };
 
-// `source` with "\n" for every line end and without a last one, which is how Jinja reads it.
+// Returns `source` with "\n" for every line ending and without a final newline, which is how Jinja
+// reads it.
 std::string NormalizeLineEnds(std::string_view source);
 
 // `source` is normalized UTF-8. The last token is kEnd. An error gives its line and column.

@@ -1,4 +1,4 @@
-// What one template may cost, and how Jinja that we do not read is refused.
+// Resource limits for one template, and the error for Jinja features that are not supported.
 
 #pragma once
 
@@ -10,11 +10,11 @@ namespace lockstep::compute::jinja {
 
 inline constexpr size_t kMaxSourceSizeBytes = size_t{1} << 20;
 inline constexpr int kMaxSyntaxDepth = 200;
-// Of expressions and blocks within each other at run time, through macros too.
+// The nesting of expressions and blocks at run time, including through macros.
 inline constexpr int kMaxCallDepth = 800;
-// Of lists and dictionaries within each other.
+// The nesting of lists and dictionaries.
 inline constexpr int kMaxValueDepth = 300;
-// Of the output, and of any value with all that it holds.
+// The size of the output, and of any value with all that it holds.
 inline constexpr size_t kMaxValueSizeBytes = size_t{32} << 20;
 // A step is a statement, an expression, an item of a list or kBytesPerStep bytes of text.
 inline constexpr size_t kMaxStepCount = 20'000'000;

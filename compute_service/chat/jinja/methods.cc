@@ -176,9 +176,10 @@ constexpr Builtin kLoopMethods[] = {{"cycle", {Builtin::kAnyArguments}, Cycle}};
 
 struct MethodSet {
   std::span<const Builtin> ours;
-  // Python's others, between spaces. They exist, so that `is defined` says what Jinja says.
+  // Python's other methods, separated by spaces. They are listed so that `is defined` agrees with
+  // Jinja.
   std::string_view missing;
-  std::string_view hidden;  // They would change the value.
+  std::string_view hidden;  // Methods that the sandbox hides because they would mutate the value.
 };
 
 MethodSet MethodsOf(const Value& value) {

@@ -10,9 +10,8 @@
 namespace lockstep::compute::jinja {
 namespace {
 
-using Kind = Statement::Kind;
 using Level = ExpressionParser::Level;
-using Words = std::initializer_list<std::string_view>;
+using Keywords = std::initializer_list<std::string_view>;
 
 bool IsAssignable(const Expression& target) {
   if (target.kind == Expression::Kind::kTuple)
@@ -28,8 +27,9 @@ class Parser {
  public:
   explicit Parser(ExpressionParser& tokens) : tokens_(tokens) {}
 
-  // Reads up to the name of a tag among `ends`, or with none to the end.
-  absl::StatusOr<Block> ParseBlock(Words ends) {
+  // Parses statements up to a tag named in `ends`, or to the end of the template if `ends` is
+  // empty.
+  absl::StatusOr<Block> ParseBlock(Keywords ends) {
     Block block;
     while (tokens_.next().kind != Token::Kind::kEnd) {
       Statement statement{.offset = tokens_.next().offset};
@@ -57,13 +57,13 @@ class Parser {
     return absl::OkStatus();
   }
 
-  absl::Status AddBlock(Statement& statement, Words ends) {
+  absl::Status AddBlock(Statement& statement, Keywords ends) {
     RETURN_IF_ERROR(tokens_.Expect("%}"));
     ASSIGN_OR_RETURN(statement.blocks.emplace_back(), ParseBlock(ends));
     return absl::OkStatus();
   }
 
-  // A last block, out of which `break` and `continue` cannot lead.
+  // Parses a statement's last block, which `break` and `continue` cannot leave.
   absl::Status AddClosedBlock(Statement& statement, std::string_view end) {
     const bool outer = std::exchange(in_loop_, false);
     RETURN_IF_ERROR(AddBlock(statement, {end}));
@@ -88,20 +88,20 @@ class Parser {
     if (tokens_.Skip("set")) return ParseSet(statement);
     if (tokens_.Skip("macro")) return ParseMacro(statement);
     if (tokens_.Skip("filter")) {
-      statement.kind = Kind::kFilter;
+      statement.kind = Statement::Kind::kFilter;
       RETURN_IF_ERROR(AddFilters(statement, tokens_.ParseFilter(BlockOutput())));
       return AddClosedBlock(statement, "endfilter");
     }
     // It marks the assistant's words for training, and changes no text.
     if (tokens_.Skip("generation")) {
-      statement.kind = Kind::kFilter;
+      statement.kind = Statement::Kind::kFilter;
       statement.expressions.push_back(BlockOutput());
       return AddClosedBlock(statement, "endgeneration");
     }
     const std::string& name = tokens_.next().text;
     const bool is_jump = tokens_.Sees("break") || tokens_.Sees("continue");
     if (is_jump && in_loop_) {
-      statement.kind = name == "break" ? Kind::kBreak : Kind::kContinue;
+      statement.kind = name == "break" ? Statement::Kind::kBreak : Statement::Kind::kContinue;
       tokens_.Advance();
       return absl::OkStatus();
     }
@@ -112,7 +112,7 @@ class Parser {
   }
 
   absl::Status ParseIf(Statement& statement) {
-    statement.kind = Kind::kIf;
+    statement.kind = Statement::Kind::kIf;
     do {
       RETURN_IF_ERROR(Add(statement, tokens_.ParseTuple(Level::kOr)));
       RETURN_IF_ERROR(AddBlock(statement, {"endif", "elif", "else"}));
@@ -123,7 +123,7 @@ class Parser {
   }
 
   absl::Status ParseFor(Statement& statement) {
-    statement.kind = Kind::kFor;
+    statement.kind = Statement::Kind::kFor;
     RETURN_IF_ERROR(AddTarget(statement));
     RETURN_IF_ERROR(tokens_.Expect("in"));
     RETURN_IF_ERROR(Add(statement, tokens_.ParseTuple(Level::kOr)));
@@ -139,14 +139,14 @@ class Parser {
 
   absl::Status ParseSet(Statement& statement) {
     RETURN_IF_ERROR(AddTarget(statement));
-    statement.kind = tokens_.Skip("=") ? Kind::kSet : Kind::kSetBlock;
-    if (statement.kind == Kind::kSet) return Add(statement, tokens_.ParseTuple());
+    statement.kind = tokens_.Skip("=") ? Statement::Kind::kSet : Statement::Kind::kSetBlock;
+    if (statement.kind == Statement::Kind::kSet) return Add(statement, tokens_.ParseTuple());
     RETURN_IF_ERROR(AddFilters(statement, BlockOutput()));
     return AddClosedBlock(statement, "endset");
   }
 
   absl::Status ParseMacro(Statement& statement) {
-    statement.kind = Kind::kMacro;
+    statement.kind = Statement::Kind::kMacro;
     RETURN_IF_ERROR(Add(statement, tokens_.ParseVariable()));
     RETURN_IF_ERROR(tokens_.Expect("("));
     while (!tokens_.Sees(")")) {

@@ -13,16 +13,14 @@ namespace {
 
 using enum Value::Type;
 
-constexpr size_t kNowhere = std::string_view::npos;
-
 std::string FloatText(double number) {
   if (std::isnan(number)) return "nan";
   std::string text = fmt::format("{}", number);
-  if (text.find_first_not_of("-0123456789") == kNowhere) text += ".0";
+  if (text.find_first_not_of("-0123456789") == std::string_view::npos) text += ".0";
   return text;
 }
 
-// `escape` gives the spelling of a character, or "" if it stands for itself.
+// `escape` returns a character's escape sequence, or "" if it needs none.
 template <typename Escape>
 void AppendQuoted(const MarkedText& text, std::string_view quote, Escape escape, MarkedText& out) {
   out.Append(quote);
@@ -43,7 +41,8 @@ void AppendQuoted(const MarkedText& text, std::string_view quote, Escape escape,
 
 std::string PythonEscape(char32_t code_point, char32_t quote) {
   if (code_point == quote || code_point == '\\') return {'\\', static_cast<char>(code_point)};
-  if (const size_t at = std::u32string_view(U"\t\n\r").find(code_point); at != kNowhere) {
+  if (const size_t at = std::u32string_view(U"\t\n\r").find(code_point);
+      at != std::string_view::npos) {
     return {'\\', "tnr"[at]};
   }
   const utf8proc_category_t category = utf8proc_category(code_point);
@@ -56,7 +55,8 @@ std::string PythonEscape(char32_t code_point, char32_t quote) {
 }
 
 std::string JsonEscape(char32_t code_point, bool ensure_ascii) {
-  if (const size_t at = std::u32string_view(U"\"\\\b\f\n\r\t").find(code_point); at != kNowhere) {
+  if (const size_t at = std::u32string_view(U"\"\\\b\f\n\r\t").find(code_point);
+      at != std::string_view::npos) {
     return {'\\', "\"\\bfnrt"[at]};
   }
   const auto number = static_cast<uint32_t>(code_point);
@@ -73,8 +73,8 @@ bool IsListOrTuple(const Value& value) {
 absl::Status AppendRepr(const Value& value, MarkedText& out) {
   const char* separator = "";
   if (value.is(kText) && !value.is_markup()) {
-    const bool needs_double =
-        value.text().find('\'') != kNowhere && value.text().find('"') == kNowhere;
+    const bool needs_double = value.text().find('\'') != std::string_view::npos &&
+                              value.text().find('"') == std::string_view::npos;
     const std::string_view quote = needs_double ? "\"" : "'";
     AppendQuoted(value.marked(), quote, [&](char32_t c) { return PythonEscape(c, quote[0]); }, out);
   } else if (IsListOrTuple(value)) {
@@ -224,7 +224,7 @@ absl::StatusOr<MarkedText> FormatWithPercent(const MarkedText& format, const Arg
   MarkedText out;
   size_t used = 0;
   size_t copied = 0;
-  for (size_t at = text.find('%'); at != kNowhere; at = text.find('%', copied)) {
+  for (size_t at = text.find('%'); at != std::string_view::npos; at = text.find('%', copied)) {
     out.Append(format, {copied, at});
     copied = std::min(text.find_first_not_of("0123456789", at + 1), text.size() - 1) + 1;
     const std::string_view field = text.substr(at + 1, copied - at - 1);
@@ -246,7 +246,7 @@ absl::StatusOr<MarkedText> FormatWithBraces(const MarkedText& format, const Argu
   MarkedText out;
   size_t used = 0;
   size_t copied = 0;
-  for (size_t at = text.find_first_of("{}"); at != kNowhere;
+  for (size_t at = text.find_first_of("{}"); at != std::string_view::npos;
        at = text.find_first_of("{}", copied)) {
     const bool doubled = text.substr(at + 1).starts_with(text[at]);
     out.Append(format, {copied, at + doubled});

@@ -13,8 +13,6 @@
 namespace lockstep::compute::jinja {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
-
 bool StartsCharacter(char byte) { return (byte & 0xC0) != 0x80; }
 
 bool IsCased(char32_t code_point) {
@@ -27,7 +25,7 @@ bool IsLineEnd(char32_t code_point) {
          code_point == 0x85 || code_point == 0x2028 || code_point == 0x2029;
 }
 
-// A letter with no capital of its own, such as ß, is spelled out by its case folding.
+// A letter with no upper-case form of its own, such as ß, is expanded by its case folding.
 void AppendCapital(char32_t code_point, bool whole, std::string& out) {
   std::array<utf8proc_int32_t, 4> parts = {};
   const utf8proc_ssize_t count =
@@ -82,14 +80,15 @@ std::vector<uint32_t> CharacterOffsets(std::string_view text) {
 
 size_t FindText(std::string_view text, std::string_view part, size_t from) {
   const void* found = memmem(text.data() + from, text.size() - from, part.data(), part.size());
-  return found == nullptr ? kNowhere : static_cast<const char*>(found) - text.data();
+  return found == nullptr ? std::string_view::npos : static_cast<const char*>(found) - text.data();
 }
 
 ByteRange Strip(std::string_view text, Side side, std::optional<std::string_view> characters) {
   const auto goes = [&](size_t at) {
     const Utf8Character character = DecodeUtf8(text.substr(at));
-    return characters ? characters->find(text.substr(at, character.size_bytes)) != kNowhere
-                      : IsSpace(character.code_point);
+    return characters
+               ? characters->find(text.substr(at, character.size_bytes)) != std::string_view::npos
+               : IsSpace(character.code_point);
   };
   ByteRange rest = {0, text.size()};
   while (side != Side::kRight && rest.begin < rest.end && goes(rest.begin)) {
@@ -130,7 +129,7 @@ std::vector<ByteRange> Split(std::string_view text, std::optional<std::string_vi
   size_t begin = 0;
   while (std::ssize(parts) != max_count) {
     const size_t end = FindText(text, *separator, begin);
-    if (end == kNowhere) break;
+    if (end == std::string_view::npos) break;
     parts.push_back({begin, end});
     begin = end + separator->size();
   }
@@ -172,7 +171,7 @@ MarkedText ChangeCase(const MarkedText& text, Case wanted) {
         DecodeUtf8(std::string_view(text.text()).substr(at));
     const size_t end = at + size_bytes;
     const bool after_break =
-        IsSpace(previous) || std::u32string_view(U"-({[<").find(previous) != kNowhere;
+        IsSpace(previous) || std::u32string_view(U"-({[<").find(previous) != std::string_view::npos;
     std::string changed;
     if (wanted == Case::kUpper || (wanted == Case::kJinjaTitle && after_break)) {
       AppendCapital(code_point, /*whole=*/true, changed);
@@ -196,7 +195,7 @@ MarkedText EscapeHtml(const MarkedText& text) {
   MarkedText result;
   for (size_t at = 0; at < text.size(); ++at) {
     const size_t which = kSpecial.find(text.text()[at]);
-    if (which == kNowhere) {
+    if (which == std::string_view::npos) {
       result.Append(text, {at, at + 1});
     } else {
       result.Append(kEntities[which], text.AuthorOf({at, at + 1}));

@@ -29,8 +29,8 @@ enum class Side { kLeft, kRight, kBoth };
 ByteRange Strip(std::string_view text, Side side,
                 std::optional<std::string_view> characters = std::nullopt);
 
-// Cuts at `separator`, which must not be empty, or else at runs of whitespace. With a `max_count`
-// that is not negative, only so many cuts are made, starting from `side`.
+// Splits at `separator`, which must not be empty, or else at runs of whitespace. If `max_count` is
+// not negative, at most that many splits are made, starting from `side`.
 std::vector<ByteRange> Split(std::string_view text, std::optional<std::string_view> separator,
                              int64_t max_count, Side side);
 
@@ -44,8 +44,8 @@ enum class Case {
   kUpper,
   kLower,
   kCapitalized,  // Only the first character is a capital.
-  kTitle,        // As str.title: each letter after a non-letter is.
-  kJinjaTitle,   // As the filter: each character after a space, a hyphen or a bracket is.
+  kTitle,        // As str.title: each letter after a non-letter is a capital.
+  kJinjaTitle,   // As Jinja's filter: a capital follows each space, hyphen or bracket.
 };
 
 MarkedText ChangeCase(const MarkedText& text, Case wanted);

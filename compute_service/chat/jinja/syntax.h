@@ -1,4 +1,5 @@
-// A parsed template. Offsets are those of the source, for errors.
+// A parsed template. Offsets refer to the source, for errors. In the comments below, a number
+// stands for the operand, expression or block with that index.
 
 #pragma once
 
@@ -44,13 +45,13 @@ struct Expression {
 struct Statement;
 using Block = std::vector<Statement>;
 
-// Stands for a block's output at the start of its filters. No template can spell it.
+// The variable that holds a block's output for its filters. No template can write this name.
 inline constexpr const char* kBlockOutputName = "the block";
 
 struct Statement {
   enum class Kind {
     kPrint,     // Expression 0.
-    kIf,        // The block of the first true expression, or else the one block more.
+    kIf,        // Runs the block of the first true expression, or else the extra last block.
     kFor,       // for 0 in 1 if 2: block 0, else: block 1.
     kSet,       // 0 = 1.
     kSetBlock,  // 0 = 1, which filters the output of block 0.

@@ -18,11 +18,11 @@ namespace {
 using Result = absl::StatusOr<Value>;
 using Type = Value::Type;
 
-// A turn of a loop, a call of a macro and a captured block each have their own; an `if` has none.
+// Each loop iteration, macro call and captured block has its own scope. An `if` has none.
 struct Scope : std::enable_shared_from_this<Scope> {
   explicit Scope(const Scope* outer_scope) : outer(outer_scope) {}
 
-  const Scope* outer;  // Outlives this one.
+  const Scope* outer;  // Outlives this scope.
   std::map<std::string_view, Value> variables;
 };
 
@@ -83,7 +83,8 @@ class Interpreter {
   size_t error_offset() const { return error_offset_.value_or(0); }
 
  private:
-  // Every statement and expression goes through here, to be counted and to have its errors placed.
+  // Every statement and expression goes through here, which counts it against the budget and
+  // records the location of an error.
   template <typename Work>
   auto Step(size_t offset, Work work) -> decltype(work()) {
     ++depth_;
@@ -201,7 +202,7 @@ class Interpreter {
 
   absl::StatusOr<Flow> RunLoop(const Statement& loop, const Scope& scope, MarkedText& out) {
     ASSIGN_OR_RETURN(const Value items, LoopItems(loop, scope));
-    bool needs_else = true;  // In Jinja, until a turn runs to its end.
+    bool needs_else = true;  // As in Jinja, this stays true until an iteration runs to its end.
     for (size_t index = 0; index < items.list().items.size(); ++index) {
       const auto inner = std::make_shared<Scope>(&scope);
       inner->variables["loop"] = Value::Of(Loop{items, index});

@@ -1,5 +1,6 @@
-// The part of Jinja that chat templates use, set up as `transformers` sets it up. What a template
-// renders equals Jinja's text, or is refused by name. Immutable and thread-safe.
+// The subset of Jinja that chat templates use, configured as in `transformers`. A template either
+// renders exactly as in Jinja, or fails with an error that names the unsupported feature. Immutable
+// and thread-safe.
 
 #pragma once
 

@@ -91,7 +91,7 @@ class Value {
   // "a list", or for what is undefined "the undefined `name`".
   std::string Describe() const;
 
-  // Each requires its type.
+  // Each accessor requires the value to have the matching type.
   Integer integer() const;  // Or a bool.
   double number() const;    // Any number.
   const MarkedText& marked() const { return Payload<Text>().marked; }

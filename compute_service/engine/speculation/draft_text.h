@@ -1,4 +1,4 @@
-// Text that is likely to come next, with the ground for each guess in it.
+// Draft text for speculative decoding, with the source of each byte.
 
 #pragma once
 
@@ -8,28 +8,29 @@
 
 namespace lockstep::compute {
 
-// A request learns how often each proves right.
-enum class Ground {
-  kForced,    // The grammar leaves no choice.
-  kLayout,    // Punctuation and keys, as the grammar's ending has them, in the spacing so far.
-  kTossUp,    // One of a few ways that are as likely.
-  kValue,     // A value goes on as in the prompt.
-  kValueEnd,  // It ends where the prompt suggests.
-  kBlindEnd,  // A value that is not in the prompt ends here.
-  kEcho1,     // The tokens go on as they did after the last one, two or three, or more.
-  kEcho2,
-  kEcho4,
+// Where a draft token comes from. The Drafter tracks each source's acceptance rate for each
+// request.
+enum class DraftSource {
+  kForced,  // The grammar leaves no choice.
+  kLayout,  // JSON punctuation and keys from the grammar's ending, spaced like the output so far.
+  kUncertainLayout,  // The same, where several continuations are about equally likely.
+  kValue,            // The rest of a JSON value, copied from the prompt.
+  kValueEnd,         // The end of a value, at the point that the prompt suggests.
+  kUnseenValueEnd,   // The end of a value that was not found in the prompt.
+  kLookup1,  // Prompt lookup, after a match of 1 token, 2 or 3 tokens, or 4 and more tokens.
+  kLookup2,
+  kLookup4,
 };
-inline constexpr size_t kGroundCount = 9;
+inline constexpr size_t kDraftSourceCount = 9;
 
 struct DraftText {
-  void Add(std::string_view part, Ground ground) {
+  void Add(std::string_view part, DraftSource source) {
     bytes += part;
-    grounds.resize(bytes.size(), ground);
+    sources.resize(bytes.size(), source);
   }
 
   std::string bytes;
-  std::vector<Ground> grounds;  // [byte]
+  std::vector<DraftSource> sources;  // [byte]
 };
 
 }  // namespace lockstep::compute

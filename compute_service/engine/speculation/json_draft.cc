@@ -8,11 +8,11 @@
 namespace lockstep::compute {
 namespace {
 
-using Place = JsonLayout::Place;
+using State = JsonLayout::State;
 constexpr size_t kNone = std::string_view::npos;
 constexpr size_t kMaxTextSizeBytes = 96;
 constexpr size_t kNeedleSizeBytes = 4;
-// A value of so many words is running text, which is copied to the end of its sentence.
+// A value with this many words is treated as prose, and is copied up to the end of its sentence.
 constexpr int kRunningWordCount = 4;
 
 bool IsDigit(char byte) { return absl::ascii_isdigit(byte); }
@@ -27,7 +27,8 @@ size_t SizeOfNumber(std::string_view rest) {
   return size;
 }
 
-// A name ends before a word in lower case, and a short phrase with its word.
+// Guesses how many bytes of `rest` belong to the string that begins with `word`. A capitalized name
+// ends before the next lower-case word, and a short phrase ends with the current word.
 size_t SizeOfString(std::string_view word, std::string_view rest) {
   const bool is_running = std::ranges::count(word, ' ') >= kRunningWordCount - 1;
   const bool is_name = !IsLower(word[0]);
@@ -41,9 +42,9 @@ size_t SizeOfString(std::string_view word, std::string_view rest) {
   return rest.size();
 }
 
-// What is left of an ending once the value in hand has been written in another way.
-std::string_view AfterValue(std::string_view ending, Place place) {
-  if (place == Place::kScalar) return {std::ranges::find_if_not(ending, IsInScalar), ending.end()};
+// Skips the ending's own version of the current value, which the output has written differently.
+std::string_view AfterValue(std::string_view ending, State state) {
+  if (state == State::kScalar) return {std::ranges::find_if_not(ending, IsInScalar), ending.end()};
   return ending.substr(std::min(ending.find('"'), ending.size()));
 }
 
@@ -52,21 +53,21 @@ std::string_view AfterValue(std::string_view ending, Place place) {
 void JsonDraft::Take(std::string_view bytes) {
   std::string_view ending = ending_;
   for (const char byte : bytes) {
-    const Place before = layout_.place();
+    const State before = layout_.state();
     layout_.Take(byte);
-    const Place place = layout_.place();
-    if (before != Place::kKey && before != Place::kBetween && place == Place::kBetween) {
+    const State state = layout_.state();
+    if (before != State::kKey && before != State::kBetween && state == State::kBetween) {
       last_value_end_ = last_found_;
     }
-    if (place == Place::kScalar) {
-      // Only a number or a word stands in for a number or a word.
-      const bool fits = before == Place::kScalar || (!ending.empty() && IsInScalar(ending[0]));
-      ending = !fits ? "" : ending.starts_with(byte) ? ending.substr(1) : AfterValue(ending, place);
-    } else if (before == Place::kString && place == before && ending.starts_with('"')) {
+    if (state == State::kScalar) {
+      // The ending stays usable only if it also has a number or a literal at this point.
+      const bool fits = before == State::kScalar || (!ending.empty() && IsInScalar(ending[0]));
+      ending = !fits ? "" : ending.starts_with(byte) ? ending.substr(1) : AfterValue(ending, state);
+    } else if (before == State::kString && state == before && ending.starts_with('"')) {
       continue;
     } else if (ending.starts_with(byte)) {
       ending.remove_prefix(1);
-    } else if (place != Place::kBetween || !IsJsonSpace(byte)) {
+    } else if (state != State::kBetween || !IsJsonSpace(byte)) {
       ending = "";
     }
   }
@@ -78,17 +79,18 @@ size_t JsonDraft::Find(std::string_view word, bool is_number) const {
       word.substr(word.size() - std::min(word.size(), kNeedleSizeBytes));
   size_t best_end = kNone;
   size_t best_score = 0;
-  for (size_t at = source_.find(needle); at != kNone; at = source_.find(needle, at + 1)) {
+  for (size_t at = prompt_text_.find(needle); at != kNone; at = prompt_text_.find(needle, at + 1)) {
     const size_t end = at + needle.size();
     size_t size = needle.size();
     while (size < std::min(word.size(), end) &&
-           source_[end - size - 1] == word[word.size() - size - 1]) {
+           prompt_text_[end - size - 1] == word[word.size() - size - 1]) {
       ++size;
     }
-    const char before = size == end ? ' ' : source_[end - size - 1];
+    const char before = size == end ? ' ' : prompt_text_[end - size - 1];
     const bool is_whole = size == word.size() && !(is_number ? IsDigit(before) : IsInWord(before));
     if (!is_whole && (is_number || size < kNeedleSizeBytes)) continue;
-    // Of equal ones the first after the last value wins, or else the last.
+    // Among equally good matches, prefer the first after the previous value, or else the last
+    // match.
     const size_t score = size + (is_whole ? 1 : 0);
     if (score > best_score || (score == best_score && best_end <= last_value_end_)) {
       best_end = end;
@@ -98,17 +100,17 @@ size_t JsonDraft::Find(std::string_view word, bool is_number) const {
   return best_end;
 }
 
-Ground JsonDraft::AddValue(JsonLayout& layout, DraftText& text) {
-  const bool is_number = layout.place() == Place::kScalar;
+DraftSource JsonDraft::AddValue(JsonLayout& layout, DraftText& text) {
+  const bool is_number = layout.state() == State::kScalar;
   const size_t end = Find(layout.word(), is_number);
-  if (end == kNone) return Ground::kBlindEnd;
+  if (end == kNone) return DraftSource::kUnseenValueEnd;
   last_found_ = end;
-  const std::string_view rest = std::string_view(source_).substr(end, kMaxTextSizeBytes);
+  const std::string_view rest = std::string_view(prompt_text_).substr(end, kMaxTextSizeBytes);
   const std::string_view part =
       rest.substr(0, is_number ? SizeOfNumber(rest) : SizeOfString(layout.word(), rest));
-  text.Add(part, Ground::kValue);
+  text.Add(part, DraftSource::kValue);
   layout.Take(part);
-  return Ground::kValueEnd;
+  return DraftSource::kValueEnd;
 }
 
 void JsonDraft::Extend(DraftText& text) {
@@ -117,34 +119,34 @@ void JsonDraft::Extend(DraftText& text) {
   std::string_view ending = ending_;
   ending = ending.starts_with(text.bytes) ? ending.substr(text.bytes.size()) : "";
 
-  Ground ground = Ground::kLayout;
-  const Place place = layout.place();
-  const bool is_literal = place == Place::kScalar && IsLower(layout.word()[0]);
-  if (place == Place::kString || (place == Place::kScalar && !is_literal)) {
+  DraftSource source = DraftSource::kLayout;
+  const State state = layout.state();
+  const bool is_literal = state == State::kScalar && IsLower(layout.word()[0]);
+  if (state == State::kString || (state == State::kScalar && !is_literal)) {
     if (layout.word().empty()) return;
-    ground = AddValue(layout, text);
-    ending = AfterValue(ending, place);
+    source = AddValue(layout, text);
+    ending = AfterValue(ending, state);
   }
-  const auto add = [&](std::string_view part, Ground own) {
+  const auto add = [&](std::string_view part, DraftSource own) {
     text.Add(part, own);
     layout.Take(part);
   };
   for (const char byte : ending) {
     if (text.bytes.size() >= kMaxTextSizeBytes) return;
-    const bool is_between = layout.place() == Place::kBetween ||
-                            (layout.place() == Place::kScalar && !IsInScalar(byte));
+    const bool is_between = layout.state() == State::kBetween ||
+                            (layout.state() == State::kScalar && !IsInScalar(byte));
     if (is_between) {
       if (IsJsonSpace(byte)) continue;
-      // An ending leaves a container empty where it can, and the model seldom does.
+      // An ending leaves a container empty where it can, but the model seldom does, so stop here.
       if (IsAmong(byte, "]}") && IsAmong(layout.last_mark(), "[{")) return;
-      if (byte == ']' || IsLower(byte)) ground = std::max(ground, Ground::kTossUp);
+      if (byte == ']' || IsLower(byte)) source = std::max(source, DraftSource::kUncertainLayout);
       const JsonLayout::Gap gap = layout.GapBefore(byte);
-      add(gap.bytes, gap.has_precedent ? ground : Ground::kTossUp);
+      add(gap.bytes, gap.has_precedent ? source : DraftSource::kUncertainLayout);
       if (IsInScalar(byte) && !IsLower(byte)) return;
-      if (!gap.bytes.empty() && !IsLower(byte)) ground = Ground::kLayout;
+      if (!gap.bytes.empty() && !IsLower(byte)) source = DraftSource::kLayout;
     }
-    add({&byte, 1}, std::exchange(ground, Ground::kLayout));
-    if (layout.place() == Place::kString) return;
+    add({&byte, 1}, std::exchange(source, DraftSource::kLayout));
+    if (layout.state() == State::kString) return;
   }
 }
 

@@ -5,7 +5,7 @@
 namespace lockstep::compute {
 namespace {
 
-// These keep a copy cheap, whatever the text.
+// These limits keep a JsonLayout cheap to copy, whatever the text.
 constexpr size_t kMaxWordSizeBytes = 64;
 constexpr size_t kMaxGapSizeBytes = 64;
 constexpr size_t kMaxDepth = 64;
@@ -19,14 +19,14 @@ bool IsInScalar(char byte) {
 }
 
 void JsonLayout::Take(char byte) {
-  const bool is_quoted = place_ == Place::kKey || place_ == Place::kString;
-  if (is_quoted ? byte != '"' || is_escaped_ : place_ == Place::kScalar && IsInScalar(byte)) {
-    is_escaped_ = !is_escaped_ && byte == '\\';
+  const bool is_quoted = strings_.is_in_string();
+  strings_.Take(byte);
+  if (is_quoted ? strings_.is_in_string() : state_ == State::kScalar && IsInScalar(byte)) {
     if (word_.size() == kMaxWordSizeBytes) word_.erase(0, 1);
     word_ += byte;
     return;
   }
-  place_ = Place::kBetween;
+  state_ = State::kBetween;
   if (is_quoted) return;
   if (IsJsonSpace(byte)) {
     if (gap_.size() < kMaxGapSizeBytes) gap_ += byte;
@@ -36,9 +36,9 @@ void JsonLayout::Take(char byte) {
   word_.clear();
   if (byte == '"') {
     const bool is_key = is_open() && containers_.back().is_object && last_mark_ != ':';
-    place_ = is_key ? Place::kKey : Place::kString;
+    state_ = is_key ? State::kKey : State::kString;
   } else if (IsInScalar(byte)) {
-    place_ = Place::kScalar;
+    state_ = State::kScalar;
     word_ = byte;
   } else if ((byte == '{' || byte == '[') && containers_.size() < kMaxDepth) {
     containers_.push_back({.is_object = byte == '{'});

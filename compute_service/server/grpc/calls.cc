@@ -76,34 +76,35 @@ class UnaryCall final : public GenerationCall<grpc::ServerUnaryReactor> {
       : GenerationCall(spec), first_index_(spec.generation.sample_index()), response_(response) {}
 
   void OnOutput(int sample_index, const v1::Output& part) override {
-    const int place = PlaceOf(sample_index);
-    Append(part, place < 0 ? *response_.mutable_output()
-                           : *response_.mutable_further_samples(place)->mutable_output());
+    const int index = IndexOf(sample_index);
+    Append(part, index < 0 ? *response_.mutable_output()
+                           : *response_.mutable_further_samples(index)->mutable_output());
   }
 
   void OnSummary(v1::Summary summary) override {
-    const int place = PlaceOf(summary.sample_index());
-    (place < 0 ? response_.mutable_summary()
-               : response_.mutable_further_samples(place)->mutable_summary())
+    const int index = IndexOf(summary.sample_index());
+    (index < 0 ? response_.mutable_summary()
+               : response_.mutable_further_samples(index)->mutable_summary())
         ->Swap(&summary);
   }
 
   void Conclude(const absl::Status& status) override { Finish(ToGrpc(status)); }
 
  private:
-  // Among the further samples, which then reach it; -1 for the first.
-  int PlaceOf(uint32_t sample_index) {
-    const int place = static_cast<int>(sample_index - first_index_) - 1;
-    while (response_.further_samples_size() <= place) response_.add_further_samples();
-    return place;
+  // The sample's index in `further_samples`, which is extended to include it, or -1 for the first
+  // sample.
+  int IndexOf(uint32_t sample_index) {
+    const int index = static_cast<int>(sample_index - first_index_) - 1;
+    while (response_.further_samples_size() <= index) response_.add_further_samples();
+    return index;
   }
 
   const uint32_t first_index_;
   v1::GenerateResponse& response_;
 };
 
-// Tokens that come during a write gather in their sample's next message. So a slow reader never
-// holds up the engine, and costs no more memory than a unary call.
+// Tokens that arrive during a write accumulate in their sample's next message. So a slow reader
+// never blocks the engine, and costs no more memory than a unary call.
 class StreamCall final
     : public GenerationCall<grpc::ServerWriteReactor<v1::GenerateStreamResponse>> {
  public:

@@ -11,7 +11,7 @@ namespace lockstep::compute {
 struct CallSpec {
   grpc::CallbackServerContext& context;
   const v1::Generation& generation;
-  absl::StatusOr<Generator*> generator;  // Or why the call is refused.
+  absl::StatusOr<Generator*> generator;  // Or the error with which the call is refused.
   // A reply that is unread this long after its end is cancelled, so that stalled readers cannot
   // keep all the calls that the generator allows.
   double unread_timeout_seconds;

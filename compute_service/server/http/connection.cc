@@ -26,7 +26,8 @@ std::string HeadOf(const Part& part, bool is_chunked, bool keeps_alive) {
       keeps_alive ? "keep-alive" : "close");
   if (part.is_last) head += fmt::format("Content-Length: {}\r\n", part.bytes.size());
   if (is_chunked) head += "Transfer-Encoding: chunked\r\n";
-  if (part.is_event_stream) head += "X-Accel-Buffering: no\r\n";  // Or nginx would gather it.
+  // Otherwise nginx would buffer the stream.
+  if (part.is_event_stream) head += "X-Accel-Buffering: no\r\n";
   if (part.status == 401) head += "WWW-Authenticate: Bearer\r\n";
   if (part.status == 429 || part.status == 503) head += "Retry-After: 1\r\n";
   return head;
@@ -118,8 +119,8 @@ bool Connection::OnHeader() {
               .origin = std::string(header[beast::http::field::origin])};
   takes_chunks_ = header.version() >= 11;
   keeps_alive_ = header.keep_alive() && takes_chunks_;
-  std::optional<Part> refusal = refusal_ ? refusal_ : context_.guard.Screen(request_);
-  if (!refusal) refusal = context_.handler.Screen(request_);
+  std::optional<Part> refusal = refusal_ ? refusal_ : context_.guard.CheckHeaders(request_);
+  if (!refusal) refusal = context_.handler.CheckHeaders(request_);
   if (const auto coding = header[beast::http::field::content_encoding];
       !refusal && !coding.empty() && coding != "identity") {
     refusal = ErrorPart(415, "Content-Encoding is not supported; send the body as it is");
@@ -161,7 +162,7 @@ void Connection::Refuse(const Part& part) {
   Send(part);
 }
 
-// What comes during a write gathers in the response.
+// Output that arrives during a write accumulates in the Response.
 void Connection::Pull() {
   if (response_ == nullptr || has_sent_last_ || !written_.empty()) return;
   if (const std::optional<Part> part = response_->Take()) Send(*part);

@@ -23,7 +23,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   struct Context {
     Handler& handler;
     const SiteGuard& guard;
-    WorkerPool& workers;             // They run the handler, since a large body is slow to parse.
+    WorkerPool& workers;             // They run the handler, since parsing a large body is slow.
     boost::asio::ssl::context* tls;  // May be null.
     size_t max_body_size_bytes;
     double timeout_seconds;
@@ -31,7 +31,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   Connection(Socket socket, const Context& context);
 
-  // With a refusal, that is the answer to its first request.
+  // If `refusal` is set, it is the response to the connection's first request.
   void Start(std::optional<Part> refusal);
   // Stops its response's work too.
   void Close();
@@ -40,7 +40,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   using ErrorCode = boost::system::error_code;
   enum class Phase { kReading, kResponding, kLingering, kClosed };
 
-  // Beast's own would take all the memory that Content-Length names before any of it has come.
+  // Beast's own string body would allocate all that Content-Length announces before any of it has
+  // arrived.
   struct GrowingBody : boost::beast::http::string_body {
     // NOLINTBEGIN(readability-identifier-naming): Beast's names.
     struct reader : boost::beast::http::string_body::reader {
@@ -76,7 +77,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Phase phase_ = Phase::kReading;
   std::optional<Part> refusal_;
 
-  // A read is under way while it responds too, which is how a closed connection is noticed.
+  // A read is also pending while the response is sent, which is how a closed connection is noticed.
   bool is_reading_ = false;
   std::array<char, 16 << 10> read_buffer_;
   std::string unparsed_;

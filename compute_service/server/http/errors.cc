@@ -6,7 +6,7 @@
 namespace lockstep::compute::http {
 namespace {
 
-int StatusOf(absl::StatusCode code) {
+int HttpStatusOf(absl::StatusCode code) {
   switch (code) {
     case absl::StatusCode::kInvalidArgument:
     case absl::StatusCode::kFailedPrecondition:
@@ -33,20 +33,25 @@ json::value CodeOf(int status, std::string_view parameter) {
 
 }  // namespace
 
-Part ErrorPart(int status, std::string_view message, std::string_view parameter) {
-  const char* type = status >= 500   ? "server_error"
-                     : status == 429 ? "rate_limit_error"
-                                     : "invalid_request_error";
+std::string WriteOpenAiError(const HttpError& error) {
+  const char* type = error.status >= 500   ? "server_error"
+                     : error.status == 429 ? "rate_limit_error"
+                                           : "invalid_request_error";
   json::object body;
-  body["error"] = {{"message", WireMessage(InvalidArgument("{}", message))},
+  body["error"] = {{"message", error.message},
                    {"type", type},
-                   {"param", parameter.empty() ? json::value() : json::value(parameter)},
-                   {"code", CodeOf(status, parameter)}};
-  return {.status = status, .bytes = WriteJson(body)};
+                   {"param", error.field.empty() ? json::value() : json::value(error.field)},
+                   {"code", CodeOf(error.status, error.field)}};
+  return WriteJson(body);
 }
 
-Part ErrorPart(const absl::Status& error, std::string_view parameter) {
-  return ErrorPart(StatusOf(error.code()), Message(error), parameter);
+HttpError ToHttpError(const absl::Status& error) {
+  return {HttpStatusOf(error.code()), std::string(Message(error))};
+}
+
+Part ErrorPart(const HttpError& error, ErrorWriter write) {
+  const std::string message = WireMessage(InvalidArgument("{}", error.message));
+  return {.status = error.status, .bytes = write({error.status, message, error.field})};
 }
 
 }  // namespace lockstep::compute::http

@@ -1,7 +1,8 @@
-// Errors in OpenAI's shape.
+// Turns errors into HTTP responses.
 
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "common/base/status.h"
@@ -9,8 +10,23 @@
 
 namespace lockstep::compute::http {
 
-// `parameter` is the field at fault, if one is known.
-Part ErrorPart(int status, std::string_view message, std::string_view parameter = "");
-Part ErrorPart(const absl::Status& error, std::string_view parameter = "");
+struct HttpError {
+  int status;
+  std::string message;
+  std::string field;  // The field of the request that is at fault, if one is known.
+};
+
+// Gives an error the body that an API's clients expect.
+using ErrorWriter = std::string (*)(const HttpError& error);
+// OpenAI's shape also serves for errors that belong to no API.
+std::string WriteOpenAiError(const HttpError& error);
+
+// The result names no field.
+HttpError ToHttpError(const absl::Status& error);
+
+Part ErrorPart(const HttpError& error, ErrorWriter write = WriteOpenAiError);
+inline Part ErrorPart(int status, std::string_view message) {
+  return ErrorPart({status, std::string(message)});
+}
 
 }  // namespace lockstep::compute::http

@@ -29,7 +29,7 @@ struct Part {
   bool is_last = true;
 };
 
-// A response on its way. Destroying it stops its work.
+// A response in progress. Destroying it cancels its work.
 class Response {
  public:
   virtual ~Response() = default;
@@ -44,7 +44,7 @@ class Handler {
   virtual ~Handler() = default;
 
   // Sees a request before its body is read, and may refuse it. Must not block.
-  virtual std::optional<Part> Screen(const Request& request) = 0;
+  virtual std::optional<Part> CheckHeaders(const Request& request) = 0;
   // The response calls `wake`, from any thread, when it has more to take, and never after its end.
   virtual std::unique_ptr<Response> Handle(const Request& request, std::function<void()> wake) = 0;
 };

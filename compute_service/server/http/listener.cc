@@ -13,7 +13,8 @@ namespace asio = boost::asio;
 using ErrorCode = boost::system::error_code;
 
 constexpr int kWorkerCount = 2;
-// Past the limit, so many more are told why. The rest are closed.
+// Past the connection limit, this many more connections get an error response. Any further
+// connections are just closed.
 constexpr size_t kMaxRefusedCount = 256;
 
 absl::StatusOr<std::unique_ptr<asio::ssl::context>> TlsOf(const ServerSecurity& security) {

@@ -12,7 +12,8 @@ namespace lockstep::compute::http {
 
 class Listener {
  public:
-  // It takes the gRPC server's TLS and limit on a request. `handler` must outlive it.
+  // Uses the gRPC server's TLS settings and request size limit. `handler` must outlive the
+  // listener.
   static absl::StatusOr<std::unique_ptr<Listener>> Start(const ServerOptions& server,
                                                          const ServiceOptions& service,
                                                          Handler& handler);

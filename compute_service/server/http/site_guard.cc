@@ -82,7 +82,7 @@ bool SiteGuard::IsListedOrigin(std::string_view origin) const {
          std::ranges::any_of(origins_, [&](const Site& each) { return each.Covers(*site); });
 }
 
-// A port says nothing about who owns a name.
+// The port is ignored, since it says nothing about who owns a name.
 bool SiteGuard::IsKnownHost(std::string_view host) const {
   const std::optional<Site> site = Site::Parse(host);
   const auto names_it = [&](const Site& each) {
@@ -91,7 +91,7 @@ bool SiteGuard::IsKnownHost(std::string_view host) const {
   return site && (IsIpLiteral(site->host) || std::ranges::any_of(hosts_, names_it));
 }
 
-std::optional<Part> SiteGuard::Screen(const Request& request) const {
+std::optional<Part> SiteGuard::CheckHeaders(const Request& request) const {
   const bool is_listed = IsListedOrigin(request.origin);
   if (is_listed && request.method == "OPTIONS") return Part{.bytes = "{}"};
   if (request.path == kHealthPath) return std::nullopt;

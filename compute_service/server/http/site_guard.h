@@ -15,7 +15,7 @@ namespace lockstep::compute::http {
 class SiteGuard {
  public:
   struct Spec {
-    bool has_token = false;  // Then nothing is refused.
+    bool has_token = false;  // With a bearer token, nothing is refused.
     bool is_on_loopback = false;
     std::string listen_host;
     // As the flags give them: each may be a list with commas.
@@ -26,7 +26,7 @@ class SiteGuard {
   static absl::StatusOr<SiteGuard> Create(const Spec& spec);
 
   // A refusal, or the answer to a browser's preflight request.
-  std::optional<Part> Screen(const Request& request) const;
+  std::optional<Part> CheckHeaders(const Request& request) const;
   // The lines of a reply's header that let an allowed origin's page read it.
   std::string HeadersFor(const Request& request) const;
 

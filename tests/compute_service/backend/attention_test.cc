@@ -39,8 +39,8 @@ class AttentionTest : public OpsTest {
           stored.emplace_back(RandomTensor(count, kv_size), RandomTensor(count, kv_size));
       std::fill_n(values.row(0), kv_size, 0.f);  // In int8, this has no scale.
       const std::array<compute::Run, 2> parts = {
-          compute::Run{0, old_count, 0, table, table},
-          compute::Run{old_count, new_count, old_count, table, table}};
+          compute::Run{0, old_count, 0, {table}},
+          compute::Run{old_count, new_count, old_count, {table}}};
       if (SumsAsTensorCores(precision)) {
         values.row(count - 1)[0] = kPoison;
         values.row(count / 2)[1] = -1e30f;
@@ -54,7 +54,7 @@ class AttentionTest : public OpsTest {
       StoreKv(device->ops(), parts, spec, copy_of(keys), copy_of(values), pages);
       // Pages behind the window are gone, and the first page is never lent.
       std::fill_n(table.begin(), spec.FirstVisiblePosition(old_count) / kPageTokenCount, 0);
-      runs.push_back({row_count, new_count, old_count, table, table});
+      runs.push_back({row_count, new_count, old_count, {table}});
       row_count += new_count;
     }
     const Tensor queries = RandomTensor(row_count, spec.query_head_count * spec.head_size);
@@ -129,7 +129,7 @@ TEST_P(AttentionTest, AttentionIgnoresInfiniteValuesThatAreMasked) {
   const AttentionSpec spec = {1, 1, 16, 1.f, 2};
   const KvPages pages = {*device_->Allocate<std::byte>(KvHeadSizeBytes(KvType::kFp32, 16))};
   const std::array<int, 1> table = {0};
-  const compute::Run run = {0, 6, 0, table, table};
+  const compute::Run run = {0, 6, 0, {table}};
   const Tensor values = RandomTensor(6, 16);
   const Tensor output = RandomTensor(6, 16);
   values.row(2)[0] = kInfinity;

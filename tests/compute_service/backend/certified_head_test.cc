@@ -25,7 +25,7 @@ class CertifiedHeadTest : public OpsTest {
   void Load() {
     std::string codes(weights_.size(), '\0');
     for (TokenId token = 0; token < kTokenCount; ++token) {
-      const RoughRow row = RoundRowToInt8(WeightsOf(token), {CodesIn(codes, token), kWidth});
+      const QuantizedRow row = RoundRowToInt8(WeightsOf(token), {CodesIn(codes, token), kWidth});
       scales_[token] = row.scale;
       radii_[token] = row.radius;
     }

@@ -4,6 +4,7 @@
 
 #include "compute_service/backend/operand_weights.h"
 #include "tests/compute_service/backend/ops_fixture.h"
+#include "tests/support/weights.h"
 
 namespace lockstep::compute {
 namespace {

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "tests/compute_service/backend/ops_fixture.h"
+#include "tests/support/weights.h"
 
 namespace lockstep::compute {
 namespace {

@@ -1,5 +1,4 @@
-#include "compute_service/checkpoint/checkpoint.h"
-
+#include "compute_service/model/family.h"
 #include "tests/support/random.h"
 #include "tests/support/status_matchers.h"
 #include "tests/support/tiny_model.h"
@@ -60,18 +59,20 @@ TEST_F(CheckpointTest, BadSettingsAreRefusedByName) {
   }
 }
 
+std::vector<int> WindowsOf(const ModelSpec& spec) {
+  std::vector<int> windows(spec.layers.size());
+  std::ranges::transform(spec.layers, windows.begin(), &LayerSpec::window_token_count);
+  return windows;
+}
+
 TEST_F(CheckpointTest, WindowsFollowEachArchitecturesRule) {
-  EXPECT_THAT(ParseWith("{}")->window_token_counts, ElementsAre(0, 128));
-  EXPECT_THAT(ParseWith(R"({"use_sliding_window": false})")->window_token_counts,
+  EXPECT_THAT(WindowsOf(*ParseWith("{}")), ElementsAre(0, 128));
+  EXPECT_THAT(WindowsOf(*ParseWith(R"({"use_sliding_window": false})")), ElementsAre(0, 0));
+  EXPECT_THAT(WindowsOf(*ParseWith(R"({"layer_types": ["sliding_attention", "full_attention"]})")),
+              ElementsAre(128, 0));
+  EXPECT_THAT(WindowsOf(*ParseWith(R"({"model_type": "mistral"})")), ElementsAre(128, 128));
+  EXPECT_THAT(WindowsOf(*ParseWith(R"({"model_type": "mistral", "sliding_window": null})")),
               ElementsAre(0, 0));
-  EXPECT_THAT(
-      ParseWith(R"({"layer_types": ["sliding_attention", "full_attention"]})")->window_token_counts,
-      ElementsAre(128, 0));
-  EXPECT_THAT(ParseWith(R"({"model_type": "mistral"})")->window_token_counts,
-              ElementsAre(128, 128));
-  EXPECT_THAT(
-      ParseWith(R"({"model_type": "mistral", "sliding_window": null})")->window_token_counts,
-      ElementsAre(0, 0));
 }
 
 TEST_F(CheckpointTest, TensorsThatDisagreeWithTheConfigurationAreNamed) {
@@ -104,8 +105,8 @@ TEST_F(CheckpointTest, TensorsThatDisagreeWithTheConfigurationAreNamed) {
 TEST_F(CheckpointTest, GptOssHasItsOwnDefaultsAndLimits) {
   model_ = TinyModel::GptOss();
   ASSERT_OK_AND_ASSIGN(const ModelSpec spec, ParseWith(R"({"hidden_act": "gelu"})"));
-  EXPECT_THAT(spec.window_token_counts, ElementsAre(40, 0));
-  EXPECT_EQ(spec.rope.theta, 150000);
+  EXPECT_THAT(WindowsOf(spec), ElementsAre(40, 0));
+  EXPECT_EQ(spec.layers[0].rope.theta, 150000);
   EXPECT_EQ(spec.norm_epsilon, 1e-5f);
   EXPECT_THAT(ErrorOf(ParseWith(R"({"num_experts_per_tok": 6})")),
               HasSubstr("\"num_experts_per_tok\" is 6, but must be a whole number from 1 to 5"));

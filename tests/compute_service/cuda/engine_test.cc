@@ -5,6 +5,7 @@
 #include "tests/compute_service/cuda/hardware.h"
 #include "tests/compute_service/engine/fallbacks.h"
 #include "tests/compute_service/engine/golden.h"
+#include "tests/compute_service/engine/layers.h"
 #include "tests/compute_service/engine/reuse.h"
 
 namespace lockstep::compute {
@@ -27,6 +28,14 @@ TEST_P(EmulatedEngineTest, GivesTheCpusDigests) {
 
 INSTANTIATE_TEST_SUITE_P(Tiny, EmulatedEngineTest, testing::ValuesIn(GoldenVariants()),
                          testing::PrintToStringParamName());
+
+TEST(EmulatedEngine, LayersWithTheirOwnHeadsRopesAndWindowsGiveTheCpusDigests) {
+  const TemporaryFolder folder;
+  const Checkpoint checkpoint = MixedLayers(folder);
+  EXPECT_EQ(DigestsOf(checkpoint,
+                      {.device = "cuda", .prefill_chunk_token_count = 50, .kv_token_count = 480}),
+            DigestsOf(checkpoint, {.device = "cpu"}));
+}
 
 TEST(EmulatedEngine, The16BitModesComeCloseToFp32OnBothDevices) {
   for (const auto& [precision, tolerance] : {std::pair("bf16", 0.2), {"fp16", 0.03}}) {

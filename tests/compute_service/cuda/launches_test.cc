@@ -28,24 +28,24 @@ class Passes {
                   .value()),
         device_(CreateCudaDevice(DeviceSpecFor(plan_, spec())).value()),
         weights_(LoadWeights(model_.checkpoint(), plan_.precision, *device_).value()),
-        cache_(KvCache::Create(*device_, spec(), plan_.kv).value()),
+        cache_(KvCache::Create(*device_, spec().Attentions(), plan_.kv).value()),
         activations_(Activations::Create(*device_, spec(), 100, 1).value()) {}
 
   // The first run ends at kPositionCount, and a prompt may follow it.
   emulator::Counts Run(int row_count, int prompt_token_count = 0) {
     std::vector<int> pages(kPositionCount / kPageTokenCount);
     std::iota(pages.begin(), pages.end(), 0);
-    const std::vector<int> window_pages(pages.size());
+    const std::vector<int> window_pages(plan_.kv.groups.size() > 1 ? pages.size() : 0);
     std::vector<compute::Run> runs = {
-        {0, row_count, kPositionCount - row_count, pages, window_pages}};
+        {0, row_count, kPositionCount - row_count, {pages, window_pages}}};
     if (prompt_token_count > 0)
-      runs.push_back({row_count, prompt_token_count, 0, pages, window_pages});
+      runs.push_back({row_count, prompt_token_count, 0, {pages, window_pages}});
     const std::vector<TokenId> tokens(row_count + prompt_token_count);
-    const std::vector<float> rope(tokens.size() * spec().head_size);
+    const std::vector<float> rope(tokens.size() * spec().layers[0].head_size);
     const Batch batch = {runs, tokens, rope};
     EXPECT_OK(device_->Finish());
     emulator::TakeCounts();
-    device_->RunPass(batch, Replay::kForEqualShapes,
+    device_->RunPass(batch, GraphCapture::kForEqualShapes,
                      [&] { Forward(device_->ops(), weights_, batch, cache_, activations_); });
     EXPECT_OK(device_->Finish());
     return emulator::TakeCounts();

@@ -29,7 +29,7 @@ class Brackets final : public MaskSource {
     text_ += static_cast<char>(token);
     poll_count_ = 0;
   }
-  void TakeBack() override { text_.pop_back(); }
+  void Rollback() override { text_.pop_back(); }
 
   std::optional<absl::StatusOr<MaskState>> Await(std::chrono::microseconds) override {
     if (poll_count_++ < late_poll_count_) return std::nullopt;
@@ -58,7 +58,7 @@ class Script final : public MaskSource {
   explicit Script(std::vector<TokenId> tokens) : tokens_(std::move(tokens)) {}
 
   void Advance(TokenId) override { ++count_; }
-  void TakeBack() override { --count_; }
+  void Rollback() override { --count_; }
   std::optional<absl::StatusOr<MaskState>> Await(std::chrono::microseconds) override {
     const auto mask = std::make_shared<TokenMask>(kEndToken + 1);
     mask->Allow(tokens_.at(count_));

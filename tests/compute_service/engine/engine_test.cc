@@ -91,13 +91,11 @@ TEST(Engine, RequestsWhoseMasksAreOverdueGiveUpTheirPlacesAndPages) {
   }
 }
 
-TEST(Engine, AFullQueueRefusesAndStoppingEndsEveryRequest) {
-  std::unique_ptr<Engine> engine = StartEngine({.max_batch_count = 1, .max_waiting_count = 1});
+TEST(Engine, StoppingEndsEveryRequest) {
+  std::unique_ptr<Engine> engine = StartEngine({.max_batch_count = 1});
   const auto held_back = std::make_shared<std::atomic<bool>>(true);
   const auto running = Submit(*engine, RequestUnder({.held_back = held_back}));
   const auto waiting = Submit(*engine, RequestUnder({.held_back = held_back}));
-  EXPECT_TRUE(absl::IsResourceExhausted(
-      engine->Submit(RequestUnder({}), std::make_shared<Reply>()).status()));
   engine = nullptr;
   EXPECT_TRUE(absl::IsUnavailable(running->Wait().status()));
   EXPECT_TRUE(absl::IsUnavailable(waiting->Wait().status()));

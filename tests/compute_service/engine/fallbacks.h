@@ -3,11 +3,13 @@
 #pragma once
 
 #include "tests/compute_service/engine/harness.h"
+#include "tests/support/weights.h"
 
 namespace lockstep::compute {
 
 // Multiplies some BF16 weights by 2^exponent.
-inline void Scale(TinyModel::Tensor& tensor, int exponent, size_t first = 0, size_t count = -1) {
+inline void ScaleWeights(TinyModel::Tensor& tensor, int exponent, size_t first = 0,
+                         size_t count = -1) {
   for (size_t i = first; i - first < count && 2 * i < tensor.bytes.size(); ++i) {
     const float value = std::ldexp(WidenAt(NumberType::kBf16, tensor.bytes.data(), i), exponent);
     tensor.bytes.replace(2 * i, 2, NarrowedTo(NumberType::kBf16, {&value, 1}));
@@ -19,7 +21,7 @@ inline void Scale(TinyModel::Tensor& tensor, int exponent, size_t first = 0, siz
 inline void ExpectTheGateToPartCloseTokens(const std::string& device) {
   struct TwoLetters final : MaskSource {
     void Advance(TokenId) override {}
-    void TakeBack() override {}
+    void Rollback() override {}
     std::optional<absl::StatusOr<MaskState>> Await(std::chrono::microseconds) override {
       const auto mask = std::make_shared<TokenMask>(kEndToken + 1);
       for (const char letter : {'a', 'b'}) mask->Allow(letter);
@@ -95,12 +97,12 @@ inline void ExpectOverflowToBeRedone(const std::string& device) {
 
   // In every step, though each weight fits.
   TinyModel always;
-  Scale(always.tensors["model.layers.0.mlp.down_proj.weight"], 18);
+  ScaleWeights(always.tensors["model.layers.0.mlp.down_proj.weight"], 18);
   expect_close_to_fp32(always, std::vector<TokenId>(9, 'q'), 7, 7);
 
   // At token 0 alone, whose weights do not fit. It stands in the last chunk, or in an earlier one.
   TinyModel once = TinyModel::GptOss();
-  Scale(once.tensors["model.embed_tokens.weight"], 20, 0, 64);
+  ScaleWeights(once.tensors["model.embed_tokens.weight"], 20, 0, 64);
   for (const int position : {99, 3}) {
     std::vector<TokenId> prompt(100, 'q');
     prompt[position] = 0;

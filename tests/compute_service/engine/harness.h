@@ -89,7 +89,7 @@ class Letters final : public MaskSource {
     poll_count_ = 0;
   }
 
-  void TakeBack() override { --count_; }
+  void Rollback() override { --count_; }
 
   std::optional<absl::StatusOr<MaskState>> Await(std::chrono::microseconds) override {
     if ((spec_.held_back && *spec_.held_back) || poll_count_++ < spec_.late_poll_count)
@@ -103,7 +103,7 @@ class Letters final : public MaskSource {
     }
     mask->Allow(kEndToken);
     return MaskState{
-        .mask = mask, .sentence_sizes_bytes = {count_}, .ending = std::vector<TokenId>()};
+        .mask = mask, .complete_sizes_bytes = {count_}, .ending = std::vector<TokenId>()};
   }
 
  private:

@@ -18,7 +18,7 @@ TEST(OutputText, StreamsWholeCharactersAndEndsBeforeTheFirstStopString) {
     Random random(seed);
     std::string bytes;
     for (int i = 0; i < 100; ++i) bytes += pieces[random.Between(0, seed % 2 == 0 ? 2 : 4)];
-    OutputText output({stop}, OutputText::Cut::kAnywhere);
+    OutputText output({stop}, OutputText::StopRule::kAnywhere);
     std::string streamed;
     for (size_t at = 0, size = 0; at < bytes.size(); at += size) {
       size = random.Between(1, 5);
@@ -31,17 +31,17 @@ TEST(OutputText, StreamsWholeCharactersAndEndsBeforeTheFirstStopString) {
 }
 
 TEST(OutputText, UnderAConstraintCutsOnlyAtSentencesAndAddsNothing) {
-  OutputText output({"\n\n"}, OutputText::Cut::kAtSentences);
+  OutputText output({"\n\n"}, OutputText::StopRule::kWhereComplete);
   EXPECT_FALSE(output.Append("{\n\n"));
   EXPECT_EQ(output.TakeSettled(), "{\n\n");
-  output.NoteSentences(std::array<size_t, 2>{4, 5});
+  output.NoteCompleteSizes(std::array<size_t, 2>{4, 5});
   EXPECT_FALSE(output.Append("}\n"));
   EXPECT_EQ(output.TakeSettled(), "}");
-  output.NoteSentences(std::array<size_t, 1>{6});
+  output.NoteCompleteSizes(std::array<size_t, 1>{6});
   EXPECT_TRUE(output.Append("\n"));
   EXPECT_EQ(output.TakeRest(), "");
 
-  OutputText cut_short({}, OutputText::Cut::kAtSentences);
+  OutputText cut_short({}, OutputText::StopRule::kWhereComplete);
   cut_short.Append("a\xC3");
   EXPECT_EQ(cut_short.TakeRest(), "a");
 }

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "compute_service/model/activations.h"
+#include "compute_service/model/family.h"
 #include "tests/compute_service/engine/harness.h"
 
 namespace lockstep::compute {
@@ -19,11 +20,9 @@ constexpr int64_t kMebibyte = 1 << 20;
 
 // A token's KV takes 1 MiB in FP32.
 ModelSpec SpecWithWindows(int count) {
-  ModelSpec spec = {.kv_head_count = 16,
-                    .head_size = 128,
-                    .context_token_count = 1024,
-                    .window_token_counts = std::vector<int>(64)};
-  std::fill_n(spec.window_token_counts.begin(), count, 63);
+  ModelSpec spec = {.context_token_count = 1024};
+  spec.layers.assign(64, {.kv_head_count = 16, .head_size = 128});
+  for (int index = 0; index < count; ++index) spec.layers[index].window_token_count = 63;
   return spec;
 }
 
@@ -63,7 +62,7 @@ TEST(Plan, WindowLayersTakeOnlyWhatTheBatchCanSee) {
   // Half of the layers hold 2 * 4 + 1 pages, which take 144 MiB, and the others 1024 tokens.
   const EngineOptions options = {.max_batch_count = 2, .prefill_chunk_token_count = 32};
   ASSERT_OK_AND_ASSIGN(const Plan plan, Resolve(options, 1656, SpecWithWindows(32)));
-  EXPECT_EQ(plan.kv.window_page_count, 9);
+  EXPECT_EQ(plan.kv.groups.at(1).page_count, 9);
   EXPECT_EQ(plan.context_token_count, 1024);
   EXPECT_EQ(Resolve(options, 1655, SpecWithWindows(32))->context_token_count, 992);
 }
@@ -151,7 +150,7 @@ TEST(Plan, ATensorCoreModeHasItsOwnCacheAndNeedsItsOwnFamilyOfGpu) {
                           Pair(Setting::kKvType, HasSubstr("from fp32 to bf16"))));
   EXPECT_THAT(ErrorOf(resolve({.precision = "bf16-ampere"})),
               HasSubstr("the Card cannot compute bf16-ampere; use --precision bf16-hopper"));
-  spec.head_size = 258;
+  spec.layers.back().head_size = 258;
   EXPECT_THAT(ErrorOf(resolve({.precision = "bf16-hopper"})), HasSubstr("at most 256 elements"));
 }
 

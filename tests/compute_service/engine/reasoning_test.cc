@@ -2,6 +2,7 @@
 // random model write.
 
 #include "common/base/utf8.h"
+#include "compute_service/chat/chat_format.h"
 #include "tests/compute_service/engine/harness.h"
 
 namespace lockstep::compute {
@@ -44,13 +45,13 @@ std::vector<TokenId> Encode(const Vocabulary& vocabulary, std::string_view text)
 // "reasoning|answer"
 std::string Sort(const Vocabularies& vocabulary, std::string_view prompt, std::string_view reply,
                  ReplyForm form = {.may_open_thinking = true}) {
-  const auto framing = Framing::Create(*vocabulary);
-  const auto frame = framing->Open(Encode(*vocabulary, prompt), form);
+  const auto reasoning_format = ReasoningFormatFor(*vocabulary);
+  const auto frame = reasoning_format->Open(Encode(*vocabulary, prompt), form);
   if (frame == nullptr) return "no frame";
   std::string reasoning;
   std::string answer;
   for (const TokenId token : Encode(*vocabulary, reply)) {
-    const ReplyFrame::Piece piece = frame->Read(token);
+    const ReasoningParser::Piece piece = frame->Read(token);
     reasoning += piece.reasoning;
     answer += piece.answer;
   }
@@ -78,8 +79,9 @@ TEST(ThinkTags, TheClosingTagCountsInAnyPiecesAndNothingIsLost) {
 
 TEST(ThinkTags, UnderAConstraintNoTokenRunsFromTheTagIntoTheAnswer) {
   const Vocabularies tokens = WithTagsInPieces();
-  const auto framing = Framing::Create(*tokens);
-  const auto frame = framing->Open(Encode(*tokens, "<think>"), {.may_open_thinking = true});
+  const auto reasoning_format = ReasoningFormatFor(*tokens);
+  const auto frame =
+      reasoning_format->Open(Encode(*tokens, "<think>"), {.may_open_thinking = true});
   const auto allows = [&](const char* text) {
     return frame->Allowed(99)->Allows(Encode(*tokens, text)[0]);
   };
@@ -108,14 +110,14 @@ TEST(Harmony, EachChannelGoesToItsPart) {
 
 TEST(Harmony, AnyHeaderOfThePromptIsClosedBeforeTheAnswer) {
   const Vocabularies tokens = WithHarmony();
-  const auto framing = Framing::Create(*tokens);
+  const auto reasoning_format = ReasoningFormatFor(*tokens);
   for (const auto& [header, way] :
        {std::pair("commentary to=functions.f json", "<|message|>"),
         {"final json", "<|message|>"},
         {"commentary", "<|message|><|end|><|start|>assistant<|channel|>final<|message|>"}}) {
     const std::string prompt = std::string("<|start|>assistant<|channel|>") + header;
-    const auto frame = framing->Open(Encode(*tokens, prompt), {});
-    EXPECT_EQ(frame->WayToAnswer(), Encode(*tokens, way)) << header;
+    const auto frame = reasoning_format->Open(Encode(*tokens, prompt), {});
+    EXPECT_EQ(frame->TokensToAnswer(), Encode(*tokens, way)) << header;
     EXPECT_EQ(frame->Allowed(99)->AllowedCount(), 1) << header;
   }
 }

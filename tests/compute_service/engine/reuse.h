@@ -25,20 +25,20 @@ class Form final : public MaskSource {
 
   void Advance(TokenId token) override {
     EXPECT_TRUE(masks_[size_++]->Allows(token));
-    if (foreseen_.empty() || foreseen_.front() != token) return foreseen_.clear();
-    foreseen_.pop_front();
+    if (prefetched_.empty() || prefetched_.front() != token) return prefetched_.clear();
+    prefetched_.pop_front();
   }
-  void TakeBack() override {
+  void Rollback() override {
     --size_;
-    foreseen_.clear();
+    prefetched_.clear();
   }
-  void Foresee(std::span<const TokenId> tokens) override {
-    foreseen_.assign(tokens.begin(), tokens.end());
+  void PrefetchMasks(std::span<const TokenId> tokens) override {
+    prefetched_.assign(tokens.begin(), tokens.end());
   }
 
-  std::vector<std::shared_ptr<const TokenMask>> ForeseenMasks() override {
+  std::vector<std::shared_ptr<const TokenMask>> PrefetchedMasks() override {
     std::vector<std::shared_ptr<const TokenMask>> masks;
-    for (size_t at = size_; const TokenId token : foreseen_) {
+    for (size_t at = size_; const TokenId token : prefetched_) {
       if (at == form_.size() || !masks_[at]->Allows(token)) break;
       masks.push_back(masks_[++at]);
     }
@@ -56,7 +56,7 @@ class Form final : public MaskSource {
   const std::string form_;
   std::vector<std::shared_ptr<const TokenMask>> masks_;  // [size]
   size_t size_ = 0;
-  std::deque<TokenId> foreseen_;
+  std::deque<TokenId> prefetched_;
 };
 
 // Greedy and sampled, free and constrained, with rules that change at each token.

@@ -5,14 +5,12 @@ from lockstep_client._client import Client, Stream
 from lockstep_client._errors import (
     AuthenticationError,
     DeadlineError,
-    ForcedEndError,
-    IncompleteError,
     InvalidRequestError,
     LockstepError,
     OverloadedError,
     UnavailableError,
 )
-from lockstep_client._replies import Delta, ModelInfo, Reply, ToolCall
+from lockstep_client._replies import Delta, ForcedEndError, IncompleteError, ModelInfo, Reply, ToolCall
 from lockstep_client._requests import Constraint, Options, Prompt, Request, Settings
 from lockstep_client._wire import Tls
 

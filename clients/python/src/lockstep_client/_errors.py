@@ -1,11 +1,8 @@
-"""What a call may raise."""
+"""What a call may raise. The errors that hold a reply are defined beside it, in _replies.py."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import grpc
-
-if TYPE_CHECKING:
-    from lockstep_client._replies import Reply
 
 
 class LockstepError(Exception):
@@ -34,25 +31,6 @@ class UnavailableError(LockstepError):
     """The server is away, loading or draining, or has no grammar service."""
 
     can_retry = True
-
-
-class IncompleteError(LockstepError):
-    """The reply holds no value that the model finished."""
-
-    def __init__(self, message: str, reply: "Reply") -> None:
-        super().__init__(message, reply)
-        self.reply = reply
-
-    def __str__(self) -> str:
-        return str(self.args[0])
-
-
-class ForcedEndError(IncompleteError):
-    """With `forced_end`, `value` was ended for the model. It may not be what that meant."""
-
-    def __init__(self, message: str, reply: "Reply", value: Any = None) -> None:
-        super().__init__(message, reply)
-        self.value = value
 
 
 _BY_CODE: dict[grpc.StatusCode, type[LockstepError]] = {

@@ -6,11 +6,30 @@ from typing import Any, Literal, TypeVar
 
 import pydantic
 
-from lockstep_client._errors import ForcedEndError, IncompleteError
+from lockstep_client._errors import LockstepError
 from lockstep_client._requests import adapter_of
 from lockstep_client._wire import Peer
 
 T = TypeVar("T")
+
+
+class IncompleteError(LockstepError):
+    """The reply holds no value that the model finished."""
+
+    def __init__(self, message: str, reply: "Reply") -> None:
+        super().__init__(message, reply)
+        self.reply = reply
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class ForcedEndError(IncompleteError):
+    """With `forced_end`, `value` was ended for the model. It may not be what that meant."""
+
+    def __init__(self, message: str, reply: "Reply", value: Any = None) -> None:
+        super().__init__(message, reply)
+        self.value = value
 
 
 @dataclass(frozen=True)

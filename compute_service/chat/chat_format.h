@@ -1,0 +1,73 @@
+// How a family of models writes tool calls and reasoning: what its prompt shows, the grammar of its
+// replies, and the parsers that take them apart.
+//
+// To add a format, write formats/some_name.cc with a function `ChatFormat SomeNameFormat()`. The
+// build lists the files of that folder, so nothing else changes.
+
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "compute_service/chat/chat_template.h"
+#include "compute_service/chat/reasoning_parser.h"
+#include "compute_service/chat/tool_call_parser.h"
+#include "compute_service/chat/tool_grammar.h"
+
+namespace lockstep::compute {
+
+// What a format needs to show a model its tools.
+struct ToolPrompt {
+  const ChatTemplate& chat_template;
+  const CallSyntax& syntax;
+  const ToolUse& use;
+  bool has_answer_schema;
+  bool ends_in_result;  // The last message that the request sent is a tool's result.
+};
+
+struct ChatFormat {
+  // The format of a model. `chat_template` is the source of its template for chats with tools.
+  static ChatFormat For(const Vocabulary& vocabulary, std::string_view chat_template);
+
+  // Rewrites earlier calls and results, which are as OpenAI's API has them, for the template.
+  void ShowEarlierCalls(json::array& messages) const;
+  // Calls ShowEarlierCalls, and adds the tools to the chat. FitRoles must have been applied to the
+  // chat.
+  void ShowTools(const ChatTemplate& chat_template, const ToolUse& use, bool has_answer_schema,
+                 Chat& chat) const;
+
+  std::string_view name;
+  // Of the formats that match a model, the one with the highest priority is used.
+  int priority = 0;
+  bool (*matches)(const Vocabulary& vocabulary, std::string_view chat_template);
+
+  CallSyntax syntax;
+  // ChatFormat::For fills in `syntax.control_tokens` from these names.
+  std::vector<std::string_view> control_token_names;
+
+  // Hooks that build the prompt. Where a hook is null, the model's template does that work by
+  // itself.
+  json::array (*rewrite_earlier_calls)(const CallSyntax& syntax,
+                                       const json::array& messages) = nullptr;
+  void (*show_tools)(const ToolPrompt& prompt, Chat& chat) = nullptr;
+
+  // The grammar of a reply and its parser. The defaults serve any format with JSON arguments.
+  absl::StatusOr<ToolGrammar> (*create_grammar)(const CallSyntax& syntax, const ToolUse& use,
+                                                std::string_view answer_schema) =
+      ToolGrammar::Create;
+  std::unique_ptr<ToolCallParser> (*create_parser)(const CallSyntax& syntax,
+                                                   bool has_answer_schema) = CreateJsonCallParser;
+
+  // Set if reasoning is not written between <think> tags. It returns null for a vocabulary that
+  // lacks the format's tokens.
+  std::unique_ptr<const ReasoningFormat> (*create_reasoning_format)(const Vocabulary& vocabulary) =
+      nullptr;
+};
+
+// The reasoning format of a model, or null if its vocabulary has the tokens of no known format. The
+// vocabulary alone decides, since the reply to a raw prompt can have reasoning too. The vocabulary
+// must outlive the result.
+std::unique_ptr<const ReasoningFormat> ReasoningFormatFor(const Vocabulary& vocabulary);
+
+}  // namespace lockstep::compute

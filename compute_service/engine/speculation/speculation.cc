@@ -1,0 +1,58 @@
+#include "compute_service/engine/speculation/speculation.h"
+
+#include <algorithm>
+
+namespace lockstep::compute {
+
+Speculation::Speculation(std::optional<Drafter> drafter, const Request& request,
+                         int vocabulary_token_count)
+    : drafter_(std::move(drafter)),
+      draft_(request.expected_tokens),
+      first_position_(static_cast<int>(request.prompt.size())),
+      has_expected_tokens_(!draft_.empty()) {
+  if (!has_expected_tokens_) return;
+  // Nothing is sampled after the last token, so it need not be computed. A token outside the
+  // vocabulary cannot be computed, so the draft ends there.
+  draft_.resize(std::clamp<size_t>(*request.max_token_count, 1, draft_.size()) - 1);
+  const auto is_unknown = [&](TokenId id) { return id < 0 || id >= vocabulary_token_count; };
+  draft_.erase(std::ranges::find_if(draft_, is_unknown), draft_.end());
+}
+
+std::span<const float> Speculation::Propose(std::span<const TokenId> tokens, int max_count) {
+  if (!drafter_ || has_expected_tokens_) return {};
+  return drafter_->Propose(tokens, std::max(0, max_count));
+}
+
+std::span<const TokenId> Speculation::Start(int position, int count) {
+  draft_.assign(drafter_->proposal().begin(), drafter_->proposal().begin() + count);
+  first_position_ = position;
+  has_diverged_ = false;
+  return draft_;
+}
+
+void Speculation::Observe(int position, TokenId token) {
+  if (drafter_) drafter_->Observe(token);
+  has_diverged_ = position >= first_position_ + std::ssize(draft_) || token != TokenAt(position);
+}
+
+void Speculation::Commit() {
+  if (!has_diverged_) return;
+  draft_.clear();
+  has_expected_tokens_ = false;
+}
+
+void Speculation::EndPass() {
+  if (has_expected_tokens_) return;
+  draft_.clear();
+  first_position_ = 0;
+}
+
+void Speculation::AdvanceConstraint(std::string_view bytes) {
+  if (drafter_) drafter_->Advance(bytes);
+}
+
+void Speculation::ReceiveState(const MaskState& state) {
+  if (drafter_) drafter_->Receive(state);
+}
+
+}  // namespace lockstep::compute

@@ -1,0 +1,24 @@
+// Qwen2 and 2.5: Llama with biases on the queries, keys and values.
+
+#include "compute_service/model/llama_decoder.h"
+
+namespace lockstep::compute {
+namespace {
+
+ModelSpec ReadQwen2Settings(ConfigReader& config) {
+  ModelSpec spec = ReadDecoderSettings(config, {.layer = {.qkv_bias = true}});
+  ReadQwenSlidingWindows(config, spec);
+  return spec;
+}
+
+}  // namespace
+
+ModelFamily Qwen2Family() {
+  return {.model_type = "qwen2",
+          .architecture = "Qwen2ForCausalLM",
+          .list_position = 3,
+          .read_settings = ReadQwen2Settings,
+          .read_tensors = ReadDenseDecoderTensors};
+}
+
+}  // namespace lockstep::compute

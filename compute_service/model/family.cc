@@ -1,0 +1,98 @@
+#include "compute_service/model/family.h"
+
+#include <fmt/ranges.h>
+
+#include "generated/model_families.h"
+
+namespace lockstep::compute {
+
+#define LOCKSTEP_DECLARE(name) ModelFamily name##Family();
+LOCKSTEP_MODEL_FAMILIES(LOCKSTEP_DECLARE)
+#undef LOCKSTEP_DECLARE
+
+namespace {
+
+std::vector<ModelFamily> AllFamilies() {
+#define LOCKSTEP_CALL(name) name##Family(),
+  std::vector<ModelFamily> families = {LOCKSTEP_MODEL_FAMILIES(LOCKSTEP_CALL)};
+#undef LOCKSTEP_CALL
+  std::ranges::stable_sort(families, {}, &ModelFamily::list_position);
+  return families;
+}
+
+absl::StatusOr<ModelFamily> FindFamily(const json::value& config) {
+  const std::span<const json::value> names = ItemsOf(Member(config, "architectures"));
+  const std::string_view name = names.empty() ? "" : StringOf(names[0]);
+  const std::string_view model_type = StringOf(Member(config, "model_type"));
+  std::vector<std::string_view> supported;
+  for (const ModelFamily& family : AllFamilies()) {
+    if (family.model_type == model_type && (name.empty() || family.architecture == name))
+      return family;
+    supported.push_back(family.architecture);
+  }
+  return InvalidArgument(
+      "the architecture \"{}\" (model_type \"{}\") is not supported; use a model that is one of {}",
+      name.empty() ? model_type : name, model_type, fmt::join(supported, ", "));
+}
+
+absl::Status CheckQuantization(const json::value& config) {
+  // The tensors themselves say which matrices are in MXFP4.
+  const json::value& quantization = Member(config, "quantization_config");
+  const std::string_view method = StringOf(Member(quantization, "quant_method"));
+  if (!quantization.is_null() && method != "mxfp4") {
+    return InvalidArgument(
+        "quantization_config ({}) is not supported; use the model's original BF16, FP16 or FP32 "
+        "safetensors, which `lockstep convert` can turn into MXFP4",
+        method.empty() ? WriteJson(quantization) : std::string(method));
+  }
+
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<ModelSpec> ParseModelSpec(const json::value& given) {
+  ASSIGN_OR_RETURN(const ModelFamily family, FindFamily(given));
+  json::value config = given;
+  const json::value defaults = ParseJson(family.defaults).value();
+  for (const json::key_value_pair& member : MembersOf(defaults)) config.as_object().insert(member);
+  RETURN_IF_ERROR(CheckQuantization(config));
+
+  absl::Status status;
+  ConfigReader reader(config, status);
+  ModelSpec spec = family.read_settings(reader);
+  RETURN_IF_ERROR(status);
+  spec.architecture = family.architecture;
+  if (const size_t count = spec.CacheGroupWindows().size(); count > kMaxCacheGroupCount) {
+    return InvalidArgument("the layers have {} different sliding windows; the limit is {}",
+                           count - 1, kMaxCacheGroupCount - 1);
+  }
+  return spec;
+}
+
+absl::StatusOr<ModelSpec> ReadModelSpec(const std::filesystem::path& folder) {
+  const std::filesystem::path path = folder / "config.json";
+  ASSIGN_OR_RETURN(json::object config, ReadJsonObject(path));
+  return At(path.string(), ParseModelSpec(std::move(config)));
+}
+
+absl::StatusOr<Checkpoint> OpenCheckpoint(const std::filesystem::path& folder) {
+  ASSIGN_OR_RETURN(const ModelSpec spec, ReadModelSpec(folder));
+  ASSIGN_OR_RETURN(StoredTensors tensors, OpenSafetensors(folder));
+  return MakeCheckpoint(spec, std::move(tensors));
+}
+
+absl::StatusOr<Checkpoint> MakeCheckpoint(const ModelSpec& spec, StoredTensors tensors) {
+  const std::vector<ModelFamily> families = AllFamilies();
+  const auto family = std::ranges::find(families, spec.architecture, &ModelFamily::architecture);
+  if (family == families.end()) {
+    return InvalidArgument("the architecture \"{}\" is not supported", spec.architecture);
+  }
+  Checkpoint checkpoint = {.spec = spec};
+  TensorReader reader(std::move(tensors));
+  family->read_tensors(reader, checkpoint);
+  ASSIGN_OR_RETURN(checkpoint.totals, reader.Finish());
+  return checkpoint;
+}
+
+}  // namespace lockstep::compute

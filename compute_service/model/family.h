@@ -1,0 +1,42 @@
+// A model family maps a checkpoint's settings and tensor names to layer specs.
+//
+// To add one, write families/some_name.cc with a function `ModelFamily SomeNameFamily()`. The build
+// lists the files of that folder, so nothing else changes. llama_decoder.h has the parts that most
+// families share.
+
+#pragma once
+
+#include <filesystem>
+#include <limits>
+#include <string_view>
+
+#include "compute_service/checkpoint/config_reader.h"
+#include "compute_service/model/checkpoint.h"
+
+namespace lockstep::compute {
+
+struct ModelFamily {
+  // As config.json has them.
+  std::string_view model_type;
+  std::string_view architecture;
+  // Orders the list of supported architectures that an error shows.
+  int list_position = std::numeric_limits<int>::max();
+  // A JSON object of the settings that transformers assumes where config.json lacks the key.
+  std::string_view defaults = "{}";
+  // A setting that would change the results, and that is not implemented, must be refused by name.
+  ModelSpec (*read_settings)(ConfigReader& config);
+  // Fills in the tensors of `checkpoint`, whose spec is set.
+  void (*read_tensors)(TensorReader& reader, Checkpoint& checkpoint);
+};
+
+// Reads a config.json, as published or as transformers 5 saves it.
+absl::StatusOr<ModelSpec> ParseModelSpec(const json::value& given);
+// The same from a model's folder. An error names the file.
+absl::StatusOr<ModelSpec> ReadModelSpec(const std::filesystem::path& folder);
+
+// An error names the file, and the tensor or field.
+absl::StatusOr<Checkpoint> OpenCheckpoint(const std::filesystem::path& folder);
+// The same from tensors that are in memory.
+absl::StatusOr<Checkpoint> MakeCheckpoint(const ModelSpec& spec, StoredTensors tensors);
+
+}  // namespace lockstep::compute
