@@ -6,6 +6,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 
 # Lets ccache, where it is installed, serve every checkout.
 export CCACHE_BASEDIR=$PWD
+# With this, a miss costs no extra run of the preprocessor.
+export CCACHE_DEPEND=1
 
 say() { printf '==> %s\n' "$*" >&2; }
 

@@ -76,6 +76,7 @@ def test_a_known_fault_is_absent(fault_outcomes, name):
 @pytest.mark.parametrize(
     ("name", "passed_count"), [("schema-suite.jsonl.gz", 712), ("schemas.jsonl.gz", 2020)]
 )
+@pytest.mark.slow
 def test_outside_schemas_are_enforced_or_refused(check, shared_data, name, passed_count):
     rows = read_rows(gzip.decompress((shared_data / name).read_bytes()).decode())
     rows = [row for row in rows if row.get("accept") or row.get("reject")]

@@ -236,6 +236,7 @@ for pattern, reason in [("[0-9]{3}", "stop"), ("[0-9]{4}", "length"), ("[0-9]{2}
 """
 
 
+@pytest.mark.slow
 def test_llama_cpp_python_writes_valid_json_also_after_a_brace_and_a_quote(
     smol, grammar_server, tmp_path
 ):

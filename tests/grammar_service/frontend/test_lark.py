@@ -125,6 +125,7 @@ def test_random_grammars_accept_what_lark_accepts(engine):
     assert min(counts.values()) > 100
 
 
+@pytest.mark.slow
 def test_forks_find_every_sentence_of_random_rules(engine):
     """Letters have one cut, so this tests the parser alone: ambiguity, cycles, empty rules."""
     engine.use_pieces("ab", 3)
