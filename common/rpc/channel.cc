@@ -1,5 +1,6 @@
 #include "common/rpc/channel.h"
 
+#include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/support/client_interceptor.h>
 
@@ -45,6 +46,23 @@ Hooks HooksFor(const Tokens& tokens) {
   return all;
 }
 
+// gRPC frees its callback threads' queue with the last channel or server that has used it. If that
+// channel is dropped inside a callback, the thread goes on with a freed queue, and the process
+// aborts. So one channel, which connects to nothing, makes a call and is never destroyed.
+void KeepCallbackQueue() {
+  struct Keeper {
+    Keeper() {
+      stub.UnaryCall(&context, "", {}, &request, &response, [](const grpc::Status&) {});
+    }
+
+    grpc::GenericStub stub{grpc::CreateChannel("", /*creds=*/nullptr)};
+    grpc::ClientContext context;
+    grpc::ByteBuffer request{nullptr, 0};
+    grpc::ByteBuffer response;
+  };
+  [[maybe_unused]] static const auto* const keeper = new Keeper();
+}
+
 grpc::ChannelArguments CommonArguments() {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
@@ -55,6 +73,7 @@ grpc::ChannelArguments CommonArguments() {
 
 absl::StatusOr<std::shared_ptr<grpc::Channel>> Connect(const std::string& target,
                                                        const ChannelOptions& options) {
+  KeepCallbackQueue();
   const ClientSecurity& security = options.security;
   ASSIGN_OR_RETURN(const auto credentials, CredentialsOf(security));
   ASSIGN_OR_RETURN(const Tokens tokens, At("--" + security.flag_prefix + "token-file",
@@ -88,6 +107,7 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> Connect(const std::string& target
 }
 
 std::shared_ptr<grpc::Channel> ConnectInProcess(grpc::Server& server, const Tokens& tokens) {
+  KeepCallbackQueue();
   return server.experimental().InProcessChannelWithInterceptors(CommonArguments(),
                                                                 HooksFor(tokens));
 }

@@ -1,3 +1,7 @@
+#include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/grpcpp.h>
+
+#include <future>
 #include <random>
 #include <set>
 #include <thread>
@@ -5,6 +9,7 @@
 #include "common/base/utf8.h"
 #include "common/program/address.h"
 #include "common/program/semaphore.h"
+#include "common/rpc/channel.h"
 #include "common/rpc/grammar_wire.h"
 #include "common/rpc/grpc_status.h"
 #include "tests/support/status_matchers.h"
@@ -14,6 +19,28 @@ namespace {
 
 namespace v1 = grammar::v1;
 using testing::HasSubstr;
+
+TEST(ChannelTest, MayBeDestroyedByTheCallbackOfItsLastCall) {
+  struct Call {
+    grpc::GenericStub stub{Connect("unix:/nonexistent/lockstep", {}).value()};
+    grpc::ClientContext context;
+    grpc::ByteBuffer request{nullptr, 0};
+    grpc::ByteBuffer response;
+  };
+  for (int round = 0; round < 20; ++round) {
+    auto call = std::make_unique<Call>();
+    std::promise<void> started;
+    const auto ended = std::make_shared<std::promise<grpc::StatusCode>>();
+    call->stub.UnaryCall(&call->context, "/Service/Method", {}, &call->request, &call->response,
+                         [&, ended](const grpc::Status& status) {
+                           started.get_future().wait();
+                           call = nullptr;
+                           ended->set_value(status.error_code());
+                         });
+    started.set_value();
+    EXPECT_EQ(ended->get_future().get(), grpc::StatusCode::UNAVAILABLE);
+  }
+}
 
 TEST(AddressTest, MeansLoopbackUnlessAHostIsNamed) {
   for (const auto& [text, meaning] : {std::pair("80", "127.0.0.1:80"),
