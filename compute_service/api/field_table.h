@@ -17,7 +17,8 @@ struct FieldFlag {
   const char* name;        // "--top-k"
   const char* value_name;  // Empty for a switch.
   const char* help;
-  // For a number. Without `max`, the limit is that of its type.
+  // The range of a number on the command line. Without `max`, the limit is that of its type. The
+  // range of every request, whatever its transport, is checked in engine/request.cc.
   double min = 0;
   std::optional<double> max;
 };

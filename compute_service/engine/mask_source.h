@@ -15,7 +15,7 @@
 
 namespace lockstep::compute {
 
-// Where the constraint stands after the tokens so far.
+// Where the constraint stands after the tokens so far. Other comments call this a grammar state.
 struct MaskState {
   // The tokens allowed next, with a bit for every token of the vocabulary. End tokens are allowed
   // exactly when the text is a complete output.

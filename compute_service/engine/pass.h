@@ -7,6 +7,10 @@
 // prefetched masks. Such a sample is used only if all draft tokens before it were accepted and its
 // query turns out to be the right one. Otherwise, if its row is still valid, the position is
 // sampled in a later round. So every token is sampled exactly as it would be without a draft.
+//
+// Here a sample is one draw of a token, not one of a request's `n` outputs. Its query
+// (SamplingQuery) is what the draw depends on besides the logits: the mask, the position, the
+// sampling settings and the penalties.
 
 #pragma once
 

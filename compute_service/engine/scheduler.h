@@ -5,7 +5,7 @@
 // pass, oldest first, but up to half of the chunk may go to a shorter prompt, so that a long prompt
 // does not block other requests. What is left of the chunk goes to draft tokens that are likely
 // enough to be accepted to justify their cost. For example, with a chunk of 128 tokens, three
-// decoding sequences and a prompt of 100 tokens, a pass has 103 rows and up to 28 draft tokens.
+// decoding sequences and a prompt of 100 tokens, a pass has 103 rows, and up to 28 more for drafts.
 //
 // When the KV cache runs out of pages, the youngest sequence is preempted: it releases its pages
 // and is recomputed later. The oldest sequence always makes progress, since one full context fits

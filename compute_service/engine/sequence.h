@@ -4,9 +4,10 @@
 // it.
 //
 // Under a constraint, a sampled token is tentative until the grammar service has answered with the
-// next state. The token runs through the model meanwhile, but is neither streamed nor digested.
+// next MaskState. The token runs through the model meanwhile, but is neither streamed nor digested.
 // Then it is committed, or dropped if it leaves no room for a forced ending. Reasoning tokens, end
-// tokens and the tokens of free text are committed at once.
+// tokens and the tokens of free text are committed at once. (CacheState::Commit is unrelated: it
+// records that a token's keys and values are in the KV cache, even if the token is tentative.)
 //
 //   kScoringPrompt --> kReady --Accept--> kAwaitingMask --the mask is late--> kBlocked
 //                        ^                      |                                |
@@ -89,8 +90,9 @@ class Sequence {
   // replay whose expected tokens go on with a forced ending.
   bool MayRegainLogits() const;
   // Adds the sampling query for the next token, and then predicted queries for the draft's
-  // positions, until there are `max_count` queries. They are valid until the next call. The next
-  // token's logits and mask must be available.
+  // positions, until there are `max_count` queries. A predicted query assumes that the draft tokens
+  // before it are accepted. The queries are valid until the next call. The next token's logits and
+  // mask must be available.
   void AddQueries(size_t max_count, std::vector<SamplingQuery>& queries);
   // Whether a predicted query has turned out to be the correct query for the next token.
   bool IsNextQuery(const SamplingQuery& query);

@@ -59,7 +59,7 @@ struct Adjustment {
 };
 
 // The token's index in `adjustments`, or -1.
-LOCKSTEP_SHARED inline int PlaceOf(TokenId token, std::span<const Adjustment> adjustments) {
+LOCKSTEP_SHARED inline int FindAdjustment(TokenId token, std::span<const Adjustment> adjustments) {
   int low = 0;
   for (int high = static_cast<int>(adjustments.size()); low < high;) {
     const int middle = (low + high) / 2;

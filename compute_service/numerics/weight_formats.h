@@ -2,7 +2,8 @@
 //
 // To add a format, add it to NumberType. Every switch over that type lists all its values and has
 // no default, so the compiler then names each place that needs code: the table, the scalar decoder,
-// and the decoders of the back ends.
+// and the decoders of the back ends. A format with scales also needs their use in the products, and
+// its tensors in checkpoint/.
 
 #pragma once
 

@@ -1,4 +1,5 @@
-// Finds the text tokens that are allowed after a set of continuations. Not thread-safe.
+// Finds the text tokens that are allowed next, given the continuations of a parse state (see
+// parser/recognizer.h). Not thread-safe.
 //
 // In principle this is a depth-first walk of the token trie that feeds each byte to the recognizer
 // and skips a subtree when its byte is rejected (TrieWalk). How much is really walked depends on

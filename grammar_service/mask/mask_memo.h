@@ -30,7 +30,7 @@ class MaskMemo {
   // Returns null on a miss. The result is valid until the next Add.
   const Entry* Find(const ParserConfig& config) const;
 
-  // The mask depends on no node below `lowest_height`.
+  // The mask depends on no stack node below `lowest_height`, counted from the stack's bottom.
   void Add(const ParserConfig& config, int64_t lowest_height, Entry entry);
 
  private:

@@ -133,7 +133,7 @@ Choice SampleRow(const Kernels& kernels, std::span<float> logits, const Sampling
     if (!normalizer) normalizer = {row.best.logit, row.MassAbove(kBelowAll, 1)};
     SetLogprobs(row.Best(std::max(*top_count, 1), candidates), *top_count, *normalizer, choice);
   }
-  if (const int place = PlaceOf(choice.token, query.adjustments); place >= 0) {
+  if (const int place = FindAdjustment(choice.token, query.adjustments); place >= 0) {
     choice.logit = scratch.raw_logits[place];
   }
   return choice;

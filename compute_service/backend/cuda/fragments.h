@@ -148,7 +148,15 @@ struct Int8Format {
 template <typename Visit>
 auto VisitFormat(Precision precision, NumberType type, Visit visit) {
   if (precision == Precision::kInt8) return visit(Int8Format());
-  if (type == NumberType::kMxfp4) return visit(WidenedMxfp4Format());
+  switch (type) {
+    case NumberType::kMxfp4:
+      return visit(WidenedMxfp4Format());
+    case NumberType::kBf16:
+    case NumberType::kFp16:  // The tensor-core modes round these two to BF16 when they load them.
+    case NumberType::kFp32:
+    case NumberType::kInt8:  // The certified head has kernels of its own.
+      break;
+  }
   return visit(Bf16Format());
 }
 

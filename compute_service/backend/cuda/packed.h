@@ -45,7 +45,21 @@ struct PackedMatrix : Matrix {
         segment_count(CeilDivide(input_count, kSegmentSize)),
         panel_count(CeilDivide(output_count, kPanelWidth)),
         panel_stride(size_t{kPanelWidth} * chunk_count +
-                     (type == NumberType::kMxfp4 ? kScaleChunkCount * segment_count : 0)) {}
+                     size_t{1} * ScaleChunkCount(type) * segment_count) {}
+
+  // The chunks of scales in one segment of a panel.
+  static constexpr int ScaleChunkCount(NumberType type) {
+    switch (type) {
+      case NumberType::kMxfp4:
+        return kScaleChunkCount;
+      case NumberType::kBf16:
+      case NumberType::kFp16:
+      case NumberType::kFp32:
+      case NumberType::kInt8:
+        break;
+    }
+    return 0;
+  }
 
   // The weights in a chunk.
   static constexpr int ChunkSize(NumberType type) {
@@ -61,10 +75,10 @@ struct PackedMatrix : Matrix {
     return 1;
   }
 
-  // cuBLASLt has no MXFP4, and would need the experts' rows on the host.
+  // cuBLASLt has no quantized format, and would need the experts' rows on the host.
   static Layout LayoutOf(const Matrix& matrix, Precision precision) {
     if (SumsAsTensorCores(precision)) return Layout::kFragments;
-    if (matrix.type == NumberType::kMxfp4) {
+    if (FormatOf(matrix.type).is_quantized()) {
       return precision == Precision::kInt8 ? Layout::kFragments : Layout::kLanes;
     }
     const NumberType own = precision == Precision::kBf16 ? NumberType::kBf16 : NumberType::kFp16;

@@ -32,7 +32,7 @@ std::string_view DefaultFragmentKernel(const Product& product) {
   if (row_count <= 32) return "rows-32";
   // Taller tiles reuse each dequantized weight for more rows.
   const bool widens =
-      SumsAsTensorCores(product.precision) && product.matrix.type == NumberType::kMxfp4;
+      SumsAsTensorCores(product.precision) && FormatOf(product.matrix.type).is_quantized();
   return widens && row_count >= 64 ? "tiles-80x128" : "tiles-64x128";
 }
 

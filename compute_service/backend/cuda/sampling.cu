@@ -121,7 +121,7 @@ class Row {
       if (Thread() == 0) SetLogprobs(ranked, *spec().top_logprob_count, normalizer, choice);
     }
     if (Thread() != 0) return;
-    if (const int place = PlaceOf(token, query.adjustments); place >= 0) {
+    if (const int place = FindAdjustment(token, query.adjustments); place >= 0) {
       choice.logit = view_.raw_logits[place];
     }
   }

@@ -1,4 +1,6 @@
-// The gRPC calls that generate. Each owns itself until gRPC is done with it.
+// The gRPC calls that generate. Each passes its Generation to the Generator (api/generator.h), and
+// writes the outputs back, as a stream or as one reply. Each owns itself until gRPC is done with
+// it.
 
 #pragma once
 

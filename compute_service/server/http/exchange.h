@@ -1,4 +1,5 @@
-// What passes between the HTTP transport and the API.
+// The interface between an HTTP connection (connection.h) and the router (router.h): a request, and
+// a response that is handed over in parts.
 
 #pragma once
 

@@ -1,4 +1,9 @@
 // Sends each HTTP request to its endpoint, and answers /health and /v1/models itself.
+//
+// The listener (listener.h) accepts a connection (connection.h), which reads a request and passes
+// it here. The endpoint (endpoint.h) translates the body into typed requests. StartGeneration
+// (generation_response.h) gives those to the Generator (api/generator.h), and turns their outputs
+// into the response that the connection writes.
 
 #pragma once
 

@@ -18,7 +18,7 @@ from lockstep_client._types.generator import ValidatingJsonSchema
 Prompt = str | Sequence[Mapping[str, Any]] | Sequence[int]
 
 
-class Spelling(TypedDict, total=False):
+class SchemaOptions(TypedDict, total=False):
     """A JSON Schema's options. They apply to the schemas of tools too."""
 
     any_key_order: bool
@@ -28,7 +28,7 @@ class Spelling(TypedDict, total=False):
     max_digit_count: int
 
 
-class Constraint(Spelling, total=False):
+class Constraint(SchemaOptions, total=False):
     """At most one of the first five."""
 
     schema: Any  # A type that Pydantic knows, or a JSON Schema as a dict or as text.
@@ -39,7 +39,7 @@ class Constraint(Spelling, total=False):
     start: str
 
 
-class Settings(Spelling, total=False):
+class Settings(SchemaOptions, total=False):
     """compute.proto says what each one means."""
 
     system: str
