@@ -10,7 +10,11 @@ import pytest
 pytest_plugins = ["end_to_end.fixtures"]
 
 ROOT = Path(__file__).resolve().parent.parent
-SKIPS_ALLOWED_IN_CI = ("needs a GPU", "needs a machine without a GPU", "needs the outside test sets")
+SKIPS_ALLOWED_IN_CI = (
+    "needs a GPU",
+    "needs a machine without a GPU",
+    "needs the outside test sets",
+)
 
 
 def pytest_configure(config):

@@ -19,7 +19,7 @@ std::vector<ChatFormat> FormatsByPriority() {
 #define LOCKSTEP_CALL(name) name##Format(),
   std::vector<ChatFormat> formats = {LOCKSTEP_CHAT_FORMATS(LOCKSTEP_CALL)};
 #undef LOCKSTEP_CALL
-  std::ranges::stable_sort(formats, std::greater(), &ChatFormat::priority);
+  std::ranges::sort(formats, std::greater(), &ChatFormat::priority);
   return formats;
 }
 

@@ -16,7 +16,7 @@ std::vector<ModelFamily> AllFamilies() {
 #define LOCKSTEP_CALL(name) name##Family(),
   std::vector<ModelFamily> families = {LOCKSTEP_MODEL_FAMILIES(LOCKSTEP_CALL)};
 #undef LOCKSTEP_CALL
-  std::ranges::stable_sort(families, {}, &ModelFamily::list_position);
+  std::ranges::sort(families, {}, &ModelFamily::list_position);
   return families;
 }
 

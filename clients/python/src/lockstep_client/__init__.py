@@ -10,7 +10,14 @@ from lockstep_client._errors import (
     OverloadedError,
     UnavailableError,
 )
-from lockstep_client._replies import Delta, ForcedEndError, IncompleteError, ModelInfo, Reply, ToolCall
+from lockstep_client._replies import (
+    Delta,
+    ForcedEndError,
+    IncompleteError,
+    ModelInfo,
+    Reply,
+    ToolCall,
+)
 from lockstep_client._requests import Constraint, Options, Prompt, Request, Settings
 from lockstep_client._wire import Tls
 
