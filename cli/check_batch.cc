@@ -69,7 +69,7 @@ absl::StatusOr<std::shared_ptr<const Tokenizer>> LoadTokenizer(const std::string
     return Tokenizer::Load(name);
   }
   ASSIGN_OR_RETURN(const ModelLocation location, ResolveModel(name, ModelFiles::kTokenizer));
-  return Tokenizer::Load(location.folder);
+  return Tokenizer::Load(location.path);
 }
 
 class Judge {

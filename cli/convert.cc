@@ -83,7 +83,7 @@ absl::Status ConvertCommand::Convert() const {
     return InvalidArgument("--keep-attention needs --to mxfp4");
   }
   ASSIGN_OR_RETURN(const ModelLocation location, compute::FetchModel(source_.model));
-  const std::filesystem::path& input = location.folder;
+  const std::filesystem::path& input = location.path;
   Reporter reporter(source_.model);
   RETURN_IF_ERROR(compute::ConvertCheckpoint(
       input, folder_,

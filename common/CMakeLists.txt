@@ -1,9 +1,10 @@
 lockstep_library(base base
   absl::statusor absl::cord Boost::headers fmt::fmt OpenSSL::Crypto PkgConfig::xxhash Threads::Threads)
-lockstep_library(tokens tokens lockstep_base PkgConfig::pcre2 PkgConfig::utf8proc)
+lockstep_library(gguf gguf lockstep_base absl::strings)
+lockstep_library(tokens tokens lockstep_gguf PkgConfig::pcre2 PkgConfig::utf8proc)
 
 if(NOT LOCKSTEP_CORE_ONLY)
-  lockstep_library(hub hub lockstep_base absl::strings CURL::libcurl)
+  lockstep_library(hub hub lockstep_gguf absl::strings CURL::libcurl)
 
   lockstep_library(program program lockstep_base absl::strings prometheus-cpp::core spdlog::spdlog)
   target_link_libraries(lockstep_program PRIVATE CLI11::CLI11)

@@ -9,6 +9,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "common/base/file.h"
+#include "common/gguf/gguf_file.h"
+#include "common/hub/gguf_choice.h"
 #include "common/hub/listing.h"
 #include "common/hub/model_cache.h"
 #include "common/hub/progress.h"
@@ -50,17 +52,6 @@ bool IsModelName(std::string_view name) {
          std::ranges::count(name, '/') <= 1 && name.find("--") == std::string_view::npos;
 }
 
-bool HoldsOnlyGguf(const fs::path& folder) {
-  bool has_gguf = false;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (entry->path().extension() == ".safetensors") return false;
-    has_gguf |= entry->path().extension() == ".gguf";
-  }
-  return has_gguf;
-}
-
 // Fills a snapshot from the hub.
 struct Fetch {
   absl::Status Files(std::span<const std::string> paths) const {
@@ -97,14 +88,14 @@ struct Fetch {
 };
 
 absl::StatusOr<ModelLocation> Download(std::string_view name, std::string_view revision,
-                                       const std::string& commit, ModelFiles files,
+                                       const std::string& commit, const WantedFiles& files,
                                        const HubOptions& options) {
   const ModelCache cache(options.cache_folder, name);
   const RemoteModel remote(options, name);
   ASSIGN_OR_RETURN(const Listing listing, remote.List(commit));
   RETURN_IF_ERROR(cache.SaveListing(commit, listing));
   if (const std::string config = "config.json";
-      options.check_configuration && listing.contains(config)) {
+      options.check_configuration && listing.contains(config) && !NeedsGguf(listing, files)) {
     const Fetch quietly{name, commit, listing, remote, cache, /*show_progress=*/false};
     RETURN_IF_ERROR(quietly.Files({&config, 1}));
     RETURN_IF_ERROR(options.check_configuration(cache.Snapshot(commit)));
@@ -115,7 +106,8 @@ absl::StatusOr<ModelLocation> Download(std::string_view name, std::string_view r
   // Save this last, so that the revision's previous snapshot stays in use until the new snapshot is
   // complete.
   RETURN_IF_ERROR(cache.SaveRevision(revision, commit));
-  return ModelLocation{.folder = cache.Snapshot(commit), .commit = commit};
+  ASSIGN_OR_RETURN(const fs::path path, ModelPathIn(cache.Snapshot(commit), listing, files));
+  return ModelLocation{.path = path, .commit = commit};
 }
 
 void Notify(const std::string& notice) { std::fputs((notice + "\n").c_str(), stderr); }
@@ -126,13 +118,13 @@ constexpr char kGenerationConfig[] = "generation_config.json";
 
 bool MayBeIncomplete(const ModelCache& cache, const ModelLocation& cached) {
   std::error_code ignored;
-  return !cache.HasListing(cached.commit) &&
-         !fs::exists(cached.folder / kGenerationConfig, ignored);
+  return !cache.HasListing(cached.commit) && !IsGgufFile(cached.path) &&
+         !fs::exists(cached.path / kGenerationConfig, ignored);
 }
 
 // The cached copy serves whenever the hub cannot improve on it, unless it is known to lack a file.
 absl::StatusOr<ModelLocation> Refresh(const ModelLocation& cached, std::string_view name,
-                                      std::string_view revision, ModelFiles files,
+                                      std::string_view revision, const WantedFiles& files,
                                       const HubOptions& options) {
   const auto keep = [&](const absl::Status& reason) {
     Notify(fmt::format("Using the cached {}: {}", name, Message(reason)));
@@ -167,7 +159,7 @@ absl::StatusOr<ModelLocation> Refresh(const ModelLocation& cached, std::string_v
 }
 
 absl::StatusOr<ModelLocation> ResolveName(std::string_view name, std::string_view revision,
-                                          ModelFiles files, const HubOptions& options) {
+                                          const WantedFiles& files, const HubOptions& options) {
   const ModelCache cache(options.cache_folder, name);
   absl::StatusOr<ModelLocation> cached = cache.Find(revision, files);
   if (cached.ok()) {
@@ -190,27 +182,39 @@ absl::StatusOr<ModelLocation> Resolve(std::string_view model, ModelFiles files,
                                       const HubOptions& options) {
   std::error_code ignored;
   if (fs::is_directory(model, ignored)) {
-    if (files == ModelFiles::kAll && HoldsOnlyGguf(model)) return GgufRefusal();
     if (files == ModelFiles::kAll && fs::exists(fs::path(model) / kAdapterConfig, ignored)) {
       return AdapterRefusal();
     }
-    return ModelLocation{.folder = model};
+    if (files == ModelFiles::kTokenizer &&
+        fs::exists(fs::path(model) / "tokenizer.json", ignored)) {
+      return ModelLocation{.path = model};
+    }
+    ASSIGN_OR_RETURN(const fs::path path, ModelInFolder(model));
+    return ModelLocation{.path = path};
   }
-  if (model.ends_with(".gguf")) return GgufRefusal();
+  if (IsGgufFile(model)) return ModelLocation{.path = GgufPartNames(model)[0]};
   if (fs::exists(model, ignored)) {
-    return InvalidArgument("this is a file; give the folder that holds the model's config.json");
+    return InvalidArgument(
+        "this is a file, but not a GGUF file; give the folder that holds the model's config.json");
   }
   const size_t at_sign = model.find('@');
-  const std::string_view name = model.substr(0, at_sign);
   const std::string_view revision = at_sign == model.npos ? "main" : model.substr(at_sign + 1);
+  std::string_view name = model.substr(0, at_sign);
+  WantedFiles wanted = {.kind = files};
+  if (const size_t colon = name.find(':', name.find('/')); colon != name.npos) {
+    wanted.gguf_tag = name.substr(colon + 1);
+    name = name.substr(0, colon);
+  } else if (model.ends_with(".gguf")) {
+    return NotFound("there is no such file; a GGUF file on the hub is named OWNER/NAME:TAG");
+  }
   if (!IsModelName(name)) {
     return NotFound(
-        "there is no such folder, and a model on the hub is named OWNER/NAME[@REVISION]");
+        "there is no such folder, and a model on the hub is named OWNER/NAME[:TAG][@REVISION]");
   }
   if (!IsSafeRelativePath(revision)) {
     return InvalidArgument("\"{}\" is not a branch, a tag or a commit", revision);
   }
-  return ResolveName(name, revision, files, options);
+  return ResolveName(name, revision, wanted, options);
 }
 
 }  // namespace

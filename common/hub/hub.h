@@ -41,11 +41,12 @@ struct HubOptions {
 };
 
 struct ModelLocation {
-  std::filesystem::path folder;
-  std::string commit;  // Empty for a folder that the user named.
+  std::filesystem::path path;  // A folder, or a GGUF file: the first, if the model is split.
+  std::string commit;          // Empty for a path that the user named.
 };
 
-// `model` is a folder, or a name such as "HuggingFaceTB/SmolLM2-135M-Instruct" with an optional
+// `model` is a folder, a GGUF file, or a name such as "HuggingFaceTB/SmolLM2-135M-Instruct". A name
+// may be followed by ":TAG", which chooses a GGUF file, and by
 // "@revision". A downloaded folder holds each of `files` whole and checked. A cached model is used
 // when the hub cannot be reached, or its update fails. The user's mistakes are NotFound,
 // InvalidArgument or PermissionDenied; the network's are Unavailable or DataLoss; a cache that

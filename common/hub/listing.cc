@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "common/base/json_access.h"
+#include "common/hub/gguf_choice.h"
 
 namespace lockstep {
 namespace {
@@ -24,8 +25,6 @@ absl::Status CheckUsable(const Listing& listing, ModelFiles files) {
   const bool has_tokenizer = listing.contains("tokenizer.json");
   if (has_tokenizer && files == ModelFiles::kTokenizer) return absl::OkStatus();
   if (files == ModelFiles::kAll && listing.contains(kAdapterConfig)) return AdapterRefusal();
-  const auto is_gguf = [](const auto& file) { return file.first.ends_with(".gguf"); };
-  if (!has_weights && std::ranges::any_of(listing, is_gguf)) return GgufRefusal();
   if (!has_tokenizer) return InvalidArgument("the model has no tokenizer.json");
   if (!listing.contains("config.json")) return InvalidArgument("the model has no config.json");
   if (has_weights) return absl::OkStatus();
@@ -66,12 +65,6 @@ bool IsSafeRelativePath(std::string_view path) {
          std::ranges::none_of(path, absl::ascii_iscntrl);
 }
 
-absl::Status GgufRefusal() {
-  return InvalidArgument(
-      "Lockstep does not read GGUF; use the model's original safetensors release, which its page "
-      "names as the base model");
-}
-
 absl::Status AdapterRefusal() {
   return InvalidArgument(
       "there is a LoRA adapter ({}), which Lockstep would not apply; merge it into the weights "
@@ -79,15 +72,35 @@ absl::Status AdapterRefusal() {
       kAdapterConfig);
 }
 
+bool NeedsGguf(const Listing& listing, const WantedFiles& files) {
+  if (!files.gguf_tag.empty()) return true;
+  if (files.kind == ModelFiles::kTokenizer && listing.contains("tokenizer.json")) return false;
+  return !listing.contains(kWeights) && !listing.contains(kWeightsIndex) &&
+         !listing.contains(kAdapterConfig) && !GgufModelsIn(listing).empty();
+}
+
+absl::StatusOr<std::filesystem::path> ModelPathIn(const std::filesystem::path& folder,
+                                                  const Listing& listing,
+                                                  const WantedFiles& files) {
+  if (!NeedsGguf(listing, files)) return folder;
+  ASSIGN_OR_RETURN(const std::vector<std::string> parts, ChooseGgufFiles(listing, files.gguf_tag));
+  return folder / parts[0];
+}
+
 absl::Status ProvideNeededFiles(
-    const Listing& listing, ModelFiles files, const std::filesystem::path& folder,
+    const Listing& listing, const WantedFiles& files, const std::filesystem::path& folder,
     const std::function<absl::Status(std::span<const std::string>)>& provide) {
-  RETURN_IF_ERROR(CheckUsable(listing, files));
+  if (NeedsGguf(listing, files)) {
+    ASSIGN_OR_RETURN(const std::vector<std::string> parts,
+                     ChooseGgufFiles(listing, files.gguf_tag));
+    return provide(parts);
+  }
+  RETURN_IF_ERROR(CheckUsable(listing, files.kind));
   std::vector<std::string> names;
   for (const char* name : kSmallFiles) {
     if (listing.contains(name)) names.emplace_back(name);
   }
-  if (files == ModelFiles::kTokenizer) return provide(names);
+  if (files.kind == ModelFiles::kTokenizer) return provide(names);
   const bool sharded = !listing.contains(kWeights);
   names.emplace_back(sharded ? kWeightsIndex : kWeights);
   RETURN_IF_ERROR(provide(names));

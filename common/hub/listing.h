@@ -36,16 +36,26 @@ bool IsHex(std::string_view text, size_t size);
 // Whether `path` is plain text that stays below the folder that it is joined to.
 bool IsSafeRelativePath(std::string_view path);
 
-absl::Status GgufRefusal();
-
 // PEFT saves this file with every adapter, and transformers applies an adapter that it finds.
 inline constexpr char kAdapterConfig[] = "adapter_config.json";
 absl::Status AdapterRefusal();
 
+struct WantedFiles {
+  ModelFiles kind = ModelFiles::kAll;
+  std::string gguf_tag;  // If it is not empty, a GGUF file is wanted even where safetensors exist.
+};
+
+// Whether the needed files are GGUF files, which hold the settings and the tokenizer too.
+bool NeedsGguf(const Listing& listing, const WantedFiles& files);
+
+// What to open once the needed files are in `folder`: that folder, or a GGUF file in it.
+absl::StatusOr<std::filesystem::path> ModelPathIn(const std::filesystem::path& folder,
+                                                  const Listing& listing, const WantedFiles& files);
+
 // Calls `provide` with the names of the needed files, each of them listed and safe. It must leave
 // them in `folder`. Shards come in a second call, since their index names them.
 absl::Status ProvideNeededFiles(
-    const Listing& listing, ModelFiles files, const std::filesystem::path& folder,
+    const Listing& listing, const WantedFiles& files, const std::filesystem::path& folder,
     const std::function<absl::Status(std::span<const std::string>)>& provide);
 
 }  // namespace lockstep

@@ -80,14 +80,16 @@ Listing ModelCache::ReadListing(std::string_view commit) const {
   return listing;
 }
 
-absl::StatusOr<ModelLocation> ModelCache::Find(std::string_view revision, ModelFiles files) const {
+absl::StatusOr<ModelLocation> ModelCache::Find(std::string_view revision,
+                                               const WantedFiles& files) const {
   std::string commit(revision);
   if (!IsHex(commit, 40))
     commit = ReadFile(folder_ / "refs" / revision, 64).value_or("").substr(0, 40);
   const Listing listing = IsHex(commit, 40) ? ReadListing(commit) : Listing();
   if (listing.empty()) return NotFound("it is not in the cache {}", folder_.parent_path().string());
   RETURN_IF_ERROR(CheckWhole(commit, listing, files));
-  return ModelLocation{.folder = Snapshot(commit), .commit = commit};
+  ASSIGN_OR_RETURN(const fs::path path, ModelPathIn(Snapshot(commit), listing, files));
+  return ModelLocation{.path = path, .commit = commit};
 }
 
 bool ModelCache::HasListing(std::string_view commit) const {
@@ -96,7 +98,7 @@ bool ModelCache::HasListing(std::string_view commit) const {
 }
 
 absl::Status ModelCache::CheckWhole(std::string_view commit, const Listing& listing,
-                                    ModelFiles files) const {
+                                    const WantedFiles& files) const {
   const absl::Status status =
       ProvideNeededFiles(listing, files, Snapshot(commit), [&](std::span<const std::string> paths) {
         for (const std::string& path : paths) {

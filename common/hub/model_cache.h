@@ -30,12 +30,13 @@ class ModelCache {
   }
 
   // The snapshot of `revision` if it has all of `files`, or else what is missing. Writes nothing.
-  absl::StatusOr<ModelLocation> Find(std::string_view revision, ModelFiles files) const;
+  absl::StatusOr<ModelLocation> Find(std::string_view revision, const WantedFiles& files) const;
 
   // Without the commit's listing, Find cannot see that an optional file is missing.
   bool HasListing(std::string_view commit) const;
   // OK if the snapshot has all of `files` that `listing` names.
-  absl::Status CheckWhole(std::string_view commit, const Listing& listing, ModelFiles files) const;
+  absl::Status CheckWhole(std::string_view commit, const Listing& listing,
+                          const WantedFiles& files) const;
 
   bool Holds(std::string_view commit, std::string_view path, const ListedFile& file) const;
 

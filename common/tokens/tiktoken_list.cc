@@ -9,19 +9,12 @@
 #include "common/base/hash.h"
 #include "common/base/utf8.h"
 #include "common/tokens/tokenizer_parts.h"
+#include "common/tokens/word_patterns.h"
 
 namespace lockstep {
 namespace {
 
 constexpr size_t kMaxListSizeBytes = size_t{256} << 20;
-
-// The file does not say how text is split into words, so o200k's pattern is used.
-constexpr std::string_view kO200kWords =
-    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
-    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
-    R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
 // Empty if `text` is not base64.
 std::string DecodeBase64(std::string_view text) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/base/utf8.h"
+#include "common/gguf/gguf_file.h"
 #include "common/tokens/tokenizer_parts.h"
 
 namespace lockstep {
@@ -112,6 +113,8 @@ absl::StatusOr<std::shared_ptr<const Tokenizer>> Tokenizer::Load(
           path.string());
     }
     RETURN_IF_ERROR(ReadTokenizerJson(path / "tokenizer.json", *parts));
+  } else if (IsGgufFile(path)) {
+    RETURN_IF_ERROR(ReadGgufTokenizer(path, *parts));
   } else if (path.extension() == ".gz") {
     return InvalidArgument("{}: unpack it first, with gunzip", path.string());
   } else if (path.extension() == ".tiktoken") {

@@ -33,10 +33,10 @@ struct EncodeOptions {
 
 class Tokenizer {
  public:
-  // `path` is a model's folder, a tokenizer.json, or a .tiktoken list (pre-tokenized with o200k's
-  // pattern). The end tokens are all those that the configuration files in the same folder name. If
-  // they name none, an end token is added after the last id. An unsupported feature is refused with
-  // an error that names it.
+  // `path` is a model's folder, a GGUF file, a tokenizer.json, or a .tiktoken list (pre-tokenized
+  // with o200k's pattern). The end tokens are all those that the configuration files in the same
+  // folder name. If they name none, an end token is added after the last id. An unsupported feature
+  // is refused with an error that names it.
   static absl::StatusOr<std::shared_ptr<const Tokenizer>> Load(const std::filesystem::path& path);
 
   // For Load, which alone can make the parts.

@@ -315,10 +315,15 @@ class Reader {
 
 }  // namespace
 
+absl::Status ReadTokenizerValue(const json::value& file, const TokenizerConfig& config,
+                                TokenizerParts& parts) {
+  return Reader(file, config, parts).Read();
+}
+
 absl::Status ReadTokenizerJson(const std::filesystem::path& path, TokenizerParts& parts) {
   ASSIGN_OR_RETURN(const json::value file, ReadJsonObject(path));
   ASSIGN_OR_RETURN(const TokenizerConfig config, TokenizerConfig::Read(path.parent_path()));
-  return At(path.string(), Reader(file, config, parts).Read());
+  return At(path.string(), ReadTokenizerValue(file, config, parts));
 }
 
 }  // namespace lockstep

@@ -14,6 +14,7 @@
 #include "common/tokens/byte_pair_encoding.h"
 #include "common/tokens/normalizer.h"
 #include "common/tokens/pre_tokenizer.h"
+#include "common/tokens/tokenizer_config.h"
 #include "common/tokens/vocabulary.h"
 
 namespace lockstep {
@@ -40,6 +41,11 @@ struct TokenizerParts {
 
 // Each fills empty parts. An error names the file.
 absl::Status ReadTokenizerJson(const std::filesystem::path& path, TokenizerParts& parts);
+absl::Status ReadGgufTokenizer(const std::filesystem::path& path, TokenizerParts& parts);
 absl::Status ReadTiktokenList(const std::filesystem::path& path, TokenizerParts& parts);
+
+// The same from the content of a tokenizer.json.
+absl::Status ReadTokenizerValue(const json::value& file, const TokenizerConfig& config,
+                                TokenizerParts& parts);
 
 }  // namespace lockstep

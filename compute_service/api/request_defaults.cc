@@ -4,6 +4,7 @@
 
 #include "common/base/json_access.h"
 #include "common/base/json_fields.h"
+#include "common/gguf/gguf_file.h"
 #include "compute_service/engine/request.h"
 
 namespace lockstep::compute {
@@ -19,8 +20,24 @@ absl::StatusOr<SamplingSpec> ReadSampling(const json::object& fields) {
   return sampling;
 }
 
-absl::StatusOr<SamplingSpec> ReadModelSampling(const std::filesystem::path& folder) {
-  const std::filesystem::path path = folder / "generation_config.json";
+// The converter copies these from generation_config.json.
+static absl::StatusOr<SamplingSpec> ReadGgufSampling(const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(const GgufFile file, GgufFile::Open(path));
+  json::object fields;
+  for (const auto& [key, field] : {std::pair{"temp", "temperature"},
+                                   {"top_k", "top_k"},
+                                   {"top_p", "top_p"},
+                                   {"min_p", "min_p"}}) {
+    json::value value = file.Value(fmt::format("general.sampling.{}", key));
+    if (!value.is_null()) fields[field] = std::move(value);
+  }
+  if (fields.empty()) return SamplingSpec();
+  return At(fmt::format("{}: general.sampling", path.string()), ReadSampling(fields));
+}
+
+absl::StatusOr<SamplingSpec> ReadModelSampling(const std::filesystem::path& model) {
+  if (IsGgufFile(model)) return ReadGgufSampling(model);
+  const std::filesystem::path path = model / "generation_config.json";
   ASSIGN_OR_RETURN(const json::value config, ReadOptionalJsonObject(path));
   if (Member(config, "do_sample") != true) return SamplingSpec();
   return At(path.string(), ReadSampling(config.get_object()));

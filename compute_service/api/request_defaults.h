@@ -26,7 +26,7 @@ struct RequestDefaults {
 absl::StatusOr<SamplingSpec> ReadSampling(const json::object& fields);
 
 // Reads the sampling settings of generation_config.json in a model's folder, if it sets
-// `do_sample`. Otherwise decoding is greedy.
-absl::StatusOr<SamplingSpec> ReadModelSampling(const std::filesystem::path& folder);
+// `do_sample`, or those that a GGUF file has. Otherwise decoding is greedy.
+absl::StatusOr<SamplingSpec> ReadModelSampling(const std::filesystem::path& model);
 
 }  // namespace lockstep::compute

@@ -54,7 +54,7 @@ absl::StatusOr<ModelLocation> FetchModel(const std::string& model) {
     return ReadModelSpec(folder).status();
   };
   ASSIGN_OR_RETURN(ModelLocation location, ResolveModel(model, ModelFiles::kAll, hub));
-  RETURN_IF_ERROR(hub.check_configuration(location.folder));
+  RETURN_IF_ERROR(hub.check_configuration(location.path));
   return location;
 }
 
@@ -62,14 +62,14 @@ absl::StatusOr<ServedModel> ServedModel::Load(const ModelOptions& options) {
   if (!options.date.empty()) RETURN_IF_ERROR(At("--date", CheckDate(options.date)));
   ASSIGN_OR_RETURN(const ModelLocation location, FetchModel(options.model));
   if (options.on_fetched) options.on_fetched();
-  const std::filesystem::path& folder = location.folder;
-  ASSIGN_OR_RETURN(PromptEncoder prompts, PromptEncoder::Load(folder, options.chat_template_file));
+  const std::filesystem::path& path = location.path;
+  ASSIGN_OR_RETURN(PromptEncoder prompts, PromptEncoder::Load(path, options.chat_template_file));
   RequestDefaults defaults = {.date = options.date,
                               .forces_end = options.forces_end,
                               .strips_leading_space = prompts.tokenizer().strips_leading_space()};
-  ASSIGN_OR_RETURN(defaults.sampling, ReadModelSampling(folder));
+  ASSIGN_OR_RETURN(defaults.sampling, ReadModelSampling(path));
   ASSIGN_OR_RETURN(std::unique_ptr<Engine> engine,
-                   Engine::Create(folder, prompts.tokenizer().vocabulary(), options.engine,
+                   Engine::Create(path, prompts.tokenizer().vocabulary(), options.engine,
                                   prompts.verbatim_encoder()));
   return ServedModel(
       ReplaceInvalidUtf8(options.served_name.empty() ? options.model : options.served_name),

@@ -25,6 +25,7 @@ class OperandWeights {
       case NumberType::kFp16:
       case NumberType::kFp32:
       case NumberType::kInt8:
+      case LOCKSTEP_GROUPED_TYPES:
         std::abort();
     }
     return {rows.count, values_, scales_};

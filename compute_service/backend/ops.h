@@ -29,7 +29,7 @@ struct ErrorBounds {
 };
 
 struct Refinement {
-  Matrix head;  // Not MXFP4.
+  Matrix head;  // Not quantized.
   ErrorBounds bounds;
   // The number of leading rows that hold estimates. CanRuleOutTokens is true for them.
   int estimated_row_count = 0;

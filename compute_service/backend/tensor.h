@@ -25,7 +25,7 @@ struct Tensor {
 };
 
 // Weights as the checkpoint stores them, [expert, output, input], in a layout private to the back
-// end. In MXFP4 the inputs are whole blocks.
+// end. In a quantized format the inputs are whole blocks.
 struct Matrix {
   void* data = nullptr;
   NumberType type = NumberType::kFp32;
@@ -40,6 +40,9 @@ struct Matrix {
 struct LinearWeights {
   Matrix matrix;
   const float* bias = nullptr;  // [expert, output], or null.
+  // The outputs that follow the matrix's, if their weights have another type. Only the CPU takes
+  // them.
+  const LinearWeights* rest = nullptr;
 };
 
 // The experts that a pass's tokens have chosen. The experts' own tensors have a row for

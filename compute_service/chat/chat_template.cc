@@ -5,6 +5,7 @@
 #include "common/base/file.h"
 #include "common/base/hash.h"
 #include "common/base/json_access.h"
+#include "common/gguf/gguf_file.h"
 #include "compute_service/chat/chat_variables.h"
 #include "compute_service/chat/jinja/limits.h"
 #include "compute_service/chat/jinja/template.h"
@@ -22,6 +23,17 @@ constexpr std::string_view kSchemaIntroduction = "Answer with JSON that follows 
 
 absl::Status WithAdvice(const absl::Status& status) {
   return Error(status.code(), "the chat template: {}; {}", Message(status), kRawAdvice);
+}
+
+absl::StatusOr<Sources> ReadGgufSources(const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(const GgufFile file, GgufFile::Open(path));
+  Sources sources;
+  for (const auto& [name, key] : {std::pair{"default", "tokenizer.chat_template"},
+                                  {"tool_use", "tokenizer.chat_template.tool_use"}}) {
+    if (const json::value source = file.Value(key); source.is_string())
+      sources[name] = StringOf(source);
+  }
+  return sources;
 }
 
 // As in transformers, separate template files take precedence over a template inside a JSON file.
@@ -48,9 +60,10 @@ absl::StatusOr<Sources> ReadSources(const std::filesystem::path& folder) {
 
 }  // namespace
 
-absl::StatusOr<ChatTemplate> ChatTemplate::Load(const std::filesystem::path& folder,
+absl::StatusOr<ChatTemplate> ChatTemplate::Load(const std::filesystem::path& model,
                                                 std::shared_ptr<const Tokenizer> tokenizer) {
-  const absl::StatusOr<Sources> sources = ReadSources(folder);
+  const absl::StatusOr<Sources> sources =
+      IsGgufFile(model) ? ReadGgufSources(model) : ReadSources(model);
   if (!sources.ok()) return WithAdvice(sources.status());
   return Create(*sources, std::move(tokenizer));
 }

@@ -42,10 +42,10 @@ struct ChatPrompt {
 
 class ChatTemplate {
  public:
-  // Reads chat_template.jinja, chat_template.json or tokenizer_config.json in a model's folder.
-  // A model whose template is missing or refused can still serve raw prompts: keep the error,
-  // which says so, as the answer to its chat requests.
-  static absl::StatusOr<ChatTemplate> Load(const std::filesystem::path& folder,
+  // Reads chat_template.jinja, chat_template.json or tokenizer_config.json in a model's folder, or
+  // the template in a GGUF file. A model whose template is missing or refused can still serve raw
+  // prompts: keep the error, which says so, as the answer to its chat requests.
+  static absl::StatusOr<ChatTemplate> Load(const std::filesystem::path& model,
                                            std::shared_ptr<const Tokenizer> tokenizer);
 
   static absl::StatusOr<ChatTemplate> Parse(std::string_view source,

@@ -55,7 +55,7 @@ absl::StatusOr<StoredTensor> ParseTensor(const json::value& entry, std::string_v
 
 absl::StatusOr<std::string_view> HeaderOf(std::string_view bytes) {
   if (bytes.starts_with("GGUF")) {
-    return InvalidArgument("this is a GGUF file; use the model's original safetensors");
+    return InvalidArgument("this is a GGUF file; use its own path as the model");
   }
   if (bytes.starts_with("version https://git-lfs")) {
     return InvalidArgument("this is a Git LFS pointer, not the weights; run `git lfs pull`");
@@ -130,10 +130,10 @@ absl::Status NoWeightsError(const fs::path& folder) {
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
     const fs::path extension = entry.path().extension();
-    if (extension == ".gguf" || extension == ".bin" || extension == ".pth") {
-      return InvalidArgument("{}: {} weights are not supported; use the model's safetensors",
-                             entry.path().string(),
-                             extension == ".gguf" ? "GGUF" : "pickled PyTorch");
+    if (extension == ".bin" || extension == ".pth") {
+      return InvalidArgument(
+          "{}: pickled PyTorch weights are not supported; use the model's safetensors",
+          entry.path().string());
     }
   }
   return NotFound("{}: there is no model.safetensors or model.safetensors.index.json",

@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "common/base/rounding.h"
+#include "compute_service/numerics/grouped_weights.h"
 
 namespace lockstep::compute {
 namespace {
@@ -16,13 +18,45 @@ std::vector<int64_t> Stacked(std::optional<int> expert_count, std::vector<int64_
 
 absl::Status CheckScales(const StoredMatrix& matrix, WeightRows rows, int expert,
                          int first_output) {
-  const size_t at = rows.scales.find(static_cast<char>(kMxfp4NanScale));
+  const WeightFormat format = FormatOf(matrix.values.type);
+  const size_t at = format.is_grouped() ? FindBlockThatIsNotFinite(matrix.values.type, rows.values)
+                                              .value_or(std::string_view::npos)
+                                        : rows.scales.find(static_cast<char>(kMxfp4NanScale));
   if (at == std::string_view::npos) return absl::OkStatus();
-  const size_t block_count = rows.scales.size() / rows.count;
-  return InvalidArgument(
-      "{}: the scale of block {} of row {}{} is 255, which is NaN; the checkpoint is damaged",
-      matrix.scales->place, at % block_count, first_output + at / block_count,
-      matrix.shape.expert_count ? fmt::format(" of expert {}", expert) : "");
+  const size_t block_count = matrix.shape.input_count / format.block_size;
+  return InvalidArgument("{}: the scale of block {} of row {}{} is {}; the checkpoint is damaged",
+                         matrix.scales.value_or(matrix.values).place, at % block_count,
+                         first_output + at / block_count,
+                         matrix.shape.expert_count ? fmt::format(" of expert {}", expert) : "",
+                         format.is_grouped() ? "not finite" : "255, which is NaN");
+}
+
+// Within each head, the even rows go to the first half and the odd rows to the second.
+WeightRows SeparateHalves(WeightRows rows, int head_size, std::string& values) {
+  values.clear();
+  for (int row = 0; row < rows.count; ++row) {
+    const int within = row % head_size;
+    values +=
+        rows.Rows(row - within + within % (head_size / 2) * 2 + within / (head_size / 2), 1).values;
+  }
+  return {rows.count, values};
+}
+
+// GGUF has each MXFP4 block's scale before its codes, and weights j and j + 16 in byte j.
+WeightRows FromGgufMxfp4(WeightRows rows, std::string& codes, std::string& scales) {
+  scales.resize(rows.values.size() / (kMxfp4BlockSizeBytes + 1));
+  codes.resize(scales.size() * kMxfp4BlockSizeBytes);
+  const char* from = rows.values.data();
+  char* to = codes.data();
+  for (char& scale : scales) {
+    scale = *from++;
+    for (int i = 0; i < kMxfp4BlockSizeBytes / 2; ++i, from += 2) {
+      to[i] = static_cast<char>((from[0] & 15) | (from[1] & 15) << 4);
+      to[i + kMxfp4BlockSizeBytes / 2] = static_cast<char>((from[0] >> 4 & 15) | (from[1] & 0xF0));
+    }
+    to += kMxfp4BlockSizeBytes;
+  }
+  return {rows.count, codes, scales};
 }
 
 }  // namespace
@@ -44,8 +78,12 @@ absl::Status StoredMatrix::ReadInPieces(Reader read) const {
   const int expert_count = shape.expert_count.value_or(1);
   const WeightRows experts = {expert_count, values.bytes, scales ? scales->bytes : ""};
   const size_t row_bytes = values.bytes.size() / expert_count / shape.output_count;
-  const int piece_row_count = RoundUp(static_cast<int>(CeilDivide(kPieceSizeBytes, row_bytes)), 64);
+  const int piece_row_count = RoundUp(static_cast<int>(CeilDivide(kPieceSizeBytes, row_bytes)),
+                                      std::lcm(64, std::max(1, values.interleaved_head_size)));
   std::string turned;
+  std::string separated;
+  std::string mxfp4_codes;
+  std::string mxfp4_scales;
   for (int expert = 0; expert < expert_count; ++expert) {
     WeightRows all = experts.Rows(expert, 1);
     all.count = shape.output_count;
@@ -54,7 +92,11 @@ absl::Status StoredMatrix::ReadInPieces(Reader read) const {
       all.values = turned;
     }
     for (int first = 0; first < all.count; first += piece_row_count) {
-      const WeightRows rows = all.Rows(first, std::min(piece_row_count, all.count - first));
+      WeightRows rows = all.Rows(first, std::min(piece_row_count, all.count - first));
+      if (values.interleaved_head_size > 0)
+        rows = SeparateHalves(rows, values.interleaved_head_size, separated);
+      if (values.type == NumberType::kMxfp4 && !scales)
+        rows = FromGgufMxfp4(rows, mxfp4_codes, mxfp4_scales);
       RETURN_IF_ERROR(CheckScales(*this, rows, expert, first));
       RETURN_IF_ERROR(read(rows, expert, first));
       // Release the whole file, since the operating system maps neighbouring pages along with a

@@ -9,12 +9,12 @@
 
 #include "absl/functional/function_ref.h"
 #include "compute_service/backend/device.h"
-#include "compute_service/checkpoint/safetensors.h"
+#include "compute_service/checkpoint/stored_tensor.h"
 
 namespace lockstep::compute {
 
-// In MXFP4, a matrix is stored as two tensors, whose names are the matrix's name with these
-// suffixes.
+// In MXFP4 safetensors, a matrix is stored as two tensors, whose names are the matrix's name with
+// these suffixes.
 inline constexpr std::string_view kBlocksSuffix = "_blocks";
 inline constexpr std::string_view kScalesSuffix = "_scales";
 
@@ -34,15 +34,16 @@ struct StoredMatrix {
 
   std::string name;
   MatrixShape shape;
-  StoredTensor values;                 // In MXFP4, the blocks.
-  std::optional<StoredTensor> scales;  // In MXFP4 alone.
+  StoredTensor values;                 // In a quantized format, the blocks.
+  std::optional<StoredTensor> scales;  // In MXFP4 safetensors alone.
 
   // Passes the rows on in order, a few megabytes of one expert at a time, and keeps none of them
-  // resident. A piece starts at an even output. Stops at the first error; a NaN scale is one.
+  // resident. A piece starts at an even output. Stops at the first error; a scale that is not
+  // finite is one.
   absl::Status ReadInPieces(Reader read) const;
 };
 
-// `bytes` is [row_count, column], of a type other than MXFP4.
+// `bytes` is [row_count, column], of a type that is not quantized.
 std::string Transposed(std::string_view bytes, NumberType type, size_t row_count);
 
 }  // namespace lockstep::compute

@@ -7,22 +7,30 @@ namespace lockstep::compute {
 StoredTensor TensorReader::Take(const std::string& name, const std::vector<int64_t>& shape) {
   StoredTensor tensor = TakeOfAnyType(name, shape);
   if (!FormatOf(tensor.type).is_float) {
-    status_.Update(
-        InvalidArgument("{}: its type is U8, but must be BF16, F16 or F32", tensor.place));
+    status_.Update(InvalidArgument("{}: its type is {}, but must be BF16, F16 or F32", tensor.place,
+                                   is_gguf() ? FormatOf(tensor.type).name : "U8"));
   }
   totals_.parameter_count += static_cast<int64_t>(tensor.bytes.size() / SizeBytes(tensor.type));
   return tensor;
 }
 
 StoredLinear TensorReader::TakeTable(const std::string& name, const MatrixShape& shape) {
-  return {.weights = {{.name = name, .shape = shape, .values = Take(name, shape.OfFloats())}}};
+  if (!is_gguf()) return {.weights = {{name, shape, Take(name, shape.OfFloats())}}};
+  const StoredMatrix matrix = TakeMatrix(name, shape);
+  if (matrix.values.type == NumberType::kMxfp4) {
+    status_.Update(
+        InvalidArgument("{}: an embedding or a head cannot be in MXFP4", matrix.values.place));
+  }
+  return {.weights = {matrix}};
 }
 
 void TensorReader::TakeInto(StoredLinear& linear, const std::string& name, const MatrixShape& shape,
                             const std::string& bias_name) {
   linear.weights.push_back(TakeMatrix(name, shape));
   const StoredTensor& values = linear.weights.back().values;
-  if (values.type != linear.weights[0].values.type) {
+  const bool is_mixed = values.type != linear.weights[0].values.type;
+  totals_.has_mixed_linear |= is_mixed;
+  if (is_mixed && !is_gguf()) {
     status_.Update(InvalidArgument("{}: its type differs from that of {}", values.place,
                                    linear.weights[0].values.place));
   }
@@ -41,13 +49,31 @@ StoredLinear TensorReader::TakeLinear(const std::vector<Projection>& projections
   return linear;
 }
 
+StoredLinear TensorReader::TakeExpertStacks(const std::vector<std::string>& names,
+                                            const MatrixShape& shape, bool biased) {
+  StoredLinear stacks;
+  for (const std::string& name : names)
+    TakeInto(stacks, name + ".weight", shape, biased ? name + ".bias" : "");
+  StoredLinear linear = {.expert_count = *shape.expert_count};
+  for (int expert = 0; expert < linear.expert_count && ok(); ++expert) {
+    for (const StoredMatrix& stack : stacks.weights) {
+      StoredTensor own = stack.values.Slice(expert, 1);
+      own.place += fmt::format(", expert {}", expert);
+      linear.weights.push_back({stack.name, {shape.output_count, shape.input_count}, own});
+    }
+    for (const StoredTensor& stack : stacks.biases) linear.biases.push_back(stack.Slice(expert, 1));
+  }
+  return linear;
+}
+
 absl::StatusOr<TensorTotals> TensorReader::Finish() {
   for (const auto& [name, tensor] : tensors_.by_name) {
     if (name.ends_with("rotary_emb.inv_freq")) continue;  // Older checkpoints saved this table.
     status_.Update(
-        InvalidArgument("{}: the model in config.json has no such tensor", tensor.place));
+        InvalidArgument("{}: the model in {} has no such tensor", tensor.place, settings_name()));
   }
   RETURN_IF_ERROR(status_);
+  totals_.is_gguf = is_gguf();
   return totals_;
 }
 
@@ -58,16 +84,16 @@ bool TensorReader::HasInMxfp4(const std::string& name) const {
 
 StoredTensor TensorReader::TakeOfAnyType(const std::string& name,
                                          const std::vector<int64_t>& shape) {
-  auto node = tensors_.by_name.extract(name);
+  auto node = tensors_.by_name.extract(StoredName(name));
   if (node.empty()) {
-    status_.Update(InvalidArgument("{}: tensor \"{}\" is missing, though config.json calls for it",
-                                   tensors_.listing.string(), name));
+    status_.Update(InvalidArgument("{}: tensor \"{}\" is missing, though {} calls for it",
+                                   tensors_.listing.string(), StoredName(name), settings_name()));
     return {};
   }
   StoredTensor& tensor = node.mapped();
   if (tensor.shape != shape) {
-    status_.Update(InvalidArgument("{}: its shape is [{}], but config.json calls for [{}]",
-                                   tensor.place, fmt::join(tensor.shape, ", "),
+    status_.Update(InvalidArgument("{}: its shape is [{}], but {} calls for [{}]", tensor.place,
+                                   fmt::join(tensor.shape, ", "), settings_name(),
                                    fmt::join(shape, ", ")));
   }
   totals_.size_bytes += std::ssize(tensor.bytes);
@@ -75,6 +101,16 @@ StoredTensor TensorReader::TakeOfAnyType(const std::string& name,
 }
 
 StoredMatrix TensorReader::TakeMatrix(const std::string& name, const MatrixShape& shape) {
+  if (is_gguf()) {
+    StoredMatrix matrix = {name, shape, TakeOfAnyType(name, shape.OfFloats())};
+    const WeightFormat format = FormatOf(matrix.values.type);
+    totals_.parameter_count +=
+        std::ssize(matrix.values.bytes) / format.gguf_block_size_bytes * format.block_size;
+    totals_.is_quantized |= format.is_quantized();
+    totals_.has_int8_products |= format.has_int8_products;
+    if (format.is_grouped()) totals_.grouped_type = matrix.values.type;
+    return matrix;
+  }
   if (!HasInMxfp4(name)) return {name, shape, Take(name, shape.OfFloats())};
   StoredMatrix matrix = {name, shape,
                          TakeOfAnyType(name + std::string(kBlocksSuffix), shape.OfBlocks()),

@@ -13,11 +13,23 @@ absl::StatusOr<Plan> PlanForThisMachine(const EngineOptions& options,
                           .cpu_count = UsableCpuCount(),
                           .available_memory_bytes = AvailableMemoryBytes()};
   if (MayUseGpu(options)) machine.gpu = FindGpu();
-  return ResolvePlan(options,
-                     {.spec = checkpoint.spec,
-                      .weight_size_bytes = checkpoint.totals.size_bytes,
-                      .has_int8_products = checkpoint.totals.has_int8_products},
-                     machine);
+  const TensorTotals& totals = checkpoint.totals;
+  if (machine.gpu.ok() && totals.grouped_type) {
+    machine.gpu = InvalidArgument("there are no CUDA kernels for {} weights",
+                                  FormatOf(*totals.grouped_type).name);
+  } else if (machine.gpu.ok() && totals.has_mixed_linear) {
+    machine.gpu =
+        InvalidArgument("there are no CUDA kernels for a layer whose projections differ in type");
+  }
+  return ResolvePlan(
+      options,
+      {.spec = checkpoint.spec,
+       .weight_size_bytes = totals.size_bytes,
+       .has_int8_products = totals.has_int8_products,
+       .prefers_int8 = totals.is_gguf && totals.has_int8_products,
+       .grouped_type = totals.grouped_type,
+       .has_quantized_head = FormatOf(checkpoint.head_matrix().values.type).is_quantized()},
+      machine);
 }
 
 bool IsForAnotherGpu(std::string_view precision) {

@@ -142,8 +142,15 @@ absl::Status FitTensorCoreMode(const EngineOptions& options, const ModelSpec& mo
 
 // The KV type depends on the attention kernel, and the kernel depends on the model.
 absl::Status ChooseArithmetic(const EngineOptions& options, const ModelNeeds& model, Plan& plan) {
-  ASSIGN_OR_RETURN(plan.precision,
-                   OneOf<Precision>("--precision", options.precision, kPrecisionNames));
+  plan.precision = model.prefers_int8 ? Precision::kInt8 : Precision::kFp32;
+  if (options.precision != "auto") {
+    ASSIGN_OR_RETURN(plan.precision,
+                     OneOf<Precision>("--precision", options.precision, kPrecisionNames));
+  }
+  if (model.grouped_type && (Has16Bits(plan.precision) || SumsAsTensorCores(plan.precision))) {
+    return InvalidArgument("--precision {} cannot run {} weights; use int8 or fp32",
+                           options.precision, FormatOf(*model.grouped_type).name);
+  }
   ASSIGN_OR_RETURN(plan.attention,
                    OneOf<AttentionKernel>("--attention", options.attention, kAttentionNames));
   if (options.kv_type != "auto") {
@@ -153,7 +160,7 @@ absl::Status ChooseArithmetic(const EngineOptions& options, const ModelNeeds& mo
   if (plan.precision == Precision::kInt8 && !model.has_int8_products) {
     plan.precision = Precision::kFp32;
     plan.downgrades[Setting::kPrecision] =
-        "the precision goes from int8 to fp32, since int8 acts on MXFP4 weights alone and the "
+        "the precision goes from int8 to fp32, since int8 acts on quantized weights alone and the "
         "model has none (see `lockstep convert`)";
   }
   const int head_size = model.spec.MaxOverLayers(&LayerSpec::head_size);
@@ -173,9 +180,9 @@ absl::Status ChooseArithmetic(const EngineOptions& options, const ModelNeeds& mo
   return absl::OkStatus();
 }
 
-void ChooseHead(const EngineOptions& options, Plan& plan) {
+void ChooseHead(const EngineOptions& options, const ModelNeeds& model, Plan& plan) {
   plan.certified_head = !Has16Bits(plan.precision) && !SumsAsTensorCores(plan.precision) &&
-                        !options.no_certified_head;
+                        !options.no_certified_head && !model.has_quantized_head;
   if (Has16Bits(plan.precision)) {
     plan.margin = static_cast<float>(options.margin.value_or(kDefaultMargin));
   } else if (options.margin.value_or(0) > 0) {
@@ -318,7 +325,7 @@ absl::StatusOr<Plan> ResolvePlan(const EngineOptions& options, const ModelNeeds&
   for (const int window : model.spec.CacheGroupWindows()) plan.kv.groups.push_back({window});
   RETURN_IF_ERROR(ChooseDevice(options, machine, plan));
   RETURN_IF_ERROR(ChooseArithmetic(options, model, plan));
-  ChooseHead(options, plan);
+  ChooseHead(options, model, plan);
   int64_t available_bytes = machine.available_memory_bytes;
   if (plan.gpu) {
     const double fraction = options.gpu_memory_fraction.value_or(kDefaultGpuMemoryFraction);

@@ -18,7 +18,7 @@ namespace lockstep::compute {
 // One field for each engine flag. What is left unset, the plan chooses.
 struct EngineOptions {
   std::string device = "auto";
-  std::string precision = "fp32";
+  std::string precision = "auto";
   std::string kv_type = "auto";
   std::string attention = "fused";
   std::string isa = "auto";
@@ -99,6 +99,9 @@ struct ModelNeeds {
   const ModelSpec& spec;
   int64_t weight_size_bytes = 0;
   bool has_int8_products = false;
+  bool prefers_int8 = false;               // Decides the precision "auto".
+  std::optional<NumberType> grouped_type;  // Such weights run only in fp32 and int8.
+  bool has_quantized_head = false;         // An int8 copy of it would be no smaller.
 };
 
 struct MachineFacts {

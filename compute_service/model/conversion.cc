@@ -7,6 +7,8 @@
 
 #include "common/base/json_access.h"
 #include "common/base/staged_folder.h"
+#include "common/gguf/gguf_file.h"
+#include "compute_service/checkpoint/safetensors.h"
 #include "compute_service/checkpoint/safetensors_writer.h"
 #include "compute_service/model/family.h"
 
@@ -167,6 +169,10 @@ std::vector<TensorEntry> ListOutputs(const std::vector<const StoredMatrix*>& mat
 
 absl::Status ConvertCheckpoint(const fs::path& input, const fs::path& output,
                                const ConversionSpec& spec, ConversionListener& listener) {
+  if (IsGgufFile(input)) {
+    return InvalidArgument("{}: only safetensors can be converted; a GGUF file runs as it is",
+                           input.string());
+  }
   ASSIGN_OR_RETURN(const Checkpoint checkpoint, OpenCheckpoint(input));
   ASSIGN_OR_RETURN(StoredTensors others, OpenSafetensors(input));
   const std::vector<const StoredMatrix*> matrices = ChooseMatrices(checkpoint, spec, listener);

@@ -2,6 +2,9 @@
 
 #include <fmt/ranges.h>
 
+#include "common/gguf/gguf_file.h"
+#include "compute_service/checkpoint/safetensors.h"
+#include "compute_service/model/gguf_model.h"
 #include "generated/model_families.h"
 
 namespace lockstep::compute {
@@ -11,14 +14,6 @@ LOCKSTEP_MODEL_FAMILIES(LOCKSTEP_DECLARE)
 #undef LOCKSTEP_DECLARE
 
 namespace {
-
-std::vector<ModelFamily> AllFamilies() {
-#define LOCKSTEP_CALL(name) name##Family(),
-  std::vector<ModelFamily> families = {LOCKSTEP_MODEL_FAMILIES(LOCKSTEP_CALL)};
-#undef LOCKSTEP_CALL
-  std::ranges::sort(families, {}, &ModelFamily::list_position);
-  return families;
-}
 
 absl::StatusOr<ModelFamily> FindFamily(const json::value& config) {
   const std::span<const json::value> names = ItemsOf(Member(config, "architectures"));
@@ -51,6 +46,14 @@ absl::Status CheckQuantization(const json::value& config) {
 
 }  // namespace
 
+std::vector<ModelFamily> AllFamilies() {
+#define LOCKSTEP_CALL(name) name##Family(),
+  std::vector<ModelFamily> families = {LOCKSTEP_MODEL_FAMILIES(LOCKSTEP_CALL)};
+#undef LOCKSTEP_CALL
+  std::ranges::sort(families, {}, &ModelFamily::list_position);
+  return families;
+}
+
 absl::StatusOr<ModelSpec> ParseModelSpec(const json::value& given) {
   ASSIGN_OR_RETURN(const ModelFamily family, FindFamily(given));
   json::value config = given;
@@ -70,15 +73,17 @@ absl::StatusOr<ModelSpec> ParseModelSpec(const json::value& given) {
   return spec;
 }
 
-absl::StatusOr<ModelSpec> ReadModelSpec(const std::filesystem::path& folder) {
-  const std::filesystem::path path = folder / "config.json";
+absl::StatusOr<ModelSpec> ReadModelSpec(const std::filesystem::path& model) {
+  if (IsGgufFile(model)) return ReadGgufModelSpec(model);
+  const std::filesystem::path path = model / "config.json";
   ASSIGN_OR_RETURN(json::object config, ReadJsonObject(path));
   return At(path.string(), ParseModelSpec(std::move(config)));
 }
 
-absl::StatusOr<Checkpoint> OpenCheckpoint(const std::filesystem::path& folder) {
-  ASSIGN_OR_RETURN(const ModelSpec spec, ReadModelSpec(folder));
-  ASSIGN_OR_RETURN(StoredTensors tensors, OpenSafetensors(folder));
+absl::StatusOr<Checkpoint> OpenCheckpoint(const std::filesystem::path& model) {
+  if (IsGgufFile(model)) return OpenGgufCheckpoint(model);
+  ASSIGN_OR_RETURN(const ModelSpec spec, ReadModelSpec(model));
+  ASSIGN_OR_RETURN(StoredTensors tensors, OpenSafetensors(model));
   return MakeCheckpoint(spec, std::move(tensors));
 }
 

@@ -15,6 +15,16 @@
 
 namespace lockstep::compute {
 
+// How a family differs from the others in GGUF files.
+struct GgufDialect {
+  std::string_view
+      architecture;  // general.architecture. Empty if the files go by another family's.
+  // A JSON object of the settings that the architecture implies, and that no key states.
+  std::string_view settings = "{}";
+  bool interleaves_heads = false;  // See StoredTensor::interleaved_head_size.
+  std::string_view mlp_norm_name = "ffn_norm";
+};
+
 struct ModelFamily {
   // As config.json has them.
   std::string_view model_type;
@@ -27,15 +37,18 @@ struct ModelFamily {
   ModelSpec (*read_settings)(ConfigReader& config);
   // Fills in the tensors of `checkpoint`, whose spec is set.
   void (*read_tensors)(TensorReader& reader, Checkpoint& checkpoint);
+  GgufDialect gguf;
 };
+
+std::vector<ModelFamily> AllFamilies();
 
 // Reads a config.json, as published or as transformers 5 saves it.
 absl::StatusOr<ModelSpec> ParseModelSpec(const json::value& given);
-// The same from a model's folder. An error names the file.
-absl::StatusOr<ModelSpec> ReadModelSpec(const std::filesystem::path& folder);
+// The same from a model's folder or GGUF file. An error names the file.
+absl::StatusOr<ModelSpec> ReadModelSpec(const std::filesystem::path& model);
 
 // An error names the file, and the tensor or field.
-absl::StatusOr<Checkpoint> OpenCheckpoint(const std::filesystem::path& folder);
+absl::StatusOr<Checkpoint> OpenCheckpoint(const std::filesystem::path& model);
 // The same from tensors that are in memory.
 absl::StatusOr<Checkpoint> MakeCheckpoint(const ModelSpec& spec, StoredTensors tensors);
 

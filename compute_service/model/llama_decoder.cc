@@ -22,6 +22,22 @@ void ReadHeads(ConfigReader& config, int usual_head_size, LayerSpec& layer) {
   }
 }
 
+// GGUF stores the experts of every family alike. Newer files join the gate and up projections.
+void ReadGgufExperts(const ModelSpec& spec, const LayerSpec& layer, const std::string& prefix,
+                     TensorReader& reader, StoredLayer& stored) {
+  const int count = spec.routing.expert_count;
+  const bool biased = reader.Has(prefix + "router.bias");
+  stored.router = reader.TakeLinear({{prefix + "router", count}}, spec.hidden_size, biased);
+  stored.gate_up =
+      reader.Has(prefix + "gate_up_exps.weight")
+          ? reader.TakeExpertStacks({prefix + "gate_up_exps"},
+                                    {2 * layer.mlp_size, spec.hidden_size, count}, biased)
+          : reader.TakeExpertStacks({prefix + "gate_exps", prefix + "up_exps"},
+                                    {layer.mlp_size, spec.hidden_size, count}, biased);
+  stored.down = reader.TakeExpertStacks({prefix + "down_exps"},
+                                        {spec.hidden_size, layer.mlp_size, count}, biased);
+}
+
 StoredLayer ReadLayerTensors(const ModelSpec& spec, int index, TensorReader& reader,
                              ExpertReader read_experts) {
   const LayerSpec& layer = spec.layers[index];
@@ -38,7 +54,7 @@ StoredLayer ReadLayerTensors(const ModelSpec& spec, int index, TensorReader& rea
                                             layer.query_size(), layer.attention_output_bias),
       .mlp_norm = reader.Take(prefix + "post_attention_layernorm.weight", {spec.hidden_size})};
   if (layer.has_experts && read_experts != nullptr) {
-    read_experts(spec, layer, mlp, reader, stored);
+    (reader.is_gguf() ? ReadGgufExperts : read_experts)(spec, layer, mlp, reader, stored);
   } else {
     stored.gate_up =
         reader.TakeLinear({{mlp + "gate_proj", layer.mlp_size}, {mlp + "up_proj", layer.mlp_size}},

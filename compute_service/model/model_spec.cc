@@ -26,6 +26,8 @@ std::string LayerSettings(const ModelSpec& spec, const LayerSpec& layer, std::st
                               rope.fast_turns, rope.amplitude}) {
     text += fmt::format(" {:x}", std::bit_cast<uint64_t>(number));
   }
+  for (const float divisor : rope.divisors)
+    text += fmt::format(" /{:x}", std::bit_cast<uint32_t>(divisor));
   if (spec.routing.expert_count > 0) {
     text += fmt::format(" experts {} {} gate {:x}", spec.routing.chosen_count,
                         static_cast<int>(spec.routing.softmax),

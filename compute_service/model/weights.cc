@@ -41,6 +41,24 @@ absl::StatusOr<NumberType> TypeFor(Precision precision, const StoredLinear& stor
   return overflows ? stored_type : type;
 }
 
+// Splits a linear layer's outputs where the type of the weights first changes, if it does.
+std::optional<std::array<StoredLinear, 2>> SplitByType(const StoredLinear& stored) {
+  const auto other = std::ranges::find_if(stored.weights, [&](const StoredMatrix& matrix) {
+    return matrix.values.type != stored.weights[0].values.type;
+  });
+  if (other == stored.weights.end()) return std::nullopt;
+  const size_t leading_count = other - stored.weights.begin();
+  const size_t count_per_expert = stored.weights.size() / stored.expert_count;
+  std::array<StoredLinear, 2> parts;
+  for (size_t i = 0; i < stored.weights.size(); ++i) {
+    StoredLinear& part = parts[i % count_per_expert < leading_count ? 0 : 1];
+    part.expert_count = stored.expert_count;
+    part.weights.push_back(stored.weights[i]);
+    if (!stored.biases.empty()) part.biases.push_back(stored.biases[i]);
+  }
+  return parts;
+}
+
 enum class Use { kPlain, kGated };
 
 class Loader {
@@ -51,6 +69,9 @@ class Loader {
   }
 
   std::string Hash() const { return hasher_.Hex(); }
+  const std::vector<std::shared_ptr<const LinearWeights>>& later_parts() const {
+    return later_parts_;
+  }
 
   absl::StatusOr<NormWeights> LoadNorm(const StoredTensor& stored) {
     ASSIGN_OR_RETURN(const float* scales, Upload(Read({&stored, 1})));
@@ -59,6 +80,12 @@ class Loader {
   }
 
   absl::StatusOr<LinearWeights> LoadLinear(const StoredLinear& stored, Use use = Use::kPlain) {
+    if (const auto parts = SplitByType(stored)) {
+      ASSIGN_OR_RETURN(LinearWeights first, LoadLinear((*parts)[0]));
+      ASSIGN_OR_RETURN(const LinearWeights rest, LoadLinear((*parts)[1]));
+      first.rest = later_parts_.emplace_back(std::make_shared<const LinearWeights>(rest)).get();
+      return first;
+    }
     int64_t row_count = 0;
     for (const StoredMatrix& part : stored.weights) row_count += RowCountOf(part);
     const int output_count = static_cast<int>(row_count / stored.expert_count);
@@ -166,7 +193,7 @@ class Loader {
       use(SumsAsTensorCores(precision_) ? operands_.Of(type, rows) : rows);
       return absl::OkStatus();
     }));
-    if (matrix.scales) hasher_.Add(scales.Hex());
+    if (matrix.values.type == NumberType::kMxfp4) hasher_.Add(scales.Hex());
     return absl::OkStatus();
   }
 
@@ -175,7 +202,9 @@ class Loader {
     for (const StoredTensor& part : parts) {
       HashShape(part);
       hasher_.Add(part.bytes);
-      for (const float value : DecodeWeights(part.type, part.bytes)) {
+      std::vector<float> own = DecodeWeights(part.type, part.bytes);
+      if (part.interleaved_head_size > 0) own = Apart(own, part.interleaved_head_size);
+      for (const float value : own) {
         values.push_back(Overflows(precision_, value) ? value : RoundTo(precision_, value));
       }
       part.Release();
@@ -211,6 +240,7 @@ class Loader {
   std::string values_;
   std::string scales_;
   OperandWeights operands_;
+  std::vector<std::shared_ptr<const LinearWeights>> later_parts_;
 };
 
 }  // namespace
@@ -240,6 +270,7 @@ absl::StatusOr<Weights> LoadWeights(const Checkpoint& checkpoint, Precision prec
   if (head_form == HeadForm::kBounded) {
     RETURN_IF_ERROR(loader.LoadHeadBounds(checkpoint.head_matrix(), weights));
   }
+  weights.later_parts = loader.later_parts();
   weights.hash = loader.Hash();
   RETURN_IF_ERROR(device.Finish());
   return weights;

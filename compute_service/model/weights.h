@@ -4,6 +4,7 @@
 
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -38,6 +39,8 @@ struct Weights {
   // own logits.
   ErrorBounds head_bounds;
   std::optional<LinearWeights> int8_head;
+  // What LinearWeights::rest points to.
+  std::vector<std::shared_ptr<const LinearWeights>> later_parts;
   // A hash of the tensors and of the settings that affect the arithmetic. It does not depend on how
   // the files were sharded.
   std::string hash;

@@ -16,7 +16,8 @@
 
 namespace lockstep::compute {
 
-// In kInt8, the activations that are multiplied by MXFP4 weights are rounded to int8 in blocks of
+// In kInt8, the activations that are multiplied by quantized weights are rounded to int8 in blocks
+// of
 // 32. In kBf16 and kFp16, weights and each operation's results are rounded to 16 bits, and the
 // order of a sum is not fixed. kBf16Hopper and kBf16Ampere are exact modes: see tensor_cores.h.
 enum class Precision { kFp32, kInt8, kBf16, kFp16, kBf16Hopper, kBf16Ampere };

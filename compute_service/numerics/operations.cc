@@ -42,6 +42,21 @@ float AddBlock(Precision precision, std::span<const float> input, Mxfp4Values we
   return std::fma(static_cast<float>(block), scale * (input_scale / 2), sum);
 }
 
+// Returns `sum` with the group that starts at `first` taken in, in int8.
+float AddGroup(std::span<const float> input, const WeightGroup& group, size_t first, float sum) {
+  const float input_scale =
+      Int8Scale(LargestMagnitude(input.subspan(first - first % kMaxGroupSize, kMaxGroupSize)));
+  int products = 0;
+  int codes = 0;
+  for (int i = 0; i < group.size; ++i) {
+    const int8_t code = RoundToInt8(input[first + i], input_scale);
+    products += group.codes[i] * code;
+    codes += code;
+  }
+  sum = std::fma(static_cast<float>(products), group.scale * input_scale, sum);
+  return group.offset ? std::fma(*group.offset, input_scale * static_cast<float>(codes), sum) : sum;
+}
+
 // Positions [begin, end) lie in one block.
 Softmax AttendBlock(Precision precision, const AttentionSpec& spec, int begin, int end,
                     std::span<const float> query, std::span<const float> keys,
@@ -101,6 +116,22 @@ float LinearOutput(Precision precision, std::span<const float> input, Mxfp4Value
     float sum = 0;
     for (size_t first = begin; first < end; first += kMxfp4BlockSize) {
       sum = AddBlock(precision, input, weights, first, sum);
+    }
+    return sum;
+  });
+}
+
+float LinearOutput(Precision precision, std::span<const float> input,
+                   std::span<const WeightGroup> groups, std::optional<float> bias,
+                   std::optional<float> residual) {
+  const size_t size = groups[0].size;
+  return AddSegments(input.size(), bias, residual, [&](size_t begin, size_t end) {
+    float sum = 0;
+    if (precision == Precision::kInt8) {
+      for (size_t i = begin; i < end; i += size) sum = AddGroup(input, groups[i / size], i, sum);
+    } else {
+      for (size_t i = begin; i < end; ++i)
+        sum = std::fma(input[i], groups[i / size][static_cast<int>(i % size)], sum);
     }
     return sum;
   });

@@ -19,6 +19,7 @@
 
 #include "compute_service/numerics/elementary.h"
 #include "compute_service/numerics/formats.h"
+#include "compute_service/numerics/grouped_weights.h"
 #include "compute_service/numerics/mxfp4.h"
 #include "compute_service/numerics/tensor_cores.h"
 
@@ -44,6 +45,15 @@ float LinearOutput(Precision precision, std::span<const float> input,
 // The tensor-core modes widen the weights with their scales, and take them as any others.
 float LinearOutput(Precision precision, std::span<const float> input, Mxfp4Values weights,
                    std::optional<float> bias, std::optional<float> residual);
+
+// The same with group-quantized weights. In FP32 they are expanded, and taken as any others. In
+// int8, each group takes `sum = fma(products, scale * a, sum)` within its segment, and then, if it
+// has an offset, `sum = fma(offset, a * codes, sum)`. Here `a` is the scale of the inputs' block of
+// 32, `products` the exact sum of the weights' codes times the inputs', and `codes` that of the
+// inputs' codes.
+float LinearOutput(Precision precision, std::span<const float> input,
+                   std::span<const WeightGroup> groups, std::optional<float> bias,
+                   std::optional<float> residual);
 
 // Finishes a sum along a row, in which element i was added to chain i mod 32. The chains are added
 // as a tree, the upper half onto the lower half.

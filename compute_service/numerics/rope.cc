@@ -49,6 +49,8 @@ float Frequency(const RopeSpec& spec, int head_size, int pair) {
       return Llama3Frequency(spec, 1 / period);
     case RopeSpec::Scaling::kYarn:
       return YarnFrequency(spec, head_size, pair, period);
+    case RopeSpec::Scaling::kDivisors:
+      return 1 / period / spec.divisors[pair];
     case RopeSpec::Scaling::kNone:
       break;
   }

@@ -10,7 +10,7 @@ namespace lockstep::compute {
 
 struct RopeSpec {
   // The numbers go into a model's fingerprint, so they never change.
-  enum class Scaling { kNone = 0, kLinear = 1, kLlama3 = 2, kYarn = 3 };
+  enum class Scaling { kNone = 0, kLinear = 1, kLlama3 = 2, kYarn = 3, kDivisors = 4 };
 
   bool operator==(const RopeSpec&) const = default;
 
@@ -24,6 +24,8 @@ struct RopeSpec {
   double fast_turns = 32;
   bool round_ramp = true;  // YaRN: the blend starts and ends at whole pairs.
   double amplitude = 1;    // Multiplies the cosines and sines.
+  // [pair]: what each frequency is divided by. GGUF files have Llama 3's scaling only in this form.
+  std::vector<float> divisors;
 };
 
 // YaRN's amplitude, unless the model states one: 0.1 weight ln(factor) + 1.

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "compute_service/numerics/grouped_weights.h"
+
 namespace lockstep::compute {
 namespace {
 
@@ -23,6 +25,14 @@ std::vector<float> DecodeMxfp4(std::string_view codes, std::string_view scales) 
   const Mxfp4Values blocks = {bytes_of(codes), bytes_of(scales)};
   std::vector<float> weights(scales.size() * kMxfp4BlockSize);
   for (size_t i = 0; i < weights.size(); ++i) weights[i] = blocks[i];
+  return weights;
+}
+
+std::vector<float> DecodeGrouped(NumberType type, std::string_view blocks) {
+  std::vector<float> weights;
+  for (const WeightGroup& group : DecodeGroups(type, blocks)) {
+    for (int i = 0; i < group.size; ++i) weights.push_back(group[i]);
+  }
   return weights;
 }
 
@@ -58,6 +68,8 @@ std::vector<float> DecodeWeights(NumberType type, std::string_view values,
       return DecodeMxfp4(values, scales);
     case NumberType::kInt8:
       return DecodeElements<int8_t>(values);
+    case LOCKSTEP_GROUPED_TYPES:
+      return DecodeGrouped(type, values);
   }
   std::abort();
 }
@@ -72,6 +84,7 @@ std::string NarrowedTo(NumberType type, std::span<const float> values) {
       return EncodeElements(values, [](float value) { return value; });
     case NumberType::kMxfp4:
     case NumberType::kInt8:
+    case LOCKSTEP_GROUPED_TYPES:
       break;
   }
   std::abort();

@@ -9,6 +9,7 @@
 
 #include <array>
 #include <cstdlib>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,7 +22,68 @@ namespace lockstep::compute {
 
 // No checkpoint holds kInt8. It is the format of the certified head's approximate copy, whose
 // scales are kept apart.
-enum class NumberType { kBf16, kFp16, kFp32, kMxfp4, kInt8 };
+// The group-quantized formats come last (grouped_weights.h). kQ41 is GGUF's Q4_1, and so on.
+enum class NumberType {
+  kBf16,
+  kFp16,
+  kFp32,
+  kMxfp4,
+  kInt8,
+  kQ80,
+  kQ40,
+  kQ41,
+  kQ50,
+  kQ51,
+  kQ2K,
+  kQ3K,
+  kQ4K,
+  kQ5K,
+  kQ6K,
+  kIq4Nl,
+  kIq4Xs,
+  kIq3S,
+  kIq3Xxs
+};
+inline constexpr NumberType kFirstGroupedType = NumberType::kQ80;
+
+// For a switch that treats all group-quantized formats alike: `case LOCKSTEP_GROUPED_TYPES:`.
+// clang-format off
+#define LOCKSTEP_GROUPED_TYPES                                                                 \
+  NumberType::kQ80: case NumberType::kQ40: case NumberType::kQ41: case NumberType::kQ50:       \
+  case NumberType::kQ51: case NumberType::kQ2K: case NumberType::kQ3K: case NumberType::kQ4K:  \
+  case NumberType::kQ5K: case NumberType::kQ6K: case NumberType::kIq4Nl:                       \
+  case NumberType::kIq4Xs: case NumberType::kIq3S: case NumberType::kIq3Xxs
+// clang-format on
+
+// How the fields of a group-quantized format give its groups' codes, scales and offsets.
+struct GroupCoding {
+  using Levels = std::array<int8_t, 16>;
+
+  constexpr std::array<uint8_t, 16> UnsignedLevels() const {
+    std::array<uint8_t, 16> all = {};
+    for (int i = 0; i < 16; ++i) all[i] = static_cast<uint8_t>((*levels)[i] + zero_point);
+    return all;
+  }
+  // The most that a code plus the zero point can be.
+  constexpr int MaxUnsignedCode() const {
+    return levels ? std::ranges::max(UnsignedLevels()) : (1 << code_bit_count) - 1;
+  }
+
+  // A code is its stored bits less the zero point, or else the level that those bits choose. Even
+  // then, adding the zero point makes every code unsigned.
+  int code_bit_count = 0;
+  int zero_point = 0;
+  std::optional<Levels> levels;
+  int group_size = 32;
+  bool has_offsets = false;
+  // Where a block has its FP16 scale. Its FP16 offset, if any, follows.
+  int scale_position_bytes = 0;
+  // If a block has several groups, each has a step. Its scale is the block's, times step_size,
+  // times its step less zero_step. Its offset is minus the block's, times a second step.
+  int step_bit_count = 0;  // In memory: 4, 6 or 8, so that the steps fill whole words.
+  int zero_step = 0;
+  float step_size = 1;
+};
 
 struct WeightFormat {
   const char* name = nullptr;
@@ -37,22 +99,101 @@ struct WeightFormat {
   bool is_float = false;
   // With --precision int8, these weights are multiplied by activations that are rounded to int8.
   bool has_int8_products = false;
+  // Its number in a GGUF file, or -1, and the size of a block there.
+  int gguf_id = -1;
+  int gguf_block_size_bytes = 0;
+  GroupCoding coding;  // For the group-quantized formats alone.
 
   constexpr bool is_quantized() const { return block_size > 1; }
+  constexpr bool is_grouped() const { return coding.code_bit_count > 0; }
 };
+
+constexpr WeightFormat GroupedFormat(const char* name, int gguf_id, int block_size,
+                                     int block_size_bytes, const GroupCoding& coding) {
+  return {name, 100 + gguf_id, nullptr,          1,     block_size, false,
+          true, gguf_id,       block_size_bytes, coding};
+}
+
+inline constexpr GroupCoding::Levels kIq4Levels = {-127, -104, -83, -65, -49, -35, -22, -10,
+                                                   1,    13,   25,  38,  53,  69,  89,  113};
+// Eight magnitudes and their negatives: see codebooks.h.
+inline constexpr GroupCoding::Levels kIq3SLevels = {1,  3,  5,  7,  9,  11,  13,  15,
+                                                    -1, -3, -5, -7, -9, -11, -13, -15};
+inline constexpr GroupCoding::Levels kIq3XxsLevels = {4,  12,  20,  28,  36,  44,  52,  62,
+                                                      -4, -12, -20, -28, -36, -44, -52, -62};
 
 constexpr WeightFormat FormatOf(NumberType type) {
   switch (type) {
     case NumberType::kBf16:
-      return {"BF16", 0, "BF16", 2, 1, true, false};
+      return {"BF16", 0, "BF16", 2, 1, true, false, 30, 2};
     case NumberType::kFp16:
-      return {"FP16", 1, "F16", 2, 1, true, false};
+      return {"FP16", 1, "F16", 2, 1, true, false, 1, 2};
     case NumberType::kFp32:
-      return {"FP32", 2, "F32", 4, 1, true, false};
+      return {"FP32", 2, "F32", 4, 1, true, false, 0, 4};
     case NumberType::kMxfp4:
-      return {"MXFP4", 3, "U8", 1, kMxfp4BlockSize, false, true};
+      return {"MXFP4", 3, "U8", 1, kMxfp4BlockSize, false, true, 39, 17};
     case NumberType::kInt8:
       return {"int8", 4, nullptr, 1, 1, false, false};
+    case NumberType::kQ80:
+      return GroupedFormat("Q8_0", 8, 32, 34, {.code_bit_count = 8, .zero_point = 128});
+    case NumberType::kQ40:
+      return GroupedFormat("Q4_0", 2, 32, 18, {.code_bit_count = 4, .zero_point = 8});
+    case NumberType::kQ41:
+      return GroupedFormat("Q4_1", 3, 32, 20, {.code_bit_count = 4, .has_offsets = true});
+    case NumberType::kQ50:
+      return GroupedFormat("Q5_0", 6, 32, 22, {.code_bit_count = 5, .zero_point = 16});
+    case NumberType::kQ51:
+      return GroupedFormat("Q5_1", 7, 32, 24, {.code_bit_count = 5, .has_offsets = true});
+    case NumberType::kQ2K:
+      return GroupedFormat("Q2_K", 10, 256, 84,
+                           {.code_bit_count = 2,
+                            .group_size = 16,
+                            .has_offsets = true,
+                            .scale_position_bytes = 80,
+                            .step_bit_count = 4});
+    case NumberType::kQ3K:
+      return GroupedFormat("Q3_K", 11, 256, 110,
+                           {.code_bit_count = 3,
+                            .zero_point = 4,
+                            .group_size = 16,
+                            .scale_position_bytes = 108,
+                            .step_bit_count = 6,
+                            .zero_step = 32});
+    case NumberType::kQ4K:
+      return GroupedFormat("Q4_K", 12, 256, 144,
+                           {.code_bit_count = 4, .has_offsets = true, .step_bit_count = 6});
+    case NumberType::kQ5K:
+      return GroupedFormat("Q5_K", 13, 256, 176,
+                           {.code_bit_count = 5, .has_offsets = true, .step_bit_count = 6});
+    case NumberType::kQ6K:
+      return GroupedFormat("Q6_K", 14, 256, 210,
+                           {.code_bit_count = 6,
+                            .zero_point = 32,
+                            .group_size = 16,
+                            .scale_position_bytes = 208,
+                            .step_bit_count = 8,
+                            .zero_step = 128});
+    case NumberType::kIq4Nl:
+      return GroupedFormat("IQ4_NL", 20, 32, 18,
+                           {.code_bit_count = 4, .zero_point = 128, .levels = kIq4Levels});
+    case NumberType::kIq4Xs:
+      return GroupedFormat("IQ4_XS", 23, 256, 136,
+                           {.code_bit_count = 4,
+                            .zero_point = 128,
+                            .levels = kIq4Levels,
+                            .step_bit_count = 8,
+                            .zero_step = 32});
+    case NumberType::kIq3S:
+      return GroupedFormat(
+          "IQ3_S", 21, 256, 110,
+          {.code_bit_count = 4, .zero_point = 15, .levels = kIq3SLevels, .step_bit_count = 8});
+    case NumberType::kIq3Xxs:
+      return GroupedFormat("IQ3_XXS", 18, 256, 98,
+                           {.code_bit_count = 4,
+                            .zero_point = 62,
+                            .levels = kIq3XxsLevels,
+                            .step_bit_count = 8,
+                            .step_size = 0.25f});
   }
   return {};
 }
@@ -82,6 +223,7 @@ auto VisitNumberType(NumberType type, Visit visit) {
     case NumberType::kInt8:
       return visit(int8_t{});
     case NumberType::kMxfp4:
+    case LOCKSTEP_GROUPED_TYPES:
       break;
   }
   std::abort();

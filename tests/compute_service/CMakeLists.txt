@@ -7,6 +7,12 @@ lockstep_test(engine engine lockstep_engine)
 lockstep_test(cuda cuda lockstep_gpu_check)
 set_target_properties(cuda_test PROPERTIES CUDA_BACK_END lockstep_cuda_emulator)
 target_compile_definitions(cuda_test PRIVATE KERNEL_FOLDER="${PROJECT_SOURCE_DIR}/compute_service/backend/cuda")
+if(LOCKSTEP_SANITIZE MATCHES fuzzer)
+  lockstep_test_program(gguf_fuzzer fuzz/gguf_fuzzer.cc lockstep_model lockstep_cpu -fsanitize=fuzzer)
+else()
+  add_library(gguf_fuzzer_entry OBJECT fuzz/gguf_fuzzer.cc)  # So that it is compiled and linted.
+  target_link_libraries(gguf_fuzzer_entry PRIVATE lockstep_model)
+endif()
 
 if(NOT LOCKSTEP_CORE_ONLY)
   lockstep_test(grammar_client grammar_client lockstep_grammar_client lockstep_grammar_server)

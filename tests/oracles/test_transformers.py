@@ -2,50 +2,19 @@
 
 import itertools
 import math
-import random
 import subprocess
 
 import pytest
 import torch
 import transformers
+from support.logprobs import TOLERANCE, assert_logprobs_match, random_prompts
 from support.tiny_models import (
     TINY_MODELS,
-    TOKEN_COUNT,
     generate,
     respell_as_published,
     write_gpt_oss,
     write_tiny_model,
 )
-
-TOLERANCE = 1e-3
-
-
-def assert_logprobs_match(build, folder, prompts, reference=None):
-    requests = [
-        {"prompt_token_ids": prompt, "max_tokens": 8, "temperature": 1, "seed": 5, "logprobs": 20}
-        for prompt in prompts
-    ]
-    replies = generate(build, folder, requests)
-    model = transformers.AutoModelForCausalLM.from_pretrained(
-        reference or folder, dtype=torch.float32
-    )
-    for prompt, reply in zip(prompts, replies, strict=True):
-        tokens = reply["token_ids"]
-        with torch.no_grad():
-            output = model(torch.tensor([prompt + tokens[:-1]]), logits_to_keep=len(tokens))
-        expected = output.logits[0].double().log_softmax(-1)
-        for step, top in enumerate(reply["top_logprobs"]):
-            ids, logprobs = map(list, zip(*top, strict=True))
-            near = pytest.approx([reply["logprobs"][step], *logprobs], abs=TOLERANCE)
-            assert expected[step, [tokens[step], *ids]].tolist() == near, (len(prompt), step)
-            best = expected[step, :TOKEN_COUNT].topk(20).values.tolist()
-            assert best == pytest.approx(logprobs, abs=TOLERANCE), (len(prompt), step)
-        assert len(reply["top_logprobs"]) == len(tokens)
-
-
-def random_prompts(*lengths):
-    seeded = random.Random(2)
-    return [[seeded.randrange(3, TOKEN_COUNT) for _ in range(length)] for length in lengths]
 
 
 @pytest.mark.parametrize("name", TINY_MODELS)

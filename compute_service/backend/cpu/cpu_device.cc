@@ -54,6 +54,8 @@ class CpuDevice final : public Device {
           return WriteToPanels(part.values, first_output + first, matrix, panel_width_);
         case NumberType::kMxfp4:
           return WriteToMxfp4Panels(part, first_output + first, matrix, panel_width_, precision_);
+        case LOCKSTEP_GROUPED_TYPES:
+          return WriteToGroupedPanels(part, first_output + first, matrix, panel_width_);
       }
     });
   }
@@ -83,7 +85,8 @@ std::vector<std::string> SupportedIsas() {
 
 absl::StatusOr<std::unique_ptr<Device>> CreateCpuDevice(const CpuSpec& cpu,
                                                         const DeviceSpec& spec) {
-  for (const Kernels& kernels : SupportedKernels()) {
+  for (Kernels kernels : SupportedKernels()) {
+    kernels.has_dot_products &= cpu.allows_dot_products;
     if (kernels.isa == cpu.isa) return std::make_unique<CpuDevice>(kernels, cpu.thread_count, spec);
   }
   return InvalidArgument("this processor cannot run the instruction set \"{}\"", cpu.isa);

@@ -16,6 +16,8 @@ std::vector<std::string> SupportedIsas();
 struct CpuSpec {
   std::string isa;
   int thread_count = 1;
+  // Without VNNI or ARM's dot products the results are the same. It lets tests run both kernels.
+  bool allows_dot_products = true;
 };
 
 absl::StatusOr<std::unique_ptr<Device>> CreateCpuDevice(const CpuSpec& cpu, const DeviceSpec& spec);

@@ -45,6 +45,12 @@ size_t Int8BlockCount(int row_count, int input_count) {
   return size_t{kSegmentBlockCount} * row_count * CeilDivide(input_count, kSegmentSize);
 }
 
+size_t MaxInt8BlockCount(const DeviceSpec& spec) {
+  return spec.precision == Precision::kInt8
+             ? Int8BlockCount(spec.max_row_count, spec.max_input_count)
+             : 0;
+}
+
 }  // namespace
 
 CpuOps::CpuOps(const Kernels& kernels, ThreadPool& pool, const DeviceSpec& spec)
@@ -58,9 +64,8 @@ CpuOps::CpuOps(const Kernels& kernels, ThreadPool& pool, const DeviceSpec& spec)
           std::make_unique_for_overwrite<Candidate[]>(pool.thread_count() * max_logit_count_)),
       raw_logits_(std::make_unique_for_overwrite<float[]>(pool.thread_count() * max_logit_count_)),
       panels_(std::make_unique_for_overwrite<int[]>(pool.thread_count() * max_logit_count_)),
-      int8_input_(std::make_unique_for_overwrite<Int8Block[]>(
-          precision_ == Precision::kInt8 ? Int8BlockCount(spec.max_row_count, spec.max_input_count)
-                                         : 0)) {}
+      int8_input_(std::make_unique_for_overwrite<Int8Block[]>(MaxInt8BlockCount(spec))),
+      grouped_input_(std::make_unique_for_overwrite<GroupedInput[]>(MaxInt8BlockCount(spec))) {}
 
 void CpuOps::ForEachRow(Tensor tensor, absl::FunctionRef<void(int row)> visit) {
   const int task_count =
@@ -103,11 +108,37 @@ Int8Rows CpuOps::Quantize(Tensor input) {
   return rows;
 }
 
+GroupedRows CpuOps::QuantizeForGroups(Tensor input, const GroupCoding& coding) {
+  const GroupedRows rows = {grouped_input_.get(), Int8BlockCount(input.row_count, kSegmentSize)};
+  ForEachRow(input, [&](int row) {
+    kernels_.quantize_for_groups(input.row(row), input.column_count, coding, rows.From(row));
+  });
+  return rows;
+}
+
 void CpuOps::Multiply(Tensor input, const int* first_rows, const LinearWeights& weights,
                       Write write, Tensor output) {
+  int first = 0;
+  for (const LinearWeights* part = &weights; part != nullptr; part = part->rest) {
+    const int count =
+        part->rest != nullptr ? part->matrix.output_count : output.column_count - first;
+    MultiplyMatrix(input, first_rows, *part, write, output.Columns(first, count));
+    first += count;
+  }
+  Round(output);
+}
+
+void CpuOps::MultiplyMatrix(Tensor input, const int* first_rows, const LinearWeights& weights,
+                            Write write, Tensor output) {
   const Matrix& matrix = weights.matrix;
-  const bool meets_int8 = FormatOf(matrix.type).has_int8_products && precision_ == Precision::kInt8;
-  const Int8Rows int8_input = meets_int8 ? Quantize(input) : Int8Rows();
+  const WeightFormat format = FormatOf(matrix.type);
+  Int8Rows int8_input;
+  GroupedRows grouped_input;
+  if (precision_ == Precision::kInt8 && format.is_grouped()) {
+    grouped_input = QuantizeForGroups(input, format.coding);
+  } else if (precision_ == Precision::kInt8 && format.has_int8_products) {
+    int8_input = Quantize(input);
+  }
   const int panel_count = CeilDivide(matrix.output_count, kernels_.panel_width);
   const auto row_count_of = [&](int expert) { return first_rows[expert + 1] - first_rows[expert]; };
   const auto cut_of = [&](int expert) {
@@ -134,6 +165,8 @@ void CpuOps::Multiply(Tensor input, const int* first_rows, const LinearWeights& 
     kernels_.linear({.precision = precision_,
                      .input = input.Rows(first_row, rows.count),
                      .int8_input = int8_input.From(first_row),
+                     .grouped_input = grouped_input.From(first_row),
+                     .uses_dot_products = kernels_.has_dot_products,
                      .weights = own,
                      .write = write,
                      .output = output.Rows(first_row, rows.count),
@@ -141,7 +174,6 @@ void CpuOps::Multiply(Tensor input, const int* first_rows, const LinearWeights& 
                      .panel_count = panels.count},
                     scratch_[thread]);
   });
-  Round(output);
 }
 
 void CpuOps::Linear(Tensor input, const LinearWeights& weights, Write write, Tensor output) {

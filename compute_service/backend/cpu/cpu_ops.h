@@ -44,7 +44,10 @@ class CpuOps final : public Ops {
   // Expert e takes the rows from first_rows[e] to first_rows[e + 1].
   void Multiply(Tensor input, const int* first_rows, const LinearWeights& weights, Write write,
                 Tensor output);
+  void MultiplyMatrix(Tensor input, const int* first_rows, const LinearWeights& weights,
+                      Write write, Tensor output);
   Int8Rows Quantize(Tensor input);
+  GroupedRows QuantizeForGroups(Tensor input, const GroupCoding& coding);
   void Rope(const Batch& batch, const AttentionSpec& spec, Tensor heads);
   void Gate(const GateSpec& spec, Tensor both);
   // Rounds results in the 16-bit modes, and does nothing in the other modes.
@@ -62,6 +65,7 @@ class CpuOps final : public Ops {
   const std::unique_ptr<float[]> raw_logits_;      // [thread, adjustment]
   const std::unique_ptr<int[]> panels_;            // [thread, panel]
   const std::unique_ptr<Int8Block[]> int8_input_;
+  const std::unique_ptr<GroupedInput[]> grouped_input_;
 };
 
 }  // namespace lockstep::compute

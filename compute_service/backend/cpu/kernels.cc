@@ -6,6 +6,12 @@
 #include <array>
 #include <cstring>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
 #include "common/base/rounding.h"
 
 // Use only the instruction sets that have a fused multiply-add. All other processors get the scalar
@@ -22,7 +28,9 @@
 
 #include "compute_service/backend/cpu/simd-inl.h"
 #include "compute_service/backend/cpu/tile-inl.h"
+#include "compute_service/backend/cpu/int8-inl.h"
 #include "compute_service/backend/cpu/mxfp4-inl.h"
+#include "compute_service/backend/cpu/grouped-inl.h"
 #include "compute_service/backend/cpu/tensor_cores-inl.h"
 #include "compute_service/backend/cpu/linear-inl.h"
 #include "compute_service/backend/cpu/attention-inl.h"
@@ -34,11 +42,25 @@
 
 namespace lockstep::compute::HWY_NAMESPACE {
 
-constexpr Kernels MakeKernels(std::string_view isa) {
+static bool HasDotProducts() {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  unsigned a = 0, b = 0, c = 0, d = 0;
+  __get_cpuid_count(7, HWY_TARGET == HWY_AVX3 ? 0 : 1, &a, &b, &c, &d);
+  return (HWY_TARGET == HWY_AVX3 ? c & bit_AVX512VNNI : a & bit_AVXVNNI) != 0;
+#elif HWY_TARGET == HWY_NEON
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+  return false;
+#endif
+}
+
+static Kernels MakeKernels(std::string_view isa) {
   return {.isa = isa,
           .panel_width = kPanelWidth,
+          .has_dot_products = HasDotProducts(),
           .linear = LinearKernel,
           .quantize = QuantizeKernel,
+          .quantize_for_groups = QuantizeForGroupsKernel,
           .attend_fused = FusedAttentionKernel,
           .attend_plainly = PlainAttentionKernel,
           .attend_as_tensor_cores = TensorCoreAttentionKernel,

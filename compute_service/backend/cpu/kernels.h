@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "compute_service/backend/cpu/grouped_panels.h"
 #include "compute_service/backend/cpu/kv_layout.h"
 #include "compute_service/backend/cpu/mxfp4_panels.h"
 #include "compute_service/backend/device.h"
@@ -53,21 +54,30 @@ union alignas(64) Scratch {
 };
 
 // A linear layer's input in int8, [segment, row, kSegmentBlockCount].
-struct Int8Rows {
-  Int8Block* blocks = nullptr;
-  size_t segment_stride = 0;
-
-  Int8Rows From(int first_row) const {
+template <typename Block>
+struct QuantizedRows {
+  QuantizedRows From(int first_row) const {
     if (blocks == nullptr) return {};
     return {blocks + first_row * kSegmentBlockCount, segment_stride};
   }
+  // A block of the first row.
+  Block& At(int index) const {
+    return blocks[index / kSegmentBlockCount * segment_stride + index % kSegmentBlockCount];
+  }
+
+  Block* blocks = nullptr;
+  size_t segment_stride = 0;
 };
+using Int8Rows = QuantizedRows<Int8Block>;
+using GroupedRows = QuantizedRows<GroupedInput>;
 
 // Some panels of a linear layer, for at most kLinearTaskRowCount rows and kLinearTaskSumCount sums.
 struct LinearTask {
   Precision precision;
   Tensor input;
-  Int8Rows int8_input;  // Empty unless MXFP4 weights are multiplied by int8 activations.
+  Int8Rows int8_input;        // Empty unless MXFP4 weights are multiplied by int8 activations.
+  GroupedRows grouped_input;  // The same for group-quantized weights.
+  bool uses_dot_products = false;
   const LinearWeights& weights;
   Write write;
   Tensor output;  // All columns.
@@ -116,9 +126,13 @@ struct AttentionTask {
 struct Kernels {
   std::string_view isa;
   int panel_width;
+  // Whether this processor has VNNI, or ARM's dot products, for this vector width.
+  bool has_dot_products;
 
   void (*linear)(const LinearTask& task, Scratch& scratch);
   void (*quantize)(const float* input, int input_count, Int8Rows output);
+  void (*quantize_for_groups)(const float* input, int input_count, const GroupCoding& coding,
+                              GroupedRows output);
   void (*attend_fused)(const AttentionTask& task, Scratch& scratch);
   void (*attend_plainly)(const AttentionTask& task, Scratch& scratch);
   void (*attend_as_tensor_cores)(const AttentionTask& task, Scratch& scratch);

@@ -184,6 +184,9 @@ inline void LinearKernel(const LinearTask& task, Scratch& scratch) {
         SumPanels<Mxfp4ForInt8>(task, scratch);
       }
       break;
+    case LOCKSTEP_GROUPED_TYPES:
+      GroupedProduct(task, scratch).Run();
+      break;
   }
   WriteOutputs(task, scratch);
 }

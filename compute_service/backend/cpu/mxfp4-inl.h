@@ -30,8 +30,6 @@ struct Tiling<Mxfp4ForInt8> {
 constexpr int kVectorBytes = 4 * kLaneCount;
 constexpr int kPanelBlockBytes = kMxfp4BlockSizeBytes * kPanelWidth;
 
-constexpr hn::Repartition<uint8_t, decltype(kFloats)> kBytes;
-
 HWY_INLINE Vector LoadScales(const uint8_t* from) {
 #if HWY_TARGET == HWY_SCALAR
   return Splat(WidenScale(*from));
@@ -72,8 +70,6 @@ HWY_INLINE void EndSegment(int row_count, int panel_count, const float* segment,
 }
 
 #if HWY_TARGET != HWY_SCALAR
-using Bytes = hn::Vec<decltype(kBytes)>;
-
 // Builds the lookup table for a byte shuffle, with entry(code) for each 4-bit code.
 template <typename Entry>
 HWY_INLINE Bytes CodeTable(Entry entry) {
@@ -197,41 +193,6 @@ class IntegerWeights {
   }
 
  private:
-  static constexpr hn::Repartition<int16_t, decltype(kFloats)> kShorts{};
-  using Shorts = hn::Vec<decltype(kShorts)>;
-  using Integers = hn::Vec<hn::RebindToSigned<decltype(kFloats)> >;
-
-  static HWY_INLINE Words SplatWord(const void* from) {
-    uint32_t word = 0;
-    std::memcpy(&word, from, sizeof word);
-    return hn::Set(kWords, word);
-  }
-
-  // The packaged version of Highway has neither of these two operations.
-#if HWY_TARGET == HWY_AVX3
-  static HWY_INLINE Shorts MultiplyBytePairs(Bytes weights, Words inputs) {
-    return Shorts{_mm512_maddubs_epi16(weights.raw, inputs.raw)};
-  }
-  static HWY_INLINE Integers AddShortPairs(Shorts sums) {
-    return Integers{_mm512_madd_epi16(sums.raw, _mm512_set1_epi16(1))};
-  }
-#elif HWY_TARGET == HWY_NEON
-  static HWY_INLINE Shorts MultiplyBytePairs(Bytes weights, Words inputs) {
-    const int8x16_t left = vreinterpretq_s8_u8(weights.raw);
-    const int8x16_t right = vreinterpretq_s8_u32(inputs.raw);
-    return Shorts(
-        vpaddq_s16(vmull_s8(vget_low_s8(left), vget_low_s8(right)), vmull_high_s8(left, right)));
-  }
-  static HWY_INLINE Integers AddShortPairs(Shorts sums) { return Integers(vpaddlq_s16(sums.raw)); }
-#else
-  static HWY_INLINE Shorts MultiplyBytePairs(Bytes weights, Words inputs) {
-    return Shorts{_mm256_maddubs_epi16(weights.raw, inputs.raw)};
-  }
-  static HWY_INLINE Integers AddShortPairs(Shorts sums) {
-    return Integers{_mm256_madd_epi16(sums.raw, _mm256_set1_epi16(1))};
-  }
-#endif
-
   Bytes biased_[8];  // [4 inputs of each output]
 #endif
 };
@@ -284,25 +245,8 @@ static HWY_NOINLINE void MultiplyTileOf(int row_count, int panel_count,
 }
 
 HWY_INLINE void QuantizeBlock(const float* input, Int8Block& block) {
-  constexpr hn::RebindToSigned<decltype(kFloats)> kIntegers;
-  // Like LargestMagnitude, this compares the floats' bits as integers.
-  auto largest = hn::Zero(kIntegers);
-#pragma GCC unroll 4
-  for (int i = 0; i < kMxfp4BlockSize; i += kLaneCount) {
-    largest = hn::Max(largest, hn::BitCast(kIntegers, hn::Abs(Load(input + i))));
-  }
-  const float scale =
-      Int8Scale(std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(kIntegers, largest))));
-  block = {.half_scale = scale / 2};
-  if (!HasInt8Codes(scale)) return;
-
   std::array<int32_t, kMxfp4BlockSize> codes;
-#pragma GCC unroll 4
-  for (int i = 0; i < kMxfp4BlockSize; i += kLaneCount) {
-    const Vector code = hn::Max(hn::Min(Load(input + i) / Splat(scale), Splat(127)), Splat(-127));
-    // As RoundToEven; the integer is then in the low bits.
-    hn::StoreU(hn::BitCast(kIntegers, code + Splat(kIntegerRounder)), kIntegers, &codes[i]);
-  }
+  block.half_scale = RoundBlockToInt8(input, codes) / 2;
   std::array<int, 2> sums = {};
 #pragma GCC unroll 32
   for (int i = 0; i < kMxfp4BlockSize; ++i) {
@@ -315,9 +259,7 @@ HWY_INLINE void QuantizeBlock(const float* input, Int8Block& block) {
 
 inline void QuantizeKernel(const float* input, int input_count, Int8Rows output) {
   for (int block = 0; block < input_count / kMxfp4BlockSize; ++block) {
-    QuantizeBlock(input + block * kMxfp4BlockSize,
-                  output.blocks[block / kSegmentBlockCount * output.segment_stride +
-                                block % kSegmentBlockCount]);
+    QuantizeBlock(input + block * kMxfp4BlockSize, output.At(block));
   }
 }
 

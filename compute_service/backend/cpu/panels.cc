@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "common/base/rounding.h"
+#include "compute_service/backend/cpu/grouped_panels.h"
 #include "compute_service/backend/cpu/mxfp4_panels.h"
 
 namespace lockstep::compute {
@@ -38,6 +39,10 @@ size_t ExpertSizeBytes(const Matrix& matrix, int panel_width) {
     case NumberType::kMxfp4:
       panel_bytes = Mxfp4PanelSizeBytes(matrix.input_count, panel_width);
       break;
+    case LOCKSTEP_GROUPED_TYPES:
+      panel_bytes =
+          GroupedLayout(FormatOf(matrix.type)).PanelSizeBytes(matrix.input_count, panel_width);
+      break;
   }
   return CeilDivide(matrix.output_count, panel_width) * panel_bytes;
 }
@@ -69,6 +74,8 @@ void WriteToPanels(std::string_view rows, int first_output, const Matrix& matrix
 }
 
 void ReadFromPanels(const Matrix& matrix, int panel_width, int output, float* row) {
+  if (FormatOf(matrix.type).is_grouped())
+    return ReadFromGroupedPanels(matrix, panel_width, output, row);
   VisitNumberType(matrix.type, [&]<typename T>(T) {
     const T* weights = FirstWeight<T>(matrix, panel_width, output);
     for (int i = 0; i < matrix.input_count; ++i) row[i] = Widen(weights[i * panel_width]);

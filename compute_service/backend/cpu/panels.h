@@ -3,8 +3,8 @@
 // product in input order, and a panel is read sequentially. For example, with AVX2 a panel has 16
 // outputs: first their 16 weights for input 0, then those for input 1, and so on.
 //
-// The last panel is padded with zeros. Each expert has its own panels. MXFP4 has a different order
-// within a panel: see mxfp4_panels.h.
+// The last panel is padded with zeros. Each expert has its own panels. Quantized formats have other
+// orders within a panel: see mxfp4_panels.h and grouped_panels.h.
 
 #pragma once
 

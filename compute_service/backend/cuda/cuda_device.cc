@@ -41,6 +41,9 @@ class CudaDevice final : public GpuDevice {
   }
 
   absl::StatusOr<Matrix> AllocateMatrix(Matrix shape) override {
+    if (const WeightFormat format = FormatOf(shape.type); format.is_grouped()) {
+      return InvalidArgument("there are no CUDA kernels for {} weights", format.name);
+    }
     const PackedMatrix packed(shape, precision_);
     RETURN_IF_ERROR(ops_->Prepare(packed));
     ASSIGN_OR_RETURN(shape.data, gpu_->Allocate(packed.size_bytes()));

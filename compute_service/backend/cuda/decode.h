@@ -113,6 +113,7 @@ void VisitWeightType(NumberType type, Visit visit) {
     case kMxfp4:
       return visit(std::integral_constant<NumberType, kMxfp4>());
     case kInt8:
+    case LOCKSTEP_GROUPED_TYPES:
       return;
   }
 }

@@ -155,6 +155,7 @@ auto VisitFormat(Precision precision, NumberType type, Visit visit) {
     case NumberType::kFp16:  // The tensor-core modes round these two to BF16 when they load them.
     case NumberType::kFp32:
     case NumberType::kInt8:  // The certified head has kernels of its own.
+    case LOCKSTEP_GROUPED_TYPES:
       break;
   }
   return visit(Bf16Format());

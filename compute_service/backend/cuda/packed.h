@@ -56,6 +56,7 @@ struct PackedMatrix : Matrix {
       case NumberType::kFp16:
       case NumberType::kFp32:
       case NumberType::kInt8:
+      case LOCKSTEP_GROUPED_TYPES:
         break;
     }
     return 0;
@@ -68,6 +69,7 @@ struct PackedMatrix : Matrix {
       case NumberType::kFp16:
       case NumberType::kFp32:
       case NumberType::kInt8:
+      case LOCKSTEP_GROUPED_TYPES:
         return static_cast<int>(sizeof(uint4) / SizeBytes(type));
       case NumberType::kMxfp4:
         return kBlockSize;

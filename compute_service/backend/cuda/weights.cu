@@ -75,6 +75,8 @@ void Pack(Queue& queue, StoredRows rows, int expert, int first_output, const Pac
     case NumberType::kMxfp4:
       return ForEachElement(queue, "Pack", rows.count, matrix.input_count / kBlockSize,
                             PackMxfp4{packing});
+    case LOCKSTEP_GROUPED_TYPES:
+      return;  // AllocateMatrix refuses them.
   }
 }
 

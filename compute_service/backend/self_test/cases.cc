@@ -266,7 +266,7 @@ std::vector<TestCase> TestCasesFor(const SelfTestSpec& spec) {
                                  {"Sample", TrySampling},
                                  {"Router", TryWideRouter, spec.precision != Precision::kBf16}};
   for (const NumberType type : AllNumberTypes()) {
-    if (type == kInt8 && has_tensor_sums) continue;
+    if (FormatOf(type).is_grouped() || (type == kInt8 && has_tensor_sums)) continue;
     // A matrix that FP16 cannot hold keeps its type.
     if (TypeInMemory(spec.precision, type) == type || spec.precision == Precision::kFp16) {
       AddProducts(spec, type, cases);

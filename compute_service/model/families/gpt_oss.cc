@@ -54,9 +54,13 @@ ModelFamily GptOssFamily() {
           .list_position = 6,
           .defaults = kGptOssDefaults,
           .read_settings = ReadGptOssSettings,
-          .read_tensors = [](TensorReader& reader, Checkpoint& checkpoint) {
-            ReadDecoderTensors(reader, checkpoint, ReadGptOssExperts);
-          }};
+          .read_tensors =
+              [](TensorReader& reader, Checkpoint& checkpoint) {
+                ReadDecoderTensors(reader, checkpoint, ReadGptOssExperts);
+              },
+          .gguf = {.architecture = "gpt-oss",
+                   .settings = R"({"rope_scaling": {"truncate": false}})",
+                   .mlp_norm_name = "post_attention_norm"}};
 }
 
 }  // namespace lockstep::compute

@@ -20,7 +20,8 @@ ModelFamily LlamaFamily() {
           .architecture = "LlamaForCausalLM",
           .list_position = 1,
           .read_settings = ReadLlamaSettings,
-          .read_tensors = ReadDenseDecoderTensors};
+          .read_tensors = ReadDenseDecoderTensors,
+          .gguf = {.architecture = "llama", .interleaves_heads = true}};
 }
 
 }  // namespace lockstep::compute

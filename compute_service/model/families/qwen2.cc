@@ -18,7 +18,8 @@ ModelFamily Qwen2Family() {
           .architecture = "Qwen2ForCausalLM",
           .list_position = 3,
           .read_settings = ReadQwen2Settings,
-          .read_tensors = ReadDenseDecoderTensors};
+          .read_tensors = ReadDenseDecoderTensors,
+          .gguf = {.architecture = "qwen2"}};
 }
 
 }  // namespace lockstep::compute

@@ -22,7 +22,8 @@ ModelFamily Qwen3Family() {
           .architecture = "Qwen3ForCausalLM",
           .list_position = 4,
           .read_settings = ReadQwen3Settings,
-          .read_tensors = ReadDenseDecoderTensors};
+          .read_tensors = ReadDenseDecoderTensors,
+          .gguf = {.architecture = "qwen3"}};
 }
 
 }  // namespace lockstep::compute

@@ -57,9 +57,11 @@ ModelFamily Qwen3MoeFamily() {
           .architecture = "Qwen3MoeForCausalLM",
           .list_position = 5,
           .read_settings = ReadQwen3MoeSettings,
-          .read_tensors = [](TensorReader& reader, Checkpoint& checkpoint) {
-            ReadDecoderTensors(reader, checkpoint, ReadQwen3Experts);
-          }};
+          .read_tensors =
+              [](TensorReader& reader, Checkpoint& checkpoint) {
+                ReadDecoderTensors(reader, checkpoint, ReadQwen3Experts);
+              },
+          .gguf = {.architecture = "qwen3moe", .settings = R"({"norm_topk_prob": true})"}};
 }
 
 }  // namespace lockstep::compute

@@ -15,5 +15,5 @@ int main(int argument_count, char** arguments) {
     std::cout << location.status();
     return 1;
   }
-  std::cout << location->folder.string() << '\n' << location->commit;
+  std::cout << location->path.string() << '\n' << location->commit;
 }

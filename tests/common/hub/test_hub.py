@@ -329,7 +329,8 @@ def test_we_read_the_cache_of_huggingface_hub(hub, client):
         (f"{NAME}@", 'INVALID_ARGUMENT: .*"" is not a branch'),
         ("./models/smol", "NOT_FOUND: ./models/smol: there is no such folder"),
         ("llama3:8b", "NOT_FOUND: .*OWNER/NAME"),
-        ("model.Q4_K_M.gguf", "INVALID_ARGUMENT: .*GGUF.*safetensors"),
+        ("model.Q4_K_M.gguf", "NOT_FOUND: .*no such file.*OWNER/NAME:TAG"),
+        (f"{NAME}:Q4_K_M", "NOT_FOUND: .*GGUF files, but the model has none"),
         (__file__, "INVALID_ARGUMENT: .*this is a file"),
         ("", "INVALID_ARGUMENT: .*empty"),
     ],
@@ -338,20 +339,51 @@ def test_a_wrong_name_is_explained(client, model, message):
     assert re.match(message, client.error(model))
 
 
-@pytest.mark.parametrize(
-    ("weights", "message"), [("m.gguf", "does not read GGUF"), ("m.bin", "save_pretrained")]
-)
-def test_other_formats_are_refused_before_any_download(hub, client, weights, message):
-    hub.files[weights] = hub.files.pop(WEIGHTS)
-    assert message in client.error()
+def test_pickled_weights_are_refused_before_any_download(hub, client):
+    hub.files["m.bin"] = hub.files.pop(WEIGHTS)
+    assert "save_pretrained" in client.error()
     assert hub.downloads() == []
+
+
+PARTS = ["Q6_K/m-Q6_K-00001-of-00002.gguf", "Q6_K/m-Q6_K-00002-of-00002.gguf"]
+GGUF_FILES = ["m-BF16.gguf", "m-Q4_K_M.gguf", "m-UD-Q4_K_XL.gguf", "m.f16.gguf", "mmproj-F16.gguf"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "files"),
+    [
+        ("", ["m-Q4_K_M.gguf"]),
+        (":q4_k_xl", ["m-UD-Q4_K_XL.gguf"]),
+        (":F16@main", ["m.f16.gguf"]),
+        (":m-BF16.gguf", ["m-BF16.gguf"]),
+        (":Q6_K", PARTS),
+    ],
+)
+def test_a_tag_fetches_only_its_gguf_files(hub, client, suffix, files):
+    del hub.files[WEIGHTS]
+    hub.files |= {name: b"GGUF" + name.encode() for name in GGUF_FILES + PARTS}
+    path = client.folder(NAME + suffix)
+    assert path.read_bytes() == hub.files[files[0]]
+    assert hub.downloads() == files
+    assert client.folder(NAME + suffix, HF_HUB_OFFLINE="1") == path
+    assert re.search('tag "Q4_K".*m-Q4_K_M.gguf', client.error(f"{NAME}:Q4_K"))
+
+
+def test_safetensors_are_preferred_unless_there_is_a_tag(hub, client):
+    hub.files |= {"m-Q8_0.gguf": b"GGUF", PARTS[0]: b"GGUF"}
+    assert (client.folder() / WEIGHTS).exists()
+    assert client.folder(f"{NAME}:Q8_0").name == "m-Q8_0.gguf"
+    assert f"{PARTS[1]} is missing" in client.error(f"{NAME}:Q6_K")
 
 
 def test_a_folder_is_used_as_it_is(hub, client, tmp_path):
     assert client.folder(tmp_path) == tmp_path
     assert client.commit == ""
     (tmp_path / "model.gguf").touch()
-    assert "does not read GGUF" in client.error(tmp_path)
+    (tmp_path / "mmproj-model.gguf").touch()
+    assert client.folder(tmp_path) == tmp_path / "model.gguf"
+    (tmp_path / "other.gguf").touch()
+    assert "name one of model.gguf, other.gguf" in client.error(tmp_path)
     assert hub.requests == []
 
 

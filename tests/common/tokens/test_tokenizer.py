@@ -2,14 +2,17 @@
 
 import base64
 import gzip
+import io
 import json
 import random
 from pathlib import Path
 
 import pytest
+import sentencepiece
 import tiktoken
 from huggingface_hub import snapshot_download
 from support import tokenizer_families as families
+from support.gguf_files import GgufModel, tokenizer_metadata
 from support.json_lines import Driver, DriverError
 from support.tokenizer_families import FAMILIES, byte_level, in_turn, metaspace, split
 from tokenizers import Tokenizer
@@ -93,6 +96,64 @@ def test_ids_equal_those_of_tokenizers(ours, tmp_path, variant):
     theirs.encode_special_tokens = True
     plain = lambda text: theirs.encode(text, add_special_tokens=False).ids  # noqa: E731
     assert_same_ids(ours, plain, TEXTS[-200:], bos=False, control=False)
+
+
+@pytest.mark.parametrize(
+    ("family", "pre"),
+    [
+        ("llama3", "llama-bpe"),
+        ("qwen", "qwen2"),
+        ("gpt-oss", "gpt-4o"),
+        ("tekken", "tekken"),
+        ("smol", "smollm"),
+        ("gpt2", "gpt-2"),
+    ],
+)
+def test_a_tokenizer_from_gguf_gives_the_ids_of_its_original(ours, request, tmp_path, family, pre):
+    if family in FAMILIES:
+        original = families.tokenizer_json(**FAMILIES[family])
+    else:
+        original = json.loads((request.getfixturevalue(family) / "tokenizer.json").read_text())
+    ids = {token["content"]: token["id"] for token in original["added_tokens"]}
+    metadata = tokenizer_metadata(original, pre, bos_token_id=ids.get("<s>", 0))
+    tokens = load(ours, GgufModel("llama", {}, metadata).write(tmp_path / "model.gguf"))
+    theirs = Tokenizer.from_str(json.dumps(original))
+    assert_same_ids(ours, lambda text: theirs.encode(text).ids)
+    assert names_of(tokens, END) == {"<|im_end|>", "<|endoftext|>"} & ids.keys()
+
+
+def test_a_tokenizer_with_scores_gives_the_ids_of_sentencepiece(ours, tmp_path):
+    trained = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(Path(__file__).read_text().splitlines()),
+        model_writer=trained,
+        model_type="bpe",
+        vocab_size=900,
+        byte_fallback=True,
+        normalization_rule_name="identity",
+        remove_extra_whitespaces=False,
+        allow_whitespace_only_pieces=True,
+        minloglevel=2,
+    )
+    theirs = sentencepiece.SentencePieceProcessor(model_proto=trained.getvalue())
+    ids = range(len(theirs))
+    settings = {
+        "model": "llama",
+        "tokens": [theirs.id_to_piece(i) for i in ids],
+        "scores": [theirs.get_score(i) for i in ids],
+        "token_type": [
+            1 + theirs.is_unknown(i) + 2 * theirs.is_control(i) + 5 * theirs.is_byte(i) for i in ids
+        ],
+        "bos_token_id": 1,
+        "eos_token_id": 2,
+    }
+    metadata = {f"tokenizer.ggml.{key}": value for key, value in settings.items()}
+    tokens = load(ours, GgufModel("llama", {}, metadata).write(tmp_path / "model.gguf"))
+    assert names_of(tokens, END) == {"</s>"}
+    # As in transformers, a text that starts with a space gets no second one.
+    lines = [*Path(families.__file__).read_text().splitlines(), *families.random_texts(2, 300)]
+    texts = [f"a{line}" for line in lines]
+    assert_same_ids(ours, lambda text: [1, *theirs.encode(text)], texts, control=False)
 
 
 # For SmolLM2, AutoTokenizer drops the file's Digits step; TokenizersBackend keeps it.

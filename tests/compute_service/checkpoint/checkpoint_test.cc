@@ -149,8 +149,8 @@ TEST_F(CheckpointTest, DamagedFilesAreNamed) {
   EXPECT_THAT(OpenWithFile("GGUF\3"), HasSubstr("GGUF file; use"));
   EXPECT_THAT(OpenWithFile("version https://git-lfs.github.com/spec/v1"),
               HasSubstr("git lfs pull"));
-  std::filesystem::rename(folder_.path() / "model.safetensors", folder_.path() / "model.gguf");
-  EXPECT_THAT(Open(), HasSubstr("GGUF weights are not supported; use"));
+  std::filesystem::rename(folder_.path() / "model.safetensors", folder_.path() / "model.bin");
+  EXPECT_THAT(Open(), HasSubstr("PyTorch weights are not supported; use"));
 }
 
 TEST_F(CheckpointTest, AChangedDigitInTheHeaderNeverPassesUnnoticed) {

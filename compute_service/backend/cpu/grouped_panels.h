@@ -1,0 +1,84 @@
+// The CPU's layout of a group-quantized matrix (numerics/grouped_weights.h). It keeps the file's
+// fields at about the file's width, but in one order for all formats, so that one kernel reads them
+// all.
+//
+// A panel (panels.h) is a series of 32-bit words for each output, stored as [word, output in the
+// panel], so that a SIMD lane always sees the words of one output. Each segment of 256 inputs has:
+//
+//   1. The FP16 scales and then offsets of its blocks, as [number, output in the panel].
+//   2. The steps of its groups' scales and then offsets, if the format has steps.
+//   3. The codes, 32 inputs at a time. Only this part is shorter in a row's last segment.
+//
+// Steps and codes are packed as "quads": a quad is four neighbouring values, one in each byte of a
+// word, which is what a dot-product instruction takes. Values of 6 bits are split into a plane of 4
+// bits and one of 2 bits, and so on. Quads share the words of a plane: with 2 bits, a word holds
+// four quads. So a shift and a mask for each plane restore a quad.
+
+#pragma once
+
+#include <algorithm>
+
+#include "compute_service/backend/cpu/mxfp4_panels.h"
+#include "compute_service/numerics/grouped_weights.h"
+
+namespace lockstep::compute {
+
+inline constexpr int kQuadsPerBlock = kMaxGroupSize / 4;
+
+// Where one plane of a quad lies, among `quad_count` quads whose values have `bit_count` bits.
+struct QuadPlane {
+  constexpr QuadPlane(int bit_count, int quad_count, int quad, int plane_bit_count)
+      : low_bit_count(bit_count & -2 * plane_bit_count),
+        word(quad_count * low_bit_count / 8 + quad * plane_bit_count / 8),
+        shift(quad * plane_bit_count % 8),
+        mask(0x01010101U * ((1U << plane_bit_count) - 1)) {}
+
+  int low_bit_count;  // The wider planes come first, and hold a value's lower bits.
+  int word;
+  int shift;
+  uint32_t mask;
+};
+
+// Positions within a segment, in words of one output.
+struct GroupedLayout {
+  constexpr explicit GroupedLayout(const WeightFormat& format)
+      : scale_count(kSegmentSize / format.block_size),
+        group_count(kSegmentSize / format.coding.group_size),
+        step_quad_count(group_count / (format.coding.has_offsets ? 2 : 4)),
+        steps_word(CeilDivide(scale_count, format.coding.has_offsets ? 1 : 2)),
+        codes_word(steps_word + step_quad_count * format.coding.step_bit_count / 8),
+        block_word_count(format.coding.code_bit_count),
+        segment_word_count(codes_word + kSegmentBlockCount * block_word_count) {}
+
+  constexpr size_t PanelSizeBytes(int input_count, int panel_width) const {
+    return sizeof(uint32_t) * panel_width *
+           (CeilDivide(input_count, kSegmentSize) * codes_word +
+            input_count / kMaxGroupSize * block_word_count);
+  }
+
+  int scale_count;
+  int group_count;
+  int step_quad_count;
+  int steps_word;
+  int codes_word;
+  int block_word_count;  // For 32 codes.
+  int segment_word_count;
+};
+
+// 32 activations in the int8 precision, prepared for one weight format.
+struct GroupedInput {
+  std::array<int8_t, kMaxGroupSize> codes;
+  // For each group of weights that they meet. The kernel multiplies by unsigned codes, and so
+  // starts each integer sum at minus the zero point times the sum of these codes.
+  std::array<int32_t, 2> starts;
+  std::array<float, 2> scaled_sums;  // The scale times the sum of the codes.
+  float scale;
+};
+
+// `matrix` holds a single expert.
+void WriteToGroupedPanels(WeightRows rows, int first_output, const Matrix& matrix, int panel_width);
+
+// Reads one output's weights as FP32.
+void ReadFromGroupedPanels(const Matrix& matrix, int panel_width, int output, float* row);
+
+}  // namespace lockstep::compute

@@ -1,0 +1,53 @@
+// A checkpoint's tensors as they lie in its mapped files, whatever the files' format.
+
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/base/file.h"
+#include "compute_service/numerics/weight_formats.h"
+
+namespace lockstep::compute {
+
+// How much of a tensor to hold in memory at a time.
+inline constexpr size_t kPieceSizeBytes = size_t{8} << 20;
+
+struct StoredTensor {
+  // Takes what has been read of its file out of the resident memory.
+  void Release() const {
+    if (file != nullptr) file->Release();
+  }
+
+  // A part of the outermost dimension.
+  StoredTensor Slice(int64_t first, int64_t count) const {
+    StoredTensor part = *this;
+    part.shape[0] = count;
+    part.bytes = bytes.substr(bytes.size() / shape[0] * first, bytes.size() / shape[0] * count);
+    return part;
+  }
+
+  std::string place;  // The file and the tensor, for errors.
+  NumberType type = NumberType::kFp32;
+  std::vector<int64_t> shape;
+  std::string_view bytes;                  // As many as the shape says. They may be unaligned.
+  std::shared_ptr<const MappedFile> file;  // Null if the bytes are owned elsewhere.
+  // If not 0, each head of this many outputs is stored with its two halves interleaved, as GGUF has
+  // Llama's queries and keys.
+  int interleaved_head_size = 0;
+};
+
+struct StoredTensors {
+  bool is_gguf() const { return gguf_name_of != nullptr; }
+
+  std::filesystem::path listing;  // The file that names them all: the only one, or the index.
+  std::map<std::string, StoredTensor, std::less<>> by_name;
+  // For GGUF files alone: turns the name that transformers has for a tensor into the file's.
+  std::function<std::string(const std::string&)> gguf_name_of;
+};
+
+}  // namespace lockstep::compute
