@@ -7,16 +7,21 @@ import argparse
 import json
 import os
 import shutil
-import subprocess
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median, quantiles
 
-from benchmarks import head_gain, lockstep_cli, random_gpt_oss, smollm2
+from benchmarks import head_gain, lockstep_cli, quantized, random_gpt_oss, smollm2
 from benchmarks.llama_cpp import LlamaCpp
 from benchmarks.options import make_parser, positive
-from benchmarks.workload import DECODE_TOKEN_COUNT, PREFILL_TOKEN_COUNT, Speeds
+from benchmarks.workload import (
+    DECODE_TOKEN_COUNT,
+    PREFILL_TOKEN_COUNT,
+    Speeds,
+    kv_cache_bytes,
+    spread,
+)
 
 GPT_OSS = "gpt-oss"
 FP32, INT8, WHOLE_HEAD = "Lockstep fp32", "Lockstep int8", "Lockstep fp32, whole head"
@@ -108,8 +113,8 @@ def run_rounds(options: argparse.Namespace, peer: LlamaCpp | None, case: Case) -
     rounds = Rounds(speeds={name: [] for name in (*case.ours, *ggufs)})
     for number in range(1, options.rounds + 1):
         print(f"Round {number} of {options.rounds}", file=sys.stderr)
-        reader = [options.build / "test-bin" / "read-bandwidth", str(options.threads)]
-        rounds.read_bytes_per_second.append(float(subprocess.check_output(reader)))
+        bandwidth = lockstep_cli.read_bytes_per_second(options.build, options.threads)
+        rounds.read_bytes_per_second.append(bandwidth)
         for name in case.ours:
             ours = lockstep_cli.measure(lockstep, case.model, FLAGS[name], options.threads)
             rounds.speeds[name].append(ours.speeds)
@@ -125,20 +130,9 @@ def run_rounds(options: argparse.Namespace, peer: LlamaCpp | None, case: Case) -
     return rounds
 
 
-def kv_cache_bytes(model: Path, token_count: int) -> int:
-    config = json.loads((model / "config.json").read_text())
-    head_size = config.get("head_dim", config["hidden_size"] // config["num_attention_heads"])
-    values = 2 * config["num_hidden_layers"] * config["num_key_value_heads"] * head_size
-    return int(4 * values * token_count)
-
-
 def int8_head_bytes(model: Path) -> int:
     config = json.loads((model / "config.json").read_text())
     return int(config["vocab_size"] * (config["hidden_size"] + 8))
-
-
-def spread(values: list[float]) -> str:
-    return f"{median(values):.1f} ({min(values):.1f} to {max(values):.1f})"
 
 
 def report(case: Case, rounds: Rounds) -> None:
@@ -210,6 +204,12 @@ def main() -> None:
         choices=random_gpt_oss.LAYER_COUNTS,
         help="of gpt-oss (default: as many as memory and disk allow)",
     )
+    parser.add_argument(
+        "--mixes",
+        nargs="+",
+        choices=quantized.TARGETS,
+        help="run SmolLM2 from GGUF files with these mixes of types, in both engines",
+    )
     parser.add_argument("--threads", type=positive, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=positive, default=3)
     parser.add_argument("--llama-bench", type=Path, help="use this llama-bench and build none")
@@ -221,6 +221,13 @@ def main() -> None:
     options.cache.mkdir(parents=True, exist_ok=True)
     llama_bench = options.llama_bench and options.llama_bench.resolve()
     peer = None if options.no_peers else LlamaCpp(options.cache, llama_bench)
+    if options.mixes:
+        if peer is None:
+            parser.error("--mixes needs llama.cpp, to make the files")
+        for size in (name for name in options.models if name != GPT_OSS):
+            for mix in options.mixes:
+                quantized.run(options, peer, size, mix)
+        return
     for name in options.models:
         case = gpt_oss_case(options.cache, options.layers) if name == GPT_OSS else dense_case(name)
         rounds = run_rounds(options, peer, case)

@@ -38,7 +38,7 @@ class LlamaCpp:
         return self._cache / name / "vendor" / "llama.cpp"
 
     def build(self, program: str, device: str = "cpu") -> Path:
-        """`program` is llama-bench or llama-server, and `device` cpu or cuda."""
+        """`program` is one such as llama-bench, and `device` cpu or cuda."""
         print(f"Building {program}; the first time takes 5 to 15 minutes", file=sys.stderr)
         build = self._cache / ("llama-build" if device == "cpu" else f"llama-build-{device}")
         options = ["-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", "-DLLAMA_BUILD_SERVER=ON"]
@@ -59,6 +59,15 @@ class LlamaCpp:
             partial = gguf.with_suffix(".partial")
             converter = self._source / "convert_hf_to_gguf.py"
             _run(sys.executable, converter, model, "--outtype", weight_type, "--outfile", partial)
+            partial.rename(gguf)
+        return gguf
+
+    def quantize(self, model: Path, mix: str) -> Path:
+        """`mix` is a name such as Q4_K_M."""
+        gguf = self._cache / f"{model.name}-{mix}.gguf"
+        if not gguf.exists():
+            partial = gguf.with_suffix(".partial")
+            _run(self.build("llama-quantize"), self.convert(model, "f16"), partial, mix)
             partial.rename(gguf)
         return gguf
 

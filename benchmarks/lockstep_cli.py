@@ -28,7 +28,15 @@ def _counting_prompt(model: Path, token_count: int) -> str:
     return text[: tokenizer.encode(text).offsets[token_count - 1][1]]
 
 
-def measure(lockstep: Path, model: Path, flags: list[str], thread_count: int) -> Measurement:
+def read_bytes_per_second(build: Path, thread_count: int) -> float:
+    """The machine's limit, for plain sequential reads."""
+    return float(subprocess.check_output([build / "test-bin/read-bandwidth", str(thread_count)]))
+
+
+def measure(
+    lockstep: Path, model: Path, flags: list[str], thread_count: int, gguf: Path | None = None
+) -> Measurement:
+    """With `gguf`, that file runs, and `model` only gives the tokenizer."""
     # Random tokens, as llama-bench has: a text of few distinct ones would reach few experts.
     tokens = random.Random(0).choices(range(100, 40_000), k=PREFILL_TOKEN_COUNT)
     prefill = {"prompt_token_ids": tokens, "max_tokens": 1}
@@ -41,7 +49,7 @@ def measure(lockstep: Path, model: Path, flags: list[str], thread_count: int) ->
     with tempfile.TemporaryDirectory() as folder:
         batch = Path(folder) / "batch.jsonl"
         batch.write_text("".join(f"{json.dumps(line)}\n" for line in (prefill, prefill, decode)))
-        command = [str(lockstep), "generate", "--model", str(model), "--batch", str(batch)]
+        command = [str(lockstep), "generate", "--model", str(gguf or model), "--batch", str(batch)]
         command += [*flags, "--max-batch", "1", "--threads", str(thread_count)]
         command += ["--no-drafts", "--no-prefix-cache"]  # Every token is to be computed, singly.
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:

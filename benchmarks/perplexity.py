@@ -16,6 +16,7 @@ from tokenizers import Tokenizer
 from transformers import AutoModelForCausalLM
 
 from benchmarks import smollm2
+from benchmarks.llama_cpp import LlamaCpp
 from benchmarks.options import make_parser, positive
 
 CHUNK_TOKEN_COUNT = 512
@@ -84,6 +85,15 @@ def report_divergence(build: Path, model: Path, tokens: list[int]) -> None:
     print(subprocess.check_output(command, input=" ".join(map(str, tokens)), text=True))
 
 
+def report_gguf(build: Path, gguf: Path, mix: str, chunks: list[list[int]]) -> None:
+    fp32, int8 = (measure(build, gguf, mode, "fp32", chunks) for mode in ("fp32", "int8"))
+    megabytes = gguf.stat().st_size / 1e6
+    print(
+        f"| {mix} | {megabytes:.0f} | {fp32:.3f} | {int8:.3f} | {int8 / fp32 - 1:+.2%} |",
+        flush=True,
+    )
+
+
 def main() -> None:
     parser = make_parser("perplexity", __doc__)
     parser.add_argument(
@@ -92,6 +102,9 @@ def main() -> None:
     parser.add_argument("--text", type=Path, metavar="FILE", help="in UTF-8")
     parser.add_argument(
         "--chunks", type=positive, default=8, metavar="N", help=f"of {CHUNK_TOKEN_COUNT} tokens"
+    )
+    parser.add_argument(
+        "--mixes", nargs="+", metavar="NAME", help="run only GGUF files, such as Q4_K_M"
     )
     options = parser.parse_args()
     try:
@@ -104,6 +117,13 @@ def main() -> None:
         model = smollm2.fetch(size)
         chunks = choose_chunks(model, text, options.chunks)
         print(f"\n## SmolLM2 {size}: {len(chunks)} chunks of {source}\n")
+        if options.mixes:
+            print("| GGUF file | MB | fp32 | int8 | Difference |\n|---|---|---|---|---|")
+            for mix in options.mixes:
+                report_gguf(
+                    options.build, LlamaCpp(options.cache).quantize(model, mix), mix, chunks
+                )
+            continue
         with tempfile.TemporaryDirectory(dir=options.cache) as scratch:
             report(options.build, model, chunks, Path(scratch))
         report_divergence(options.build, model, chunks[0])
