@@ -64,8 +64,8 @@ absl::StatusOr<Row> ReadRow(const json::object& object, const grammar::CompileOp
 absl::StatusOr<std::shared_ptr<const Tokenizer>> LoadTokenizer(const std::string& name) {
   if (name.empty()) return nullptr;
   std::error_code ignored;
-  if (std::filesystem::exists(name, ignored) || name.ends_with(".json") ||
-      name.ends_with(".tiktoken")) {
+  if ((std::filesystem::exists(name, ignored) && !std::filesystem::is_directory(name, ignored)) ||
+      name.ends_with(".json") || name.ends_with(".tiktoken")) {
     return Tokenizer::Load(name);
   }
   ASSIGN_OR_RETURN(const ModelLocation location, ResolveModel(name, ModelFiles::kTokenizer));

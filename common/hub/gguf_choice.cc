@@ -6,13 +6,13 @@
 #include <array>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "common/gguf/gguf_file.h"
 
 namespace lockstep {
 namespace {
 
-constexpr std::array kWordsOfOtherFiles = {"mmproj",  "imatrix", "mtp-",
-                                           "eagle3-", "dflash-", "dspark-"};
+constexpr std::array kWordsOfOtherFiles = {"mmproj", "mtp-", "eagle3-", "dflash-", "dspark-"};
 
 // An underscore continues a word, so that Q4_K does not find Q4_K_M.
 bool HasWord(const std::string& path, std::string_view word) {
@@ -42,7 +42,12 @@ std::vector<std::string> GgufModelsIn(const Listing& listing) {
   for (const auto& [path, file] : listing) {
     const std::string name = std::filesystem::path(path).filename();
     const auto has = [&](const char* word) { return name.find(word) != std::string::npos; };
-    if (name.ends_with(".gguf") && !name.starts_with('.') &&
+    // Some models are named for the importance matrix that they were made with, after a mix such as
+    // Q4_K_M.
+    const size_t imatrix = name.find("imatrix");
+    const bool is_imatrix =
+        imatrix != std::string::npos && !absl::StrContains(name.substr(0, imatrix), "_");
+    if (name.ends_with(".gguf") && !is_imatrix && !name.starts_with('.') &&
         std::ranges::none_of(kWordsOfOtherFiles, has) && GgufPartNames(path)[0] == path) {
       models.push_back(path);
     }

@@ -37,6 +37,7 @@ constexpr auto kNamedPreTokenizers = std::to_array<NamedPreTokenizer>({
     {.name = "qwen2", .words = kQwen2Words, .normalizes_to_nfc = true},
     {.name = "deepseek-r1-qwen", .words = kQwen2Words, .normalizes_to_nfc = true},
     {.name = "tekken", .words = kTekkenWords, .ignores_merges = true, .adds_bos = true},
+    {.name = "pixtral", .words = kTekkenWords, .ignores_merges = true, .adds_bos = true},
     {.name = "gpt-4o", .words = kO200kWords, .ignores_merges = true},
     {.name = "smollm", .splits_digits = true},
     {.name = "gpt-2"},
@@ -113,6 +114,11 @@ class GgufTokenizerReader {
 
   absl::Status ReadByteLevel() {
     const json::value name = Setting("pre");
+    if (name.is_null()) {
+      return InvalidArgument(
+          "tokenizer.ggml.pre is missing, so it is not known how the model splits text into words; "
+          "use a newer conversion of the model");
+    }
     const auto named =
         std::ranges::find(kNamedPreTokenizers, StringOf(name), &NamedPreTokenizer::name);
     if (named == kNamedPreTokenizers.end()) {
@@ -143,11 +149,13 @@ class GgufTokenizerReader {
 
   absl::Status ReadSentencePiece() {
     const bool has_prefix = BoolOr(Setting("add_space_prefix"), true);
-    tokenizer_["pre_tokenizer"] = {{"type", "Metaspace"},
-                                   {"replacement", "▁"},
-                                   {"prepend_scheme", has_prefix ? "first" : "never"},
-                                   {"split", false}};
-    tokenizer_["decoder"] = json::value(tokenizer_["pre_tokenizer"]);
+    // As in SentencePiece and llama.cpp, every piece of text between added tokens gets the prefix.
+    json::array steps;
+    if (has_prefix) steps.push_back({{"type", "Prepend"}, {"prepend", "▁"}});
+    steps.push_back(
+        {{"type", "Replace"}, {"pattern", json::object{{"String", " "}}}, {"content", "▁"}});
+    tokenizer_["normalizer"] = {{"type", "Sequence"}, {"normalizers", std::move(steps)}};
+    tokenizer_["decoder"] = {{"type", "Strip"}, {"content", " "}, {"start", has_prefix ? 1 : 0}};
     adds_bos_ = true;
     model_["byte_fallback"] = true;
     model_["fuse_unk"] = true;
@@ -155,13 +163,18 @@ class GgufTokenizerReader {
     if (ItemsOf(scores).size() != tokens_.size()) {
       return InvalidArgument("tokenizer.ggml.scores must give each token a score");
     }
-    model_["merges"] = MergesByScore(ItemsOf(scores));
+    ASSIGN_OR_RETURN(json::array merges, MergesByScore(ItemsOf(scores)));
+    model_["merges"] = std::move(merges);
     return absl::OkStatus();
   }
 
   // SentencePiece joins whichever two neighbours make the token with the best score. So every way
   // to write a token as two others is a merge, ranked by that token's score.
-  json::array MergesByScore(std::span<const json::value> scores) {
+  absl::StatusOr<json::array> MergesByScore(std::span<const json::value> scores) {
+    // Trying a token's splits costs the square of its size. A real vocabulary stays far below both.
+    constexpr size_t kMaxTriedBytes = size_t{1} << 26;
+    constexpr size_t kMaxMergeCount = size_t{1} << 21;
+    size_t tried_bytes = 0;
     std::vector<size_t> ids(tokens_.size());
     std::iota(ids.begin(), ids.end(), 0);
     std::ranges::sort(ids, {}, [&](size_t id) {
@@ -172,8 +185,10 @@ class GgufTokenizerReader {
     json::array merges;
     for (const size_t id : ids) {
       const std::string_view name = StringOf(tokens_[id]);
-      if (types_[id] != GgufTokenType::kNormal || name.size() > Vocabulary::kMaxTokenSizeBytes) {
-        continue;
+      if (types_[id] != GgufTokenType::kNormal) continue;
+      tried_bytes += name.size() * name.size();
+      if (tried_bytes > kMaxTriedBytes || merges.size() > kMaxMergeCount) {
+        return InvalidArgument("the tokens are too many or too long to find their merges");
       }
       for (size_t size = 1; size < name.size(); ++size) {
         if (vocab.contains(name.substr(0, size)) && vocab.contains(name.substr(size))) {

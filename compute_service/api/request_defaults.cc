@@ -20,8 +20,10 @@ absl::StatusOr<SamplingSpec> ReadSampling(const json::object& fields) {
   return sampling;
 }
 
+namespace {
+
 // The converter copies these from generation_config.json.
-static absl::StatusOr<SamplingSpec> ReadGgufSampling(const std::filesystem::path& path) {
+absl::StatusOr<SamplingSpec> ReadGgufSampling(const std::filesystem::path& path) {
   ASSIGN_OR_RETURN(const GgufFile file, GgufFile::Open(path));
   json::object fields;
   for (const auto& [key, field] : {std::pair{"temp", "temperature"},
@@ -34,6 +36,8 @@ static absl::StatusOr<SamplingSpec> ReadGgufSampling(const std::filesystem::path
   if (fields.empty()) return SamplingSpec();
   return At(fmt::format("{}: general.sampling", path.string()), ReadSampling(fields));
 }
+
+}  // namespace
 
 absl::StatusOr<SamplingSpec> ReadModelSampling(const std::filesystem::path& model) {
   if (IsGgufFile(model)) return ReadGgufSampling(model);

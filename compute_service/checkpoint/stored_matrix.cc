@@ -32,7 +32,7 @@ absl::Status CheckScales(const StoredMatrix& matrix, WeightRows rows, int expert
 }
 
 // Within each head, the even rows go to the first half and the odd rows to the second.
-WeightRows SeparateHalves(WeightRows rows, int head_size, std::string& values) {
+WeightRows DeinterleaveHeads(WeightRows rows, int head_size, std::string& values) {
   values.clear();
   for (int row = 0; row < rows.count; ++row) {
     const int within = row % head_size;
@@ -94,7 +94,7 @@ absl::Status StoredMatrix::ReadInPieces(Reader read) const {
     for (int first = 0; first < all.count; first += piece_row_count) {
       WeightRows rows = all.Rows(first, std::min(piece_row_count, all.count - first));
       if (values.interleaved_head_size > 0)
-        rows = SeparateHalves(rows, values.interleaved_head_size, separated);
+        rows = DeinterleaveHeads(rows, values.interleaved_head_size, separated);
       if (values.type == NumberType::kMxfp4 && !scales)
         rows = FromGgufMxfp4(rows, mxfp4_codes, mxfp4_scales);
       RETURN_IF_ERROR(CheckScales(*this, rows, expert, first));

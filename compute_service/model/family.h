@@ -17,8 +17,8 @@ namespace lockstep::compute {
 
 // How a family differs from the others in GGUF files.
 struct GgufDialect {
-  std::string_view
-      architecture;  // general.architecture. Empty if the files go by another family's.
+  // general.architecture. It is empty if the files go by another family's.
+  std::string_view architecture;
   // A JSON object of the settings that the architecture implies, and that no key states.
   std::string_view settings = "{}";
   bool interleaves_heads = false;  // See StoredTensor::interleaved_head_size.

@@ -35,18 +35,20 @@ constexpr auto kDecoderSettingNames = std::to_array<SettingName>({
     {"rope.freq_base", "rope_theta"},
 });
 
+// yarn_attn_factor is left out, as in llama.cpp: the converter also writes it for a setting that
+// transformers ignores.
 constexpr auto kRopeSettingNames = std::to_array<SettingName>({
     {"rope.scaling.type", "rope_type"},
+    {"rope.scale_linear", "factor"},
     {"rope.scaling.factor", "factor"},
     {"rope.scaling.original_context_length", "original_max_position_embeddings"},
     {"rope.scaling.yarn_beta_fast", "beta_fast"},
     {"rope.scaling.yarn_beta_slow", "beta_slow"},
-    {"rope.scaling.yarn_attn_factor", "attention_factor"},
+    {"rope.scaling.yarn_truncate", "truncate"},
 });
 
 // Each would change the results in a way that is not implemented.
-constexpr std::array kRefusedGgufKeys = {"rope.scale_linear", "rope.scaling.attn_factor",
-                                         "rope.scaling.yarn_log_multiplier", "attention.scale"};
+constexpr std::array kRefusedGgufKeys = {"rope.scaling.yarn_log_multiplier", "attention.scale"};
 
 // transformers' name and GGUF's, without the layer and without ".weight" or ".bias".
 constexpr auto kGgufTensorNames = std::to_array<std::pair<std::string_view, std::string_view>>({
@@ -121,7 +123,14 @@ class GgufModelReader {
   absl::StatusOr<ModelSpec> ReadSpec() {
     const std::string path = tensors_.listing.string();
     ASSIGN_OR_RETURN(json::object config, At(path, MakeConfig()));
-    ASSIGN_OR_RETURN(ModelSpec spec, At(path, ParseModelSpec(std::move(config))));
+    ASSIGN_OR_RETURN(ModelSpec spec,
+                     At(path + ": the metadata, under the names that a config.json has",
+                        ParseModelSpec(std::move(config))));
+    for (LayerSpec& layer : spec.layers) {
+      layer.qkv_bias = Has("blk.0.attn_q.bias") || Has("blk.0.attn_qkv.bias");
+      layer.attention_output_bias = Has("blk.0.attn_output.bias");
+      layer.mlp_bias = Has("blk.0.ffn_down.bias");
+    }
     RETURN_IF_ERROR(At(path, CheckOtherSettings(spec)));
     RETURN_IF_ERROR(TakeRopeDivisors(spec));
     return spec;
@@ -165,7 +174,8 @@ class GgufModelReader {
     json::value& rope = config["rope_scaling"];
     if (rope.is_null()) rope.emplace_object();
     RETURN_IF_ERROR(CopySettings(kRopeSettingNames, rope.get_object()));
-    // As in llama.cpp, a factor without a type means linear scaling.
+    // As in llama.cpp, a factor of 0 is none, and a factor without a type means linear scaling.
+    if (Member(rope, "factor") == 0.0) rope.get_object().erase("factor");
     if (Member(rope, "rope_type").is_null() && !Member(rope, "factor").is_null()) {
       rope.get_object()["rope_type"] = "linear";
     }
@@ -180,8 +190,6 @@ class GgufModelReader {
     config["model_type"] = family_.model_type;
     config["vocab_size"] = embedding->second.shape[0];
     config["tie_word_embeddings"] = !Has("output.weight");
-    config["attention_bias"] = Has("blk.0.attn_output.bias");
-    config["mlp_bias"] = Has("blk.0.ffn_down.bias");
     return config;
   }
 
@@ -189,6 +197,12 @@ class GgufModelReader {
     for (const char* name : kRefusedGgufKeys) {
       if (!file_.Value(Key(name)).is_null())
         return InvalidArgument("{} is not supported", Key(name));
+    }
+    for (const auto& [name, usual] : {std::pair<const char*, json::value>("attention.causal", true),
+                                      {"rope.scaling.attn_factor", 1.0}}) {
+      if (const json::value value = file_.Value(Key(name)); !value.is_null() && value != usual) {
+        return InvalidArgument("{} is supported only if it is {}", Key(name), WriteJson(usual));
+      }
     }
     for (const char* name : {"attention.value_length", "rope.dimension_count"}) {
       const int head_size = spec.layers[0].head_size;

@@ -15,7 +15,7 @@ int64_t RowCountOf(const StoredMatrix& matrix) {
 }
 
 // Reorders each group so that its even elements come before its odd elements.
-std::vector<float> Apart(std::span<const float> values, size_t group_size) {
+std::vector<float> Deinterleaved(std::span<const float> values, size_t group_size) {
   std::vector<float> apart(values.size());
   for (size_t i = 0; i < values.size(); ++i) {
     const size_t within = i % group_size;
@@ -103,13 +103,15 @@ class Loader {
         const auto expert = static_cast<int>(next_row / output_count);
         const auto first_output = static_cast<int>(next_row % output_count);
         next_row += rows.count;
-        if (stored.interleaved) return UploadApart(rows, expert, first_output, linear.matrix);
+        if (stored.interleaved)
+          return UploadDeinterleaved(rows, expert, first_output, linear.matrix);
         device_.UploadRows(rows, expert, first_output, linear.matrix);
       }));
     }
     if (!stored.biases.empty()) {
       const std::vector<float> bias = Read(stored.biases);
-      ASSIGN_OR_RETURN(linear.bias, Upload(stored.interleaved ? Apart(bias, output_count) : bias));
+      ASSIGN_OR_RETURN(linear.bias,
+                       Upload(stored.interleaved ? Deinterleaved(bias, output_count) : bias));
     }
     return linear;
   }
@@ -203,7 +205,7 @@ class Loader {
       HashShape(part);
       hasher_.Add(part.bytes);
       std::vector<float> own = DecodeWeights(part.type, part.bytes);
-      if (part.interleaved_head_size > 0) own = Apart(own, part.interleaved_head_size);
+      if (part.interleaved_head_size > 0) own = Deinterleaved(own, part.interleaved_head_size);
       for (const float value : own) {
         values.push_back(Overflows(precision_, value) ? value : RoundTo(precision_, value));
       }
@@ -219,7 +221,7 @@ class Loader {
   }
 
   // The even rows go to the first half of the outputs, and the odd ones to the second.
-  void UploadApart(WeightRows rows, int expert, int first_output, const Matrix& matrix) {
+  void UploadDeinterleaved(WeightRows rows, int expert, int first_output, const Matrix& matrix) {
     for (const int half : {0, 1}) {
       values_.clear();
       scales_.clear();

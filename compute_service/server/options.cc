@@ -4,7 +4,8 @@ namespace lockstep::compute {
 
 void AddModelFlag(Command& command, ServiceOptions& options) {
   command.AddText(
-      {"--model", "MODEL", "A folder, or a Hugging Face name with an optional @revision"},
+      {"--model", "MODEL",
+       "A folder, a GGUF file, or a Hugging Face name: OWNER/NAME[:GGUF_TAG][@REVISION]"},
       options.model);
 }
 

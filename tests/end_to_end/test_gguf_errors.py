@@ -58,7 +58,9 @@ def infinite_offset():
         ("settings", "rope.scaling.type", "longrope", "longrope"),
         ("metadata", "general.type", "adapter", "LoRA adapter"),
         ("metadata", "split.count", 3, "split.count 3"),
-        ("metadata", "tokenizer.ggml.pre", None, 'tokenizer.ggml.pre is ""'),
+        ("metadata", "tokenizer.ggml.pre", None, "tokenizer.ggml.pre is missing"),
+        ("metadata", "tokenizer.ggml.pre", "viking", 'tokenizer.ggml.pre is "viking"'),
+        ("settings", "attention.causal", False, "llama.attention.causal is supported only"),
         ("metadata", "tokenizer.ggml.model", "bert", '"bert" is not supported'),
         ("metadata", "tokenizer.ggml.eos_token_id", 258, "eos_token_id is not the id"),
         ("metadata", "tokenizer.ggml.token_type", [1, 1], "give each token a type"),
@@ -88,6 +90,19 @@ def test_a_damaged_file_is_refused(run, model, tmp_path):
     ]:
         path.write_bytes(content)
         assert_refused(run(path), path, message)
+
+
+def test_tokens_whose_merges_would_fill_the_memory_are_refused(run, model, tmp_path):
+    tokens = ["a" * size for size in range(1, 1001)]
+    settings = {
+        "model": "llama",
+        "tokens": tokens,
+        "token_type": [1] * 1000,
+        "scores": [0.0] * 1000,
+    }
+    model.metadata = {f"tokenizer.ggml.{key}": value for key, value in settings.items()}
+    path = model.write(tmp_path / "model.gguf")
+    assert_refused(run(path), path, "too many or too long")
 
 
 def test_a_missing_part_is_named(run, model, tmp_path):

@@ -115,6 +115,23 @@ def test_splitting_fusing_and_ollamas_additions_change_nothing(build, tmp_path):
     assert outcome(build, model.write(tmp_path / "sha256-0123abcd")) == expected
 
 
+def test_the_rope_keys_mean_what_they_mean_to_llama_cpp(build, tmp_path):
+    def digest(**settings):
+        model = gguf_files.random_model(lambda _: Type.Q8_0)
+        model.settings |= {
+            f"rope.{key.replace('__', '.')}": value for key, value in settings.items()
+        }
+        return outcome(build, model.write(tmp_path / "model.gguf"))[0]
+
+    yarn = {"scaling__type": "yarn", "scaling__factor": 4.0}
+    assert digest() == digest(scaling__factor=0.0, scaling__attn_factor=1.0)
+    assert (
+        digest(scale_linear=2.0) == digest(scaling__type="linear", scaling__factor=2.0) != digest()
+    )
+    assert digest(**yarn) == digest(**yarn, scaling__yarn_attn_factor=0.88)
+    assert digest(**yarn) != digest(**yarn, scaling__yarn_truncate=False)
+
+
 def test_the_files_sampling_is_the_default(build, tmp_path):
     model = gguf_files.random_model(lambda _: Type.Q8_0)
     model.metadata |= {"general.sampling.temp": 1.5, "general.sampling.top_k": 9}

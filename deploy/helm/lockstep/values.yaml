@@ -1,7 +1,7 @@
 # docs/deployment.md explains these. The defaults run on a cluster without GPUs or extra CRDs.
 
 model:
-  # A Hugging Face name with an optional @revision. Pin the revision, so that replicas agree.
+  # A Hugging Face name: OWNER/NAME[:GGUF_TAG][@REVISION]. Pin the revision, so that replicas agree.
   name: HuggingFaceTB/SmolLM2-360M-Instruct
   # What clients call it. By default its name.
   servedName: ""

@@ -381,9 +381,10 @@ def test_a_folder_is_used_as_it_is(hub, client, tmp_path):
     assert client.commit == ""
     (tmp_path / "model.gguf").touch()
     (tmp_path / "mmproj-model.gguf").touch()
+    (tmp_path / "imatrix_unsloth.gguf").touch()
     assert client.folder(tmp_path) == tmp_path / "model.gguf"
-    (tmp_path / "other.gguf").touch()
-    assert "name one of model.gguf, other.gguf" in client.error(tmp_path)
+    (tmp_path / "other-Q8_0-imatrix.gguf").touch()
+    assert "name one of model.gguf, other-Q8_0-imatrix.gguf" in client.error(tmp_path)
     assert hub.requests == []
 
 

@@ -150,10 +150,9 @@ def test_a_tokenizer_with_scores_gives_the_ids_of_sentencepiece(ours, tmp_path):
     metadata = {f"tokenizer.ggml.{key}": value for key, value in settings.items()}
     tokens = load(ours, GgufModel("llama", {}, metadata).write(tmp_path / "model.gguf"))
     assert names_of(tokens, END) == {"</s>"}
-    # As in transformers, a text that starts with a space gets no second one.
-    lines = [*Path(families.__file__).read_text().splitlines(), *families.random_texts(2, 300)]
-    texts = [f"a{line}" for line in lines]
+    texts = [*Path(families.__file__).read_text().splitlines(), *families.random_texts(2, 300)]
     assert_same_ids(ours, lambda text: [1, *theirs.encode(text)], texts, control=False)
+    assert ours(text="</s>a")["ids"] == [1, 2, *theirs.encode("a")]
 
 
 # For SmolLM2, AutoTokenizer drops the file's Digits step; TokenizersBackend keeps it.
