@@ -28,7 +28,8 @@ absl::Status At(std::string_view place, const absl::Status& status) {
 }
 
 absl::Status WithField(std::string_view field, absl::Status status) {
-  if (!status.ok()) status.SetPayload(kFieldPayload, absl::Cord(std::string(field)));
+  if (!status.ok())
+    status.SetPayload(kFieldPayload, absl::Cord(absl::string_view(field.data(), field.size())));
   return status;
 }
 

@@ -105,7 +105,7 @@ absl::Status Refusal(const HubOptions& options, const Transfer& transfer) {
   if (const auto seconds = DelaySeconds(transfer); seconds && (status == 429 || status == 503)) {
     absl::Status error = Unavailable("{} answered {}, and asks to wait {} s", options.endpoint,
                                      Reason(transfer), *seconds);
-    error.SetPayload(kDelayKey, absl::Cord(std::to_string(*seconds)));
+    error.SetPayload(kDelayKey, absl::Cord(absl::string_view(std::to_string(*seconds))));
     return error;
   }
   // A hub does not tell a private model from one that does not exist.

@@ -17,7 +17,8 @@ inline absl::Status ErrorFromProto(const grammar::v1::Error& error) {
       error.code() == 0 ? absl::StatusCode::kUnknown : static_cast<absl::StatusCode>(error.code()),
       error.message());
   if (error.has_schema_note())
-    status.SetPayload(kSchemaNotePayload, absl::Cord(error.schema_note().SerializeAsString()));
+    status.SetPayload(kSchemaNotePayload,
+                      absl::Cord(absl::string_view(error.schema_note().SerializeAsString())));
   return status;
 }
 

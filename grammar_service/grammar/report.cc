@@ -11,7 +11,7 @@ constexpr char kSchemaTextPayload[] = "lockstep/schema-text";
 }  // namespace
 
 absl::Status WithSchemaNote(const SchemaNote& note, absl::Status error) {
-  error.SetPayload(kSchemaLinePayload, absl::Cord(std::to_string(note.line)));
+  error.SetPayload(kSchemaLinePayload, absl::Cord(absl::string_view(std::to_string(note.line))));
   error.SetPayload(kSchemaTextPayload, absl::Cord(note.text));
   return error;
 }
