@@ -60,7 +60,8 @@ void KeepCallbackQueue() {
     grpc::ByteBuffer request{nullptr, 0};
     grpc::ByteBuffer response;
   };
-  [[maybe_unused]] static const auto* const keeper = new Keeper();
+  // The pointer must be stored although nothing reads it, or LeakSanitizer reports the keeper.
+  [[gnu::used]] static const auto* const keeper = new Keeper();
 }
 
 grpc::ChannelArguments CommonArguments() {
