@@ -36,8 +36,8 @@ WeightRows DeinterleaveHeads(WeightRows rows, int head_size, std::string& values
   values.clear();
   for (int row = 0; row < rows.count; ++row) {
     const int within = row % head_size;
-    values +=
-        rows.Rows(row - within + within % (head_size / 2) * 2 + within / (head_size / 2), 1).values;
+    const int stored = 2 * within < head_size ? 2 * within : 2 * within - head_size + 1;
+    values += rows.Rows(row - within + stored, 1).values;
   }
   return {rows.count, values};
 }
