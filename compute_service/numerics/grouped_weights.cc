@@ -169,11 +169,9 @@ std::optional<size_t> FindBlockThatIsNotFinite(NumberType type, std::string_view
   const auto is_finite = [&](size_t at) {
     return std::isfinite(Widen(ReadUnaligned<Fp16>(reinterpret_cast<const uint8_t*>(&blocks[at]))));
   };
-  for (size_t at = format.coding.scale_position_bytes; at < blocks.size();
-       at += format.gguf_block_size_bytes) {
-    if (!is_finite(at) || (format.coding.has_offsets && !is_finite(at + 2))) {
-      return at / format.gguf_block_size_bytes;
-    }
+  for (size_t index = 0; index * format.gguf_block_size_bytes < blocks.size(); ++index) {
+    const size_t at = index * format.gguf_block_size_bytes + format.coding.scale_position_bytes;
+    if (!is_finite(at) || (format.coding.has_offsets && !is_finite(at + 2))) return index;
   }
   return std::nullopt;
 }

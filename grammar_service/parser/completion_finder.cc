@@ -238,7 +238,7 @@ Ending CompletionFinder::Find(const ParserConfigs& configs, std::string_view tai
     std::pair way(own.cost, Follow(start_of(seed), own));
     if (!best || way < *best) best = std::move(way);
   }
-  return best->second;
+  return best.value().second;
 }
 
 }  // namespace lockstep::grammar
