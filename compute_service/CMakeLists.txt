@@ -1,5 +1,6 @@
 lockstep_library(numerics numerics lockstep_tokens)
-lockstep_library(cpu backend/cpu lockstep_numerics PkgConfig::hwy)
+lockstep_library(backend backend lockstep_numerics)
+lockstep_library(cpu backend/cpu lockstep_backend PkgConfig::hwy)
 # Highway has this file include itself, once for each instruction set.
 set_source_files_properties(backend/cpu/kernels.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")

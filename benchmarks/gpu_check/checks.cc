@@ -182,7 +182,7 @@ Findings CheckKernels(const Subject& subject) {
     ASSIGN_OR_RETURN(const int64_t count,
                      RunSelfTest({subject.precision,
                                   is_plain ? AttentionKernel::kPlain : AttentionKernel::kFused,
-                                  subject.tuning, seed}));
+                                  subject.tuning, seed, "", AllGroupedTypes()}));
     total += count;
   }
   return json::object{{"values", total}};

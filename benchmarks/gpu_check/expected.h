@@ -21,6 +21,8 @@ inline constexpr auto kExpectedDigests = std::to_array<ExpectedDigests>({
     {"models/qwen/fp32", "e3319d7bf0e41626", "1f9f8d4ebe9efc94"},
     {"models/qwen/bf16-hopper", "cdebe37c83471d42", "e2c082835220b356"},
     {"models/qwen/bf16-ampere", "3bb29b9d24b41b87", "e2c082835220b356"},
+    {"models/q4-k-m/fp32", "51460e4627993d2b", "aeae5f0bd05b61eb"},
+    {"models/q4-k-m/int8", "5702bb048f083be9", "8a5f91c228af3982"},
     {"long/fp32", "7dbc9cf69c624dce", "225f872992997e2b"},
     {"long/bf16-hopper", "6f524292747b7ce4", "6e04a2a0a17da3e8"},
     {"long/bf16-ampere", "c20f3f4a92cbd329", "819ddfc3ebe0b0ed"},

@@ -17,6 +17,7 @@ namespace {
 using Words = std::vector<std::string>;
 
 constexpr std::string_view kTensorCores = "tensor-cores";
+constexpr const char* kQuantized = "q4-k-m";
 
 // A job for each model and precision. An empty word stands for none.
 struct Part {
@@ -34,16 +35,17 @@ std::vector<Part> AllParts() {
   const Words all = {"fp32", "int8", tensor, "bf16", "fp16"};
   const Words exact = {"fp32", "int8", tensor};
   const Words both = {"llama", "gpt-oss"};
+  const Words timed = {"llama", kQuantized, "gpt-oss"};
   return {{"gpu", DescribeGpu, 60},
-          {"kernels", CheckKernels, 90, {""}, all},
+          {"kernels", CheckKernels, 150, {""}, all},
           {"probe", CheckTensorCores, 60, {""}, {tensor}},
-          {"models", CheckModel, 120, {"gpt-oss", "qwen"}, all},
+          {"models", CheckModel, 120, {"gpt-oss", "qwen", kQuantized}, all},
           {"long", CheckLongAttention, 60, {""}, {"fp32", tensor}},
           {"cublas", TimeCublas, 60, both, {"bf16"}},
-          {"tune", TuneProducts, 180, both, exact},
+          {"tune", TuneProducts, 180, timed, exact},
           {"tuned", CheckModel, 120, {"gpt-oss"}, exact, true},
-          {"profile", ProfileOperations, 120, both, exact, true},
-          {"speed", MeasureSpeed, 240, both, {"fp32", "int8", tensor, "bf16"}, true},
+          {"profile", ProfileOperations, 120, timed, exact, true},
+          {"speed", MeasureSpeed, 240, timed, {"fp32", "int8", tensor, "bf16"}, true},
           {"drafts", MeasureDrafts, 240, {"gpt-oss"}, {"fp32", tensor}, true}};
 }
 
@@ -60,6 +62,7 @@ absl::StatusOr<Subject> SubjectOf(const Name& name, const CheckOptions& options)
   Subject subject = {.device = options.is_on_cpu ? "cpu" : "cuda", .scale = options.scale};
   if (name[1] == "llama") subject.family = Family::kLlama;
   if (name[1] == "qwen") subject.family = Family::kQwen;
+  if (name[1] == kQuantized) subject.family = Family::kQuantizedLlama;
   using enum Precision;
   for (const Precision precision : {kInt8, kBf16, kFp16, kBf16Hopper, kBf16Ampere}) {
     if (name[2] == NameOf(precision)) subject.precision = precision;
@@ -128,6 +131,14 @@ Findings RunJob(const Part& part, const Name& name, const CheckOptions& options,
   return found;
 }
 
+// Only quantized weights have an int8 mode. Group-quantized weights have fp32 beside it, which is
+// checked but not timed.
+bool IsWorthRunning(const Part& part, std::string_view model, std::string_view precision) {
+  if (model == kQuantized)
+    return precision == "int8" || (precision == "fp32" && part.name == "models");
+  return precision != "int8" || model.empty() || model == "gpt-oss";
+}
+
 std::vector<std::pair<Part, Name>> AllJobs(bool is_on_cpu) {
   std::vector<std::pair<Part, Name>> jobs;
   for (Part& part : AllParts()) {
@@ -138,8 +149,7 @@ std::vector<std::pair<Part, Name>> AllJobs(bool is_on_cpu) {
     }
     for (const std::string& model : part.models) {
       for (const std::string& precision : part.precisions) {
-        // Only MXFP4 weights have an int8 mode.
-        if (precision == "int8" && !model.empty() && model != "gpt-oss") continue;
+        if (!IsWorthRunning(part, model, precision)) continue;
         jobs.emplace_back(part, Name{part.name, model, precision});
       }
     }

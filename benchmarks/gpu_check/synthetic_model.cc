@@ -4,6 +4,8 @@
 #include <numeric>
 #include <random>
 
+#include "compute_service/backend/self_test/random_blocks.h"
+
 namespace lockstep::compute {
 namespace {
 
@@ -85,6 +87,31 @@ class Tensors {
     AddLinear(layer + "mlp.down_proj", width, shape.mlp_size, false);
   }
 
+  // Replaces every matrix by one in Q4_K or Q6_K, as a GGUF file would hold it.
+  void Quantize() {
+    static std::map<std::pair<NumberType, size_t>, std::string> arrays;
+    constexpr size_t kSlackBlockCount = 4096;
+    all.gguf_name_of = [](const std::string& name) { return name; };
+    size_t index = 0;
+    for (auto& [name, tensor] : all.by_name) {
+      if (tensor.shape.size() != 2) continue;
+      const bool is_finer = name.ends_with("v_proj.weight") || name.ends_with("down_proj.weight") ||
+                            name == "lm_head.weight";
+      tensor.type = is_finer ? NumberType::kQ6K : NumberType::kQ4K;
+      const WeightFormat format = FormatOf(tensor.type);
+      const size_t block_count = tensor.shape[0] * tensor.shape[1] / format.block_size;
+      std::string& array = arrays[{tensor.type, block_count}];
+      std::mt19937_64 random(block_count);
+      if (array.empty()) {
+        array = RandomBlocks(tensor.type, {}, (block_count + kSlackBlockCount) * format.block_size,
+                             0.1f, random);
+      }
+      tensor.bytes =
+          std::string_view(array).substr(index++ * 13 % kSlackBlockCount * format.block_size_bytes,
+                                         block_count * format.block_size_bytes);
+    }
+  }
+
   StoredTensors all;
 };
 
@@ -100,7 +127,8 @@ json::object ConfigOf(Family family) {
                         {"num_key_value_heads", 8},
                         {"max_position_embeddings", 131'072}};
   };
-  if (family == Family::kLlama) return config("llama", 32, 128'256, 4096, 14'336, 32);
+  if (family == Family::kLlama || family == Family::kQuantizedLlama)
+    return config("llama", 32, 128'256, 4096, 14'336, 32);
   if (family == Family::kQwen) return config("qwen3", 28, 151'936, 1024, 3072, 16);
   json::object mixed = config("gpt_oss", 24, 201'088, 2880, 2880, 64);
   mixed.insert({{"num_local_experts", 32}, {"num_experts_per_tok", 4}});
@@ -125,6 +153,10 @@ absl::StatusOr<SyntheticModel> SyntheticModel::Create(Family family, Scale scale
                                      {"head_dim", 16}}) {
       config[key] = value;
     }
+    if (family == Family::kQuantizedLlama) {
+      config["hidden_size"] = config["intermediate_size"] = 256;  // One block.
+      config["head_dim"] = 128;
+    }
     if (family == Family::kGptOss) config["num_local_experts"] = 5;
   }
   ASSIGN_OR_RETURN(const ModelSpec spec, ParseModelSpec(config));
@@ -136,6 +168,7 @@ absl::StatusOr<SyntheticModel> SyntheticModel::Create(Family family, Scale scale
   for (int layer = 0; layer < spec.layer_count(); ++layer) {
     tensors.AddLayer(spec, spec.layers[layer], fmt::format("model.layers.{}.", layer));
   }
+  if (family == Family::kQuantizedLlama) tensors.Quantize();
   SyntheticModel model;
   ASSIGN_OR_RETURN(model.checkpoint_, MakeCheckpoint(spec, std::move(tensors.all)));
   std::vector<Vocabulary::Token> tokens(spec.token_count, {"a"});

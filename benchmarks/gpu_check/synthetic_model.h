@@ -11,8 +11,9 @@
 
 namespace lockstep::compute {
 
-// The shapes of gpt-oss-20b, Llama 3 8B and Qwen3-0.6B.
-enum class Family { kGptOss, kLlama, kQwen };
+// The shapes of gpt-oss-20b, Llama 3 8B and Qwen3-0.6B. The last is that Llama in about the mix of
+// formats that Q4_K_M is.
+enum class Family { kGptOss, kLlama, kQwen, kQuantizedLlama };
 // The small one is for the emulator: it keeps a family's structure, and none of its sizes.
 enum class Scale { kReal, kSmall };
 

@@ -18,6 +18,7 @@ def main() -> None:
     parser = make_parser("serve", __doc__)
     add = parser.add_argument
     add("--model", choices=smollm2.SIZES, default="135M", help="of SmolLM2 (default: %(default)s)")
+    add("--mix", help="a GGUF mix such as Q4_K_M, which both engines then run (default: 16 bits)")
     add("--parts", nargs="+", choices=PARTS, default=PARTS)
     add(
         "--requests",
@@ -53,7 +54,8 @@ def main() -> None:
     engines = Engines(options, smollm2.fetch(options.model), read_tasks())
     extraction = [request for request in engines.requests if not request.task.has_free_text]
     free_text = [request for request in engines.requests if request.task.has_free_text]
-    print(f"# SmolLM2 {options.model} on {options.threads} threads")
+    weights = f" in {options.mix}" if options.mix else ""
+    print(f"# SmolLM2 {options.model}{weights} on {options.threads} threads")
     rounds = f"; median (range) of {options.rounds} rounds" if options.rounds > 1 else ""
     print(f"\nModel-written requests, greedy, up to {MAX_TOKEN_COUNT} new tokens{rounds}")
     if "single" in options.parts:

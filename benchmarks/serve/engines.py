@@ -43,6 +43,7 @@ class Engines:
     def __init__(self, options: argparse.Namespace, model: Path, tasks: list[Task]) -> None:
         self._options = options
         self.model = model
+        self._gguf = LlamaCpp(options.cache).quantize(model, options.mix) if options.mix else None
         self._warm_up, *self.requests = self._tokenize([WARM_UP, *tasks])
         longest_count = max(len(request.prompt_token_ids) for request in self.requests)
         assert longest_count + MAX_TOKEN_COUNT < SLOT_TOKEN_COUNT
@@ -59,7 +60,7 @@ class Engines:
 
     @contextlib.contextmanager
     def _serve(self, flags: list[object], client_count: int) -> Iterator[services.Service]:
-        flags = [*flags, "--model", self.model, "--device", "cpu"]
+        flags = [*flags, "--model", self._gguf or self.model, "--device", "cpu"]
         flags += ["--threads", self._options.threads, "--max-batch", max(client_count, 32)]
         flags += ["--kv-tokens", client_count * SLOT_TOKEN_COUNT]
         with services.run(self._options.build, "grammar") as grammar:
@@ -78,7 +79,7 @@ class Engines:
     @functools.cached_property
     def _llama_files(self) -> tuple[Path, Path]:
         peer = LlamaCpp(self._options.cache)
-        return peer.build("llama-server"), peer.convert(self.model, "f16")
+        return peer.build("llama-server"), self._gguf or peer.convert(self.model, "f16")
 
     @contextlib.contextmanager
     def _start_llama(self, variant: Variant, client_count: int) -> Iterator[Client]:

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 #include "absl/functional/function_ref.h"
 #include "common/base/status.h"
@@ -43,20 +44,6 @@ enum class GraphCapture {
   kForEqualShapes,
 };
 
-// Whole rows of a matrix as a checkpoint stores them, [output, input]. They need not be aligned.
-struct WeightRows {
-  int count = 0;
-  std::string_view values;  // In MXFP4, the codes.
-  std::string_view scales;  // In MXFP4 alone.
-
-  WeightRows Rows(int first, int row_count) const {
-    const auto part = [&](std::string_view all) {
-      return all.substr(all.size() / count * first, all.size() / count * row_count);
-    };
-    return {row_count, part(values), part(scales)};
-  }
-};
-
 class Device {
  public:
   virtual ~Device() = default;
@@ -72,7 +59,13 @@ class Device {
     return static_cast<T*>(data);
   }
 
-  virtual void Upload(std::span<const float> values, float* destination) = 0;
+  virtual void UploadBytes(std::span<const std::byte> bytes, void* destination) = 0;
+
+  template <typename T>
+  void Upload(std::type_identity_t<std::span<const T>> values, T* destination) {
+    UploadBytes(std::as_bytes(values), destination);
+  }
+
   // Ends with Finish.
   virtual absl::Status Download(const float* source, std::span<float> values) = 0;
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string_view>
 
 #include "compute_service/numerics/experts.h"
 #include "compute_service/numerics/weight_formats.h"
@@ -27,6 +28,8 @@ struct Tensor {
 // Weights as the checkpoint stores them, [expert, output, input], in a layout private to the back
 // end. In a quantized format the inputs are whole blocks.
 struct Matrix {
+  WeightFormat format() const { return FormatOf(type, block_form); }
+
   void* data = nullptr;
   NumberType type = NumberType::kFp32;
   int output_count = 0;
@@ -35,13 +38,31 @@ struct Matrix {
   // The first half of the outputs are gates and the second their factors. Only the gated operations
   // take such a matrix, so a back end may lay each gate beside its factor.
   bool is_gated = false;
+  BlockForm block_form;
+  // [expert, input], or null: the column of the input that each column of weights meets. It is for
+  // weights whose columns were sorted to bring each group together.
+  const int* input_order = nullptr;
+};
+
+// Whole rows of a matrix as a checkpoint stores them, [output, input]. They need not be aligned.
+struct WeightRows {
+  int count = 0;
+  std::string_view values;  // In MXFP4, the codes. If group-quantized, the blocks.
+  std::string_view scales;  // In MXFP4 alone.
+
+  WeightRows Rows(int first, int row_count) const {
+    const auto part = [&](std::string_view all) {
+      return all.substr(all.size() / count * first, all.size() / count * row_count);
+    };
+    return {row_count, part(values), part(scales)};
+  }
 };
 
 struct LinearWeights {
   Matrix matrix;
   const float* bias = nullptr;  // [expert, output], or null.
-  // The outputs that follow the matrix's, if their weights have another type. Only the CPU takes
-  // them.
+  // The outputs that follow the matrix's, if their weights have another format. No part of such a
+  // layer is_gated, even if the layer is.
   const LinearWeights* rest = nullptr;
 };
 

@@ -52,7 +52,7 @@ absl::StatusOr<StoredTensor> LocateTensor(const GgufFile& file, const GgufFile::
   }
   std::vector<int64_t> factors = entry.shape;
   factors.back() /= format.block_size;
-  uint64_t size_bytes = format.gguf_block_size_bytes;
+  uint64_t size_bytes = format.block_size_bytes;
   bool overflows = false;
   for (const int64_t factor : factors) {
     overflows |= __builtin_mul_overflow(size_bytes, factor, &size_bytes);
@@ -70,38 +70,32 @@ absl::StatusOr<StoredTensor> LocateTensor(const GgufFile& file, const GgufFile::
   return StoredTensor{.type = type,
                       .shape = entry.shape,
                       .bytes = file.data().substr(entry.offset_bytes, size_bytes),
-                      .file = file.mapping()};
+                      .file = file.mapping(),
+                      .type_name = format.name};
 }
 
 absl::Status AddGgufPart(const std::string& path, const GgufFile& file, StoredTensors& tensors) {
-  std::vector<const StoredTensor*> added;
+  std::vector<std::pair<std::string, StoredTensor>> added;
   for (const GgufFile::Tensor& entry : file.tensors()) {
     const std::string_view name = entry.name;
     if (name.starts_with("v.") || name.starts_with("mm.") || name.starts_with("a.")) continue;
     const std::string place = fmt::format("{}: tensor {:?}", path, name);
     ASSIGN_OR_RETURN(StoredTensor tensor, At(place, LocateTensor(file, entry)));
     tensor.place = place;
-    const auto [where, is_new] = tensors.by_name.emplace(name, std::move(tensor));
-    if (!is_new) return InvalidArgument("{}: it stands twice", place);
-    added.push_back(&where->second);
+    added.emplace_back(name, std::move(tensor));
   }
-  std::ranges::sort(added, {}, [](const StoredTensor* tensor) { return tensor->bytes.data(); });
-  for (size_t i = 1; i < added.size(); ++i) {
-    if (added[i]->bytes.data() < added[i - 1]->bytes.data() + added[i - 1]->bytes.size()) {
-      return InvalidArgument("{}: its bytes overlap those of {}", added[i]->place,
-                             added[i - 1]->place);
-    }
-  }
-  return absl::OkStatus();
+  return tensors.Add(std::move(added));
 }
 
 }  // namespace
 
-absl::StatusOr<StoredTensors> OpenGgufTensors(const std::filesystem::path& path) {
+absl::StatusOr<StoredTensors> OpenGgufTensors(const std::filesystem::path& path,
+                                              const GgufFile& first) {
   StoredTensors tensors = {.listing = path};
   const std::vector<std::string> parts = GgufPartNames(path.string());
   for (int64_t index = 0; index < std::ssize(parts); ++index) {
-    ASSIGN_OR_RETURN(const GgufFile file, GgufFile::Open(parts[index]));
+    ASSIGN_OR_RETURN(const GgufFile file,
+                     parts[index] == path ? first : GgufFile::Open(parts[index]));
     const int64_t number = IntegerOf(file.Value("split.no")).value_or(0);
     const int64_t count = std::max<int64_t>(1, IntegerOf(file.Value("split.count")).value_or(1));
     if (number != index || count != std::ssize(parts)) {

@@ -4,12 +4,14 @@
 
 #include <filesystem>
 
+#include "common/gguf/gguf_file.h"
 #include "compute_service/checkpoint/stored_tensor.h"
 
 namespace lockstep::compute {
 
-// `path` is the first part. The tensors keep the file's names, and a shape counts weights, whatever
-// the type. Those of vision and audio encoders are left out.
-absl::StatusOr<StoredTensors> OpenGgufTensors(const std::filesystem::path& path);
+// `first` is the first part, opened from `path`. The tensors keep the file's names, and a shape
+// counts weights, whatever the type. Those of vision and audio encoders are left out.
+absl::StatusOr<StoredTensors> OpenGgufTensors(const std::filesystem::path& path,
+                                              const GgufFile& first);
 
 }  // namespace lockstep::compute

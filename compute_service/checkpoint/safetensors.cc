@@ -15,20 +15,35 @@ namespace fs = std::filesystem;
 
 constexpr uint64_t kMaxHeaderSizeBytes = 100'000'000;  // The format's own limit.
 
-absl::StatusOr<NumberType> ParseType(std::string_view name) {
+struct ElementType {
+  std::string_view name;
+  int size_bytes;
+  NumberType type;
+};
+
+absl::StatusOr<ElementType> ParseType(std::string_view name) {
   for (const NumberType type : AllNumberTypes()) {
-    const char* own = FormatOf(type).safetensors_type;
-    if (own != nullptr && name == own) return type;
+    const WeightFormat format = FormatOf(type);
+    const char* own = format.safetensors_type;
+    if (own != nullptr && name == own) return ElementType{own, format.element_size_bytes, type};
+  }
+  // Their meaning depends on the quantized matrix that they are part of.
+  for (const auto& [own, size_bytes] :
+       {std::pair("I8", 1), {"I32", 4}, {"I64", 8}, {"F8_E4M3", 1}}) {
+    if (name == own) return ElementType{own, size_bytes, NumberType::kInt8};
   }
   return InvalidArgument(
-      "its type \"{}\" is not supported; use a checkpoint in BF16, F16, F32 or MXFP4", name);
+      "its type \"{}\" is not supported; use a checkpoint in BF16, F16, F32, F8_E4M3, MXFP4, "
+      "NVFP4, "
+      "AWQ, GPTQ or compressed-tensors",
+      name);
 }
 
 // `data` is what follows the header.
 absl::StatusOr<StoredTensor> ParseTensor(const json::value& entry, std::string_view data) {
-  StoredTensor tensor;
-  ASSIGN_OR_RETURN(tensor.type, ParseType(StringOf(Member(entry, "dtype"))));
-  auto size_bytes = static_cast<int64_t>(SizeBytes(tensor.type));
+  ASSIGN_OR_RETURN(const ElementType element, ParseType(StringOf(Member(entry, "dtype"))));
+  StoredTensor tensor = {.type = element.type, .type_name = element.name};
+  int64_t size_bytes = element.size_bytes;
   for (const json::value& dimension : ItemsOf(Member(entry, "shape"))) {
     tensor.shape.push_back(IntegerOf(dimension).value_or(0));
     if (tensor.shape.back() < 1 ||
@@ -85,7 +100,7 @@ absl::Status AddFile(const fs::path& path, StoredTensors& tensors) {
         WriteJson(version), kFormatVersion);
   }
 
-  std::vector<const StoredTensor*> added;
+  std::vector<std::pair<std::string, StoredTensor>> added;
   for (const json::key_value_pair& entry : MembersOf(entries)) {
     const std::string name = entry.key();
     if (name == "__metadata__") continue;
@@ -93,17 +108,9 @@ absl::Status AddFile(const fs::path& path, StoredTensors& tensors) {
     ASSIGN_OR_RETURN(StoredTensor tensor, At(place, ParseTensor(entry.value(), data)));
     tensor.place = place;
     tensor.file = file;
-    const auto [stored, is_new] = tensors.by_name.emplace(name, std::move(tensor));
-    if (!is_new) return InvalidArgument("{}: it also stands at {}", place, stored->second.place);
-    added.push_back(&stored->second);
+    added.emplace_back(name, std::move(tensor));
   }
-  std::ranges::sort(added, {}, [](const StoredTensor* tensor) { return tensor->bytes.data(); });
-  for (size_t i = 1; i < added.size(); ++i) {
-    if (added[i]->bytes.data() < added[i - 1]->bytes.data() + added[i - 1]->bytes.size()) {
-      return InvalidArgument("{}: it overlaps {}", added[i]->place, added[i - 1]->place);
-    }
-  }
-  return absl::OkStatus();
+  return tensors.Add(std::move(added));
 }
 
 absl::Status AddShards(const fs::path& index_path, StoredTensors& tensors) {

@@ -35,9 +35,7 @@ absl::Status CheckScales(const StoredMatrix& matrix, WeightRows rows, int expert
 WeightRows DeinterleaveHeads(WeightRows rows, int head_size, std::string& values) {
   values.clear();
   for (int row = 0; row < rows.count; ++row) {
-    const int within = row % head_size;
-    const int stored = 2 * within < head_size ? 2 * within : 2 * within - head_size + 1;
-    values += rows.Rows(row - within + stored, 1).values;
+    values += rows.Rows(static_cast<int>(InterleavedIndex(row, head_size)), 1).values;
   }
   return {rows.count, values};
 }
@@ -81,6 +79,7 @@ absl::Status StoredMatrix::ReadInPieces(Reader read) const {
   const int piece_row_count = RoundUp(static_cast<int>(CeilDivide(kPieceSizeBytes, row_bytes)),
                                       std::lcm(64, std::max(1, values.interleaved_head_size)));
   std::string turned;
+  std::string joined;
   std::string separated;
   std::string mxfp4_codes;
   std::string mxfp4_scales;
@@ -93,6 +92,12 @@ absl::Status StoredMatrix::ReadInPieces(Reader read) const {
     }
     for (int first = 0; first < all.count; first += piece_row_count) {
       WeightRows rows = all.Rows(first, std::min(piece_row_count, all.count - first));
+      if (parts) {
+        RETURN_IF_ERROR(parts->ReadBlocks(first, rows.count, joined));
+        parts->Release();
+        RETURN_IF_ERROR(read({rows.count, joined}, expert, first));
+        continue;
+      }
       if (values.interleaved_head_size > 0)
         rows = DeinterleaveHeads(rows, values.interleaved_head_size, separated);
       if (values.type == NumberType::kMxfp4 && !scales)

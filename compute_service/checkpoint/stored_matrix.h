@@ -9,7 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "compute_service/backend/device.h"
-#include "compute_service/checkpoint/stored_tensor.h"
+#include "compute_service/checkpoint/quantized_tensors.h"
 
 namespace lockstep::compute {
 
@@ -36,12 +36,27 @@ struct StoredMatrix {
   MatrixShape shape;
   StoredTensor values;                 // In a quantized format, the blocks.
   std::optional<StoredTensor> scales;  // In MXFP4 safetensors alone.
+  // In other quantized safetensors, the blocks are made from these. `values` then has the matrix's
+  // type and shape, but the bytes of the codes.
+  std::shared_ptr<const QuantizedTensors> parts;
+
+  BlockForm block_form() const { return parts ? parts->form : BlockForm(); }
+  std::span<const int> input_order() const {
+    return parts ? parts->input_order : std::span<const int>();
+  }
 
   // Passes the rows on in order, a few megabytes of one expert at a time, and keeps none of them
   // resident. A piece starts at an even output. Stops at the first error; a scale that is not
   // finite is one.
   absl::Status ReadInPieces(Reader read) const;
 };
+
+// A run of `count` items is stored with its two halves interleaved. Returns where item `index` of a
+// series of such runs is stored.
+constexpr size_t InterleavedIndex(size_t index, size_t count) {
+  const size_t within = index % count;
+  return index - within + (2 * within < count ? 2 * within : 2 * within - count + 1);
+}
 
 // `bytes` is [row_count, column], of a type that is not quantized.
 std::string Transposed(std::string_view bytes, NumberType type, size_t row_count);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "common/base/file.h"
+#include "compute_service/checkpoint/quantization_config.h"
 #include "compute_service/numerics/weight_formats.h"
 
 namespace lockstep::compute {
@@ -39,15 +40,21 @@ struct StoredTensor {
   // If not 0, each head of this many outputs is stored with its two halves interleaved, as GGUF has
   // Llama's queries and keys.
   int interleaved_head_size = 0;
+  // As the file names the type. It alone tells apart the integer and FP8 tensors of safetensors.
+  std::string_view type_name;
 };
 
 struct StoredTensors {
+  // Adds one file's tensors. It is an error if a name stands twice, or if two tensors share bytes.
+  absl::Status Add(std::vector<std::pair<std::string, StoredTensor>> tensors);
+
   bool is_gguf() const { return gguf_name_of != nullptr; }
 
   std::filesystem::path listing;  // The file that names them all: the only one, or the index.
   std::map<std::string, StoredTensor, std::less<>> by_name;
   // For GGUF files alone: turns the name that transformers has for a tensor into the file's.
   std::function<std::string(const std::string&)> gguf_name_of;
+  QuantizationConfig quantization;  // For safetensors alone.
 };
 
 }  // namespace lockstep::compute

@@ -1,39 +1,44 @@
 #include "compute_service/checkpoint/tensor_reader.h"
 
-#include <fmt/ranges.h>
+#include <fmt/format.h>
+
+#include <numeric>
+
+#include "compute_service/checkpoint/quantized_layouts.h"
 
 namespace lockstep::compute {
+namespace {
+
+int64_t ElementCountOf(const std::vector<int64_t>& shape) {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
+}
+
+}  // namespace
+
+bool TensorReader::Has(const std::string& name) const {
+  return tensors_.Find(name) != nullptr || HasInMxfp4(name) || QuantizedLayerOf(name);
+}
 
 StoredTensor TensorReader::Take(const std::string& name, const std::vector<int64_t>& shape) {
-  StoredTensor tensor = TakeOfAnyType(name, shape);
-  if (!FormatOf(tensor.type).is_float) {
-    status_.Update(InvalidArgument("{}: its type is {}, but must be BF16, F16 or F32", tensor.place,
-                                   is_gguf() ? FormatOf(tensor.type).name : "U8"));
-  }
-  totals_.parameter_count += static_cast<int64_t>(tensor.bytes.size() / SizeBytes(tensor.type));
+  StoredTensor tensor = ValueOrEmpty(TakeFloats(name, shape));
+  if (ok()) totals_.parameter_count += ElementCountOf(shape);
   return tensor;
 }
 
 StoredLinear TensorReader::TakeTable(const std::string& name, const MatrixShape& shape) {
-  if (!is_gguf()) return {.weights = {{name, shape, Take(name, shape.OfFloats())}}};
-  const StoredMatrix matrix = TakeMatrix(name, shape);
-  if (matrix.values.type == NumberType::kMxfp4) {
-    status_.Update(
-        InvalidArgument("{}: an embedding or a head cannot be in MXFP4", matrix.values.place));
+  StoredLinear table;
+  TakeInto(table, name, shape);
+  if (const StoredTensor& values = table.weights[0].values; values.type == NumberType::kMxfp4) {
+    status_.Update(InvalidArgument("{}: an embedding or a head cannot be in MXFP4", values.place));
   }
-  return {.weights = {matrix}};
+  return table;
 }
 
 void TensorReader::TakeInto(StoredLinear& linear, const std::string& name, const MatrixShape& shape,
                             const std::string& bias_name) {
-  linear.weights.push_back(TakeMatrix(name, shape));
-  const StoredTensor& values = linear.weights.back().values;
-  const bool is_mixed = values.type != linear.weights[0].values.type;
-  totals_.has_mixed_linear |= is_mixed;
-  if (is_mixed && !is_gguf()) {
-    status_.Update(InvalidArgument("{}: its type differs from that of {}", values.place,
-                                   linear.weights[0].values.place));
-  }
+  linear.weights.push_back(ValueOrEmpty(TakeMatrix(name, shape)));
+  if (ok()) totals_.parameter_count += ElementCountOf(shape.OfFloats());
+  totals_.matrix_types.insert(linear.weights.back().values.type);
   if (bias_name.empty()) return;
   std::vector<int64_t> bias_shape = {shape.output_count};
   if (shape.expert_count) bias_shape.insert(bias_shape.begin(), *shape.expert_count);
@@ -67,66 +72,64 @@ StoredLinear TensorReader::TakeExpertStacks(const std::vector<std::string>& name
 }
 
 absl::StatusOr<TensorTotals> TensorReader::Finish() {
-  for (const auto& [name, tensor] : tensors_.by_name) {
-    if (name.ends_with("rotary_emb.inv_freq")) continue;  // Older checkpoints saved this table.
-    status_.Update(
-        InvalidArgument("{}: the model in {} has no such tensor", tensor.place, settings_name()));
-  }
   RETURN_IF_ERROR(status_);
+  RETURN_IF_ERROR(tensors_.CheckNoneIsLeft());
+  totals_.size_bytes = tensors_.taken_size_bytes();
   totals_.is_gguf = is_gguf();
   return totals_;
 }
 
 bool TensorReader::HasInMxfp4(const std::string& name) const {
-  return tensors_.by_name.contains(name + std::string(kBlocksSuffix)) ||
-         tensors_.by_name.contains(name + std::string(kScalesSuffix));
+  return !is_gguf() && (tensors_.Find(name + std::string(kBlocksSuffix)) != nullptr ||
+                        tensors_.Find(name + std::string(kScalesSuffix)) != nullptr);
 }
 
-StoredTensor TensorReader::TakeOfAnyType(const std::string& name,
-                                         const std::vector<int64_t>& shape) {
-  auto node = tensors_.by_name.extract(StoredName(name));
-  if (node.empty()) {
-    status_.Update(InvalidArgument("{}: tensor \"{}\" is missing, though {} calls for it",
-                                   tensors_.listing.string(), StoredName(name), settings_name()));
-    return {};
-  }
-  StoredTensor& tensor = node.mapped();
-  if (tensor.shape != shape) {
-    status_.Update(InvalidArgument("{}: its shape is [{}], but {} calls for [{}]", tensor.place,
-                                   fmt::join(tensor.shape, ", "), settings_name(),
-                                   fmt::join(shape, ", ")));
-  }
-  totals_.size_bytes += std::ssize(tensor.bytes);
-  return std::move(tensor);
+std::optional<std::string> TensorReader::QuantizedLayerOf(const std::string& name) const {
+  if (is_gguf() || !name.ends_with(".weight")) return std::nullopt;
+  const std::string layer = name.substr(0, name.rfind('.') + 1);
+  return IsQuantizedLayer(tensors_, layer) ? std::optional(layer) : std::nullopt;
 }
 
-StoredMatrix TensorReader::TakeMatrix(const std::string& name, const MatrixShape& shape) {
-  if (is_gguf()) {
-    StoredMatrix matrix = {name, shape, TakeOfAnyType(name, shape.OfFloats())};
-    const WeightFormat format = FormatOf(matrix.values.type);
-    totals_.parameter_count +=
-        std::ssize(matrix.values.bytes) / format.gguf_block_size_bytes * format.block_size;
-    totals_.is_quantized |= format.is_quantized();
-    totals_.has_int8_products |= format.has_int8_products;
-    if (format.is_grouped()) totals_.grouped_type = matrix.values.type;
-    return matrix;
-  }
-  if (!HasInMxfp4(name)) return {name, shape, Take(name, shape.OfFloats())};
-  StoredMatrix matrix = {name, shape,
-                         TakeOfAnyType(name + std::string(kBlocksSuffix), shape.OfBlocks()),
-                         TakeOfAnyType(name + std::string(kScalesSuffix), shape.OfScales())};
-  for (const StoredTensor* tensor : {&matrix.values, &*matrix.scales}) {
+absl::StatusOr<StoredTensor> TensorReader::TakeFloats(const std::string& name,
+                                                      const std::vector<int64_t>& shape) {
+  ASSIGN_OR_RETURN(StoredTensor tensor, tensors_.Take(name, shape));
+  RETURN_IF_ERROR(CheckIsFloat(tensor));
+  return tensor;
+}
+
+absl::StatusOr<StoredMatrix> TensorReader::TakeMxfp4(const std::string& name,
+                                                     const MatrixShape& shape) {
+  ASSIGN_OR_RETURN(StoredTensor blocks,
+                   tensors_.Take(name + std::string(kBlocksSuffix), shape.OfBlocks()));
+  ASSIGN_OR_RETURN(StoredTensor scales,
+                   tensors_.Take(name + std::string(kScalesSuffix), shape.OfScales()));
+  for (const StoredTensor* tensor : {&blocks, &scales}) {
     if (tensor->type == NumberType::kMxfp4) continue;
-    status_.Update(InvalidArgument("{}: its type is {}, but must be U8", tensor->place,
-                                   FormatOf(tensor->type).safetensors_type));
+    return InvalidArgument("{}: its type is {}, but must be U8", tensor->place, tensor->type_name);
   }
   if (shape.input_count % kMxfp4BlockSize != 0) {
-    status_.Update(InvalidArgument("{}: rows of {} weights are no whole number of MXFP4 blocks",
-                                   matrix.values.place, shape.input_count));
+    return InvalidArgument("{}: rows of {} weights are no whole number of MXFP4 blocks",
+                           blocks.place, shape.input_count);
   }
-  totals_.parameter_count += 2 * std::ssize(matrix.values.bytes);
-  totals_.is_quantized = true;
-  totals_.has_int8_products |= FormatOf(matrix.values.type).has_int8_products;
+  return StoredMatrix{name, shape, std::move(blocks), std::move(scales)};
+}
+
+absl::StatusOr<StoredMatrix> TensorReader::TakeMatrix(const std::string& name,
+                                                      const MatrixShape& shape) {
+  if (HasInMxfp4(name)) return TakeMxfp4(name, shape);
+  StoredMatrix matrix = {name, shape};
+  if (const std::optional<std::string> layer = QuantizedLayerOf(name)) {
+    ASSIGN_OR_RETURN(QuantizedTensors parts,
+                     TakeQuantizedLayer(tensors_, *layer, shape.output_count, shape.input_count));
+    matrix.values = parts.codes.tensor;
+    matrix.values.type = parts.type;
+    matrix.values.shape = shape.OfFloats();
+    matrix.parts = std::make_shared<const QuantizedTensors>(std::move(parts));
+    return matrix;
+  }
+  // In GGUF, one tensor holds a matrix of any format.
+  ASSIGN_OR_RETURN(matrix.values, is_gguf() ? tensors_.Take(name, shape.OfFloats())
+                                            : TakeFloats(name, shape.OfFloats()));
   return matrix;
 }
 

@@ -3,14 +3,16 @@
 
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
 #include "compute_service/checkpoint/stored_matrix.h"
+#include "compute_service/checkpoint/tensor_list.h"
 
 namespace lockstep::compute {
 
-// Linear layers that share an input, and are stacked into one. Only in GGUF may their types differ.
+// Linear layers that share an input, and are stacked into one. Their formats may differ.
 struct StoredLinear {
   std::vector<StoredMatrix> weights;  // Their rows, one after another, are [expert, output].
   std::vector<StoredTensor> biases;   // One for each matrix, or empty.
@@ -22,11 +24,8 @@ struct StoredLinear {
 struct TensorTotals {
   int64_t parameter_count = 0;
   int64_t size_bytes = 0;
-  bool is_quantized = false;       // Some matrix is quantized.
-  bool has_int8_products = false;  // Some matrix's format supports int8 products.
+  std::set<NumberType> matrix_types;
   bool is_gguf = false;
-  bool has_mixed_linear = false;           // The matrices of some StoredLinear differ in type.
-  std::optional<NumberType> grouped_type;  // The format of some group-quantized matrix.
 };
 
 class TensorReader {
@@ -39,9 +38,8 @@ class TensorReader {
 
   explicit TensorReader(StoredTensors tensors) : tensors_(std::move(tensors)) {}
 
-  bool Has(const std::string& name) const {
-    return tensors_.by_name.contains(StoredName(name)) || HasInMxfp4(name);
-  }
+  // A matrix counts under its name as floats, however it is stored.
+  bool Has(const std::string& name) const;
   bool is_gguf() const { return tensors_.is_gguf(); }
 
   // A tensor of floats, such as a norm's weights.
@@ -61,15 +59,21 @@ class TensorReader {
   absl::StatusOr<TensorTotals> Finish();
 
  private:
-  std::string StoredName(const std::string& name) const {
-    return is_gguf() ? tensors_.gguf_name_of(name) : name;
-  }
-  std::string_view settings_name() const { return is_gguf() ? "the metadata" : "config.json"; }
   bool HasInMxfp4(const std::string& name) const;
-  StoredTensor TakeOfAnyType(const std::string& name, const std::vector<int64_t>& shape);
-  StoredMatrix TakeMatrix(const std::string& name, const MatrixShape& shape);
+  // The name that a quantized matrix's tensors share, or else nothing.
+  std::optional<std::string> QuantizedLayerOf(const std::string& name) const;
+  absl::StatusOr<StoredTensor> TakeFloats(const std::string& name,
+                                          const std::vector<int64_t>& shape);
+  absl::StatusOr<StoredMatrix> TakeMxfp4(const std::string& name, const MatrixShape& shape);
+  absl::StatusOr<StoredMatrix> TakeMatrix(const std::string& name, const MatrixShape& shape);
+  // Keeps the error, if it is the first.
+  template <typename T>
+  T ValueOrEmpty(absl::StatusOr<T> result) {
+    status_.Update(result.status());
+    return std::move(result).value_or(T());
+  }
 
-  StoredTensors tensors_;
+  TensorList tensors_;
   absl::Status status_;
   TensorTotals totals_;
 };

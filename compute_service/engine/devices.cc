@@ -14,22 +14,17 @@ absl::StatusOr<Plan> PlanForThisMachine(const EngineOptions& options,
                           .available_memory_bytes = AvailableMemoryBytes()};
   if (MayUseGpu(options)) machine.gpu = FindGpu();
   const TensorTotals& totals = checkpoint.totals;
-  if (machine.gpu.ok() && totals.grouped_type) {
-    machine.gpu = InvalidArgument("there are no CUDA kernels for {} weights",
-                                  FormatOf(*totals.grouped_type).name);
-  } else if (machine.gpu.ok() && totals.has_mixed_linear) {
-    machine.gpu =
-        InvalidArgument("there are no CUDA kernels for a layer whose projections differ in type");
+  ModelNeeds needs = {
+      .spec = checkpoint.spec,
+      .weight_size_bytes = totals.size_bytes,
+      .has_quantized_head = FormatOf(checkpoint.head_matrix().values.type).is_quantized()};
+  for (const NumberType type : totals.matrix_types) {
+    const WeightFormat format = FormatOf(type);
+    needs.has_int8_products |= format.has_int8_products;
+    needs.prefers_int8 |= format.has_int8_products && (format.is_grouped() || totals.is_gguf);
+    if (format.is_grouped()) needs.grouped_types.push_back(type);
   }
-  return ResolvePlan(
-      options,
-      {.spec = checkpoint.spec,
-       .weight_size_bytes = totals.size_bytes,
-       .has_int8_products = totals.has_int8_products,
-       .prefers_int8 = totals.is_gguf && totals.has_int8_products,
-       .grouped_type = totals.grouped_type,
-       .has_quantized_head = FormatOf(checkpoint.head_matrix().values.type).is_quantized()},
-      machine);
+  return ResolvePlan(options, needs, machine);
 }
 
 bool IsForAnotherGpu(std::string_view precision) {
@@ -61,7 +56,11 @@ DeviceSpec DeviceSpecFor(const Plan& plan, const ModelSpec& model) {
 absl::StatusOr<std::unique_ptr<Device>> CreateDevice(const Plan& plan, const ModelSpec& model) {
   const DeviceSpec spec = DeviceSpecFor(plan, model);
   if (!plan.gpu) return CreateCpuDevice({plan.isa, plan.thread_count}, spec);
-  absl::Status tested = RunSelfTest({plan.precision, plan.attention, plan.gpu_tuning}).status();
+  absl::Status tested = RunSelfTest({.precision = plan.precision,
+                                     .attention = plan.attention,
+                                     .tuning = plan.gpu_tuning,
+                                     .grouped_types = plan.grouped_types})
+                            .status();
   if (absl::IsInvalidArgument(tested)) return tested;
   RETURN_IF_ERROR(
       At(fmt::format("the {} failed its self-test (--device cpu does without it)", plan.gpu->name),

@@ -147,9 +147,12 @@ absl::Status ChooseArithmetic(const EngineOptions& options, const ModelNeeds& mo
     ASSIGN_OR_RETURN(plan.precision,
                      OneOf<Precision>("--precision", options.precision, kPrecisionNames));
   }
-  if (model.grouped_type && (Has16Bits(plan.precision) || SumsAsTensorCores(plan.precision))) {
-    return InvalidArgument("--precision {} cannot run {} weights; use int8 or fp32",
-                           options.precision, FormatOf(*model.grouped_type).name);
+  plan.grouped_types = model.grouped_types;
+  if (!model.grouped_types.empty() &&
+      (Has16Bits(plan.precision) || SumsAsTensorCores(plan.precision))) {
+    return InvalidArgument("--precision {} cannot run {} weights; use {}", options.precision,
+                           FormatOf(model.grouped_types[0]).name,
+                           model.has_int8_products ? "int8 or fp32" : "fp32");
   }
   ASSIGN_OR_RETURN(plan.attention,
                    OneOf<AttentionKernel>("--attention", options.attention, kAttentionNames));
@@ -160,8 +163,11 @@ absl::Status ChooseArithmetic(const EngineOptions& options, const ModelNeeds& mo
   if (plan.precision == Precision::kInt8 && !model.has_int8_products) {
     plan.precision = Precision::kFp32;
     plan.downgrades[Setting::kPrecision] =
-        "the precision goes from int8 to fp32, since int8 acts on quantized weights alone and the "
-        "model has none (see `lockstep convert`)";
+        model.grouped_types.empty()
+            ? "the precision goes from int8 to fp32, since int8 acts on quantized weights alone "
+              "and the "
+              "model has none (see `lockstep convert`)"
+            : "the precision goes from int8 to fp32, since FP8 weights have no int8 products";
   }
   const int head_size = model.spec.MaxOverLayers(&LayerSpec::head_size);
   if (plan.attention == AttentionKernel::kFused && head_size > kMaxFusedHeadSize) {

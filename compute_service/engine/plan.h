@@ -65,8 +65,9 @@ struct Plan {
   Precision precision = Precision::kFp32;
   AttentionKernel attention = AttentionKernel::kFused;
   KvCacheSpec kv;
-  bool certified_head = false;  // Only in fp32 and int8.
-  float margin = 0;             // Only in bf16 and fp16.
+  bool certified_head = false;            // Only in fp32 and int8.
+  float margin = 0;                       // Only in bf16 and fp16.
+  std::vector<NumberType> grouped_types;  // The model's, which a GPU's self-test must cover.
   std::string gpu_tuning;
   std::string isa;
   int thread_count = 0;
@@ -99,9 +100,9 @@ struct ModelNeeds {
   const ModelSpec& spec;
   int64_t weight_size_bytes = 0;
   bool has_int8_products = false;
-  bool prefers_int8 = false;               // Decides the precision "auto".
-  std::optional<NumberType> grouped_type;  // Such weights run only in fp32 and int8.
-  bool has_quantized_head = false;         // An int8 copy of it would be no smaller.
+  bool prefers_int8 = false;              // Decides the precision "auto".
+  std::vector<NumberType> grouped_types;  // Such weights run only in fp32 and int8.
+  bool has_quantized_head = false;        // An int8 copy of it would be no smaller.
 };
 
 struct MachineFacts {

@@ -50,7 +50,6 @@ absl::StatusOr<std::string> ConfigFor(const fs::path& input, Target target) {
   return WriteJson(config) + '\n';
 }
 
-// Layers that share an input change together, since they are stacked into one.
 std::vector<const StoredMatrix*> ChooseMatrices(const Checkpoint& checkpoint,
                                                 const ConversionSpec& spec,
                                                 ConversionListener& listener) {
@@ -159,6 +158,8 @@ std::vector<TensorEntry> ListOutputs(const std::vector<const StoredMatrix*>& mat
       entries.push_back({scales, NumberType::kMxfp4, matrix->shape.OfScales()});
     }
   }
+  // In a model of floats, such tensors can only be another engine's settings for activations.
+  std::erase_if(others.by_name, [](auto& entry) { return entry.second.type == NumberType::kInt8; });
   for (const auto& [name, tensor] : others.by_name) {
     entries.push_back({name, tensor.type, tensor.shape});
   }
@@ -174,12 +175,18 @@ absl::Status ConvertCheckpoint(const fs::path& input, const fs::path& output,
                            input.string());
   }
   ASSIGN_OR_RETURN(const Checkpoint checkpoint, OpenCheckpoint(input));
+  const std::set<NumberType>& types = checkpoint.totals.matrix_types;
+  for (const NumberType type : types) {
+    if (!FormatOf(type).is_grouped()) continue;
+    return InvalidArgument("{}: its {} weights cannot be converted; it runs as it is",
+                           input.string(), FormatOf(type).name);
+  }
   ASSIGN_OR_RETURN(StoredTensors others, OpenSafetensors(input));
   const std::vector<const StoredMatrix*> matrices = ChooseMatrices(checkpoint, spec, listener);
   if (matrices.empty()) {
     return InvalidArgument("{}: there is nothing to convert, since {}", input.string(),
                            spec.target == Target::kBf16 ? "no matrix is in MXFP4"
-                           : checkpoint.totals.is_quantized
+                           : types.contains(NumberType::kMxfp4)
                                ? "its large matrices are in MXFP4 already"
                                : "no large matrix has rows of a multiple of 32 weights");
   }

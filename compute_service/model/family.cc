@@ -30,20 +30,6 @@ absl::StatusOr<ModelFamily> FindFamily(const json::value& config) {
       name.empty() ? model_type : name, model_type, fmt::join(supported, ", "));
 }
 
-absl::Status CheckQuantization(const json::value& config) {
-  // The tensors themselves say which matrices are in MXFP4.
-  const json::value& quantization = Member(config, "quantization_config");
-  const std::string_view method = StringOf(Member(quantization, "quant_method"));
-  if (!quantization.is_null() && method != "mxfp4") {
-    return InvalidArgument(
-        "quantization_config ({}) is not supported; use the model's original BF16, FP16 or FP32 "
-        "safetensors, which `lockstep convert` can turn into MXFP4",
-        method.empty() ? WriteJson(quantization) : std::string(method));
-  }
-
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 std::vector<ModelFamily> AllFamilies() {
@@ -59,7 +45,7 @@ absl::StatusOr<ModelSpec> ParseModelSpec(const json::value& given) {
   json::value config = given;
   const json::value defaults = ParseJson(family.defaults).value();
   for (const json::key_value_pair& member : MembersOf(defaults)) config.as_object().insert(member);
-  RETURN_IF_ERROR(CheckQuantization(config));
+  RETURN_IF_ERROR(ReadQuantizationConfig(config).status());
 
   absl::Status status;
   ConfigReader reader(config, status);
@@ -82,8 +68,11 @@ absl::StatusOr<ModelSpec> ReadModelSpec(const std::filesystem::path& model) {
 
 absl::StatusOr<Checkpoint> OpenCheckpoint(const std::filesystem::path& model) {
   if (IsGgufFile(model)) return OpenGgufCheckpoint(model);
-  ASSIGN_OR_RETURN(const ModelSpec spec, ReadModelSpec(model));
+  const std::filesystem::path path = model / "config.json";
+  ASSIGN_OR_RETURN(const json::value config, ReadJsonObject(path));
+  ASSIGN_OR_RETURN(const ModelSpec spec, At(path.string(), ParseModelSpec(config)));
   ASSIGN_OR_RETURN(StoredTensors tensors, OpenSafetensors(model));
+  ASSIGN_OR_RETURN(tensors.quantization, ReadQuantizationConfig(config));
   return MakeCheckpoint(spec, std::move(tensors));
 }
 

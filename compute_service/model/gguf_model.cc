@@ -116,7 +116,7 @@ class GgufModelReader {
   static absl::StatusOr<GgufModelReader> Open(const std::filesystem::path& path) {
     ASSIGN_OR_RETURN(GgufFile file, GgufFile::Open(path));
     ASSIGN_OR_RETURN(const ModelFamily family, At(path.string(), FindGgufFamily(file)));
-    ASSIGN_OR_RETURN(StoredTensors tensors, OpenGgufTensors(path));
+    ASSIGN_OR_RETURN(StoredTensors tensors, OpenGgufTensors(path, file));
     return GgufModelReader(std::move(file), family, std::move(tensors));
   }
 

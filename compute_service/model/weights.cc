@@ -17,10 +17,7 @@ int64_t RowCountOf(const StoredMatrix& matrix) {
 // Reorders each group so that its even elements come before its odd elements.
 std::vector<float> Deinterleaved(std::span<const float> values, size_t group_size) {
   std::vector<float> apart(values.size());
-  for (size_t i = 0; i < values.size(); ++i) {
-    const size_t within = i % group_size;
-    apart[i - within + within % 2 * group_size / 2 + within / 2] = values[i];
-  }
+  for (size_t i = 0; i < values.size(); ++i) apart[i] = values[InterleavedIndex(i, group_size)];
   return apart;
 }
 
@@ -41,14 +38,24 @@ absl::StatusOr<NumberType> TypeFor(Precision precision, const StoredLinear& stor
   return overflows ? stored_type : type;
 }
 
-// Splits a linear layer's outputs where the type of the weights first changes, if it does.
-std::optional<std::array<StoredLinear, 2>> SplitByType(const StoredLinear& stored) {
-  const auto other = std::ranges::find_if(stored.weights, [&](const StoredMatrix& matrix) {
-    return matrix.values.type != stored.weights[0].values.type;
-  });
-  if (other == stored.weights.end()) return std::nullopt;
-  const size_t leading_count = other - stored.weights.begin();
-  const size_t count_per_expert = stored.weights.size() / stored.expert_count;
+bool HaveOneFormat(const StoredMatrix& a, const StoredMatrix& b) {
+  return a.values.type == b.values.type && a.block_form() == b.block_form();
+}
+
+// Splits a linear layer's outputs where some expert's weights first change their format or their
+// order of inputs, if they do.
+std::optional<std::array<StoredLinear, 2>> SplitByFormat(const StoredLinear& stored) {
+  // A stack of experts is a single matrix.
+  const size_t count_per_expert = std::max<size_t>(1, stored.weights.size() / stored.expert_count);
+  size_t leading_count = count_per_expert;
+  for (size_t i = 0; i < stored.weights.size(); ++i) {
+    const StoredMatrix& own = stored.weights[i];
+    const StoredMatrix& first = stored.weights[i - i % count_per_expert];
+    if (HaveOneFormat(own, first) && std::ranges::equal(own.input_order(), first.input_order()))
+      continue;
+    leading_count = std::min(leading_count, i % count_per_expert);
+  }
+  if (leading_count == count_per_expert) return std::nullopt;
   std::array<StoredLinear, 2> parts;
   for (size_t i = 0; i < stored.weights.size(); ++i) {
     StoredLinear& part = parts[i % count_per_expert < leading_count ? 0 : 1];
@@ -80,23 +87,32 @@ class Loader {
   }
 
   absl::StatusOr<LinearWeights> LoadLinear(const StoredLinear& stored, Use use = Use::kPlain) {
-    if (const auto parts = SplitByType(stored)) {
+    if (const auto parts = SplitByFormat(stored)) {
       ASSIGN_OR_RETURN(LinearWeights first, LoadLinear((*parts)[0]));
       ASSIGN_OR_RETURN(const LinearWeights rest, LoadLinear((*parts)[1]));
       first.rest = later_parts_.emplace_back(std::make_shared<const LinearWeights>(rest)).get();
       return first;
     }
     int64_t row_count = 0;
-    for (const StoredMatrix& part : stored.weights) row_count += RowCountOf(part);
+    for (const StoredMatrix& part : stored.weights) {
+      row_count += RowCountOf(part);
+      if (HaveOneFormat(part, stored.weights[0])) continue;
+      return InvalidArgument(
+          "{}: its format differs from that of {}, but a layer's experts must share one",
+          part.values.place, stored.weights[0].values.place);
+    }
     const int output_count = static_cast<int>(row_count / stored.expert_count);
     LinearWeights linear;
     ASSIGN_OR_RETURN(const NumberType type, TypeFor(precision_, stored));
+    ASSIGN_OR_RETURN(const int* input_order, LoadInputOrder(stored));
     ASSIGN_OR_RETURN(linear.matrix,
                      device_.AllocateMatrix({.type = type,
                                              .output_count = output_count,
                                              .input_count = stored.weights[0].shape.input_count,
                                              .expert_count = stored.expert_count,
-                                             .is_gated = use == Use::kGated}));
+                                             .is_gated = use == Use::kGated,
+                                             .block_form = stored.weights[0].block_form(),
+                                             .input_order = input_order}));
     int64_t next_row = 0;
     for (const StoredMatrix& part : stored.weights) {
       RETURN_IF_ERROR(Read(part, type, [&](WeightRows rows) {
@@ -182,6 +198,10 @@ class Loader {
   absl::Status Read(const StoredMatrix& matrix, NumberType type,
                     absl::FunctionRef<void(WeightRows)> use) {
     HashShape(matrix.values);
+    if (const BlockForm form = matrix.block_form(); form.size > 0) {
+      hasher_.Add(fmt::format(" {} {} {} [{}]", form.size, FormatOf(form.scale_type).fingerprint_id,
+                              form.divides_steps, fmt::join(matrix.input_order(), ",")));
+    }
     FastHasher scales;  // Hashed separately, so that the piece size does not affect the hash.
     RETURN_IF_ERROR(matrix.ReadInPieces([&](WeightRows rows, int, int) {
       hasher_.Add(rows.values);
@@ -220,6 +240,23 @@ class Loader {
     return data;
   }
 
+  // See Matrix::input_order.
+  absl::StatusOr<const int*> LoadInputOrder(const StoredLinear& stored) {
+    const auto is_plain = [](const StoredMatrix& matrix) { return matrix.input_order().empty(); };
+    if (std::ranges::all_of(stored.weights, is_plain)) return nullptr;
+    const int input_count = stored.weights[0].shape.input_count;
+    std::vector<int> all;
+    for (size_t i = 0; i < stored.weights.size();
+         i += stored.weights.size() / stored.expert_count) {
+      const std::span<const int> own = stored.weights[i].input_order();
+      for (int input = 0; input < input_count; ++input)
+        all.push_back(own.empty() ? input : own[input]);
+    }
+    ASSIGN_OR_RETURN(int* data, device_.Allocate<int>(all.size()));
+    device_.Upload(all, data);
+    return data;
+  }
+
   // The even rows go to the first half of the outputs, and the odd ones to the second.
   void UploadDeinterleaved(WeightRows rows, int expert, int first_output, const Matrix& matrix) {
     for (const int half : {0, 1}) {
@@ -254,6 +291,10 @@ int64_t HeadBoundsSizeBytes(const ModelSpec& spec, Precision precision) {
 
 absl::StatusOr<Weights> LoadWeights(const Checkpoint& checkpoint, Precision precision,
                                     Device& device, HeadForm head_form) {
+  if (const StoredMatrix& table = checkpoint.embedding.weights[0]; !table.input_order().empty()) {
+    return InvalidArgument("{}: an embedding cannot have its columns reordered",
+                           table.values.place);
+  }
   Loader loader(checkpoint.spec, precision, device);
   Weights weights;
   ASSIGN_OR_RETURN(weights.head, loader.LoadLinear(checkpoint.embedding));

@@ -73,16 +73,34 @@ void UnpackIq3Xxs(const uint8_t* from, UnpackedBlock& block) {
   }
 }
 
+// See SafetensorsFormat. `from` points past the block's numbers.
+void UnpackSafetensorsBlock(const WeightFormat& format, const uint8_t* from, UnpackedBlock& block) {
+  const GroupCoding& coding = format.coding;
+  const int step_count = coding.has_fp8_steps ? format.block_size / coding.group_size : 0;
+  std::copy_n(from, step_count, block.scale_steps.begin());
+  from += step_count;
+  if (coding.code_bit_count == 8) {
+    std::copy_n(from, format.block_size, block.codes.begin());
+    return;
+  }
+  for (int first = 0; first < format.block_size; first += kMaxGroupSize) {
+    UnpackFields<4, 1, kMaxGroupSize>(from + first / 2, &block.codes[first]);
+  }
+}
+
 }  // namespace
 
-void UnpackBlock(NumberType type, const char* stored, UnpackedBlock& block) {
+void UnpackBlock(NumberType type, const WeightFormat& format, const char* stored,
+                 UnpackedBlock& block) {
   const auto* from = reinterpret_cast<const uint8_t*>(stored);
   uint8_t* codes = block.codes.data();
   uint8_t* steps = block.scale_steps.data();
-  const GroupCoding coding = FormatOf(type).coding;
-  block.scale = ReadUnaligned<Fp16>(from + coding.scale_position_bytes);
-  if (coding.has_offsets)
-    block.offset = ReadUnaligned<Fp16>(from + coding.scale_position_bytes + 2);
+  const int number_size = format.coding.scale_size_bytes();
+  const uint8_t* number = from + format.coding.scale_position_bytes;
+  for (int kind = 0; kind < format.coding.kind_count(); ++kind, number += number_size) {
+    block.numbers[kind] =
+        number_size == 2 ? ReadUnaligned<uint16_t>(number) : ReadUnaligned<uint32_t>(number);
+  }
   switch (type) {
     case NumberType::kQ80:
       for (int i = 0; i < 32; ++i) codes[i] = from[2 + i] ^ 0x80;
@@ -126,6 +144,13 @@ void UnpackBlock(NumberType type, const char* stored, UnpackedBlock& block) {
       return UnpackIq3S(from, block);
     case NumberType::kIq3Xxs:
       return UnpackIq3Xxs(from, block);
+    case NumberType::kUint4B8:
+    case NumberType::kUint4:
+    case NumberType::kUint8B128:
+    case NumberType::kUint8:
+    case NumberType::kNvfp4:
+    case NumberType::kFp8:
+      return UnpackSafetensorsBlock(format, number, block);
     case NumberType::kBf16:
     case NumberType::kFp16:
     case NumberType::kFp32:
@@ -136,27 +161,32 @@ void UnpackBlock(NumberType type, const char* stored, UnpackedBlock& block) {
 }
 
 WeightGroup GroupOf(const GroupCoding& coding, const UnpackedBlock& block, int index) {
-  WeightGroup group = {.size = coding.group_size, .scale = Widen(block.scale)};
-  if (coding.has_offsets) group.offset = Widen(block.offset);
-  if (coding.step_bit_count > 0) {
+  const float shift = WidenScaleBits(coding.scale_type, block.numbers[1]);
+  WeightGroup group = {.size = coding.group_size,
+                       .scale = WidenScaleBits(coding.scale_type, block.numbers[0])};
+  if (coding.shift == Shift::kOffset) group.offset = shift;
+  if (coding.has_fp8_steps) {
+    group.scale = ScaleFromFp8Step(coding, group.scale, WidenFp8(block.scale_steps[index]));
+  } else if (coding.step_bit_count > 0) {
     group.scale = group.scale * coding.step_size *
                   static_cast<float>(block.scale_steps[index] - coding.zero_step);
     if (group.offset) *group.offset *= -static_cast<float>(block.offset_steps[index]);
   }
   for (int i = 0; i < group.size; ++i) {
-    const uint8_t code = block.codes[index * group.size + i];
-    group.codes[i] =
-        static_cast<int8_t>(coding.levels ? (*coding.levels)[code] : code - coding.zero_point);
+    const uint8_t bits = block.codes[index * group.size + i];
+    const int whole = coding.levels ? (*coding.levels)[bits] : bits - coding.zero_point;
+    group.codes[i] = coding.has_fp8_codes ? WidenFp8(bits) : static_cast<float>(whole);
+    if (coding.shift == Shift::kZeroPoint) group.codes[i] -= shift;
   }
   return group;
 }
 
-std::vector<WeightGroup> DecodeGroups(NumberType type, std::string_view blocks) {
-  const WeightFormat format = FormatOf(type);
+std::vector<WeightGroup> DecodeGroups(NumberType type, BlockForm form, std::string_view blocks) {
+  const WeightFormat format = FormatOf(type, form);
   std::vector<WeightGroup> groups;
   UnpackedBlock block;
-  for (size_t at = 0; at < blocks.size(); at += format.gguf_block_size_bytes) {
-    UnpackBlock(type, &blocks[at], block);
+  for (size_t at = 0; at < blocks.size(); at += format.block_size_bytes) {
+    UnpackBlock(type, format, &blocks[at], block);
     for (int index = 0; index < format.block_size / format.coding.group_size; ++index) {
       groups.push_back(GroupOf(format.coding, block, index));
     }
@@ -169,9 +199,9 @@ std::optional<size_t> FindBlockThatIsNotFinite(NumberType type, std::string_view
   const auto is_finite = [&](size_t at) {
     return std::isfinite(Widen(ReadUnaligned<Fp16>(reinterpret_cast<const uint8_t*>(&blocks[at]))));
   };
-  for (size_t index = 0; index * format.gguf_block_size_bytes < blocks.size(); ++index) {
-    const size_t at = index * format.gguf_block_size_bytes + format.coding.scale_position_bytes;
-    if (!is_finite(at) || (format.coding.has_offsets && !is_finite(at + 2))) return index;
+  for (size_t index = 0; index * format.block_size_bytes < blocks.size(); ++index) {
+    const size_t at = index * format.block_size_bytes + format.coding.scale_position_bytes;
+    if (!is_finite(at) || (format.coding.shift != Shift::kNone && !is_finite(at + 2))) return index;
   }
   return std::nullopt;
 }

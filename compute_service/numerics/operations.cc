@@ -50,7 +50,7 @@ float AddGroup(std::span<const float> input, const WeightGroup& group, size_t fi
   int codes = 0;
   for (int i = 0; i < group.size; ++i) {
     const int8_t code = RoundToInt8(input[first + i], input_scale);
-    products += group.codes[i] * code;
+    products += static_cast<int>(group.codes[i]) * code;
     codes += code;
   }
   sum = std::fma(static_cast<float>(products), group.scale * input_scale, sum);

@@ -50,7 +50,7 @@ float LinearOutput(Precision precision, std::span<const float> input, Mxfp4Value
 // int8, each group takes `sum = fma(products, scale * a, sum)` within its segment, and then, if it
 // has an offset, `sum = fma(offset, a * codes, sum)`. Here `a` is the scale of the inputs' block of
 // 32, `products` the exact sum of the weights' codes times the inputs', and `codes` that of the
-// inputs' codes.
+// inputs' codes. FP8 weights have only the FP32 rule.
 float LinearOutput(Precision precision, std::span<const float> input,
                    std::span<const WeightGroup> groups, std::optional<float> bias,
                    std::optional<float> residual);

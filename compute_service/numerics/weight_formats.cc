@@ -28,9 +28,9 @@ std::vector<float> DecodeMxfp4(std::string_view codes, std::string_view scales) 
   return weights;
 }
 
-std::vector<float> DecodeGrouped(NumberType type, std::string_view blocks) {
+std::vector<float> DecodeGrouped(NumberType type, BlockForm form, std::string_view blocks) {
   std::vector<float> weights;
-  for (const WeightGroup& group : DecodeGroups(type, blocks)) {
+  for (const WeightGroup& group : DecodeGroups(type, form, blocks)) {
     for (int i = 0; i < group.size; ++i) weights.push_back(group[i]);
   }
   return weights;
@@ -55,8 +55,14 @@ std::vector<NumberType> AllNumberTypes() {
   return types;
 }
 
-std::vector<float> DecodeWeights(NumberType type, std::string_view values,
-                                 std::string_view scales) {
+std::vector<NumberType> AllGroupedTypes() {
+  std::vector<NumberType> types = AllNumberTypes();
+  std::erase_if(types, [](NumberType type) { return !FormatOf(type).is_grouped(); });
+  return types;
+}
+
+std::vector<float> DecodeWeights(NumberType type, std::string_view values, std::string_view scales,
+                                 BlockForm form) {
   switch (type) {
     case NumberType::kBf16:
       return DecodeElements<Bf16>(values);
@@ -69,7 +75,7 @@ std::vector<float> DecodeWeights(NumberType type, std::string_view values,
     case NumberType::kInt8:
       return DecodeElements<int8_t>(values);
     case LOCKSTEP_GROUPED_TYPES:
-      return DecodeGrouped(type, values);
+      return DecodeGrouped(type, form, values);
   }
   std::abort();
 }

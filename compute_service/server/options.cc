@@ -49,7 +49,8 @@ void AddEngineFlags(Command& command, ServiceOptions& options) {
                   engine.gpu_tuning);
   command.AddText({"--precision", "NAME",
                    "fp32, int8, bf16-hopper or bf16-ampere, which are exact; or bf16 or fp16. "
-                   "auto is int8 for a quantized GGUF file, and otherwise fp32"},
+                   "auto is int8 for quantized GGUF, AWQ, GPTQ, integer compressed-tensors and "
+                   "NVFP4, and otherwise fp32"},
                   engine.precision);
   command.AddText({"--kv-type", "NAME",
                    "The KV cache's number format: fp32, bf16 or int8; auto suits the precision"},

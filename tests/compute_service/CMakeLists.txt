@@ -1,6 +1,6 @@
 lockstep_test(numerics numerics lockstep_numerics)
 lockstep_test_program(tensor-core-step numerics/tensor_core_step.cc lockstep_numerics)
-lockstep_test(backend backend lockstep_cpu)
+lockstep_test(backend backend lockstep_self_test)
 lockstep_test(checkpoint checkpoint lockstep_model)
 add_subdirectory(chat)
 lockstep_test(engine engine lockstep_engine)

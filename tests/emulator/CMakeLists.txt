@@ -1,6 +1,6 @@
 # A program whose property CUDA_BACK_END names this library gets it in place of the real back end.
 find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS context)
-lockstep_library(cuda_emulator . lockstep_numerics absl::strings Boost::context)
+lockstep_library(cuda_emulator . lockstep_backend absl::strings Boost::context)
 target_sources(lockstep_cuda_emulator PRIVATE ${LOCKSTEP_CUDA_SOURCES})
 set(kernels ${LOCKSTEP_CUDA_SOURCES})
 list(FILTER kernels INCLUDE REGEX "\\.cu$")

@@ -5,8 +5,7 @@ import subprocess
 import pytest
 from end_to_end.api import TIMEOUT_SECONDS, ComputeClient
 from end_to_end.processes import Server, environment
-from support.tiny_models import write_tiny_model
-from tokenizers import Tokenizer, models, pre_tokenizers
+from support.tiny_models import write_byte_tokenizer, write_tiny_model
 
 
 @pytest.fixture(scope="session")
@@ -28,11 +27,7 @@ def byte_model(smol, tmp_path_factory):
     """A tiny gpt-oss with a token for each byte: quick even under an emulator or a sanitizer."""
     folder = tmp_path_factory.mktemp("bytes")
     write_tiny_model("gpt-oss over bytes", folder, smol)
-    letters = ["<0>", "<1>", "<end>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
-    tokenizer = Tokenizer(models.BPE({letter: i for i, letter in enumerate(letters)}, []))
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.add_special_tokens(letters[:3])
-    tokenizer.save(str(folder / "tokenizer.json"))
+    write_byte_tokenizer(folder)
     return folder
 
 

@@ -1,7 +1,6 @@
 """GGUF models against the `gguf` package, llama.cpp's quantizer and transformers."""
 
 import json
-import zlib
 
 import gguf
 import numpy as np
@@ -10,11 +9,10 @@ import torch
 import transformers
 from gguf import GGMLQuantizationType as Type
 from support import gguf_files
+from support.golden_int8 import GROUPED, any_type
 from support.logprobs import assert_logprobs_match, random_prompts
 from support.tiny_models import generate, write_tiny_model
 
-GROUPED = ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K"]
-GROUPED += ["IQ4_NL", "IQ4_XS", "IQ3_S", "IQ3_XXS"]
 SAMPLED = {"max_tokens": 6, "min_tokens": 6, "temperature": 1, "seed": 3, "logprobs": 20}
 EVERY_BYTE = {"prompt_token_ids": list(range(258))} | SAMPLED
 
@@ -22,10 +20,6 @@ EVERY_BYTE = {"prompt_token_ids": list(range(258))} | SAMPLED
 def outcome(build, model, *flags, request=EVERY_BYTE):
     [reply] = generate(build, model, [request], *flags)
     return reply["digest"], reply["top_logprobs"]
-
-
-def any_type(name):
-    return Type[GROUPED[zlib.crc32(name.encode()) % len(GROUPED)]]
 
 
 @pytest.mark.parametrize("kind", [*GROUPED, "mixed", "mixed with experts"])
@@ -47,33 +41,6 @@ def test_mxfp4_is_read_as_the_gguf_package_reads_it(build, tmp_path):
     paths = model.write(tmp_path / "a.gguf"), model.expanded().write(tmp_path / "b.gguf")
     ours, theirs = (outcome(build, path, "--precision", "fp32", request=request) for path in paths)
     assert dict(ours[1][0]) == pytest.approx(dict(theirs[1][0]), abs=1e-3)
-
-
-# Users hold such digests and fingerprints: no change may alter them.
-GOLDEN = {
-    0: (
-        "v1:int8:kv-fp32:85351ff09e41614ebce9a87ff1e933902abbc1af680a59219398fc429c04afd7",
-        "v1:7ed246d416b181e628bad237962e9b2be79fd76347e7c31f645a31e2ba0af711",
-    ),
-    4: (
-        "v1:int8:kv-fp32:fd780c89d6221fd4b9dd4005ee149a644b3eaeb51e2afeb5b113bdff6f375467",
-        "v1:be447804ea33c24243f378b4d11de1fe2de9bea676ec46c12827cb961865b28f",
-    ),
-}
-
-
-@pytest.mark.parametrize("expert_count", GOLDEN)
-@pytest.mark.parametrize(
-    "flags",
-    ["", "--threads 1 --no-drafts --max-batch 1", "--threads 3 --prefill-chunk 7", "--isa scalar"],
-)
-def test_int8_has_golden_digests_whatever_runs_beside(build, tmp_path, expert_count, flags):
-    path = gguf_files.random_model(any_type, expert_count).write(tmp_path / "model.gguf")
-    request = {"prompt": "one two three, " * 5, "raw": True, "kind": "regex", "max_tokens": 40}
-    request |= {"grammar": "[a-z]{4} and then [0-9]{3}", "temperature": 0.9, "seed": 1}
-    others = [{"prompt_token_ids": [index] * 20 * index, "max_tokens": 9} for index in (1, 2)]
-    reply = generate(build, path, [others[0], request, others[1]], *flags.split())[1]
-    assert (reply["fingerprint"], reply["digest"]) == GOLDEN[expert_count]
 
 
 @pytest.mark.parametrize("name", ["llama with biases", "qwen2", "qwen3 experts", "gpt-oss"])

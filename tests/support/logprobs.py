@@ -10,7 +10,7 @@ from support.tiny_models import TOKEN_COUNT, generate
 TOLERANCE = 1e-3
 
 
-def assert_logprobs_match(build, folder, prompts, reference=None, *flags):
+def assert_logprobs_match(build, folder, prompts, reference=None, *flags, token_count=TOKEN_COUNT):
     """`reference` is a model of transformers or its folder; by default, `folder`."""
     requests = [
         {"prompt_token_ids": prompt, "max_tokens": 8, "temperature": 1, "seed": 5, "logprobs": 20}
@@ -29,7 +29,7 @@ def assert_logprobs_match(build, folder, prompts, reference=None, *flags):
             ids, logprobs = map(list, zip(*top, strict=True))
             near = pytest.approx([reply["logprobs"][step], *logprobs], abs=TOLERANCE)
             assert expected[step, [tokens[step], *ids]].tolist() == near, (len(prompt), step)
-            best = expected[step, :TOKEN_COUNT].topk(20).values.tolist()
+            best = expected[step, :token_count].topk(20).values.tolist()
             assert best == pytest.approx(logprobs, abs=TOLERANCE), (len(prompt), step)
         assert len(reply["top_logprobs"]) == len(tokens)
 

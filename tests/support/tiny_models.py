@@ -7,6 +7,7 @@ import subprocess
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
+from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 TOKEN_COUNT = 49152  # Of SmolLM2's tokenizer, which the tiny models borrow.
@@ -106,6 +107,14 @@ def write_tiny_model(name, folder, smol, **options):
         torch.nn.init.normal_(weight, mean=1 if "norm" in tensor else 0, std=0.15)
     model.to(getattr(torch, dtype)).save_pretrained(folder, **options)
     shutil.copy(smol / "tokenizer.json", folder)
+
+
+def write_byte_tokenizer(folder):
+    letters = ["<0>", "<1>", "<end>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
+    tokenizer = Tokenizer(models.BPE({letter: i for i, letter in enumerate(letters)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.add_special_tokens(letters[:3])
+    tokenizer.save(str(folder / "tokenizer.json"))
 
 
 def edit_config(folder, **settings):

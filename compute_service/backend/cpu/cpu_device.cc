@@ -25,8 +25,8 @@ class CpuDevice final : public Device {
     return arena_.Allocate(size_bytes);
   }
 
-  void Upload(std::span<const float> values, float* destination) override {
-    std::ranges::copy(values, destination);
+  void UploadBytes(std::span<const std::byte> bytes, void* destination) override {
+    std::ranges::copy(bytes, static_cast<std::byte*>(destination));
   }
 
   absl::Status Download(const float* source, std::span<float> values) override {

@@ -64,6 +64,8 @@ CpuOps::CpuOps(const Kernels& kernels, ThreadPool& pool, const DeviceSpec& spec)
           std::make_unique_for_overwrite<Candidate[]>(pool.thread_count() * max_logit_count_)),
       raw_logits_(std::make_unique_for_overwrite<float[]>(pool.thread_count() * max_logit_count_)),
       panels_(std::make_unique_for_overwrite<int[]>(pool.thread_count() * max_logit_count_)),
+      reordered_input_(std::make_unique_for_overwrite<float[]>(size_t{1} * spec.max_row_count *
+                                                               spec.max_input_count)),
       int8_input_(std::make_unique_for_overwrite<Int8Block[]>(MaxInt8BlockCount(spec))),
       grouped_input_(std::make_unique_for_overwrite<GroupedInput[]>(MaxInt8BlockCount(spec))) {}
 
@@ -100,20 +102,16 @@ void CpuOps::RmsNorm(Tensor input, const NormWeights& norm, Tensor output) {
   Round(output);
 }
 
-Int8Rows CpuOps::Quantize(Tensor input) {
-  const Int8Rows rows = {int8_input_.get(), Int8BlockCount(input.row_count, kSegmentSize)};
+Tensor CpuOps::Reorder(Tensor input, const int* first_rows, const Matrix& matrix) {
+  const size_t width = input.column_count;
+  const Tensor reordered = {reordered_input_.get(), input.row_count, input.column_count, width};
   ForEachRow(input, [&](int row) {
-    kernels_.quantize(input.row(row), input.column_count, rows.From(row));
+    const int* ends = first_rows + 1;
+    const int* order = matrix.input_order +
+                       (std::upper_bound(ends, ends + matrix.expert_count, row) - ends) * width;
+    for (size_t i = 0; i < width; ++i) reordered.row(row)[i] = input.row(row)[order[i]];
   });
-  return rows;
-}
-
-GroupedRows CpuOps::QuantizeForGroups(Tensor input, const GroupCoding& coding) {
-  const GroupedRows rows = {grouped_input_.get(), Int8BlockCount(input.row_count, kSegmentSize)};
-  ForEachRow(input, [&](int row) {
-    kernels_.quantize_for_groups(input.row(row), input.column_count, coding, rows.From(row));
-  });
-  return rows;
+  return reordered;
 }
 
 void CpuOps::Multiply(Tensor input, const int* first_rows, const LinearWeights& weights,
@@ -131,13 +129,23 @@ void CpuOps::Multiply(Tensor input, const int* first_rows, const LinearWeights& 
 void CpuOps::MultiplyMatrix(Tensor input, const int* first_rows, const LinearWeights& weights,
                             Write write, Tensor output) {
   const Matrix& matrix = weights.matrix;
-  const WeightFormat format = FormatOf(matrix.type);
+  const WeightFormat format = matrix.format();
+  if (matrix.input_order != nullptr) input = Reorder(input, first_rows, matrix);
+  const size_t segment_stride = Int8BlockCount(input.row_count, kSegmentSize);
   Int8Rows int8_input;
   GroupedRows grouped_input;
-  if (precision_ == Precision::kInt8 && format.is_grouped()) {
-    grouped_input = QuantizeForGroups(input, format.coding);
-  } else if (precision_ == Precision::kInt8 && format.has_int8_products) {
-    int8_input = Quantize(input);
+  if (precision_ == Precision::kInt8 && format.has_int8_products) {
+    if (format.is_grouped()) {
+      grouped_input = {grouped_input_.get(), segment_stride};
+    } else {
+      int8_input = {int8_input_.get(), segment_stride};
+    }
+    ForEachRow(input, [&](int row) {
+      if (!format.is_grouped())
+        return kernels_.quantize(input.row(row), input.column_count, int8_input.From(row));
+      kernels_.quantize_for_groups(input.row(row), input.column_count, format.coding,
+                                   grouped_input.From(row));
+    });
   }
   const int panel_count = CeilDivide(matrix.output_count, kernels_.panel_width);
   const auto row_count_of = [&](int expert) { return first_rows[expert + 1] - first_rows[expert]; };

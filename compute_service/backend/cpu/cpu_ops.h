@@ -46,8 +46,8 @@ class CpuOps final : public Ops {
                 Tensor output);
   void MultiplyMatrix(Tensor input, const int* first_rows, const LinearWeights& weights,
                       Write write, Tensor output);
-  Int8Rows Quantize(Tensor input);
-  GroupedRows QuantizeForGroups(Tensor input, const GroupCoding& coding);
+  // A copy of `input` with each row's columns in the order of its expert's weights.
+  Tensor Reorder(Tensor input, const int* first_rows, const Matrix& matrix);
   void Rope(const Batch& batch, const AttentionSpec& spec, Tensor heads);
   void Gate(const GateSpec& spec, Tensor both);
   // Rounds results in the 16-bit modes, and does nothing in the other modes.
@@ -64,6 +64,7 @@ class CpuOps final : public Ops {
   const std::unique_ptr<Candidate[]> candidates_;  // [thread, logit]
   const std::unique_ptr<float[]> raw_logits_;      // [thread, adjustment]
   const std::unique_ptr<int[]> panels_;            // [thread, panel]
+  const std::unique_ptr<float[]> reordered_input_;
   const std::unique_ptr<Int8Block[]> int8_input_;
   const std::unique_ptr<GroupedInput[]> grouped_input_;
 };

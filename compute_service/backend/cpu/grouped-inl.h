@@ -1,5 +1,5 @@
-// The matrix multiplication for group-quantized weights, in the layout of grouped_panels.h. One
-// template serves every format: the format's row of the table gives the constants.
+// The matrix multiplication for group-quantized weights, in the layout of backend/grouped_panels.h.
+// One template serves every format: the format's row of the table gives the constants.
 //
 // In int8, a block of 32 codes is unpacked into registers once, and then meets every input row.
 // Each group's products are summed as integers, which is exact in any order, and then scaled into
@@ -9,110 +9,30 @@
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::compute::HWY_NAMESPACE {
 
-constexpr int kPanelWordBytes = sizeof(uint32_t) * kPanelWidth;
 // The rows that share one unpacking of the weights. Their inputs and sums fit in the L1 cache.
 constexpr int kGroupedTileRowCount = 48;
-
-// `words` points at the first word of one of a panel's two vectors.
-template <int kBitCount, int kQuadCount>
-HWY_INLINE Words LoadQuad(const uint8_t* words, int quad) {
-  Words result = hn::Zero(kWords);
-#pragma GCC unroll 4
-  for (int index = 0; index < 4; ++index) {
-    if ((kBitCount & 8 >> index) == 0) continue;
-    const QuadPlane plane(kBitCount, kQuadCount, quad, 8 >> index);
-    const Words word =
-        hn::LoadU(kWords, reinterpret_cast<const uint32_t*>(words + plane.word * kPanelWordBytes));
-    const int shift = plane.shift - plane.low_bit_count;
-    const Words moved =
-        shift >= 0 ? hn::ShiftRightSame(word, shift) : hn::ShiftLeftSame(word, -shift);
-    result = hn::Or(result, hn::And(moved, hn::Set(kWords, plane.mask << plane.low_bit_count)));
-  }
-  return result;
-}
-
-// Four codes of each output, each plus the format's zero point.
-template <NumberType kType>
-HWY_INLINE Words LoadCodeQuad(const uint8_t* words, int quad) {
-  static constexpr GroupCoding kCoding = FormatOf(kType).coding;
-  const Words stored = LoadQuad<kCoding.code_bit_count, kQuadsPerBlock>(words, quad);
-  if constexpr (!kCoding.levels) {
-    return stored;
-  } else {
-    alignas(16) static constexpr std::array<uint8_t, 16> kTable = kCoding.UnsignedLevels();
-#if HWY_TARGET == HWY_SCALAR
-    uint32_t word = 0;
-    for (int i = 0; i < 32; i += 8) word |= uint32_t{kTable[stored.raw >> i & 15]} << i;
-    return Words(word);
-#else
-    return hn::BitCast(kWords, hn::TableLookupBytes(hn::LoadDup128(kBytes, kTable.data()),
-                                                    hn::BitCast(kBytes, stored)));
-#endif
-  }
-}
-
-// One byte of each lane's quad, less `zero`.
-HWY_INLINE Vector WidenByte(Words quad, int byte, int zero) {
-  const Words value = hn::And(hn::ShiftRightSame(quad, 8 * byte), hn::Set(kWords, 255));
-  return hn::ConvertTo(kFloats, hn::BitCast(kIntegers, value) - hn::Set(kIntegers, zero));
-}
-
-// The scales and offsets of one segment of a panel.
-struct alignas(64) GroupScales {
-  float scales[16][kPanelWidth];  // [group, output]
-  float offsets[16][kPanelWidth];
-};
-
-template <NumberType kType>
-HWY_INLINE void LoadGroupScales(const uint8_t* segment, GroupScales& groups) {
-  static constexpr GroupCoding kCoding = FormatOf(kType).coding;
-  static constexpr GroupedLayout kLayout(FormatOf(kType));
-  const auto* halves = reinterpret_cast<const Fp16*>(segment);
-#pragma GCC unroll 2
-  for (int kind = 0; kind < (kCoding.has_offsets ? 2 : 1); ++kind) {
-    auto& values = kind == 0 ? groups.scales : groups.offsets;
-    if constexpr (kCoding.step_bit_count == 0) {
-#pragma GCC unroll 8
-      for (int group = 0; group < kLayout.group_count; ++group) {
-        const Pair pair = LoadPair(halves + (kind * kLayout.scale_count + group) * kPanelWidth);
-        Store(pair.low, values[group]);
-        Store(pair.high, values[group] + kLaneCount);
-      }
-    } else {
-      const Pair pair = LoadPair(halves + kind * kPanelWidth);
-      for (int vector = 0; vector < 2; ++vector) {
-        const Vector unit =
-            (vector == 0 ? pair.low : pair.high) * Splat(kind == 0 ? kCoding.step_size : -1);
-        const uint8_t* words =
-            segment + kLayout.steps_word * kPanelWordBytes + vector * kVectorBytes;
-#pragma GCC unroll 4
-        for (int first = 0; first < kLayout.group_count; first += 4) {
-          const Words quad = LoadQuad<kCoding.step_bit_count, kLayout.step_quad_count>(
-              words, (kind * kLayout.group_count + first) / 4);
-#pragma GCC unroll 4
-          for (int byte = 0; byte < 4; ++byte) {
-            Store(unit * WidenByte(quad, byte, kind == 0 ? kCoding.zero_step : 0),
-                  values[first + byte] + vector * kLaneCount);
-          }
-        }
-      }
-    }
-  }
-}
+// Up to this many rows are multiplied by FP8 weights as they are widened.
+constexpr int kFusedFp8RowCount = 4;
 
 // One segment of one panel.
 struct GroupedTile {
-  const uint8_t* segment;
+  GroupScales groups;
+  const uint8_t* codes;
   int block_count;                    // Of 32 inputs.
   ptrdiff_t prefetch_distance_bytes;  // From a weight being read to one that will be needed.
 };
+
+HWY_INLINE void PrefetchBytes(const uint8_t* first, int size_bytes) {
+#pragma GCC unroll 16
+  for (int line = 0; line < size_bytes; line += 64) __builtin_prefetch(first + line);
+}
 
 // 32 inputs' weights for kVectors vectors of outputs, held in registers.
 template <NumberType kType, bool kUsesDot, int kVectors>
 class UnpackedWeights {
  public:
-  // `scales` and `offsets` are [group of the block, kPanelWidth].
-  HWY_INLINE UnpackedWeights(const uint8_t* words, const float* scales, const float* offsets) {
+  // `scales` and `shifts` are [group of the block, kPanelWidth].
+  HWY_INLINE UnpackedWeights(const uint8_t* words, const float* scales, const float* shifts) {
 #pragma GCC unroll 16
     for (int i = 0; i < kVectors * kQuadsPerBlock; ++i) {
       const Words quad = LoadCodeQuad<kType>(words + i % kVectors * kVectorBytes, i / kVectors);
@@ -123,7 +43,8 @@ class UnpackedWeights {
     for (int i = 0; i < kVectors * kGroupCount; ++i) {
       const int at = i / kVectors * kPanelWidth + i % kVectors * kLaneCount;
       scales_[i % kVectors][i / kVectors] = Load(scales + at);
-      offsets_[i % kVectors][i / kVectors] = kCoding.has_offsets ? Load(offsets + at) : Splat(0);
+      shifts_[i % kVectors][i / kVectors] =
+          kCoding.shift == Shift::kNone ? Splat(0) : Load(shifts + at);
     }
   }
 
@@ -152,13 +73,16 @@ class UnpackedWeights {
 #pragma GCC unroll 4
       for (int row = 0; row < kRows; ++row) {
         const Vector scale = Splat(inputs[row * kSegmentBlockCount].scale);
-        const Vector scaled_sum = Splat(inputs[row * kSegmentBlockCount].scaled_sums[group]);
+        const Vector factor = Splat(inputs[row * kSegmentBlockCount].shift_factors[group]);
 #pragma GCC unroll 2
         for (int vector = 0; vector < kVectors; ++vector) {
           float* own = sums + row * kPanelWidth + vector * kLaneCount;
-          Vector sum = Fma(hn::ConvertTo(kFloats, dots[row][vector]),
-                           scales_[vector][group] * scale, Load(own));
-          if (kCoding.has_offsets) sum = Fma(offsets_[vector][group], scaled_sum, sum);
+          const Vector shift = shifts_[vector][group];
+          Vector products = hn::ConvertTo(kFloats, dots[row][vector]);
+          // These are whole numbers below 2^24, so the zero point comes off exactly.
+          if (kCoding.shift == Shift::kZeroPoint) products = Fma(shift, factor, products);
+          Vector sum = Fma(products, scales_[vector][group] * scale, Load(own));
+          if (kCoding.shift == Shift::kOffset) sum = Fma(shift, factor, sum);
           Store(sum, own);
         }
       }
@@ -203,35 +127,29 @@ class UnpackedWeights {
 
   Words quads_[kVectors][kQuadsPerBlock];
   Vector scales_[kVectors][kGroupCount];
-  Vector offsets_[kVectors][kGroupCount];
+  Vector shifts_[kVectors][kGroupCount];
 };
 
 // Sets `sums`, [row, kPanelWidth], to the segment's sums. `inputs` is [row, kSegmentBlockCount].
 template <NumberType kType, bool kUsesDot>
-HWY_NOINLINE void MultiplyGroupedTile(GroupedTile tile, const GroupedInput* inputs, int row_count,
-                                      float* sums) {
+HWY_NOINLINE void MultiplyGroupedTile(const GroupedTile& tile, const GroupedInput* inputs,
+                                      int row_count, float* sums) {
   static constexpr GroupedLayout kLayout(FormatOf(kType));
   constexpr int kVectors = kRegisterCount == 32 ? 2 : 1;
   constexpr int kRows = kUsesDot && HWY_TARGET != HWY_SCALAR ? 4 : 1;
   constexpr int kBlockBytes = kLayout.block_word_count * kPanelWordBytes;
-#pragma GCC unroll 16
-  for (int line = 0; line < kLayout.codes_word * kPanelWordBytes; line += 64) {
-    __builtin_prefetch(tile.segment + line + tile.prefetch_distance_bytes);
-  }
-  GroupScales groups;
-  LoadGroupScales<kType>(tile.segment, groups);
   for (int i = 0; i < row_count * kPanelWidth; i += kLaneCount) Store(Splat(0), sums + i);
-  const uint8_t* words = tile.segment + kLayout.codes_word * kPanelWordBytes;
-  for (int block = 0; block < tile.block_count; ++block, words += kBlockBytes) {
-#pragma GCC unroll 16
-    for (int line = 0; line < kBlockBytes; line += 64) {
-      __builtin_prefetch(words + line + tile.prefetch_distance_bytes);
-    }
+  const GroupScales& groups = tile.groups;
+  const int block_count = tile.block_count;
+  const ptrdiff_t prefetch_distance_bytes = tile.prefetch_distance_bytes;
+  const uint8_t* words = tile.codes;
+  for (int block = 0; block < block_count; ++block, words += kBlockBytes) {
+    PrefetchBytes(words + prefetch_distance_bytes, kBlockBytes);
     const int group = block * kLayout.group_count / kSegmentBlockCount;
     for (int lane = 0; lane < kPanelWidth; lane += kVectors * kLaneCount) {
       const UnpackedWeights<kType, kUsesDot, kVectors> weights(words + sizeof(uint32_t) * lane,
                                                                groups.scales[group] + lane,
-                                                               groups.offsets[group] + lane);
+                                                               groups.shifts[group] + lane);
       int row = 0;
       for (; row + kRows <= row_count; row += kRows) {
         weights.template AddTo<kRows>(inputs + row * kSegmentBlockCount + block,
@@ -245,33 +163,70 @@ HWY_NOINLINE void MultiplyGroupedTile(GroupedTile tile, const GroupedInput* inpu
   }
 }
 
+// One input's weights for a vector of outputs. `codes` is the quad that holds them.
+template <NumberType kType>
+HWY_INLINE Vector WidenWeights(Words codes, int byte, Vector scale, Vector shift) {
+  static constexpr GroupCoding kCoding = FormatOf(kType).coding;
+  if (kCoding.has_fp8_codes) return scale * WidenFp8Byte(codes, byte);
+  const Vector code = WidenByte(codes, byte, kCoding.zero_point);
+  if (kCoding.shift == Shift::kOffset) return Fma(scale, code, shift);
+  return scale * (kCoding.shift == Shift::kZeroPoint ? code - shift : code);
+}
+
 // Writes the tile's weights as [input, kPanelWidth].
 template <NumberType kType>
-HWY_NOINLINE void ExpandGroupedTile(GroupedTile tile, float* weights) {
+HWY_NOINLINE void ExpandGroupedTile(const GroupedTile& tile, float* weights) {
   static constexpr GroupCoding kCoding = FormatOf(kType).coding;
-  static constexpr GroupedLayout kLayout(FormatOf(kType));
-  GroupScales groups;
-  LoadGroupScales<kType>(tile.segment, groups);
-  const uint8_t* words = tile.segment + kLayout.codes_word * kPanelWordBytes;
-  for (int first = 0; first < tile.block_count * kMaxGroupSize; first += kMaxGroupSize) {
+  constexpr int kBlockBytes = kCoding.code_bit_count * kPanelWordBytes;
+  const uint8_t* words = tile.codes;
+  const int input_count = tile.block_count * kMaxGroupSize;
+  for (int first = 0; first < input_count; first += kMaxGroupSize, words += kBlockBytes) {
+    PrefetchBytes(words + tile.prefetch_distance_bytes, kBlockBytes);
     for (int lane = 0; lane < kPanelWidth; lane += kLaneCount) {
 #pragma GCC unroll 8
       for (int quad = 0; quad < kQuadsPerBlock; ++quad) {
         const int input = first + 4 * quad;
         const int group = input / kCoding.group_size;
         const Words codes = LoadCodeQuad<kType>(words + sizeof(uint32_t) * lane, quad);
-        const Vector scale = Load(groups.scales[group] + lane);
-        const Vector offset =
-            kCoding.has_offsets ? Load(groups.offsets[group] + lane) : Splat(-0.f);
+        const Vector scale = Load(tile.groups.scales[group] + lane);
+        const Vector shift =
+            kCoding.shift == Shift::kNone ? Splat(0) : Load(tile.groups.shifts[group] + lane);
 #pragma GCC unroll 4
         for (int byte = 0; byte < 4; ++byte) {
-          Store(Fma(scale, WidenByte(codes, byte, kCoding.zero_point), offset),
+          Store(WidenWeights<kType>(codes, byte, scale, shift),
                 weights + (input + byte) * kPanelWidth + lane);
         }
       }
     }
-    words += kLayout.block_word_count * kPanelWordBytes;
   }
+}
+
+// As MultiplyGroupedTile, for FP8. `inputs` holds the segment's columns.
+template <int kRows>
+HWY_NOINLINE void MultiplyFp8Tile(const GroupedTile& tile, Tensor inputs, float* sums) {
+  Vector chains[2 * kRows];  // [row, vector]
+#pragma GCC unroll 8
+  for (Vector& chain : chains) chain = Splat(0);
+  const uint8_t* words = tile.codes;
+  for (int first = 0; first < inputs.column_count; first += 4, words += kPanelWordBytes) {
+    PrefetchBytes(words + tile.prefetch_distance_bytes, kPanelWordBytes);
+    const float* scales = tile.groups.scales[first / kMaxGroupSize];
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; ++i) {
+      const int byte = i / 2;
+      const int vector = i % 2;
+      const Vector weights =
+          WidenWeights<NumberType::kFp8>(LoadQuad<8, 1>(words + vector * kVectorBytes, 0), byte,
+                                         Load(scales + vector * kLaneCount), Splat(0));
+#pragma GCC unroll 4
+      for (int row = 0; row < kRows; ++row) {
+        Vector& chain = chains[2 * row + vector];
+        chain = Fma(Splat(inputs.row(row)[first + byte]), weights, chain);
+      }
+    }
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < 2 * kRows; ++i) Store(chains[i], sums + i * kLaneCount);
 }
 
 // The loops over one task's tiles, which are the same for every format. They leave the sums in the
@@ -282,7 +237,8 @@ class GroupedProduct {
       : task_(task),
         scratch_(scratch),
         matrix_(task.weights.matrix),
-        layout_(FormatOf(matrix_.type)),
+        coding_(matrix_.format().coding),
+        layout_(matrix_.format()),
         row_count_(task.input.row_count),
         segment_count_(CeilDivide(matrix_.input_count, kSegmentSize)),
         segment_size_bytes_(ptrdiff_t{kPanelWordBytes} * layout_.segment_word_count),
@@ -290,23 +246,38 @@ class GroupedProduct {
             static_cast<ptrdiff_t>(layout_.PanelSizeBytes(matrix_.input_count, kPanelWidth))) {
     VisitGroupedType(matrix_.type, [&](auto type) {
       constexpr NumberType kType = decltype(type)::value;
-      expand_ = ExpandGroupedTile<kType>;
-      multiply_ = task.uses_dot_products ? MultiplyGroupedTile<kType, true>
-                                         : MultiplyGroupedTile<kType, HWY_TARGET == HWY_SCALAR>;
+      constexpr NumberType kCodes = FirstTypeWithCodesOf(kType);
+      load_scales_ = LoadGroupScales<kType>;
+      expand_ = ExpandGroupedTile<kCodes>;
+      if constexpr (FormatOf(kType).has_int8_products) {
+        multiply_ = task.uses_dot_products ? MultiplyGroupedTile<kCodes, true>
+                                           : MultiplyGroupedTile<kCodes, HWY_TARGET == HWY_SCALAR>;
+      }
     });
   }
 
   HWY_NOINLINE void Run() const {
-    if (task_.grouped_input.blocks == nullptr) return RunInFp32();
-    row_count_ <= kGroupedTileRowCount ? StreamInInt8() : RunBySegmentsInInt8();
+    if (task_.grouped_input.blocks != nullptr) {
+      return row_count_ <= kGroupedTileRowCount ? Stream() : RunBySegmentsInInt8();
+    }
+    coding_.has_fp8_codes&& row_count_ <= kFusedFp8RowCount ? Stream() : RunBySegmentsInFp32();
   }
 
  private:
-  GroupedTile TileOf(int panel, int segment, ptrdiff_t prefetch_distance_bytes) const {
-    return {static_cast<const uint8_t*>(matrix_.data) +
-                (task_.first_panel + panel) * panel_size_bytes_ + segment * segment_size_bytes_,
-            std::min(kSegmentSize, matrix_.input_count - segment * kSegmentSize) / kMaxGroupSize,
-            prefetch_distance_bytes};
+  int InputCountOf(int segment) const {
+    return std::min(kSegmentSize, matrix_.input_count - segment * kSegmentSize);
+  }
+
+  HWY_INLINE void LoadTile(int panel, int segment, ptrdiff_t prefetch_distance_bytes,
+                           GroupedTile& tile) const {
+    const uint8_t* start = static_cast<const uint8_t*>(matrix_.data) +
+                           (task_.first_panel + panel) * panel_size_bytes_ +
+                           segment * segment_size_bytes_;
+    PrefetchBytes(start + prefetch_distance_bytes, layout_.codes_word * kPanelWordBytes);
+    load_scales_(coding_, layout_, start, tile.groups);
+    tile.codes = start + layout_.codes_word * kPanelWordBytes;
+    tile.block_count = InputCountOf(segment) / kMaxGroupSize;
+    tile.prefetch_distance_bytes = prefetch_distance_bytes;
   }
 
   float* SumsOf(int panel, int row) const {
@@ -316,11 +287,20 @@ class GroupedProduct {
   HWY_INLINE void AddTile(int panel, int segment, int first_row, int row_count,
                           ptrdiff_t prefetch_distance_bytes) const {
     alignas(64) float own[kGroupedTileRowCount * kPanelWidth];
-    const GroupedRows inputs = task_.grouped_input.From(first_row);
+    GroupedTile tile;
+    LoadTile(panel, segment, prefetch_distance_bytes, tile);
     float* sums = SumsOf(panel, first_row);
-    multiply_(TileOf(panel, segment, prefetch_distance_bytes),
-              inputs.blocks + segment * inputs.segment_stride, row_count,
-              segment == 0 ? sums : own);
+    if (coding_.has_fp8_codes) {
+      constexpr std::array kKernels = {MultiplyFp8Tile<1>, MultiplyFp8Tile<2>, MultiplyFp8Tile<3>,
+                                       MultiplyFp8Tile<kFusedFp8RowCount>};
+      kKernels[row_count - 1](tile,
+                              task_.input.Columns(segment * kSegmentSize, InputCountOf(segment)),
+                              segment == 0 ? sums : own);
+    } else {
+      const GroupedRows inputs = task_.grouped_input.From(first_row);
+      multiply_(tile, inputs.blocks + segment * inputs.segment_stride, row_count,
+                segment == 0 ? sums : own);
+    }
     for (int i = 0; segment > 0 && i < row_count * kPanelWidth; i += kLaneCount) {
       Store(Load(sums + i) + Load(own + i), sums + i);
     }
@@ -328,7 +308,7 @@ class GroupedProduct {
 
   // For few rows, which is memory-bound. The weights are read in the order in which they lie.
   // Unlike in StreamPanels, taking turns between several streams measured no faster.
-  void StreamInInt8() const {
+  void Stream() const {
     constexpr ptrdiff_t kPrefetchDistanceBytes = 12 << 10;
     for (int panel = 0; panel < task_.panel_count; ++panel) {
       for (int segment = 0; segment < segment_count_; ++segment) {
@@ -349,16 +329,18 @@ class GroupedProduct {
     }
   }
 
-  void RunInFp32() const {
+  void RunBySegmentsInFp32() const {
+    GroupedTile tile;
     alignas(64) float weights[kSegmentSize * kPanelWidth];
     for (int segment = 0; segment < segment_count_; ++segment) {
-      const int count = TileOf(0, segment, 0).block_count * kMaxGroupSize;
+      const int count = InputCountOf(segment);
       for (int row = 0; row < row_count_; ++row) {
         std::copy_n(task_.input.row(row) + segment * kSegmentSize, count,
                     scratch_.linear.inputs + row * count);
       }
       for (int panel = 0; panel < task_.panel_count; ++panel) {
-        expand_(TileOf(panel, segment, 0), weights);
+        LoadTile(panel, segment, panel_size_bytes_, tile);
+        expand_(tile, weights);
         Multiply<float>(row_count_, 1,
                         {.inputs = scratch_.linear.inputs,
                          .input_stride = static_cast<size_t>(count),
@@ -375,13 +357,16 @@ class GroupedProduct {
   const LinearTask& task_;
   Scratch& scratch_;
   const Matrix& matrix_;
+  const GroupCoding coding_;
   const GroupedLayout layout_;
   const int row_count_;
   const int segment_count_;
   const ptrdiff_t segment_size_bytes_;
   const ptrdiff_t panel_size_bytes_;
-  void (*expand_)(GroupedTile, float*) = nullptr;
-  void (*multiply_)(GroupedTile, const GroupedInput*, int, float*) = nullptr;
+  void (*load_scales_)(const GroupCoding&, const GroupedLayout&, const uint8_t*,
+                       GroupScales&) = nullptr;
+  void (*expand_)(const GroupedTile&, float*) = nullptr;
+  void (*multiply_)(const GroupedTile&, const GroupedInput*, int, float*) = nullptr;
 };
 
 inline void QuantizeForGroupsKernel(const float* input, int input_count, const GroupCoding& coding,
@@ -398,7 +383,8 @@ inline void QuantizeForGroupsKernel(const float* input, int input_count, const G
     if (coding.group_size == kMaxGroupSize) sums[0] += sums[1];
     for (int group = 0; group < 2; ++group) {
       block.starts[group] = -coding.zero_point * sums[group];
-      block.scaled_sums[group] = block.scale * static_cast<float>(sums[group]);
+      block.shift_factors[group] =
+          (coding.shift == Shift::kZeroPoint ? -1 : block.scale) * static_cast<float>(sums[group]);
     }
     output.At(index) = block;
   }

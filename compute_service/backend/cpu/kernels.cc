@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <tuple>
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -30,6 +31,7 @@
 #include "compute_service/backend/cpu/tile-inl.h"
 #include "compute_service/backend/cpu/int8-inl.h"
 #include "compute_service/backend/cpu/mxfp4-inl.h"
+#include "compute_service/backend/cpu/grouped_fields-inl.h"
 #include "compute_service/backend/cpu/grouped-inl.h"
 #include "compute_service/backend/cpu/tensor_cores-inl.h"
 #include "compute_service/backend/cpu/linear-inl.h"

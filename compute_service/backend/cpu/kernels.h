@@ -7,10 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "compute_service/backend/cpu/grouped_panels.h"
 #include "compute_service/backend/cpu/kv_layout.h"
 #include "compute_service/backend/cpu/mxfp4_panels.h"
 #include "compute_service/backend/device.h"
+#include "compute_service/backend/grouped_panels.h"
 #include "compute_service/numerics/estimates.h"
 
 namespace lockstep::compute {
@@ -51,6 +51,18 @@ union alignas(64) Scratch {
     float sums[kAttentionTaskRowCount * kMaxPanelWidth];
     Bf16 values[kAttentionBlockSize * kMaxFusedHeadSize];
   } tensor_core_attention;
+};
+
+// 32 activations in the int8 precision, prepared for one group-quantized format.
+struct GroupedInput {
+  std::array<int8_t, kMaxGroupSize> codes;
+  // For each group of weights that they meet. The kernel multiplies by unsigned codes, and so
+  // starts each integer sum at minus the format's zero point times the sum of these codes.
+  std::array<int32_t, 2> starts;
+  // What multiplies the group's shift: for an offset, the scale times the sum of the codes; for a
+  // zero point, minus that sum.
+  std::array<float, 2> shift_factors;
+  float scale;
 };
 
 // A linear layer's input in int8, [segment, row, kSegmentBlockCount].

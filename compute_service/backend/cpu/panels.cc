@@ -5,8 +5,8 @@
 #include <type_traits>
 
 #include "common/base/rounding.h"
-#include "compute_service/backend/cpu/grouped_panels.h"
 #include "compute_service/backend/cpu/mxfp4_panels.h"
+#include "compute_service/backend/grouped_panels.h"
 
 namespace lockstep::compute {
 namespace {
@@ -40,8 +40,7 @@ size_t ExpertSizeBytes(const Matrix& matrix, int panel_width) {
       panel_bytes = Mxfp4PanelSizeBytes(matrix.input_count, panel_width);
       break;
     case LOCKSTEP_GROUPED_TYPES:
-      panel_bytes =
-          GroupedLayout(FormatOf(matrix.type)).PanelSizeBytes(matrix.input_count, panel_width);
+      panel_bytes = GroupedLayout(matrix.format()).PanelSizeBytes(matrix.input_count, panel_width);
       break;
   }
   return CeilDivide(matrix.output_count, panel_width) * panel_bytes;

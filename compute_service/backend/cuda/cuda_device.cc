@@ -29,8 +29,8 @@ class CudaDevice final : public GpuDevice {
     return gpu_->Allocate(size_bytes);
   }
 
-  void Upload(std::span<const float> values, float* destination) override {
-    gpu_->Copy(destination, values.data(), values.size_bytes());
+  void UploadBytes(std::span<const std::byte> bytes, void* destination) override {
+    gpu_->Copy(destination, bytes.data(), bytes.size());
     // The caller may free its values after this. An error is sticky.
     gpu_->Synchronize().IgnoreError();
   }
@@ -41,9 +41,6 @@ class CudaDevice final : public GpuDevice {
   }
 
   absl::StatusOr<Matrix> AllocateMatrix(Matrix shape) override {
-    if (const WeightFormat format = FormatOf(shape.type); format.is_grouped()) {
-      return InvalidArgument("there are no CUDA kernels for {} weights", format.name);
-    }
     const PackedMatrix packed(shape, precision_);
     RETURN_IF_ERROR(ops_->Prepare(packed));
     ASSIGN_OR_RETURN(shape.data, gpu_->Allocate(packed.size_bytes()));
@@ -52,6 +49,14 @@ class CudaDevice final : public GpuDevice {
 
   void UploadRows(WeightRows rows, int expert, int first_output, const Matrix& matrix) override {
     if (rows.count == 0) return;
+    std::string words;
+    if (const WeightFormat format = matrix.format(); format.is_grouped()) {
+      words.resize(rows.count * GroupedLayout(format).PanelSizeBytes(matrix.input_count, 1));
+      Matrix on_host = matrix;
+      on_host.data = words.data();
+      WriteToGroupedPanels(rows, 0, on_host, 1);
+      rows.values = words;
+    }
     const size_t row_bytes = (rows.values.size() + rows.scales.size()) / rows.count;
     const auto step =
         static_cast<int>((staging_.size_bytes() - Staging::kAlignmentBytes) / row_bytes);

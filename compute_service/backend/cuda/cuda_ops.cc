@@ -63,6 +63,10 @@ absl::StatusOr<std::unique_ptr<CudaOps>> CudaOps::Create(Gpu& gpu, const DeviceS
 }
 
 absl::Status CudaOps::Prepare(const PackedMatrix& matrix) {
+  if (matrix.input_order != nullptr && reordered_input_ == nullptr) {
+    ASSIGN_OR_RETURN(reordered_input_, gpu_.AllocateArray<float>(size_t{1} * spec_.max_row_count *
+                                                                 spec_.max_input_count));
+  }
   if (matrix.layout != Layout::kRows) return absl::OkStatus();
   const size_t width = size_t{kPanelWidth} * matrix.panel_count;
   const size_t count = std::min(width * spec_.max_row_count, kMaxBlasSumCount);
@@ -99,11 +103,16 @@ void CudaOps::RmsNorm(Tensor input, const NormWeights& norm, Tensor output) {
   cuda::RmsNorm(context(), input, norm, output);
 }
 
-Product CudaOps::ProductOf(Tensor input, const LinearWeights& weights, Tensor output) const {
+Product CudaOps::ProductOf(Tensor input, const LinearCall& call, Tensor output) const {
+  const Matrix& matrix = call.weights.matrix;
   return {.input = input,
-          .matrix = {weights.matrix, spec_.precision},
-          .bias = weights.bias,
-          .output = weights.matrix.is_gated ? output.Columns(0, output.column_count / 2) : output,
+          .input_rows = call.input_rows,
+          .first_rows = call.routes == nullptr ? nullptr : call.routes->first_rows,
+          .matrix = {matrix, spec_.precision},
+          .bias = call.weights.bias,
+          .write = call.write,
+          .gate = call.gate == nullptr ? GateSpec() : *call.gate,
+          .output = matrix.is_gated ? output.Columns(0, output.column_count / 2) : output,
           .precision = precision(),
           .narrow_input = narrow_input_};
 }
@@ -122,24 +131,39 @@ void CudaOps::MultiplyByBlas(const Product& product) {
   }
 }
 
-void CudaOps::Multiply(const Product& product) {
+void CudaOps::Multiply(Product product) {
+  if (product.matrix.input_order != nullptr) {
+    const int width = product.matrix.input_count;
+    const Tensor reordered = {reordered_input_, product.output.row_count, width, size_t{1} * width};
+    ReorderInputs(gpu_.queue(), product, reordered);
+    product.input = reordered;
+    product.input_rows = nullptr;
+  }
   if (product.matrix.layout == Layout::kRows && Has16Bits(product.precision)) {
     return MultiplyByBlas(product);
   }
   cuda::Multiply(gpu_.queue(), tuning_, product);
 }
 
+void CudaOps::RunLinear(Tensor input, const LinearCall& call, Tensor output) {
+  int first = 0;
+  for (const LinearWeights* part = &call.weights; part != nullptr; part = part->rest) {
+    const int count =
+        part->rest != nullptr ? part->matrix.output_count : output.column_count - first;
+    Multiply(ProductOf(input, {*part, call.write, call.gate, call.routes, call.input_rows},
+                       output.Columns(first, count)));
+    first += count;
+  }
+  if (call.gate != nullptr && !call.weights.matrix.is_gated) Gate(context(), *call.gate, output);
+}
+
 void CudaOps::Linear(Tensor input, const LinearWeights& weights, Write write, Tensor output) {
-  Product product = ProductOf(input, weights, output);
-  product.write = write;
-  Multiply(product);
+  RunLinear(input, {weights, write}, output);
 }
 
 void CudaOps::GatedLinear(Tensor input, const LinearWeights& weights, const GateSpec& gate,
                           Tensor output) {
-  Product product = ProductOf(input, weights, output);
-  product.gate = gate;
-  Multiply(product);
+  RunLinear(input, {.weights = weights, .gate = &gate}, output);
 }
 
 void CudaOps::RopeAndStoreKv(const Batch& /*batch*/, const AttentionSpec& spec, Tensor queries,
@@ -158,7 +182,7 @@ void CudaOps::Attend(const Batch& /*batch*/, const AttentionSpec& spec, const fl
 }
 
 void CudaOps::NormAndRoute(Tensor input, const Router& router, const Routes& routes) {
-  const Product product = ProductOf(router.normed, router.weights, router.logits);
+  const Product product = ProductOf(router.normed, {router.weights}, router.logits);
   if (input.row_count <= tuning_.fused_router_row_count &&
       product.matrix.type == NumberType::kBf16 && product.matrix.layout != Layout::kRows) {
     return cuda::NormAndRoute(gpu_.queue(), input, router.norm, product, routes, ticket_);
@@ -170,18 +194,14 @@ void CudaOps::NormAndRoute(Tensor input, const Router& router, const Routes& rou
 
 void CudaOps::GatedExpertLinear(Tensor input, const Routes& routes, const LinearWeights& weights,
                                 const GateSpec& gate, Tensor /*scratch*/, Tensor output) {
-  Product product = ProductOf(input, weights, output);
-  product.input_rows = routes.tokens;
-  product.first_rows = routes.first_rows;
-  product.gate = gate;
-  Multiply(product);
+  RunLinear(input,
+            {.weights = weights, .gate = &gate, .routes = &routes, .input_rows = routes.tokens},
+            output);
 }
 
 void CudaOps::ExpertLinear(Tensor input, const Routes& routes, const LinearWeights& weights,
                            Tensor output) {
-  Product product = ProductOf(input, weights, output);
-  product.first_rows = routes.first_rows;
-  Multiply(product);
+  RunLinear(input, {.weights = weights, .routes = &routes}, output);
 }
 
 void CudaOps::Mix(Tensor outputs, const Routes& routes, Tensor residual) {

@@ -64,10 +64,19 @@ class CudaOps final : public Ops {
     return is_unrounded ? Precision::kFp32 : spec_.precision;
   }
   Context context() { return {gpu_.queue(), precision()}; }
-  // A Product with default settings, for the caller to amend. A gated matrix gets the first half of
-  // `output`.
-  Product ProductOf(Tensor input, const LinearWeights& weights, Tensor output) const;
-  void Multiply(const Product& product);
+  // What distinguishes the four linear operations.
+  struct LinearCall {
+    const LinearWeights& weights;
+    Write write = Write::kReplace;
+    const GateSpec* gate = nullptr;
+    const Routes* routes = nullptr;
+    const int* input_rows = nullptr;
+  };
+
+  // The product of the layer's first matrix. A gated matrix gets the first half of `output`.
+  Product ProductOf(Tensor input, const LinearCall& call, Tensor output) const;
+  void RunLinear(Tensor input, const LinearCall& call, Tensor output);
+  void Multiply(Product product);
   void MultiplyByBlas(const Product& product);
 
   Gpu& gpu_;
@@ -82,6 +91,7 @@ class CudaOps final : public Ops {
   std::unique_ptr<Blas> blas_;  // In the 16-bit modes.
   // On the device.
   uint4* narrow_input_ = nullptr;
+  float* reordered_input_ = nullptr;
   std::span<float> blas_sums_;
   int* ticket_ = nullptr;
   ChunkSummary* chunk_summaries_ = nullptr;

@@ -99,7 +99,7 @@ __device__ void LoadChunks(const PackedMatrix& matrix, const uint4* panel, int f
   }
 }
 
-// Calls visit(type), with the type as a constant, unless it is kInt8.
+// Calls visit(type), with the type as a constant, unless it is kInt8 or group-quantized.
 template <typename Visit>
 void VisitWeightType(NumberType type, Visit visit) {
   using enum NumberType;

@@ -12,6 +12,23 @@ namespace lockstep::compute::cuda {
 inline constexpr int kLoadCount = 8;
 static_assert(kLoadCount == kSegmentBlockCount);
 
+// Takes kCount weights into each row's chain. `inputs` is [row, row_stride], in shared memory.
+template <int kRows, int kCount>
+__device__ __forceinline__ void ExtendChains(const float* inputs, int row_stride,
+                                             const float* weights, float* chains) {
+#pragma unroll
+  for (int i = 0; i < kCount; i += 4) {
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) {
+      const float4 x = *reinterpret_cast<const float4*>(inputs + row * row_stride + i);
+      chains[row] = std::fma(x.x, weights[i], chains[row]);
+      chains[row] = std::fma(x.y, weights[i + 1], chains[row]);
+      chains[row] = std::fma(x.z, weights[i + 2], chains[row]);
+      chains[row] = std::fma(x.w, weights[i + 3], chains[row]);
+    }
+  }
+}
+
 template <NumberType kType, int kRows, int kBlocks = 1, Layout kLayout = Layout::kLanes>
 struct Fp32Sums {
   static constexpr bool kIsMxfp4 = kType == NumberType::kMxfp4;
@@ -47,17 +64,7 @@ struct Fp32Sums {
   __device__ static void Extend(const uint4& chunk, const float* inputs, float* chains) {
     float weights[kChunkSize];
     WidenChunk<kType>(chunk, weights);
-#pragma unroll
-    for (int i = 0; i < kChunkSize; i += 4) {
-#pragma unroll
-      for (int row = 0; row < kRows; ++row) {
-        const float4 x = *reinterpret_cast<const float4*>(inputs + row * kPieceSize + i);
-        chains[row] = std::fma(x.x, weights[i], chains[row]);
-        chains[row] = std::fma(x.y, weights[i + 1], chains[row]);
-        chains[row] = std::fma(x.z, weights[i + 2], chains[row]);
-        chains[row] = std::fma(x.w, weights[i + 3], chains[row]);
-      }
-    }
+    ExtendChains<kRows, kChunkSize>(inputs, kPieceSize, weights, chains);
   }
 
   __device__ __forceinline__ static void Write(const Product& product, SegmentTask task,

@@ -1,5 +1,7 @@
 // Linear layers on the tensor cores for a few rows, which are memory-bound.
 
+#include <vector>
+
 #include "compute_service/backend/cuda/elements.h"
 #include "compute_service/backend/cuda/fragment_sums.h"
 
@@ -29,27 +31,33 @@ void NarrowAndMultiply(Queue& queue, const Product& product) {
 
 // "-twice" keeps two blocks on a multiprocessor, each with half the registers.
 template <typename Format>
-constexpr auto kKernels = std::to_array<ProductKernel>({
-    {"narrowing", MultiplyBySegments<FragmentSums<Format, 1, Narrowing::kInWarp, 1>>},
-    {"narrowing-twice", MultiplyBySegments<FragmentSums<Format, 1, Narrowing::kInWarp, 2>>},
-    {"rows-8-twice", NarrowAndMultiply<Format, 1, 2>},
-    {"rows-16", NarrowAndMultiply<Format, 2, 1>},
-    {"rows-32", NarrowAndMultiply<Format, 4, 1>},
-});
+std::span<const ProductKernel> KernelsOf() {
+  static const std::vector<ProductKernel> kernels = [] {
+    std::vector<ProductKernel> all = {
+        {"narrowing-twice", MultiplyBySegments<FragmentSums<Format, 1, Narrowing::kInWarp, 2>>},
+        {"rows-8-twice", NarrowAndMultiply<Format, 1, 2>},
+        {"rows-32", NarrowAndMultiply<Format, 4, 1>}};
+    if constexpr (!Format::kIsGrouped) {
+      all.push_back(
+          {"narrowing", MultiplyBySegments<FragmentSums<Format, 1, Narrowing::kInWarp, 1>>});
+    }
+    all.push_back({"rows-16", NarrowAndMultiply<Format, 2, 1>});
+    return all;
+  }();
+  return kernels;
+}
 
 }  // namespace
 
 void NarrowToFragments(Queue& queue, const Product& product) {
-  VisitFormat(product.precision, NumberType::kBf16, [&](auto format) {
+  VisitFormat(product.precision, product.matrix, [&](auto format) {
     ForEachElement(queue, "Narrow", product.matrix.segment_count,
                    product.output.row_count * kLaneCount, NarrowStep<decltype(format)>{product});
   });
 }
 
-std::span<const ProductKernel> FragmentRowKernels(Precision precision, NumberType type) {
-  return VisitFormat(precision, type, [](auto format) {
-    return std::span<const ProductKernel>(kKernels<decltype(format)>);
-  });
+std::span<const ProductKernel> FragmentRowKernels(Precision precision, const PackedMatrix& matrix) {
+  return VisitFormat(precision, matrix, [](auto format) { return KernelsOf<decltype(format)>(); });
 }
 
 }  // namespace lockstep::compute::cuda

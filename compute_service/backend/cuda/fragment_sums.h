@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "compute_service/backend/cuda/fragments.h"
+#include "compute_service/backend/cuda/grouped_fragments.h"
 #include "compute_service/backend/cuda/segments.h"
 
 namespace lockstep::compute::cuda {
@@ -15,13 +15,16 @@ template <typename Format, int kTiles, Narrowing kNarrowing, int kBlocks>
 struct FragmentSums {
   static constexpr bool kNarrows = kNarrowing == Narrowing::kInWarp;
   static constexpr int kRowCount = kTiles * kTileRowCount;
-  static constexpr int kMaxWarpCount = 12;
+  static constexpr int kMaxWarpCount = Format::kIsGrouped ? 8 : 12;
   static constexpr int kBlockCount = kBlocks;
-  static constexpr int kAreaCount =
+  // A table of scales follows the inputs or the sums.
+  static constexpr int kTableOffset =
       kRowCount * (kNarrows ? kSegmentBlockCount * kRowChunkCount * 4 : kPanelWidth);
+  static constexpr int kAreaCount = kTableOffset + Format::kTableCount;
   // How many blocks of weights a lane loads before it uses the first: as many as its registers
   // allow.
   static constexpr int kPieceBlockCount = [] {
+    if (Format::kIsGrouped) return 4;
     if (!Format::kHasScales) return kBlocks > 1 || kTiles > 2 ? 2 : 4;
     if (Format::kHasInputScales) return kBlocks > 1 ? 2 : kTiles > 2 ? 4 : 8;
     return kNarrows && kBlocks > 1 && kArchitecture < 90 ? 4 : 8;
@@ -36,8 +39,16 @@ struct FragmentSums {
         reinterpret_cast<const uint32_t*>(matrix.Scales(task.rows.owner, task.panel, 0));
 #pragma unroll
     for (int i = 0; i < kPieceBlockCount; ++i) {
-      LoadChunks(matrix, panel, (first_block + i) * Format::kChunkCount, task.lane,
-                 piece[i].chunks);
+      if constexpr (Format::kIsGrouped) {
+        // Past the end, any codes will do.
+        const uint4* codes =
+            matrix.CodesIn(panel, std::min(first_block + i, matrix.input_count / kBlockSize - 1));
+        piece[i] = Format::LoadBlock(matrix, task.lane,
+                                     [&](int chunk) { return LoadOnce(codes + chunk); });
+      } else {
+        LoadChunks(matrix, panel, (first_block + i) * Format::kChunkCount, task.lane,
+                   piece[i].chunks);
+      }
       if (Format::kHasScales) {
         piece[i].scales = scales[(first_block + i) * kPanelWidth / 4 + task.lane / 4];
       }
@@ -59,18 +70,23 @@ struct FragmentSums {
     for (int first = begin; first < end; first += kPieceBlockCount) {
       Stored piece[kPieceBlockCount];
       LoadPiece(product.matrix, task, first, piece);
-      if (kNarrows && first == begin) {
+      if ((kNarrows || Format::kIsGrouped) && first == begin) {
+        if constexpr (Format::kIsGrouped) {
+          Format::FillTable(product.matrix, product.matrix.Panel(task.rows.owner, task.panel),
+                            task.segment, Afresh(task.lane), area + kTableOffset);
+        }
 #pragma unroll 1
-        for (int row = 0; row < task.rows.row_count; ++row) {
-          NarrowSegment<Format>(product, task.rows.first_row + row, task.segment,
+        for (int row = 0; kNarrows && row < task.rows.row_count; ++row) {
+          NarrowSegment<Format>(product, task.rows.first_row + row, Afresh(task.segment),
                                 inputs + row * kRowChunkCount, block_stride);
         }
         __syncwarp();
       }
-      // Blocks past the end have zeros for weights and inputs, and change no sum.
+      // Blocks past the end have zeros for scales or weights, and for inputs. They change no sum.
 #pragma unroll
       for (int i = 0; i < kPieceBlockCount; ++i) {
-        const typename Format::Weights weights = Format::Decode(piece[i]);
+        const typename Format::Weights weights =
+            Format::Decode(piece[i], {product.matrix, area + kTableOffset, first - begin + i});
         const uint4* block = inputs + (first - begin + i) * block_stride;
 #pragma unroll
         for (int tile = 0; tile < kTiles; ++tile) {

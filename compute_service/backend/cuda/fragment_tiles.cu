@@ -5,10 +5,13 @@
 //
 // A warp holds two sums for each of its outputs: the chain of the current segment, and the total
 // of the earlier ones. That is what limits the size of its tile.
+//
+// With group-quantized weights, the ring holds only the codes. A warp reads its panel's scales from
+// global memory at the start of each segment, into a table of its own after the ring.
 
 #include <vector>
 
-#include "compute_service/backend/cuda/fragments.h"
+#include "compute_service/backend/cuda/grouped_fragments.h"
 
 namespace lockstep::compute::cuda {
 namespace {
@@ -58,7 +61,8 @@ class Tile {
   static constexpr int kFirstInput = kFirstScale + RoundUp(kPanelCount * kScaleCount, 8);
   static constexpr int kInputChunkCount = kRowCount * kRowChunkCount;  // Of one block.
   static constexpr int kStageChunkCount = kFirstInput + kStageBlockCount * kInputChunkCount;
-  static constexpr size_t kSharedBytes = sizeof(uint4) * kStageCount * kStageChunkCount;
+  static constexpr size_t kSharedBytes = sizeof(uint4) * kStageCount * kStageChunkCount +
+                                         sizeof(float) * kPanelCount * Format::kTableCount;
 
   __device__ __forceinline__ Tile(const Product& product, TilePlace place)
       : product_(product),
@@ -67,7 +71,7 @@ class Tile {
     const auto [rows, first_panel] = place;
     const PackedMatrix& matrix = product.matrix;
     const int panel = std::min(first_panel + Warp() % kPanelCount, matrix.panel_count - 1);
-    next_weights_ = matrix.Panel(rows.owner, panel) + CopiedChunk();
+    weights_ = matrix.Panel(rows.owner, panel) + (Format::kIsGrouped ? 0 : CopiedChunk());
     next_scales_ = matrix.Scales(rows.owner, panel, 0) + CopiedChunk();
     next_inputs_ = product.narrow_input + rows.first_row * kRowChunkCount + Thread();
   }
@@ -77,7 +81,7 @@ class Tile {
     uint4* const ring = SharedMemory<uint4>();
 #pragma unroll
     for (int i = 0; i < kStageCount - 1; ++i) {
-      if (i < stage_count) Copy(ring + i * kStageChunkCount);
+      if (i < stage_count) Copy(i, ring + i * kStageChunkCount);
       CommitCopies();
     }
     ForEachSum([](float& total, float& sum) { total = sum = kNothing; });
@@ -93,19 +97,20 @@ class Tile {
     for (int stage = 0; stage < stage_count; ++stage) {
       const Stored second = Load(current, 1);
       if (has_work_ && stage % kSegmentStageCount == 0) {
-        Extend<true>(first, current, 0);
+        if constexpr (Format::kIsGrouped) FillTable(stage / kSegmentStageCount);
+        Extend<true>(first, current, stage, 0);
       } else if (has_work_) {
-        Extend<false>(first, current, 0);
+        Extend<false>(first, current, stage, 0);
       }
       AwaitCopies<kStageCount - 3>();
       __syncthreads();
-      if (stage + kStageCount - 1 < stage_count) Copy(previous);
+      if (stage + kStageCount - 1 < stage_count) Copy(stage + kStageCount - 1, previous);
       CommitCopies();
       previous = current;
       current = current == ring + (kStageCount - 1) * kStageChunkCount ? ring
                                                                        : current + kStageChunkCount;
       first = Load(current, 0);
-      if (has_work_) Extend<false>(second, previous, 1);
+      if (has_work_) Extend<false>(second, previous, stage, 1);
     }
     if (!has_work_) return;
     ForEachSum([](float& total, float& sum) { total += sum; });
@@ -116,6 +121,7 @@ class Tile {
   // The warps that copy one panel.
   static constexpr int kCopierCount = kDownCount / kWarpPanelCount;
   static_assert(kDownCount % kWarpPanelCount == 0 && kStageCount >= 3);
+  static_assert(!Format::kIsGrouped || (kDownCount == 1 && kWarpPanelCount == 1));
   static_assert(kPanelChunkCount % (kCopierCount * kLaneCount) == 0);
 
   struct Stored {
@@ -134,14 +140,41 @@ class Tile {
     }
   }
 
-  // Starts this thread's share of the next stage.
-  __device__ __forceinline__ void Copy(uint4* stage) {
+  __device__ static float* Table() {
+    return reinterpret_cast<float*>(SharedMemory<uint4>() + kStageCount * kStageChunkCount) +
+           Warp() * Format::kTableCount;
+  }
+
+  // The last `mma` has waited for every lane, so the previous table is no longer needed.
+  __device__ __forceinline__ void FillTable(int segment) const {
+    const PackedMatrix& matrix = product_.matrix;
+    Format::FillTable(matrix, weights_, segment, Lane(), Table());
+    if (segment + 1 < matrix.segment_count && Lane() < matrix.groups.codes_word) {
+      Prefetch(matrix.SegmentIn(weights_, segment + 1) + Lane() * kWordChunkCount);
+    }
+    __syncwarp();
+  }
+
+  // Starts this thread's share of the next stage, which is number `index`.
+  __device__ __forceinline__ void Copy(int index, uint4* stage) {
+    const PackedMatrix& matrix = product_.matrix;
     const int panel = Warp() % kPanelCount;
 #pragma unroll
     for (int i = 0; i < kPanelChunkCount; i += kCopierCount * kLaneCount) {
-      CopyAsync(stage + panel * kPanelChunkCount + CopiedChunk() + i, next_weights_ + i);
+      uint4* own = stage + panel * kPanelChunkCount;
+      if constexpr (Format::kIsGrouped) {
+        const int block = index * kStageBlockCount + i / kBlockChunkCount;
+        const int chunk = i % kBlockChunkCount + Lane();
+        if (chunk < matrix.groups.block_word_count * kWordChunkCount &&
+            block * kBlockSize < matrix.input_count) {
+          CopyAsync(own + i / kBlockChunkCount * kBlockChunkCount + Format::Swizzled(chunk),
+                    matrix.CodesIn(weights_, block) + chunk);
+        }
+      } else {
+        CopyAsync(own + CopiedChunk() + i, weights_ + i);
+      }
     }
-    next_weights_ += kPanelChunkCount;
+    if (!Format::kIsGrouped) weights_ += kPanelChunkCount;
     if (CopiedChunk() < kScaleCount) {
       CopyAsync(stage + kFirstScale + panel * kScaleCount + CopiedChunk(), next_scales_);
     }
@@ -157,15 +190,21 @@ class Tile {
     }
   }
 
-  __device__ __forceinline__ static Stored Load(const uint4* stage, int block) {
+  __device__ __forceinline__ Stored Load(const uint4* stage, int block) const {
     Stored stored;
 #pragma unroll
     for (int i = 0; i < kWarpPanelCount; ++i) {
       const int panel = FirstOwnPanel() + i;
-      const uint4* own = stage + panel * kPanelChunkCount + block * kBlockChunkCount + Lane();
+      const uint4* own = stage + panel * kPanelChunkCount + block * kBlockChunkCount;
+      if constexpr (Format::kIsGrouped) {
+        stored.panels[i] = Format::LoadBlock(product_.matrix, Lane(), [&](int chunk) {
+          return LoadShared(own + Format::Swizzled(chunk));
+        });
+      } else {
 #pragma unroll
-      for (int chunk = 0; chunk < Format::kChunkCount; ++chunk) {
-        stored.panels[i].chunks[chunk] = LoadShared(own + chunk * kLaneCount);
+        for (int chunk = 0; chunk < Format::kChunkCount; ++chunk) {
+          stored.panels[i].chunks[chunk] = LoadShared(own + chunk * kLaneCount + Lane());
+        }
       }
       if (Format::kHasScales) {
         const auto* scales =
@@ -178,10 +217,13 @@ class Tile {
 
   // A segment's first block ends the previous segment, between its own `mma` instructions.
   template <bool kStartsSegment>
-  __device__ __forceinline__ void Extend(const Stored& stored, const uint4* stage, int block) {
+  __device__ __forceinline__ void Extend(const Stored& stored, const uint4* stage, int index,
+                                         int block) {
+    const BlockPlace place = {product_.matrix, Table(),
+                              index % kSegmentStageCount * kStageBlockCount + block};
     typename Format::Weights weights[kWarpPanelCount];
 #pragma unroll
-    for (int i = 0; i < kWarpPanelCount; ++i) weights[i] = Format::Decode(stored.panels[i]);
+    for (int i = 0; i < kWarpPanelCount; ++i) weights[i] = Format::Decode(stored.panels[i], place);
     const uint4* inputs =
         stage + kFirstInput + block * kInputChunkCount + FirstOwnRow() * kRowChunkCount;
 #pragma unroll
@@ -237,7 +279,7 @@ class Tile {
 
   const Product& product_;
   const bool has_work_;
-  const uint4* next_weights_;
+  const uint4* weights_;  // The next to be copied or, if they are group-quantized, the panel.
   const uint4* next_scales_;
   const uint4* next_inputs_;
   TileSums totals_[kWarpPanelCount * kWarpTileCount];  // [panel, tile]
@@ -270,10 +312,18 @@ constexpr ProductKernel KernelOf(const char* name) {
 template <typename Format>
 std::span<const ProductKernel> KernelsOf() {
   static const std::vector<ProductKernel> kernels = [] {
-    constexpr int kDeep = Format::kHasScales ? 8 : 4;
-    std::vector<ProductKernel> all = {KernelOf<Tile<Format, 1, 2, 4, 1, kDeep>, 4>("tiles-16x128"),
-                                      KernelOf<Tile<Format, 1, 4, 4, 1, kDeep>, 3>("tiles-32x128"),
-                                      KernelOf<Tile<Format, 1, 8, 4, 1, 4>, 2>("tiles-64x128")};
+    std::vector<ProductKernel> all;
+    // Two groups with offsets in each block leave too few registers for the sums of 64 rows.
+    if constexpr (std::is_same_v<Format, GroupedInt8Format<16, Shift::kOffset>>) {
+      all.push_back(KernelOf<Tile<Format, 1, 4, 4, 1, 4>, 2>("tiles-32x128"));
+    } else {
+      all.push_back(KernelOf<Tile<Format, 1, 8, 4, 1, 4>, 2>("tiles-64x128"));
+    }
+    if constexpr (!Format::kIsGrouped) {
+      constexpr int kDeep = Format::kHasScales ? 8 : 4;
+      all.push_back(KernelOf<Tile<Format, 1, 2, 4, 1, kDeep>, 4>("tiles-16x128"));
+      all.push_back(KernelOf<Tile<Format, 1, 4, 4, 1, kDeep>, 3>("tiles-32x128"));
+    }
     if constexpr (std::is_same_v<Format, Bf16Format>) {
       all.push_back(KernelOf<Tile<Format, 1, 2, 2, 4, 8>, 1>("tiles-64x64"));
       all.push_back(KernelOf<Tile<Format, 2, 4, 2, 4, 5>, 1>("tiles-128x128"));
@@ -292,8 +342,9 @@ std::span<const ProductKernel> KernelsOf() {
 
 }  // namespace
 
-std::span<const ProductKernel> FragmentTileKernels(Precision precision, NumberType type) {
-  return VisitFormat(precision, type, [](auto format) { return KernelsOf<decltype(format)>(); });
+std::span<const ProductKernel> FragmentTileKernels(Precision precision,
+                                                   const PackedMatrix& matrix) {
+  return VisitFormat(precision, matrix, [](auto format) { return KernelsOf<decltype(format)>(); });
 }
 
 }  // namespace lockstep::compute::cuda

@@ -3,8 +3,10 @@
 //
 // A format takes one panel through one block of 32 inputs. It has:
 // - Narrow(value, is_padding, chunks), by which a warp turns one row's block into four chunks;
-// - Decode(stored), which turns a lane's share of the packed weights into its Weights;
+// - Decode(stored, place), which turns a lane's share of the packed weights into its Weights;
 // - Extend(weights, input, sums), which takes a block of one tile into that tile's sums.
+//
+// grouped_fragments.h has the format of group-quantized weights, and chooses among them all.
 
 #pragma once
 
@@ -26,7 +28,9 @@ struct TileSums {
 
 struct TileInput {
   uint4 chunk;
-  float half_scales[2];  // In int8, those of the lane's two rows of sums.
+  // In int8, for the lane's two rows of sums.
+  float scales[2];
+  float shift_factors[2][2];  // [group of the block, row]
 };
 
 template <int kChunks>
@@ -35,7 +39,30 @@ struct StoredBlock {
   uint32_t scales;  // In MXFP4, a byte for each of the lane's slots.
 };
 
-struct Bf16Inputs {
+// What a group-quantized block needs beside its codes.
+struct BlockPlace {
+  const PackedMatrix& matrix;
+  const float* table;  // The segment's scales: see groups.h.
+  int block;           // Within the segment.
+};
+
+struct UngroupedFormat {
+  static constexpr bool kIsGrouped = false;
+  static constexpr int kTableCount = 0;
+};
+
+// The exact sums of one `mma` in int8, as floats.
+__device__ __forceinline__ void SumProducts(const uint32_t (&weights)[4], uint2 inputs,
+                                            float (&sums)[4]) {
+  // Starting at the rounder's bits saves a conversion, which is slow before sm_86.
+  constexpr int kStart = 0x4B400000;
+  int products[] = {kStart, kStart, kStart, kStart};
+  MultiplyInt8(weights, inputs, products);
+#pragma unroll
+  for (int i = 0; i < 4; ++i) sums[i] = std::bit_cast<float>(products[i]) - kIntegerRounder;
+}
+
+struct Bf16Inputs : UngroupedFormat {
   static constexpr bool kHasInputScales = false;
 
   struct Weights {
@@ -62,7 +89,8 @@ struct Bf16Format : Bf16Inputs {
   static constexpr bool kHasScales = false;
   static constexpr int kChunkCount = 4;  // Of a lane, for one block.
 
-  __device__ __forceinline__ static Weights Decode(const StoredBlock<kChunkCount>& stored) {
+  __device__ __forceinline__ static Weights Decode(const StoredBlock<kChunkCount>& stored,
+                                                   const BlockPlace& /*place*/) {
     return {{{stored.chunks[0], stored.chunks[1]}, {stored.chunks[2], stored.chunks[3]}}};
   }
 };
@@ -73,7 +101,8 @@ struct WidenedMxfp4Format : Bf16Inputs {
   static constexpr bool kHasScales = true;
   static constexpr int kChunkCount = 1;
 
-  __device__ __forceinline__ static Weights Decode(const StoredBlock<kChunkCount>& stored) {
+  __device__ __forceinline__ static Weights Decode(const StoredBlock<kChunkCount>& stored,
+                                                   const BlockPlace& /*place*/) {
     uint2 pairs[2][4];  // [half of the block, slot]
 #pragma unroll
     for (int slot = 0; slot < 4; ++slot) {
@@ -97,7 +126,7 @@ struct WidenedMxfp4Format : Bf16Inputs {
 
 // MXFP4 times int8. One `mma` is one block, and its integer sums are exact in any order. A chunk of
 // the input has eight codes, and then half the block's scale.
-struct Int8Format {
+struct Int8Format : UngroupedFormat {
   static constexpr bool kHasInputScales = true;
   static constexpr bool kHasScales = true;
   static constexpr int kChunkCount = 1;
@@ -115,7 +144,8 @@ struct Int8Format {
     if (index % 8 == 0) chunk.z = std::bit_cast<uint32_t>(is_padding ? kNothing : scale * 0.5f);
   }
 
-  __device__ __forceinline__ static Weights Decode(const StoredBlock<kChunkCount>& stored) {
+  __device__ __forceinline__ static Weights Decode(const StoredBlock<kChunkCount>& stored,
+                                                   const BlockPlace& /*place*/) {
     Weights weights;
 #pragma unroll
     for (int slot = 0; slot < 4; ++slot) {
@@ -130,36 +160,23 @@ struct Int8Format {
                                                 TileSums& sums) {
 #pragma unroll
     for (int pair = 0; pair < 2; ++pair) {
-      // Starting at the rounder's bits saves a conversion, which is slow before sm_86.
-      constexpr int kStart = 0x4B400000;
-      int products[] = {kStart, kStart, kStart, kStart};
-      MultiplyInt8(weights.codes[pair], {input.chunk.x, input.chunk.y}, products);
+      float products[4];
+      SumProducts(weights.codes[pair], {input.chunk.x, input.chunk.y}, products);
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         float& sum = sums.values[pair][i];
-        sum = std::fma(std::bit_cast<float>(products[i]) - kIntegerRounder,
-                       weights.scales[pair * 2 + i / 2] * input.half_scales[i % 2], sum);
+        sum = std::fma(products[i], weights.scales[pair * 2 + i / 2] * input.scales[i % 2], sum);
       }
     }
   }
-};
 
-// Returns visit(Format()).
-template <typename Visit>
-auto VisitFormat(Precision precision, NumberType type, Visit visit) {
-  if (precision == Precision::kInt8) return visit(Int8Format());
-  switch (type) {
-    case NumberType::kMxfp4:
-      return visit(WidenedMxfp4Format());
-    case NumberType::kBf16:
-    case NumberType::kFp16:  // The tensor-core modes round these two to BF16 when they load them.
-    case NumberType::kFp32:
-    case NumberType::kInt8:  // The certified head has kernels of its own.
-    case LOCKSTEP_GROUPED_TYPES:
-      break;
+  // See LoadTile.
+  template <typename Load>
+  __device__ __forceinline__ static void LoadInputScales(const uint4* row, int own, int index,
+                                                         Load load, TileInput& input) {
+    input.scales[index] = std::bit_cast<float>(load(&row[own].z));
   }
-  return visit(Bf16Format());
-}
+};
 
 // A lane's share of the tile whose narrowed rows start at `tile`. Rows past the last that exists
 // may hold anything, since they meet only their own sums.
@@ -170,8 +187,7 @@ __device__ __forceinline__ TileInput LoadTile(const uint4* tile, int lane, Load 
     const int own = lane % 4;  // Each lane's own copy of the scale lies in a bank of its own.
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      input.half_scales[i] =
-          std::bit_cast<float>(load(&tile[(2 * own + i) * kRowChunkCount + own].z));
+      Format::LoadInputScales(tile + (2 * own + i) * kRowChunkCount, own, i, load, input);
     }
   }
   return input;

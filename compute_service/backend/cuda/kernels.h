@@ -25,7 +25,7 @@ void MultiplyTiles(Queue& queue, TensorCoreTile* tiles, int count);
 // weights.cu
 struct StoredRows {
   int count = 0;
-  const void* values = nullptr;  // Aligned.
+  const void* values = nullptr;  // Aligned. If group-quantized, in panels of width 1.
   const uint8_t* scales = nullptr;
 };
 void Pack(Queue& queue, StoredRows rows, int expert, int first_output, const PackedMatrix& matrix);
@@ -34,6 +34,8 @@ void Embed(Queue& queue, const BatchView& batch, const PackedMatrix& table, Tens
 // rows.cu
 void RmsNorm(Context context, Tensor input, const NormWeights& norm, Tensor output);
 void SelectRows(Queue& queue, Tensor input, const int* rows, Tensor output);
+// As Ops::GatedLinear does after its product.
+void Gate(Context context, const GateSpec& gate, Tensor both);
 
 // A linear layer, with its bias and then its gate or its residual.
 struct Product {
@@ -54,6 +56,8 @@ struct Product {
   Precision precision = Precision::kFp32;
   uint4* narrow_input = nullptr;  // Scratch of NarrowInputSizeBytes, for int8 or 16 bits.
 };
+// rows.cu: sets `reordered` to the product's inputs, in the order of Matrix::input_order.
+void ReorderInputs(Queue& queue, const Product& product, Tensor reordered);
 // A tile may read past the last row.
 constexpr size_t NarrowInputSizeBytes(int row_count, int input_count) {
   return size_t{2} *
@@ -70,9 +74,10 @@ struct ProductKernel {
 // linear.cu and linear_tiles.cu, for Layout::kLanes and, more slowly, kRows.
 std::span<const ProductKernel> Fp32RowKernels(const PackedMatrix& matrix);
 std::span<const ProductKernel> Fp32TileKernels(const PackedMatrix& matrix);
+std::span<const ProductKernel> GroupedRowKernels();  // grouped_rows.cu
 // fragment_rows.cu and fragment_tiles.cu, for Layout::kFragments.
-std::span<const ProductKernel> FragmentRowKernels(Precision precision, NumberType type);
-std::span<const ProductKernel> FragmentTileKernels(Precision precision, NumberType type);
+std::span<const ProductKernel> FragmentRowKernels(Precision precision, const PackedMatrix& matrix);
+std::span<const ProductKernel> FragmentTileKernels(Precision precision, const PackedMatrix& matrix);
 void NarrowToFragments(Queue& queue, const Product& product);
 // linear_ends.cu: the steps before and after cuBLASLt. Rows are padded as the matrix is.
 void NarrowForBlas(Queue& queue, const Product& product);

@@ -35,6 +35,7 @@ constexpr std::array<ProductKernel, 1> kBlasLayoutKernels = {
 
 std::span<const ProductKernel> Fp32RowKernels(const PackedMatrix& matrix) {
   using enum NumberType;
+  if (matrix.is_grouped()) return GroupedRowKernels();
   if (matrix.layout == Layout::kRows) {
     return matrix.type == kBf16 ? kBlasLayoutKernels<kBf16> : kBlasLayoutKernels<kFp16>;
   }

@@ -2,7 +2,7 @@
 // by four panels over all inputs, 32 inputs a step. Each thread computes 4 rows and 8 outputs of
 // that tile.
 
-#include "compute_service/backend/cuda/decode.h"
+#include "compute_service/backend/cuda/groups.h"
 #include "compute_service/backend/cuda/outputs.h"
 
 namespace lockstep::compute::cuda {
@@ -43,29 +43,46 @@ __device__ void ReadFour(const float* from, float* to) {
   to[3] = four.w;
 }
 
-// A thread's share of the next step, in registers while this one is multiplied.
-template <NumberType kType>
-struct Fetched {
-  static constexpr int kChunkSize = PackedMatrix::ChunkSize(kType);
-
-  __device__ void Load(const Product& product, RowGroup rows, int panel, int step) {
-    const PackedMatrix& matrix = product.matrix;
-    LoadChunks(matrix, matrix.Panel(rows.owner, panel), step * kStepSize / kChunkSize, Lane(),
-               chunks);
-    if constexpr (kType == NumberType::kMxfp4) {
-      scale = reinterpret_cast<const uint8_t*>(matrix.Scales(
-          rows.owner, panel,
-          step / kSegmentBlockCount))[Lane() * kSegmentBlockCount + step % kSegmentBlockCount];
-    }
+// A thread's share of the next step is held in registers while this one is multiplied. These are
+// its inputs.
+struct FetchedInputs {
+  __device__ void Load(const Product& product, RowGroup rows, int step) {
     const int column = step * kStepSize + Lane();
 #pragma unroll
     for (int i = 0; i < kFetchedRowCount; ++i) {
       const int row = rows.first_row + std::min(Warp() * kFetchedRowCount + i, rows.row_count - 1);
-      inputs[i] = column < matrix.input_count ? product.InputOf(row)[column] : kNothing;
+      inputs[i] = column < product.matrix.input_count ? product.InputOf(row)[column] : kNothing;
     }
   }
 
   __device__ void Store(Step& step) const {
+#pragma unroll
+    for (int i = 0; i < kFetchedRowCount; i += 4) {
+      *reinterpret_cast<float4*>(&step.inputs[Lane()][Warp() * kFetchedRowCount + i]) = {
+          inputs[i], inputs[i + 1], inputs[i + 2], inputs[i + 3]};
+    }
+  }
+
+  float inputs[kFetchedRowCount];
+};
+
+// And these are its weights, which are those of one slot.
+template <NumberType kType>
+struct FetchedWeights {
+  static constexpr int kChunkSize = PackedMatrix::ChunkSize(kType);
+  static constexpr bool kScalesChains = kType == NumberType::kMxfp4;
+  static constexpr size_t kSharedBytes = sizeof(Step);
+
+  __device__ void Load(const PackedMatrix& matrix, int expert, int panel, int step) {
+    LoadChunks(matrix, matrix.Panel(expert, panel), step * kStepSize / kChunkSize, Lane(), chunks);
+    if constexpr (kScalesChains) {
+      scale = reinterpret_cast<const uint8_t*>(matrix.Scales(
+          expert, panel,
+          step / kSegmentBlockCount))[Lane() * kSegmentBlockCount + step % kSegmentBlockCount];
+    }
+  }
+
+  __device__ void Store(const PackedMatrix& /*matrix*/, int /*index*/, Step& step) const {
 #pragma unroll
     for (int chunk = 0; chunk < kStepSize / kChunkSize; ++chunk) {
       float weights[kChunkSize];
@@ -74,17 +91,45 @@ struct Fetched {
       for (int i = 0; i < kChunkSize; ++i)
         step.weights[chunk * kChunkSize + i][Thread()] = weights[i];
     }
-    if constexpr (kType == NumberType::kMxfp4) step.scales[Thread()] = WidenScale(scale);
-#pragma unroll
-    for (int i = 0; i < kFetchedRowCount; i += 4) {
-      *reinterpret_cast<float4*>(&step.inputs[Lane()][Warp() * kFetchedRowCount + i]) = {
-          inputs[i], inputs[i + 1], inputs[i + 2], inputs[i + 3]};
-    }
+    if constexpr (kScalesChains) step.scales[Thread()] = WidenScale(scale);
   }
 
   uint4 chunks[kStepSize / kChunkSize];
-  float inputs[kFetchedRowCount];
   uint8_t scale;
+};
+
+// The same for group-quantized weights. Each warp has a table of scales after the Step.
+struct FetchedGroups {
+  static constexpr bool kScalesChains = false;
+  static constexpr size_t kSharedBytes =
+      sizeof(Step) + sizeof(float) * kTileWarpCount * kMaxScaleTableCount;
+
+  __device__ static float& ScaleAt(int index) {
+    return reinterpret_cast<float*>(SharedMemory<Step>() +
+                                    1)[Warp() * kMaxScaleTableCount + index * kPanelWidth + Lane()];
+  }
+
+  __device__ __forceinline__ void Load(const PackedMatrix& matrix, int expert, int panel,
+                                       int step) {
+    block.Load(matrix, matrix.Panel(expert, panel), step, Lane());
+    if (step % kSegmentBlockCount != 0) return;
+    SlotScales(matrix, matrix.SegmentIn(matrix.Panel(expert, panel), step / kSegmentBlockCount),
+               Lane())
+        .ForEach([](int index, float value) { ScaleAt(index) = value; });
+  }
+
+  __device__ __forceinline__ void Store(const PackedMatrix& matrix, int index, Step& step) const {
+#pragma unroll
+    for (int unit = 0; unit < kBlockUnitCount; ++unit) {
+      float weights[kUnitSize];
+      block.Widen(
+          matrix, index % kSegmentBlockCount, unit, [](int at) { return ScaleAt(at); }, weights);
+#pragma unroll
+      for (int i = 0; i < kUnitSize; ++i) step.weights[unit * kUnitSize + i][Thread()] = weights[i];
+    }
+  }
+
+  SlotBlock block;
 };
 
 // `chains` is [own row, own output].
@@ -103,7 +148,7 @@ __device__ __forceinline__ void Extend(const Step& step, float* chains) {
   }
 }
 
-template <NumberType kType>
+template <typename Weights>
 __global__ void __launch_bounds__(kTileWidth, 3) TilesKernel(Tiles tiles) {
   AwaitEarlierKernels();
   const Product& product = tiles.product;
@@ -119,13 +164,19 @@ __global__ void __launch_bounds__(kTileWidth, 3) TilesKernel(Tiles tiles) {
   float sums[kOwnCount] = {};
 #pragma unroll
   for (float& total : totals) total = kNothing;
-  Fetched<kType> fetched;
-  fetched.Load(product, rows, panel, 0);
+  FetchedInputs inputs;
+  Weights weights;
+  weights.Load(product.matrix, rows.owner, panel, 0);
+  inputs.Load(product, rows, 0);
   for (int step = 1; step <= step_count; ++step) {
-    fetched.Store(shared);
+    weights.Store(product.matrix, step - 1, shared);
+    inputs.Store(shared);
     __syncthreads();
-    if (step < step_count) fetched.Load(product, rows, panel, step);
-    if (has_rows && kType == NumberType::kMxfp4) {
+    if (step < step_count) {
+      weights.Load(product.matrix, rows.owner, panel, step);
+      inputs.Load(product, rows, step);
+    }
+    if (has_rows && Weights::kScalesChains) {
       float chains[kOwnCount] = {};
       Extend(shared, chains);
 #pragma unroll
@@ -157,23 +208,26 @@ __global__ void __launch_bounds__(kTileWidth, 3) TilesKernel(Tiles tiles) {
   }
 }
 
-template <NumberType kType>
+template <typename Weights>
 void MultiplyByTiles(Queue& queue, const Product& product) {
-  static_assert(sizeof(Step) <= kPortableSharedBytes);
+  static_assert(Weights::kSharedBytes <= kPortableSharedBytes);
   const RowGroups groups = GroupsOf(product, kTileRowCount);
   const int64_t count = int64_t{groups.bound} * CeilDivide(product.matrix.output_count, kTileWidth);
-  queue.Launch("Linear", TilesKernel<kType>, {count, kTileWidth, sizeof(Step)}, {product, groups});
+  queue.Launch("Linear", TilesKernel<Weights>, {count, kTileWidth, Weights::kSharedBytes},
+               {product, groups});
 }
 
-template <NumberType kType>
-constexpr std::array<ProductKernel, 1> kKernels = {{{"tiles-32x128", MultiplyByTiles<kType>}}};
+template <typename Weights>
+constexpr std::array<ProductKernel, 1> kKernels = {{{"tiles-32x128", MultiplyByTiles<Weights>}}};
 
 }  // namespace
 
 std::span<const ProductKernel> Fp32TileKernels(const PackedMatrix& matrix) {
   std::span<const ProductKernel> kernels;
   if (matrix.layout != Layout::kLanes) return kernels;
-  VisitWeightType(matrix.type, [&](auto type) { kernels = kKernels<decltype(type)::value>; });
+  if (matrix.is_grouped()) return kKernels<FetchedGroups>;
+  VisitWeightType(matrix.type,
+                  [&](auto type) { kernels = kKernels<FetchedWeights<decltype(type)::value>>; });
   return kernels;
 }
 

@@ -1,11 +1,17 @@
 // The GPU's layouts of a weight matrix. Each output has a slot, and slots are grouped in panels of
 // 32. An output's weights are split into chunks of 16 bytes. Panels and chunks are padded with
 // zeros.
+//
+// A group-quantized matrix has one layout for every kernel: each output's words, as a panel of
+// width 1 has them (grouped_panels.h), stored as [word, slot]. Its Layout only chooses the kernels.
 
 #pragma once
 
+#include <bit>
+
 #include "common/base/rounding.h"
 #include "compute_service/backend/cuda/queue.h"
+#include "compute_service/backend/grouped_panels.h"
 #include "compute_service/backend/tensor.h"
 #include "compute_service/numerics/operations.h"
 
@@ -35,6 +41,9 @@ enum class Layout {
 // Orders 32 numbers so that the eight that a lane gives to two `mma` steps are neighbours.
 constexpr int FragmentIndex(int index) { return index % 8 / 2 * 8 + index / 8 * 2 + index % 2; }
 
+// The chunks of one word of each slot.
+inline constexpr int kWordChunkCount = kPanelWidth * sizeof(uint32_t) / sizeof(uint4);
+
 struct PackedMatrix : Matrix {
   PackedMatrix(const Matrix& matrix, Precision precision)
       : Matrix(matrix),
@@ -44,8 +53,14 @@ struct PackedMatrix : Matrix {
             ChunkSize(type))),
         segment_count(CeilDivide(input_count, kSegmentSize)),
         panel_count(CeilDivide(output_count, kPanelWidth)),
-        panel_stride(size_t{kPanelWidth} * chunk_count +
-                     size_t{1} * ScaleChunkCount(type) * segment_count) {}
+        coding(format().coding),
+        groups(format()),
+        levels(std::bit_cast<uint4>(coding.levels.value_or(GroupCoding::Levels()))),
+        panel_stride(is_grouped() ? groups.PanelSizeBytes(input_count, kPanelWidth) / sizeof(uint4)
+                                  : size_t{kPanelWidth} * chunk_count +
+                                        size_t{1} * ScaleChunkCount(type) * segment_count) {}
+
+  LOCKSTEP_SHARED bool is_grouped() const { return coding.code_bit_count > 0; }
 
   // The chunks of scales in one segment of a panel.
   static constexpr int ScaleChunkCount(NumberType type) {
@@ -80,8 +95,9 @@ struct PackedMatrix : Matrix {
   // cuBLASLt has no quantized format, and would need the experts' rows on the host.
   static Layout LayoutOf(const Matrix& matrix, Precision precision) {
     if (SumsAsTensorCores(precision)) return Layout::kFragments;
-    if (FormatOf(matrix.type).is_quantized()) {
-      return precision == Precision::kInt8 ? Layout::kFragments : Layout::kLanes;
+    if (const WeightFormat format = matrix.format(); format.is_quantized()) {
+      return precision == Precision::kInt8 && format.has_int8_products ? Layout::kFragments
+                                                                       : Layout::kLanes;
     }
     const NumberType own = precision == Precision::kBf16 ? NumberType::kBf16 : NumberType::kFp16;
     const bool is_for_blas = Has16Bits(precision) && matrix.type == own && matrix.expert_count == 1;
@@ -105,6 +121,15 @@ struct PackedMatrix : Matrix {
   LOCKSTEP_SHARED uint4* Scales(int expert, int panel, int segment) const {
     return Panel(expert, panel) + chunk_count * kPanelWidth + segment * kScaleChunkCount;
   }
+  // For a group-quantized matrix: the words of a segment, and those of a block's codes.
+  LOCKSTEP_SHARED const uint4* SegmentIn(const uint4* panel, int segment) const {
+    return panel + segment * groups.segment_word_count * kWordChunkCount;
+  }
+  LOCKSTEP_SHARED const uint4* CodesIn(const uint4* panel, int block) const {
+    return panel + ((block / kSegmentBlockCount + 1) * groups.codes_word +
+                    block * groups.block_word_count) *
+                       kWordChunkCount;
+  }
   // Not for Layout::kFragments.
   LOCKSTEP_SHARED uint4* Chunk(int expert, int slot, int chunk) const {
     const int within = slot % kPanelWidth;
@@ -127,7 +152,11 @@ struct PackedMatrix : Matrix {
   Layout layout;
   int chunk_count;  // The chunks of one output.
   int segment_count;
-  int panel_count;      // The panels of one expert.
+  int panel_count;  // The panels of one expert.
+  // These three are for a group-quantized matrix.
+  GroupCoding coding;
+  GroupedLayout groups;
+  uint4 levels;
   size_t panel_stride;  // In chunks.
 };
 

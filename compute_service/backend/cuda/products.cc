@@ -2,16 +2,16 @@
 
 #include <bit>
 
+#include "absl/strings/ascii.h"
+
 namespace lockstep::compute::cuda {
 namespace {
-
-constexpr std::array kTypeNames = {"bf16", "fp16", "fp32", "mxfp4", "int8"};
 
 using KernelLists = std::array<std::span<const ProductKernel>, 2>;
 
 KernelLists ListsFor(const PackedMatrix& matrix, Precision precision) {
   if (matrix.layout != Layout::kFragments) return {Fp32RowKernels(matrix), Fp32TileKernels(matrix)};
-  return {FragmentRowKernels(precision, matrix.type), FragmentTileKernels(precision, matrix.type)};
+  return {FragmentRowKernels(precision, matrix), FragmentTileKernels(precision, matrix)};
 }
 
 std::string_view DefaultFp32Kernel(const Queue& queue, const Product& product) {
@@ -30,6 +30,8 @@ std::string_view DefaultFragmentKernel(const Product& product) {
   if (row_count <= 8) return "rows-8-twice";
   if (row_count <= 16) return "rows-16";
   if (row_count <= 32) return "rows-32";
+  const GroupCoding& coding = product.matrix.coding;
+  if (coding.group_size == 16 && coding.shift == Shift::kOffset) return "tiles-32x128";
   // Taller tiles reuse each dequantized weight for more rows.
   const bool widens =
       SumsAsTensorCores(product.precision) && FormatOf(product.matrix.type).is_quantized();
@@ -41,7 +43,7 @@ std::string_view DefaultFragmentKernel(const Product& product) {
 std::string ClassOf(const PackedMatrix& matrix, Precision precision, int row_count) {
   const char* arithmetic = precision == Precision::kInt8 ? "int8" : "bf16";
   return fmt::format("{}/{}/{}{}x{}", matrix.layout == Layout::kFragments ? arithmetic : "fp32",
-                     kTypeNames[static_cast<int>(matrix.type)],
+                     absl::AsciiStrToLower(FormatOf(matrix.type).name),
                      matrix.expert_count > 1 ? "experts/" : "",
                      std::bit_ceil<uint32_t>(CeilDivide(row_count, matrix.expert_count)),
                      std::bit_ceil<uint32_t>(matrix.output_count));
@@ -89,7 +91,9 @@ void Multiply(Queue& queue, const Tuning& tuning, const Product& product) {
   // Every format has the last of these, and every GPU can run it.
   for (const std::string_view name :
        {tuned("kernel"),
-        tuned(ClassOf(product.matrix, product.precision, product.output.row_count)),
+        tuning.kernels.empty()
+            ? ""
+            : tuned(ClassOf(product.matrix, product.precision, product.output.row_count)),
         is_fp32 ? DefaultFp32Kernel(queue, product) : DefaultFragmentKernel(product),
         std::string_view(is_fp32 ? "rows-4" : "rows-32")}) {
     if (const ProductKernel* kernel = FindKernel(queue, product.matrix, product.precision, name)) {

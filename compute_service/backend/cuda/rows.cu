@@ -33,7 +33,44 @@ struct SelectStep {
   Tensor output;
 };
 
+struct GateStep {
+  __device__ void operator()(int row, int column) const {
+    float* own = both.row(row) + column;
+    *own = RoundTo(precision, gate.Of(*own, own[both.column_count / 2]));
+  }
+
+  GateSpec gate;
+  Tensor both;
+  Precision precision;
+};
+
+struct ReorderStep {
+  __device__ void operator()(int row, int column) const {
+    int expert = 0;  // The last one whose rows do not start after this row.
+    for (int step = kMaxExpertCount / 2; step > 0; step /= 2) {
+      const int next = expert + step;
+      if (next < product.matrix.expert_count && product.first_rows[next] <= row) expert = next;
+    }
+    const int* order = product.matrix.input_order + size_t{1} * expert * reordered.column_count;
+    reordered.row(row)[column] = product.InputOf(row)[order[column]];
+  }
+  static_assert(std::has_single_bit<uint32_t>(kMaxExpertCount));
+
+  Product product;
+  Tensor reordered;
+};
+
 }  // namespace
+
+void Gate(Context context, const GateSpec& gate, Tensor both) {
+  ForEachElement(context.queue, "Gate", both.row_count, both.column_count / 2,
+                 GateStep{gate, both, context.precision});
+}
+
+void ReorderInputs(Queue& queue, const Product& product, Tensor reordered) {
+  ForEachElement(queue, "ReorderInputs", reordered.row_count, reordered.column_count,
+                 ReorderStep{product, reordered});
+}
 
 void RmsNorm(Context context, Tensor input, const NormWeights& norm, Tensor output) {
   const Grid grid = {.block_count = int64_t{input.row_count} * (input.column_count / norm.size),

@@ -1,8 +1,7 @@
 // Puts a checkpoint's rows into the GPU's layouts, and reads them out again.
 
-#include "compute_service/backend/cuda/decode.h"
 #include "compute_service/backend/cuda/elements.h"
-#include "compute_service/backend/cuda/kernels.h"
+#include "compute_service/backend/cuda/groups.h"
 
 namespace lockstep::compute::cuda {
 namespace {
@@ -48,6 +47,45 @@ struct PackMxfp4 : Packing {
   }
 };
 
+// A column is a word.
+struct PackGroups : Packing {
+  __device__ void operator()(int row, int word) const {
+    int panel = matrix.SlotOf(first_output + row);
+    const int slot = TakeDigit(panel, kPanelWidth);
+    reinterpret_cast<uint32_t*>(matrix.Panel(expert, panel))[word * kPanelWidth + slot] =
+        static_cast<const uint32_t*>(
+            rows.values)[row * (matrix.panel_stride / kWordChunkCount) + word];
+  }
+};
+
+// A column is a block.
+struct EmbedGroups {
+  __device__ void operator()(int row, int block) const {
+    int panel_index = tokens[row];
+    const int slot = TakeDigit(panel_index, kPanelWidth);
+    const uint4* panel = table.Panel(0, panel_index);
+    const SlotScales scales(table, table.SegmentIn(panel, block / kSegmentBlockCount), slot);
+    float* column = SharedMemory<float>() + Thread();
+    scales.ForEach([&](int index, float value) { column[index * kLaneCount] = value; });
+    SlotBlock codes;
+    codes.Load(table, panel, block, slot);
+#pragma unroll
+    for (int unit = 0; unit < kBlockUnitCount; ++unit) {
+      float weights[kUnitSize];
+      codes.Widen(
+          table, block % kSegmentBlockCount, unit,
+          [&](int index) { return column[index * kLaneCount]; }, weights);
+#pragma unroll
+      for (int i = 0; i < kUnitSize; ++i)
+        output.row(row)[block * kBlockSize + unit * kUnitSize + i] = weights[i];
+    }
+  }
+
+  const TokenId* tokens;
+  PackedMatrix table;
+  Tensor output;
+};
+
 template <typename Weight>
 struct EmbedStep {
   __device__ void operator()(int row, int column) const {
@@ -76,11 +114,22 @@ void Pack(Queue& queue, StoredRows rows, int expert, int first_output, const Pac
       return ForEachElement(queue, "Pack", rows.count, matrix.input_count / kBlockSize,
                             PackMxfp4{packing});
     case LOCKSTEP_GROUPED_TYPES:
-      return;  // AllocateMatrix refuses them.
+      return ForEachElement(queue, "Pack", rows.count,
+                            static_cast<int>(matrix.panel_stride / kWordChunkCount),
+                            PackGroups{packing});
   }
 }
 
 void Embed(Queue& queue, const BatchView& batch, const PackedMatrix& table, Tensor output) {
+  if (table.is_grouped()) {
+    // Each block of threads is one warp, with one table of scales.
+    const int block_count = table.input_count / kBlockSize;
+    const int part_count = CeilDivide(block_count, kLaneCount);
+    return queue.Launch(
+        "Embed", ElementsKernel<EmbedGroups>,
+        {int64_t{output.row_count} * part_count, kLaneCount, sizeof(float) * kMaxScaleTableCount},
+        {{batch.tokens, table, output}, block_count, part_count});
+  }
   VisitNumberType(table.type, [&](auto weight) {
     ForEachElement(queue, "Embed", output.row_count, output.column_count,
                    EmbedStep<decltype(weight)>{batch.tokens, table, output});

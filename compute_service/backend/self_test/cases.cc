@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <numeric>
 
+#include "common/base/rounding.h"
 #include "compute_service/backend/cuda/cuda_device.h"
 
 namespace lockstep::compute {
 namespace {
 
 constexpr int kLongInputCount = 17 * kSegmentSize + 32;  // More segments than a block has warps.
+constexpr int kMaxInputCount = RoundUp(kLongInputCount, kSegmentSize);
 constexpr int kMaxQueryHeadCount = 19;
 const GateSpec kClampedGate = {GateClamp{1.702f, 7}};
 
@@ -24,7 +26,21 @@ void Collect(Trial& trial, Tensor tensor) {
   trial.ops().SelectRows(tensor, rows, trial.RandomTensor(tensor.row_count, tensor.column_count));
 }
 
-absl::Status TryLinear(Trial& trial, const Matrix& shape, int row_count) {
+// Rounds the inputs up to whole blocks. A format of safetensors gets one of its forms, by chance.
+Matrix FitToFormat(Trial& trial, Matrix shape) {
+  using enum NumberType;
+  if (const WeightFormat format = shape.format(); format.is_grouped() && format.gguf_id < 0) {
+    shape.block_form = {
+        32 << trial.Between(0, 3),
+        format.coding.has_fp8_steps ? kFp32 : std::array{kFp16, kBf16, kFp32}[trial.Between(0, 2)],
+        format.coding.has_fp8_steps && trial.Between(0, 1) == 1};
+  }
+  shape.input_count = RoundUp(shape.input_count, shape.format().block_size);
+  return shape;
+}
+
+absl::Status TryLinear(Trial& trial, Matrix shape, int row_count) {
+  shape = FitToFormat(trial, shape);
   ASSIGN_OR_RETURN(const Matrix matrix, trial.RandomMatrix(shape));
   std::vector<float> values = trial.Floats(size_t{1} * row_count * shape.input_count, 2);
   // In int8, a block of zeros has no scale.
@@ -40,42 +56,58 @@ absl::Status TryLinear(Trial& trial, const Matrix& shape, int row_count) {
   return absl::OkStatus();
 }
 
+// A gated layer whose gates and factors have different formats.
+absl::Status TryTwoFormats(Trial& trial, NumberType type) {
+  constexpr int kWidth = 35;
+  ASSIGN_OR_RETURN(const Matrix gates,
+                   trial.RandomMatrix(FitToFormat(trial, {nullptr, type, kWidth, kSegmentSize})));
+  ASSIGN_OR_RETURN(const Matrix factors,
+                   trial.RandomMatrix({nullptr, NumberType::kMxfp4, kWidth, kSegmentSize}));
+  const LinearWeights rest = {factors, trial.RandomTensor(1, kWidth).data};
+  const Tensor both = trial.PrivateTensor(3, 2 * kWidth);
+  trial.ops().GatedLinear(trial.RandomTensor(3, kSegmentSize), {gates, nullptr, &rest}, {}, both);
+  Collect(trial, both.Columns(0, kWidth));
+  return absl::OkStatus();
+}
+
 // A whole mixture-of-experts layer. The router passes its input through, so that the logits have
 // ties. Every token chooses expert 0, and one token's logits are NaN.
 absl::Status TryExperts(Trial& trial, NumberType type, const RoutingSpec& spec, int token_count) {
-  constexpr int kWidth = 64;
-  constexpr int kInnerWidth = 32;
   const int count = spec.expert_count;
-  std::vector<float> values = trial.Floats(size_t{1} * token_count * kWidth, 2);
+  const Matrix down_shape = FitToFormat(trial, {nullptr, type, 37, 32, count});
+  const int inner_width = down_shape.input_count;
+  Matrix up_shape = FitToFormat(trial, {nullptr, type, 2 * inner_width, 64, count, true});
+  const int width = up_shape.input_count;
+  if (up_shape.block_form.size > 0) up_shape.input_order = trial.RandomOrders(count, width);
+  std::vector<float> values = trial.Floats(size_t{1} * token_count * width, 2);
   for (size_t i = 0; i < values.size(); ++i) {
-    if (i / kWidth % 2 == 1) values[i] = std::round(values[i]);
-    if (i % kWidth == 0) values[i] = 3;
+    if (i / width % 2 == 1) values[i] = std::round(values[i]);
+    if (i % width == 0) values[i] = 3;
   }
-  if (token_count > 2) values[kWidth] = kGpuNan;
-  std::vector<float> identity(size_t{kWidth} * count);
-  for (size_t i = 0; i < identity.size(); i += kWidth + 1) identity[i] = 1;
+  if (token_count > 2) values[width] = kGpuNan;
+  std::vector<float> identity(size_t{1} * width * count);
+  for (size_t i = 0; i < identity.size(); i += width + 1) identity[i] = 1;
   const NumberType router_type = FormatOf(type).is_quantized() ? NumberType::kBf16 : type;
   ASSIGN_OR_RETURN(const Matrix router,
-                   trial.MatrixOf({nullptr, router_type, count, kWidth}, identity));
-  ASSIGN_OR_RETURN(const Matrix up,
-                   trial.RandomMatrix({nullptr, type, 2 * kInnerWidth, kWidth, count, true}));
-  ASSIGN_OR_RETURN(const Matrix down, trial.RandomMatrix({nullptr, type, 37, kInnerWidth, count}));
+                   trial.MatrixOf({nullptr, router_type, count, width}, identity));
+  ASSIGN_OR_RETURN(const Matrix up, trial.RandomMatrix(up_shape));
+  ASSIGN_OR_RETURN(const Matrix down, trial.RandomMatrix(down_shape));
 
   const int row_count = token_count * spec.chosen_count;
   const auto integers = [&](int size) { return reinterpret_cast<int*>(trial.Private(size)); };
   const Routes routes = {spec, integers(row_count), trial.RandomTensor(1, row_count).data,
                          integers(count + 1), integers(row_count)};
-  const NormWeights norm = {trial.TensorOf(std::vector(kWidth, 1.f), kWidth).data, kWidth, 1e-5f};
-  const Tensor input = trial.TensorOf(values, kWidth);
-  const Tensor normed = trial.RandomTensor(token_count, kWidth);
+  const NormWeights norm = {trial.TensorOf(std::vector(width, 1.f), width).data, width, 1e-5f};
+  const Tensor input = trial.TensorOf(values, width);
+  const Tensor normed = trial.RandomTensor(token_count, width);
   const float* biases = trial.RandomTensor(1, count * up.output_count).data;
   const Tensor inner = trial.PrivateTensor(row_count, up.output_count);
   const Tensor outputs = trial.PrivateTensor(row_count, down.output_count);
   Ops& ops = trial.ops();
   ops.NormAndRoute(input, {norm, {router}, normed, trial.RandomTensor(token_count, count)}, routes);
   ops.GatedExpertLinear(normed, routes, {up, biases}, kClampedGate,
-                        trial.PrivateTensor(row_count, kWidth), inner);
-  ops.ExpertLinear(inner.Columns(0, kInnerWidth), routes, {down, biases}, outputs);
+                        trial.PrivateTensor(row_count, width), inner);
+  ops.ExpertLinear(inner.Columns(0, inner_width), routes, {down, biases}, outputs);
   ops.Mix(outputs, routes, trial.RandomTensor(token_count, down.output_count));
   return absl::OkStatus();
 }
@@ -101,15 +133,17 @@ absl::Status TryWideRouter(Trial& trial) {
 }
 
 absl::Status TryEmbed(Trial& trial, NumberType type) {
-  ASSIGN_OR_RETURN(const Matrix table, trial.RandomMatrix({nullptr, type, 45, 301}));
+  ASSIGN_OR_RETURN(const Matrix table,
+                   trial.RandomMatrix(FitToFormat(
+                       trial, {nullptr, type, 45, FormatOf(type).is_grouped() ? 1100 : 301})));
   const std::vector<TokenId> tokens = {44, 0, 31, 32, 0};
   const std::vector<int> rows = {3, 0, 3};
   const Run run = {.row_count = 5};
   const Batch batch = {.runs = {&run, 1}, .tokens = tokens};
-  const Tensor embedded = trial.RandomTensor(5, 301);
+  const Tensor embedded = trial.RandomTensor(5, table.input_count);
   trial.device().RunPass(batch, GraphCapture::kNever,
                          [&] { trial.ops().Embed(batch, table, embedded); });
-  trial.ops().SelectRows(embedded, rows, trial.RandomTensor(3, 301));
+  trial.ops().SelectRows(embedded, rows, trial.RandomTensor(3, table.input_count));
   return absl::OkStatus();
 }
 
@@ -211,6 +245,7 @@ absl::Status TryReplay(Trial& trial, NumberType type) {
 void AddProducts(const SelfTestSpec& spec, NumberType type, std::vector<TestCase>& cases) {
   const char* type_name = FormatOf(type).name;
   const bool is_quantized = FormatOf(type).is_quantized();
+  const bool is_grouped = FormatOf(type).is_grouped();
   const bool is_exact =
       !Has16Bits(spec.precision) || type != TypeInMemory(spec.precision, NumberType::kFp32);
   for (const auto& [row_count, output_count, input_count] :
@@ -228,20 +263,29 @@ void AddProducts(const SelfTestSpec& spec, NumberType type, std::vector<TestCase
     const Matrix shape = {nullptr, type, 41, is_tile ? 608 : 288};
     cases.push_back({fmt::format("Linear, {} of {}", kernel, type_name),
                      With(TryLinear, shape, is_tile ? 131 : 35), is_exact, "kernel=" + kernel});
-    if (type == NumberType::kInt8) continue;
-    cases.push_back({fmt::format("Experts, {} of {}", kernel, type_name),
-                     With(TryExperts, type, RoutingSpec{3, 2, kOverChosen}, is_tile ? 37 : 11),
-                     true, "kernel=" + kernel});
+    // The group-quantized formats find their experts by the same code as the others.
+    if (type == NumberType::kInt8 || (is_grouped && !is_tile)) continue;
+    cases.push_back(
+        {fmt::format("Experts, {} of {}", kernel, type_name),
+         With(TryExperts, type, RoutingSpec{3, 2, kOverChosen}, is_tile && !is_grouped ? 37 : 11),
+         true, "kernel=" + kernel});
   }
   if (type == NumberType::kInt8) return;
+  cases.push_back(
+      {fmt::format("Two formats, {} and MXFP4", type_name), With(TryTwoFormats, type), is_exact});
+  if (type != NumberType::kMxfp4)
+    cases.push_back({fmt::format("Embed, {}", type_name), With(TryEmbed, type)});
+  if (is_grouped) {
+    cases.push_back({fmt::format("Experts, one token of {}", type_name),
+                     With(TryExperts, type, RoutingSpec{3, 2, kOverChosen}, 1)});
+    return;
+  }
   cases.push_back({fmt::format("Experts, one token of {}", type_name),
                    With(TryExperts, type, RoutingSpec{32, 4, kOverChosen}, 1)});
   cases.push_back({fmt::format("Experts, a separate router of {}", type_name),
                    With(TryExperts, type, RoutingSpec{40, 3, kOverAll}, 45), true,
                    "fused_router_rows=0"});
-  if (is_quantized) return;
-  cases.push_back({fmt::format("Embed, {}", type_name), With(TryEmbed, type)});
-  if (SumsAsTensorCores(spec.precision)) return;
+  if (is_quantized || SumsAsTensorCores(spec.precision)) return;
   cases.push_back({fmt::format("Refine, {}", type_name), With(TryRefining, type)});
 }
 
@@ -272,6 +316,9 @@ std::vector<TestCase> TestCasesFor(const SelfTestSpec& spec) {
       AddProducts(spec, type, cases);
     }
   }
+  for (const NumberType type : spec.grouped_types) {
+    if (!has_tensor_sums && !Has16Bits(spec.precision)) AddProducts(spec, type, cases);
+  }
   cases.push_back(
       {"Replay", With(TryReplay, TypeInMemory(spec.precision, kBf16)), !Has16Bits(spec.precision)});
   for (const KvType type : {KvType::kFp32, KvType::kBf16, KvType::kInt8}) {
@@ -286,7 +333,7 @@ DeviceSpec LimitsOfTestCases(const SelfTestSpec& spec) {
           .attention = spec.attention,
           .max_logit_count = kTestedLogitCount,
           .max_row_count = 140,
-          .max_input_count = kLongInputCount,
+          .max_input_count = kMaxInputCount,
           .max_token_count = 400,
           .max_run_count = 3,
           .max_query_count = kSampledRowCount,

@@ -15,7 +15,8 @@ struct SelfTestSpec {
   AttentionKernel attention = AttentionKernel::kFused;
   std::string tuning;  // As in DeviceSpec.
   uint64_t seed = 0;
-  std::string only_case;  // If not empty, the others are skipped.
+  std::string only_case;                  // If not empty, the others are skipped.
+  std::vector<NumberType> grouped_types;  // No other group-quantized format is tested.
 };
 
 std::vector<std::string> SelfTestCaseNames(const SelfTestSpec& spec);

@@ -4,6 +4,7 @@
 
 #include "common/base/rounding.h"
 #include "compute_service/backend/operand_weights.h"
+#include "compute_service/backend/self_test/random_blocks.h"
 
 namespace lockstep::compute {
 namespace {
@@ -84,6 +85,14 @@ void Trial::Fill(const Matrix& matrix, int expert, WeightRows rows) {
   device_->UploadRows(rows.Rows(0, split), expert, 0, matrix);
 }
 
+const int* Trial::RandomOrders(int expert_count, int input_count) {
+  std::vector<int> orders(size_t{1} * expert_count * input_count);
+  for (int& column : orders) column = Between(0, input_count - 1);
+  auto* data = reinterpret_cast<int*>(Private(orders.size()));
+  device_->Upload(orders, data);
+  return data;
+}
+
 absl::StatusOr<Matrix> Trial::MatrixOf(const Matrix& shape, std::span<const float> values) {
   ASSIGN_OR_RETURN(const Matrix matrix, device_->AllocateMatrix(shape));
   Fill(matrix, 0, {shape.output_count, NarrowedTo(shape.type, values)});
@@ -103,6 +112,8 @@ absl::StatusOr<Matrix> Trial::RandomMatrix(const Matrix& shape) {
         const bool is_first = i * kMxfp4BlockSize < static_cast<size_t>(shape.input_count);
         scales += static_cast<char>(is_first ? Between(0, 1) : Between(120, 128));
       }
+    } else if (shape.format().is_grouped()) {
+      values = RandomBlocks(shape.type, shape.block_form, count, 2, random_);
     } else if (shape.type == NumberType::kInt8) {
       for (size_t i = 0; i < count; ++i) values += static_cast<char>(random_());
     } else {

@@ -45,6 +45,8 @@ class Trial {
   float* Private(size_t count);
   Tensor PrivateTensor(int row_count, int column_count);
   absl::StatusOr<Matrix> RandomMatrix(const Matrix& shape);
+  // For Matrix::input_order.
+  const int* RandomOrders(int expert_count, int input_count);
   // `values` is [output, input], and the type is one of floats.
   absl::StatusOr<Matrix> MatrixOf(const Matrix& shape, std::span<const float> values);
 

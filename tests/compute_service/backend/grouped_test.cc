@@ -1,5 +1,6 @@
 // The kernels for group-quantized weights against their scalar definition.
 
+#include "compute_service/backend/self_test/random_blocks.h"
 #include "compute_service/numerics/grouped_weights.h"
 #include "tests/compute_service/backend/ops_fixture.h"
 
@@ -13,36 +14,61 @@ class GroupedTest : public OpsTest {
     std::vector<std::vector<WeightGroup>> rows;
   };
 
-  static std::vector<NumberType> GroupedTypes() {
-    std::vector<NumberType> types = AllNumberTypes();
-    std::erase_if(types, [](NumberType type) { return !FormatOf(type).is_grouped(); });
-    return types;
+  struct Format {
+    NumberType type;
+    BlockForm form;
+  };
+
+  // Those of safetensors come with every size of a block and every type of a scale.
+  static std::vector<Format> AllFormats() {
+    using enum NumberType;
+    std::vector<Format> formats;
+    for (const NumberType type : AllGroupedTypes()) {
+      if (FormatOf(type).gguf_id >= 0) {
+        formats.push_back({type});
+        continue;
+      }
+      for (const BlockForm form : {BlockForm{32, kBf16}, {64, kFp32}, {128, kFp16}, {256, kBf16}}) {
+        formats.push_back(
+            {type, type == kNvfp4 ? BlockForm{form.size, kFp32, form.size % 128 == 0} : form});
+      }
+    }
+    return formats;
+  }
+
+  // Two segments, and a part of a third if the blocks allow it.
+  static int WidthFor(const Format& each) {
+    return 512 + FormatOf(each.type, each.form).block_size % 256;
   }
 
   std::unique_ptr<Device> DeviceFor(Precision precision, bool allows_dot_products = true) {
     return *CreateCpuDevice({std::get<0>(GetParam()), std::get<1>(GetParam()), allows_dot_products},
-                            {.precision = precision, .max_row_count = 60, .max_input_count = 544});
+                            {.precision = precision, .max_row_count = 60, .max_input_count = 640});
   }
 
-  // Every bit is random, but for the scales, which are finite. The first rows are filled with one
-  // byte each, so that they have the extreme codes.
-  Stored RandomWeights(Device& device, NumberType type, int output_count, int input_count) {
-    const WeightFormat format = FormatOf(type);
-    Stored stored = {*device.AllocateMatrix({nullptr, type, output_count, input_count})};
+  // Every other row has scales that are subnormal in FP16. The first rows are filled with one byte
+  // each, but for their scales, so that they have the extreme codes.
+  Stored RandomWeights(Device& device, const Format& each, int output_count, int input_count) {
+    const WeightFormat format = FormatOf(each.type, each.form);
+    const GroupCoding& coding = format.coding;
+    Stored stored = {*device.AllocateMatrix({.type = each.type,
+                                             .output_count = output_count,
+                                             .input_count = input_count,
+                                             .block_form = each.form})};
+    std::mt19937_64 bits(random_.Between(0, 1 << 30));
+    const int top = coding.has_fp8_codes || coding.has_fp8_steps ? 0x7E : 0x7F;
+    const std::array fillers = {0x00, 0x80 | top, top, 0x80};
     std::string all;
     for (int output = 0; output < output_count; ++output) {
-      std::string row(input_count / format.block_size * format.gguf_block_size_bytes, '\0');
-      for (char& byte : row) {
-        constexpr std::array kFillers = {0x00, 0xFF, 0x7F, 0x80};
-        byte = static_cast<char>(output < 4 ? kFillers[output] : random_.Between(0, 255));
+      std::string row =
+          RandomBlocks(each.type, each.form, input_count, output % 2 == 0 ? 9 : 1e-3f, bits);
+      for (int i = 0; output < 4 && i < std::ssize(row); ++i) {
+        const int past_scale = i % format.block_size_bytes - coding.scale_position_bytes;
+        if (past_scale >= 0 && past_scale < coding.kind_count() * coding.scale_size_bytes())
+          continue;
+        row[i] = static_cast<char>(fillers[output]);
       }
-      for (size_t at = format.coding.scale_position_bytes; at < row.size();
-           at += format.gguf_block_size_bytes) {
-        const std::array halves = {RoundToFp16(random_.Within(output % 2 == 0 ? 0.1f : 1e-5f)),
-                                   RoundToFp16(random_.Within(0.1f))};
-        std::memcpy(&row[at], halves.data(), format.coding.has_offsets ? 4 : 2);
-      }
-      stored.rows.push_back(DecodeGroups(type, row));
+      stored.rows.push_back(DecodeGroups(each.type, each.form, row));
       all += row;
     }
     device.UploadRows({output_count, all}, 0, 0, stored.matrix);
@@ -88,10 +114,11 @@ TEST_P(GroupedTest, EveryFormatEqualsItsDefinitionWithAndWithoutDotProducts) {
   for (const auto& [precision, allows_dot_products] :
        {std::pair(Precision::kFp32, true), {Precision::kInt8, true}, {Precision::kInt8, false}}) {
     const std::unique_ptr<Device> device = DeviceFor(precision, allows_dot_products);
-    for (const NumberType type : GroupedTypes()) {
-      const int input_count = FormatOf(type).block_size == 32 ? 544 : 512;
-      for (const auto& [row_count, output_count] : {std::pair(1, 301), {7, 37}, {53, 5}}) {
-        CheckLinear(*device, precision, {RandomWeights(*device, type, output_count, input_count)},
+    for (const Format& each : AllFormats()) {
+      const Precision own = FormatOf(each.type).has_int8_products ? precision : Precision::kFp32;
+      for (const auto& [row_count, output_count] :
+           {std::pair(1, 301), {2, 5}, {3, 5}, {4, 37}, {7, 37}, {53, 5}}) {
+        CheckLinear(*device, own, {RandomWeights(*device, each, output_count, WidthFor(each))},
                     row_count);
       }
     }
@@ -100,16 +127,16 @@ TEST_P(GroupedTest, EveryFormatEqualsItsDefinitionWithAndWithoutDotProducts) {
 
 TEST_P(GroupedTest, TheOutputsOfOneLayerMayHaveDifferentFormats) {
   const std::unique_ptr<Device> device = DeviceFor(Precision::kInt8);
-  const std::vector<Stored> parts = {RandomWeights(*device, NumberType::kQ4K, 35, 256),
-                                     RandomWeights(*device, NumberType::kQ80, 9, 256),
-                                     RandomWeights(*device, NumberType::kQ6K, 70, 256)};
+  const std::vector<Stored> parts = {RandomWeights(*device, {NumberType::kQ4K}, 35, 256),
+                                     RandomWeights(*device, {NumberType::kQ80}, 9, 256),
+                                     RandomWeights(*device, {NumberType::kQ6K}, 70, 256)};
   for (const int row_count : {1, 50}) CheckLinear(*device, Precision::kInt8, parts, row_count);
 }
 
 TEST_P(GroupedTest, AnEmbeddingGivesTheDecodedWeights) {
-  for (const NumberType type : GroupedTypes()) {
-    const int width = FormatOf(type).block_size == 32 ? 544 : 512;
-    const Stored table = RandomWeights(*device_, type, 45, width);
+  for (const Format& each : AllFormats()) {
+    const int width = WidthFor(each);
+    const Stored table = RandomWeights(*device_, each, 45, width);
     const std::vector<TokenId> tokens = {44, 0, 31, 32, 7};
     const Tensor output = RandomTensor(5, width);
     ops_.Embed({.tokens = tokens}, table.matrix, output);
@@ -119,7 +146,7 @@ TEST_P(GroupedTest, AnEmbeddingGivesTheDecodedWeights) {
         for (int i = 0; i < group.size; ++i) expected.push_back(group[i]);
       }
     }
-    EXPECT_TRUE(SameBits(ValuesOf(output), expected)) << FormatOf(type).name;
+    EXPECT_TRUE(SameBits(ValuesOf(output), expected)) << FormatOf(each.type).name;
   }
 }
 

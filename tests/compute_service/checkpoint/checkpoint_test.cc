@@ -36,8 +36,18 @@ TEST_F(CheckpointTest, BadSettingsAreRefusedByName) {
            {R"({"model_type": "gpt2"})",
             "\"gpt2\") is not supported; use a model that is one of Llama"},
            {R"({"architectures": ["Qwen3Model"]})", "the architecture \"Qwen3Model\""},
-           {R"({"quantization_config": {"quant_method": "awq"}})",
-            "quantization_config (awq) is not supported; use"},
+           {R"({"quantization_config": {"quant_method": "bitsandbytes"}})",
+            "quantization_config (bitsandbytes) is not supported; use"},
+           {R"({"quantization_config": {"quant_method": "awq", "version": "GEMV"}})",
+            "quantization_config: \"version\" is \"GEMV\", but must be gemm"},
+           {R"({"quantization_config": {"quant_method": "gptq", "checkpoint_format": "marlin"}})",
+            "must be gptq or gptq_v2"},
+           {R"({"quantization_config": {"quant_method": "compressed-tensors",
+                                        "transform_config": {"config_groups": {"R4": {}}}}})",
+            "rotates the activations"},
+           {R"({"quantization_config": {"quant_method": "compressed-tensors",
+                                        "sparsity_config": {"format": "sparse-24-bitmask"}}})",
+            "must be dense"},
            {R"({"num_attention_heads": 0})",
             "\"num_attention_heads\" is 0, but must be a whole number"},
            {R"({"num_key_value_heads": 4})",
@@ -93,9 +103,9 @@ TEST_F(CheckpointTest, TensorsThatDisagreeWithTheConfigurationAreNamed) {
               says("empty or invalid"));
   EXPECT_THAT(open_spoiled([&](auto& all) { all[name].shape = {1LL << 40, 1LL << 40}; }),
               says("empty or invalid"));
-  EXPECT_THAT(open_spoiled([&](auto& all) { all[name].type = "F8_E4M3"; }),
-              says("\"F8_E4M3\" is not supported"));
-  EXPECT_THAT(open_spoiled([&](auto& all) { all[name].type = "F16"; }), says("type differs"));
+  EXPECT_THAT(open_spoiled([&](auto& all) { all[name].type = "F8_E5M2"; }),
+              says("\"F8_E5M2\" is not supported"));
+  EXPECT_THAT(open_spoiled([&](auto& all) { all[name].type = "F16"; }), "(no error)");
   EXPECT_THAT(open_spoiled([&](auto& all) { all[name + "_scale"] = all[name]; }),
               says("no such tensor"));
   EXPECT_EQ(open_spoiled([&](auto& all) { all["model.rotary_emb.inv_freq"] = all[name]; }),
@@ -177,7 +187,7 @@ TEST_F(CheckpointTest, AShardMustHoldWhatTheIndexSays) {
   folder_.Write("b", SafetensorsBytes({std::next(middle), model_.tensors.end()}));
   EXPECT_THAT(Open(), HasSubstr("input_layernorm.weight\": b lacks it"));
   folder_.Write("b", SafetensorsBytes({std::prev(middle), model_.tensors.end()}));
-  EXPECT_THAT(Open(), HasSubstr("it also stands at"));
+  EXPECT_THAT(Open(), HasSubstr("it stands twice, also at"));
   folder_.Write("b", SafetensorsBytes({middle, model_.tensors.end()}));
   EXPECT_OK(OpenCheckpoint(folder_.path()));
 }

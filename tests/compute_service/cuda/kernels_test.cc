@@ -44,6 +44,20 @@ INSTANTIATE_TEST_SUITE_P(Emulated, KernelsTest,
                                          SelfTestSpec{Precision::kFp16, AttentionKernel::kPlain}),
                          testing::PrintToStringParamName());
 
+class GroupedKernelsTest : public testing::TestWithParam<Precision> {};
+
+TEST_P(GroupedKernelsTest, EachEqualsTheCpusInEveryFormat) {
+  emulator::TakeCounts();
+  ASSERT_OK_AND_ASSIGN(const int64_t value_count,
+                       RunSelfTest({.precision = GetParam(), .grouped_types = AllGroupedTypes()}));
+  EXPECT_GT(value_count, 3'000'000);
+  EXPECT_EQ(emulator::TakeCounts().bank_conflict_count, 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Emulated, GroupedKernelsTest,
+                         testing::Values(Precision::kFp32, Precision::kInt8),
+                         [](const auto& each) { return std::string(NameOf(each.param)); });
+
 std::set<std::string> BarriersInTheSource() {
   std::set<std::string> places;
   for (const auto& entry : std::filesystem::directory_iterator(KERNEL_FOLDER)) {
@@ -69,7 +83,10 @@ void ExitWithoutBarrier(const std::string& place, const std::vector<SelfTestSpec
 TEST(EmulatedBarriers, TakingOutAnyOneFailsTheSelfTest) {
   std::map<std::string, std::vector<SelfTestSpec>> cases;
   emulator::TakeReachedBarriers();
-  for (SelfTestSpec spec : {SelfTestSpec{Precision::kFp32}, {Precision::kBf16Hopper}}) {
+  for (SelfTestSpec spec :
+       {SelfTestSpec{Precision::kFp32},
+        {Precision::kBf16Hopper},
+        {.precision = Precision::kInt8, .grouped_types = {NumberType::kQ40, NumberType::kFp8}}}) {
     for (const std::string& name : SelfTestCaseNames(spec)) {
       spec.only_case = name;
       ASSERT_OK(RunSelfTest(spec));

@@ -1,4 +1,4 @@
-#include "compute_service/backend/cpu/grouped_panels.h"
+#include "compute_service/backend/grouped_panels.h"
 
 #include <cstring>
 
@@ -16,7 +16,21 @@ class OutputSegment {
         panel_width_(panel_width),
         slot_(output % panel_width) {}
 
-  Fp16& Half(int index) const { return reinterpret_cast<Fp16*>(start_)[At(index)]; }
+  void WriteNumber(const GroupCoding& coding, int index, uint32_t bits) const {
+    if (coding.scale_size_bytes() == 4) {
+      Word(index) = bits;
+    } else {
+      Half(index) = static_cast<uint16_t>(bits);
+    }
+  }
+  uint32_t ReadNumber(const GroupCoding& coding, int index) const {
+    return coding.scale_size_bytes() == 4 ? Word(index) : Half(index);
+  }
+
+  // For steps of 8 bits.
+  uint8_t& Step(int first_word, int index) const {
+    return reinterpret_cast<uint8_t*>(&Word(first_word + index / 4))[index % 4];
+  }
 
   template <int kBitCount, int kQuadCount>
   void WriteQuads(int first_word, const uint8_t* values) const {
@@ -47,6 +61,7 @@ class OutputSegment {
 
  private:
   int At(int index) const { return index * panel_width_ + slot_; }
+  uint16_t& Half(int index) const { return reinterpret_cast<uint16_t*>(start_)[At(index)]; }
   uint32_t& Word(int index) const { return reinterpret_cast<uint32_t*>(start_)[At(index)]; }
 
   char* start_;
@@ -56,39 +71,46 @@ class OutputSegment {
 
 // `index` counts the format's blocks within the segment.
 template <NumberType kType>
-void WriteBlock(const UnpackedBlock& block, int index, const OutputSegment& segment) {
-  constexpr WeightFormat kFormat = FormatOf(kType);
-  constexpr GroupCoding kCoding = kFormat.coding;
-  constexpr GroupedLayout kLayout(kFormat);
-  segment.Half(index) = block.scale;
-  if (kCoding.has_offsets) segment.Half(kLayout.scale_count + index) = block.offset;
-  if constexpr (kCoding.step_bit_count > 0) {
+void WriteBlock(const WeightFormat& format, const GroupedLayout& layout, const UnpackedBlock& block,
+                int index, const OutputSegment& segment) {
+  constexpr GroupCoding kCoding = FormatOf(kType).coding;
+  for (int kind = 0; kind < kCoding.kind_count(); ++kind) {
+    segment.WriteNumber(format.coding, kind * layout.scale_count + index, block.numbers[kind]);
+  }
+  if constexpr (kCoding.has_fp8_steps) {
+    const int count = format.block_size / kCoding.group_size;
+    for (int i = 0; i < count; ++i) {
+      segment.Step(layout.steps_word, index * count + i) = block.scale_steps[i];
+    }
+  } else if constexpr (kCoding.step_bit_count > 0) {
+    constexpr GroupedLayout kLayout(FormatOf(kType));
     std::array<uint8_t, 32> steps = {};
     std::ranges::copy(block.scale_steps, steps.begin());
     std::ranges::copy(block.offset_steps, steps.begin() + kLayout.group_count);
     segment.WriteQuads<kCoding.step_bit_count, kLayout.step_quad_count>(kLayout.steps_word,
                                                                         steps.data());
   }
-  for (int i = 0; i < kFormat.block_size / kMaxGroupSize; ++i) {
+  for (int first = 0; first < format.block_size; first += kMaxGroupSize) {
     segment.WriteQuads<kCoding.code_bit_count, kQuadsPerBlock>(
-        kLayout.codes_word + (index + i) * kLayout.block_word_count,
-        &block.codes[i * kMaxGroupSize]);
+        layout.CodesWordOf(index * format.block_size + first), &block.codes[first]);
   }
 }
 
 UnpackedBlock ReadBlock(const WeightFormat& format, int index, const OutputSegment& segment) {
   const GroupedLayout layout(format);
-  UnpackedBlock block = {.scale = segment.Half(index)};
-  if (format.coding.has_offsets) block.offset = segment.Half(layout.scale_count + index);
+  UnpackedBlock block;
+  for (int kind = 0; kind < format.coding.kind_count(); ++kind) {
+    block.numbers[kind] = segment.ReadNumber(format.coding, kind * layout.scale_count + index);
+  }
   std::array<uint8_t, 32> steps = {};
   segment.ReadQuads(format.coding.step_bit_count, layout.step_quad_count, layout.steps_word,
                     steps.data());
-  std::copy_n(steps.begin(), layout.group_count, block.scale_steps.begin());
-  std::copy_n(steps.begin() + layout.group_count, layout.group_count, block.offset_steps.begin());
-  for (int i = 0; i < format.block_size / kMaxGroupSize; ++i) {
+  const int count = format.block_size / format.coding.group_size;
+  std::copy_n(&steps[index * count], count, block.scale_steps.begin());
+  std::copy_n(&steps[layout.group_count + index * count], count, block.offset_steps.begin());
+  for (int first = 0; first < format.block_size; first += kMaxGroupSize) {
     segment.ReadQuads(format.coding.code_bit_count, kQuadsPerBlock,
-                      layout.codes_word + (index + i) * layout.block_word_count,
-                      &block.codes[i * kMaxGroupSize]);
+                      layout.CodesWordOf(index * format.block_size + first), &block.codes[first]);
   }
   return block;
 }
@@ -97,29 +119,29 @@ UnpackedBlock ReadBlock(const WeightFormat& format, int index, const OutputSegme
 
 void WriteToGroupedPanels(WeightRows rows, int first_output, const Matrix& matrix,
                           int panel_width) {
-  VisitGroupedType(matrix.type, [&](auto type) {
-    constexpr NumberType kType = decltype(type)::value;
-    static constexpr WeightFormat kFormat = FormatOf(kType);
-    static constexpr GroupedLayout kLayout(kFormat);
-    const size_t block_count = matrix.input_count / kFormat.block_size;
-    UnpackedBlock block;
-    // Every row's part of one segment is written before the next, which keeps it in the L1 cache.
-    for (size_t first = 0; first < block_count; first += kLayout.scale_count) {
-      for (int row = 0; row < rows.count; ++row) {
-        const OutputSegment segment(matrix, kLayout, panel_width, first_output + row,
-                                    static_cast<int>(first / kLayout.scale_count));
-        for (int i = 0; i < kLayout.scale_count && first + i < block_count; ++i) {
-          const size_t at = (row * block_count + first + i) * kFormat.gguf_block_size_bytes;
-          UnpackBlock(kType, &rows.values[at], block);
-          WriteBlock<kType>(block, i, segment);
-        }
+  const WeightFormat format = matrix.format();
+  const GroupedLayout layout(format);
+  const size_t block_count = matrix.input_count / format.block_size;
+  auto* write_block = WriteBlock<kFirstGroupedType>;
+  VisitGroupedType(matrix.type,
+                   [&](auto type) { write_block = WriteBlock<decltype(type)::value>; });
+  UnpackedBlock block;
+  // Every row's part of one segment is written before the next, which keeps it in the L1 cache.
+  for (size_t first = 0; first < block_count; first += layout.scale_count) {
+    for (int row = 0; row < rows.count; ++row) {
+      const OutputSegment segment(matrix, layout, panel_width, first_output + row,
+                                  static_cast<int>(first / layout.scale_count));
+      for (int i = 0; i < layout.scale_count && first + i < block_count; ++i) {
+        const size_t at = (row * block_count + first + i) * format.block_size_bytes;
+        UnpackBlock(matrix.type, format, &rows.values[at], block);
+        write_block(format, layout, block, i, segment);
       }
     }
-  });
+  }
 }
 
 void ReadFromGroupedPanels(const Matrix& matrix, int panel_width, int output, float* row) {
-  const WeightFormat format = FormatOf(matrix.type);
+  const WeightFormat format = matrix.format();
   const GroupedLayout layout(format);
   for (int first = 0; first < matrix.input_count; first += format.block_size) {
     const OutputSegment segment(matrix, layout, panel_width, output, first / kSegmentSize);

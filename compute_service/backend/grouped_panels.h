@@ -1,11 +1,11 @@
-// The CPU's layout of a group-quantized matrix (numerics/grouped_weights.h). It keeps the file's
-// fields at about the file's width, but in one order for all formats, so that one kernel reads them
-// all.
+// The layout of a group-quantized matrix (numerics/grouped_weights.h) on both devices. It keeps the
+// file's fields at about the file's width, but in one order for all formats, so that one kernel
+// reads them all.
 //
-// A panel (panels.h) is a series of 32-bit words for each output, stored as [word, output in the
+// A panel of outputs is a series of 32-bit words for each output, stored as [word, output in the
 // panel], so that a SIMD lane always sees the words of one output. Each segment of 256 inputs has:
 //
-//   1. The FP16 scales and then offsets of its blocks, as [number, output in the panel].
+//   1. The scales and then shifts of its blocks, as [number, output in the panel].
 //   2. The steps of its groups' scales and then offsets, if the format has steps.
 //   3. The codes, 32 inputs at a time. Only this part is shorter in a row's last segment.
 //
@@ -18,8 +18,10 @@
 
 #include <algorithm>
 
-#include "compute_service/backend/cpu/mxfp4_panels.h"
+#include "common/base/rounding.h"
+#include "compute_service/backend/tensor.h"
 #include "compute_service/numerics/grouped_weights.h"
+#include "compute_service/numerics/operations.h"
 
 namespace lockstep::compute {
 
@@ -44,16 +46,22 @@ struct GroupedLayout {
   constexpr explicit GroupedLayout(const WeightFormat& format)
       : scale_count(kSegmentSize / format.block_size),
         group_count(kSegmentSize / format.coding.group_size),
-        step_quad_count(group_count / (format.coding.has_offsets ? 2 : 4)),
-        steps_word(CeilDivide(scale_count, format.coding.has_offsets ? 1 : 2)),
+        step_quad_count(group_count * format.coding.kind_count() / 4),
+        steps_word(CeilDivide(
+            scale_count * format.coding.kind_count() * format.coding.scale_size_bytes(), 4)),
         codes_word(steps_word + step_quad_count * format.coding.step_bit_count / 8),
         block_word_count(format.coding.code_bit_count),
-        segment_word_count(codes_word + kSegmentBlockCount * block_word_count) {}
+        segment_word_count(codes_word + kSegmentSize / kMaxGroupSize * block_word_count) {}
 
   constexpr size_t PanelSizeBytes(int input_count, int panel_width) const {
     return sizeof(uint32_t) * panel_width *
            (CeilDivide(input_count, kSegmentSize) * codes_word +
             input_count / kMaxGroupSize * block_word_count);
+  }
+
+  // `input` counts from the segment's start.
+  constexpr int CodesWordOf(int input) const {
+    return codes_word + input / kMaxGroupSize * block_word_count;
   }
 
   int scale_count;
@@ -63,16 +71,6 @@ struct GroupedLayout {
   int codes_word;
   int block_word_count;  // For 32 codes.
   int segment_word_count;
-};
-
-// 32 activations in the int8 precision, prepared for one weight format.
-struct GroupedInput {
-  std::array<int8_t, kMaxGroupSize> codes;
-  // For each group of weights that they meet. The kernel multiplies by unsigned codes, and so
-  // starts each integer sum at minus the zero point times the sum of these codes.
-  std::array<int32_t, 2> starts;
-  std::array<float, 2> scaled_sums;  // The scale times the sum of the codes.
-  float scale;
 };
 
 // `matrix` holds a single expert.
