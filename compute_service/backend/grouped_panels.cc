@@ -1,5 +1,6 @@
 #include "compute_service/backend/grouped_panels.h"
 
+#include <bit>
 #include <cstring>
 
 namespace lockstep::compute {
@@ -69,13 +70,18 @@ class OutputSegment {
   int slot_;
 };
 
-// `index` counts the format's blocks within the segment.
+// Here and below, `index` counts the format's blocks within the segment.
+int NumberIndexOf(const WeightFormat& format, int kind, int index) {
+  return (kind * kSegmentSize + index * format.block_size) >>
+         std::countr_zero<uint32_t>(format.scale_span);
+}
+
 template <NumberType kType>
 void WriteBlock(const WeightFormat& format, const GroupedLayout& layout, const UnpackedBlock& block,
                 int index, const OutputSegment& segment) {
   constexpr GroupCoding kCoding = FormatOf(kType).coding;
   for (int kind = 0; kind < kCoding.kind_count(); ++kind) {
-    segment.WriteNumber(format.coding, kind * layout.scale_count + index, block.numbers[kind]);
+    segment.WriteNumber(format.coding, NumberIndexOf(format, kind, index), block.numbers[kind]);
   }
   if constexpr (kCoding.has_fp8_steps) {
     const int count = format.block_size / kCoding.group_size;
@@ -87,8 +93,13 @@ void WriteBlock(const WeightFormat& format, const GroupedLayout& layout, const U
     std::array<uint8_t, 32> steps = {};
     std::ranges::copy(block.scale_steps, steps.begin());
     std::ranges::copy(block.offset_steps, steps.begin() + kLayout.group_count);
-    segment.WriteQuads<kCoding.step_bit_count, kLayout.step_quad_count>(kLayout.steps_word,
-                                                                        steps.data());
+    constexpr int kBitCount = kLayout.has_folded_steps ? 4 : kCoding.step_bit_count;
+    segment.WriteQuads<kBitCount, kLayout.step_quad_count>(kLayout.steps_word, steps.data());
+    if (kLayout.has_folded_steps) {
+      uint32_t plane = 0;
+      for (int i = 0; i < 8; ++i) plane |= steps[i] >> 4 << (i % 4 * 8 + i / 4 * 2);
+      segment.WriteNumber(kCoding, 1, plane | plane >> 12);
+    }
   }
   for (int first = 0; first < format.block_size; first += kMaxGroupSize) {
     segment.WriteQuads<kCoding.code_bit_count, kQuadsPerBlock>(
@@ -100,11 +111,14 @@ UnpackedBlock ReadBlock(const WeightFormat& format, int index, const OutputSegme
   const GroupedLayout layout(format);
   UnpackedBlock block;
   for (int kind = 0; kind < format.coding.kind_count(); ++kind) {
-    block.numbers[kind] = segment.ReadNumber(format.coding, kind * layout.scale_count + index);
+    block.numbers[kind] = segment.ReadNumber(format.coding, NumberIndexOf(format, kind, index));
   }
   std::array<uint8_t, 32> steps = {};
-  segment.ReadQuads(format.coding.step_bit_count, layout.step_quad_count, layout.steps_word,
-                    steps.data());
+  segment.ReadQuads(layout.has_folded_steps ? 4 : format.coding.step_bit_count,
+                    layout.step_quad_count, layout.steps_word, steps.data());
+  for (int i = 0; layout.has_folded_steps && i < 8; ++i) {
+    steps[i] |= UnfoldSteps(segment.ReadNumber(format.coding, 1), i / 4) >> i % 4 * 8 & 255;
+  }
   const int count = format.block_size / format.coding.group_size;
   std::copy_n(&steps[index * count], count, block.scale_steps.begin());
   std::copy_n(&steps[layout.group_count + index * count], count, block.offset_steps.begin());
@@ -122,16 +136,17 @@ void WriteToGroupedPanels(WeightRows rows, int first_output, const Matrix& matri
   const WeightFormat format = matrix.format();
   const GroupedLayout layout(format);
   const size_t block_count = matrix.input_count / format.block_size;
+  const int segment_block_count = kSegmentSize / format.block_size;
   auto* write_block = WriteBlock<kFirstGroupedType>;
   VisitGroupedType(matrix.type,
                    [&](auto type) { write_block = WriteBlock<decltype(type)::value>; });
   UnpackedBlock block;
   // Every row's part of one segment is written before the next, which keeps it in the L1 cache.
-  for (size_t first = 0; first < block_count; first += layout.scale_count) {
+  for (size_t first = 0; first < block_count; first += segment_block_count) {
     for (int row = 0; row < rows.count; ++row) {
       const OutputSegment segment(matrix, layout, panel_width, first_output + row,
-                                  static_cast<int>(first / layout.scale_count));
-      for (int i = 0; i < layout.scale_count && first + i < block_count; ++i) {
+                                  static_cast<int>(first / segment_block_count));
+      for (int i = 0; i < segment_block_count && first + i < block_count; ++i) {
         const size_t at = (row * block_count + first + i) * format.block_size_bytes;
         UnpackBlock(matrix.type, format, &rows.values[at], block);
         write_block(format, layout, block, i, segment);

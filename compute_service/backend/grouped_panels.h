@@ -13,6 +13,9 @@
 // word, which is what a dot-product instruction takes. Values of 6 bits are split into a plane of 4
 // bits and one of 2 bits, and so on. Quads share the words of a plane: with 2 bits, a word holds
 // four quads. So a shift and a mask for each plane restore a quad.
+//
+// Eight steps of 6 bits would end in half a word. Their plane of 2 bits is "folded" into 16 bits
+// instead, which lie where a shift would: beside the one FP16 scale.
 
 #pragma once
 
@@ -41,12 +44,18 @@ struct QuadPlane {
   uint32_t mask;
 };
 
+// The upper two bits of a quad of steps, in their place, from their folded plane.
+constexpr uint32_t UnfoldSteps(uint32_t half, int quad) {
+  return ((half | half << 12) >> 2 * quad & 0x03030303) << 4;
+}
+
 // Positions within a segment, in words of one output.
 struct GroupedLayout {
   constexpr explicit GroupedLayout(const WeightFormat& format)
-      : scale_count(kSegmentSize / format.block_size),
+      : scale_count(kSegmentSize / format.scale_span),
         group_count(kSegmentSize / format.coding.group_size),
         step_quad_count(group_count * format.coding.kind_count() / 4),
+        has_folded_steps(step_quad_count * format.coding.step_bit_count % 8 != 0),
         steps_word(CeilDivide(
             scale_count * format.coding.kind_count() * format.coding.scale_size_bytes(), 4)),
         codes_word(steps_word + step_quad_count * format.coding.step_bit_count / 8),
@@ -67,6 +76,7 @@ struct GroupedLayout {
   int scale_count;
   int group_count;
   int step_quad_count;
+  bool has_folded_steps;
   int steps_word;
   int codes_word;
   int block_word_count;  // For 32 codes.

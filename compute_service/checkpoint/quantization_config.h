@@ -17,9 +17,11 @@ struct QuantizationConfig {
 
   Packing packing = Packing::kOther;
   bool is_symmetric = false;  // For GPTQ alone.
-  // Every size of a group or a block that is stated. A matrix's last group may be cut short, and
-  // then the shape of its scales does not give the size.
+  // What the schemes allow to share a scale: so many inputs, so many outputs, or whole rows. A
+  // matrix's last group may be cut short, and then the shape of its scales does not give the size.
   std::vector<int> group_sizes;
+  std::vector<int> block_heights;
+  bool allows_whole_rows = false;
 };
 
 // `config` is the whole of config.json. A method or a setting that is not supported is an error.

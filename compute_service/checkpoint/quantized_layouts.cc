@@ -37,14 +37,23 @@ bool AreAll(const PackedFields& fields, int value) {
   return fields.tensor.bytes.find_first_not_of(byte) == std::string_view::npos;
 }
 
-class LayerTaker {
+// The first of `sizes` that cuts `total` into `count` parts, or 0. One that leaves no rest wins.
+int SizeGiving(int total, int64_t count, const std::vector<int>& sizes) {
+  int found = 0;
+  for (const int size : sizes) {
+    if (CeilDivide(total, size) == count && (found == 0 || total % size == 0)) found = size;
+  }
+  return found;
+}
+
+class QuantizedLayerReader {
  public:
-  LayerTaker(TensorList& tensors, std::string layer, int output_count, int input_count)
+  QuantizedLayerReader(TensorList& tensors, std::string layer, int output_count, int input_count)
       : tensors_(tensors),
         layer_(std::move(layer)),
         output_count_(output_count),
         input_count_(input_count),
-        taken_{.input_count = input_count} {}
+        parts_{.input_count = input_count} {}
 
   absl::StatusOr<QuantizedTensors> Take() && {
     const char* name = Has("qweight")         ? "qweight"
@@ -63,10 +72,9 @@ class LayerTaker {
     } else {
       RETURN_IF_ERROR(TakeRowMajor(name));
     }
-    // It repeats what config.json says.
-    if (Has("weight_shape")) RETURN_IF_ERROR(tensors_.Take(layer_ + "weight_shape", {2}).status());
-    taken_.Release();
-    return std::move(taken_);
+    if (Has("weight_shape")) RETURN_IF_ERROR(TakeShape());
+    parts_.Release();
+    return std::move(parts_);
   }
 
  private:
@@ -77,6 +85,16 @@ class LayerTaker {
     ASSIGN_OR_RETURN(StoredTensor tensor, tensors_.Take(layer_ + name, shape));
     RETURN_IF_ERROR(CheckTypeName(tensor, type_name));
     return tensor;
+  }
+
+  absl::Status TakeShape() {
+    ASSIGN_OR_RETURN(const StoredTensor tensor, tensors_.Take(layer_ + "weight_shape", {2}));
+    std::array<int64_t, 2> shape = {};
+    const size_t size = tensor.bytes.size() / 2;  // It may be in I32 or I64.
+    for (const int i : {0, 1}) std::memcpy(&shape[i], &tensor.bytes[i * size], size);
+    if (shape[0] == output_count_ && shape[1] == input_count_) return absl::OkStatus();
+    return InvalidArgument("{}: it holds [{}], but config.json calls for [{}, {}]", tensor.place,
+                           fmt::join(shape, ", "), output_count_, input_count_);
   }
 
   // Fields in 32-bit words, for `output_count` by `column_count` values.
@@ -102,7 +120,7 @@ class LayerTaker {
                              input_count_,
                              is_awq ? "AWQ must have 4" : "only 4 and 8 are supported");
     }
-    ASSIGN_OR_RETURN(taken_.codes, TakeWords(name,
+    ASSIGN_OR_RETURN(parts_.codes, TakeWords(name,
                                              {.bit_count = static_cast<int>(bit_count),
                                               .order = order,
                                               .is_transposed = is_transposed},
@@ -110,40 +128,47 @@ class LayerTaker {
     return absl::OkStatus();
   }
 
-  // How many of `total` neighbours share each of `count` scales, or 0 if no number does.
-  int SpanOf(int total, int64_t count) const {
-    if (count == 1 || count == total) return static_cast<int>(total / count);
-    int span = total % count == 0 ? static_cast<int>(total / count) : 0;
-    const std::vector<int>& stated = tensors_.quantization().group_sizes;
-    if (std::ranges::count(stated, span) > 0) return span;
-    for (const int size : stated) span = CeilDivide(total, size) == count ? size : span;
-    return span;
-  }
-
   absl::Status TakeScales(const char* name, bool is_transposed) {
-    StoredTensor& scales = taken_.scales;
+    StoredTensor& scales = parts_.scales;
     ASSIGN_OR_RETURN(scales, tensors_.Take(layer_ + name));
     RETURN_IF_ERROR(CheckIsFloat(scales));
     const std::vector<int64_t> stored_shape = scales.shape;
-    scales.shape.resize(2, 1);
-    taken_.has_transposed_scales = is_transposed;
-    taken_.band_size = SpanOf(output_count_, scales.shape[is_transposed ? 1 : 0]);
-    taken_.group_size = SpanOf(input_count_, scales.shape[is_transposed ? 0 : 1]);
-    if (stored_shape.size() > 2 || taken_.band_size == 0 || taken_.group_size == 0) {
-      return InvalidArgument("{}: its shape [{}] does not fit {} by {} weights", scales.place,
-                             fmt::join(stored_shape, ", "), output_count_, input_count_);
+    // ModelOpt's scales of blocks are [row, 1, column, 1].
+    if (stored_shape.size() == 4 && stored_shape[1] == 1 && stored_shape[3] == 1) {
+      scales.shape = {stored_shape[0], stored_shape[2]};
     }
-    if (taken_.group_size % kMaxGroupSize != 0) {
+    const bool is_a_table = scales.shape.size() <= 2;
+    scales.shape.resize(2, 1);
+    const int64_t row_count = scales.shape[is_transposed ? 1 : 0];
+    const int64_t column_count = scales.shape[is_transposed ? 0 : 1];
+    const QuantizationConfig& config = tensors_.quantization();
+    const bool has_whole_rows = column_count == 1 && config.allows_whole_rows;
+    parts_.has_transposed_scales = is_transposed;
+    parts_.group_size =
+        has_whole_rows
+            ? input_count_
+            : std::min(input_count_, SizeGiving(input_count_, column_count, config.group_sizes));
+    parts_.group_height =
+        row_count == output_count_ ? 1 : SizeGiving(output_count_, row_count, config.block_heights);
+    if (has_whole_rows && row_count == 1) parts_.group_height = output_count_;
+    if (!is_a_table || parts_.group_height == 0 || parts_.group_size == 0) {
+      return InvalidArgument(
+          "{}: its shape [{}] does not fit {} by {} weights in the groups that config.json states",
+          scales.place, fmt::join(stored_shape, ", "), output_count_, input_count_);
+    }
+    if (parts_.group_size % kMaxGroupSize != 0) {
       return InvalidArgument(
           "{}: it has a scale for every {} weights of a row, but groups must have a multiple of {}",
-          scales.place, taken_.group_size, kMaxGroupSize);
+          scales.place, parts_.group_size, kMaxGroupSize);
     }
-    taken_.form = {std::gcd(std::gcd(taken_.group_size, input_count_), 256), scales.type};
+    const int span = column_count == 1 ? 256 : std::gcd(parts_.group_size, 256);
+    parts_.form = {
+        .size = std::gcd(span, input_count_), .scale_type = scales.type, .scale_span = span};
     return absl::OkStatus();
   }
 
-  int band_count() const { return CeilDivide(output_count_, taken_.band_size); }
-  int group_count() const { return CeilDivide(input_count_, taken_.group_size); }
+  int scale_row_count() const { return CeilDivide(output_count_, parts_.group_height); }
+  int group_count() const { return CeilDivide(input_count_, parts_.group_size); }
 
   // The tensor gives each column's group.
   absl::Status TakeInputOrder(const char* name) {
@@ -158,19 +183,19 @@ class LayerTaker {
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, {}, [&](int column) { return groups[column]; });
     for (int i = 0; i < input_count_; ++i) {
-      if (groups[order[i]] == i / taken_.group_size) continue;
+      if (groups[order[i]] == i / parts_.group_size) continue;
       return InvalidArgument("{}: it must put {} columns into each group from 0 to {}",
-                             tensor.place, taken_.group_size, group_count() - 1);
+                             tensor.place, parts_.group_size, group_count() - 1);
     }
-    if (!std::ranges::is_sorted(order)) taken_.input_order = std::move(order);
+    if (!std::ranges::is_sorted(order)) parts_.input_order = std::move(order);
     return absl::OkStatus();
   }
 
   void ChooseIntegerType() {
     using enum NumberType;
-    const bool has_4_bits = taken_.codes.bit_count == 4;
-    taken_.type =
-        taken_.zero_points ? (has_4_bits ? kUint4 : kUint8) : (has_4_bits ? kUint4B8 : kUint8B128);
+    const bool has_4_bits = parts_.codes.bit_count == 4;
+    parts_.type =
+        parts_.zero_points ? (has_4_bits ? kUint4 : kUint8) : (has_4_bits ? kUint4B8 : kUint8B128);
   }
 
   absl::Status TakeAwqOrGptq() {
@@ -185,18 +210,18 @@ class LayerTaker {
     RETURN_IF_ERROR(
         TakePackedCodes("qweight", is_awq ? Order::kAwq : Order::kColumns, /*is_transposed=*/true));
     RETURN_IF_ERROR(TakeScales("scales", /*is_transposed=*/true));
-    const int bit_count = taken_.codes.bit_count;
+    const int bit_count = parts_.codes.bit_count;
     ASSIGN_OR_RETURN(const PackedFields zero_points,
                      TakeWords("qzeros",
                                {.bit_count = bit_count,
                                 .order = is_awq ? Order::kAwq : Order::kOutputs,
                                 .is_transposed = true},
-                               band_count(), group_count()));
+                               scale_row_count(), group_count()));
     // A symmetric matrix has its zero in the middle, whichever version of GPTQ its label claims.
     const int middle = 1 << (bit_count - 1);
     if (!config.is_symmetric || !(AreAll(zero_points, middle) || AreAll(zero_points, middle - 1))) {
-      taken_.zero_points = zero_points;
-      taken_.zero_point_addend = config.packing == kGptq ? 1 : 0;
+      parts_.zero_points = zero_points;
+      parts_.are_zero_points_less_one = config.packing == kGptq;
     }
     ChooseIntegerType();
     return TakeInputOrder("g_idx");
@@ -205,27 +230,26 @@ class LayerTaker {
   // Those of compressed-tensors, which are packed like the codes or else signed bytes.
   absl::Status TakeZeroPoints() {
     constexpr const char* kName = "weight_zero_point";
-    const int bit_count = taken_.codes.bit_count;
+    const int bit_count = parts_.codes.bit_count;
     if (tensors_.Find(layer_ + kName)->type_name == "I32") {
-      ASSIGN_OR_RETURN(taken_.zero_points,
+      ASSIGN_OR_RETURN(parts_.zero_points,
                        TakeWords(kName, {.bit_count = bit_count, .order = Order::kOutputs},
-                                 band_count(), group_count()));
+                                 scale_row_count(), group_count()));
       return absl::OkStatus();
     }
     ASSIGN_OR_RETURN(StoredTensor tensor, tensors_.Take(layer_ + kName));
     if (IsAllZero(tensor)) return absl::OkStatus();
     RETURN_IF_ERROR(CheckTypeName(tensor, "I8"));
     tensor.shape.resize(std::max<size_t>(2, tensor.shape.size()), 1);
-    if (tensor.shape != taken_.scales.shape) {
-      return InvalidArgument("{}: its shape must be that of {}", tensor.place, taken_.scales.place);
+    if (tensor.shape != parts_.scales.shape) {
+      return InvalidArgument("{}: its shape must be that of {}", tensor.place, parts_.scales.place);
     }
-    taken_.zero_points = {.tensor = tensor};
-    taken_.zero_point_addend = 1 << (bit_count - 1);
+    parts_.zero_points = {.tensor = tensor, .is_signed = true};
     return absl::OkStatus();
   }
 
   absl::Status TakeRowMajor(const char* name) {
-    PackedFields& codes = taken_.codes;
+    PackedFields& codes = parts_.codes;
     if (Has("weight_packed")) {
       RETURN_IF_ERROR(TakePackedCodes(name, Order::kColumns, /*is_transposed=*/false));
     } else {
@@ -239,32 +263,32 @@ class LayerTaker {
     if (Has("weight_zero_point")) RETURN_IF_ERROR(TakeZeroPoints());
     if (codes.tensor.type_name != "F8_E4M3") {
       ChooseIntegerType();
-    } else if (taken_.zero_points) {
+    } else if (parts_.zero_points) {
       return InvalidArgument("{}: FP8 weights cannot have zero points",
-                             taken_.zero_points->tensor.place);
+                             parts_.zero_points->tensor.place);
     }
     return TakeInputOrder("weight_g_idx");
   }
 
   absl::Status TakeNvfp4(const char* name) {
-    taken_.type = NumberType::kNvfp4;
-    taken_.group_size = FormatOf(taken_.type).coding.group_size;
-    taken_.codes = {.bit_count = 4, .count_per_element = 2};
-    ASSIGN_OR_RETURN(taken_.codes.tensor,
+    parts_.type = NumberType::kNvfp4;
+    parts_.group_size = FormatOf(parts_.type).coding.group_size;
+    parts_.codes = {.bit_count = 4, .count_per_element = 2};
+    ASSIGN_OR_RETURN(parts_.codes.tensor,
                      tensors_.Take(layer_ + name, {output_count_, input_count_ / 2}));
-    ASSIGN_OR_RETURN(taken_.scales,
+    ASSIGN_OR_RETURN(parts_.scales,
                      TakeOfType("weight_scale", "F8_E4M3", {output_count_, group_count()}));
     // ModelOpt multiplies by its global scale, and compressed-tensors divides.
     const bool divides = !Has("weight_scale_2");
-    taken_.form = {std::gcd(input_count_, 256), NumberType::kFp32, divides};
+    parts_.form = {std::gcd(input_count_, 256), NumberType::kFp32, divides, 256};
     ASSIGN_OR_RETURN(const StoredTensor global,
                      tensors_.Take(layer_ + (divides ? "weight_global_scale" : "weight_scale_2")));
     RETURN_IF_ERROR(CheckIsFloat(global));
     const bool is_one_number = global.bytes.size() == SizeBytes(global.type);
-    taken_.global_scale = is_one_number ? DecodeWeights(global.type, global.bytes)[0] : kInfinity;
-    const float largest = ScaleFromFp8Step(FormatOf(taken_.type, taken_.form).coding,
-                                           taken_.global_scale, WidenFp8(0x7E));
-    if (std::isfinite(taken_.global_scale) && std::isfinite(largest)) return absl::OkStatus();
+    parts_.global_scale = is_one_number ? DecodeWeights(global.type, global.bytes)[0] : kInfinity;
+    const float largest = ScaleFromFp8Step(FormatOf(parts_.type, parts_.form).coding,
+                                           parts_.global_scale, WidenFp8(0x7E));
+    if (std::isfinite(parts_.global_scale) && std::isfinite(largest)) return absl::OkStatus();
     return InvalidArgument("{}: it must be one number, with which every scale is finite",
                            global.place);
   }
@@ -273,7 +297,7 @@ class LayerTaker {
   const std::string layer_;
   const int output_count_;
   const int input_count_;
-  QuantizedTensors taken_;
+  QuantizedTensors parts_;
 };
 
 }  // namespace
@@ -288,7 +312,7 @@ bool IsQuantizedLayer(const TensorList& tensors, const std::string& layer) {
 
 absl::StatusOr<QuantizedTensors> TakeQuantizedLayer(TensorList& tensors, const std::string& layer,
                                                     int output_count, int input_count) {
-  return LayerTaker(tensors, layer, output_count, input_count).Take();
+  return QuantizedLayerReader(tensors, layer, output_count, input_count).Take();
 }
 
 }  // namespace lockstep::compute

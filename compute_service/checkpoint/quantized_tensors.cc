@@ -18,6 +18,15 @@ size_t OffsetAlong(const PackedFields& fields, int index, bool is_packed, bool i
   return index / count * stride + (is_awq ? within / 2 + within % 2 * 4 : within);
 }
 
+// A field, after 1 is added to every field of its 32-bit word, with the carries.
+uint8_t PlusOne(const PackedFields& fields, size_t index) {
+  uint32_t word = 0;
+  std::memcpy(&word, &fields.tensor.bytes[index / fields.count_per_element * sizeof word],
+              sizeof word);
+  const uint32_t mask = (1U << fields.bit_count) - 1;
+  return (word + ~0U / mask) >> index % fields.count_per_element * fields.bit_count & mask;
+}
+
 // Writes the blocks of a few neighbouring outputs. They take one block of inputs after another, so
 // that a transposed tensor's rows stay in the cache.
 class BlockWriter {
@@ -26,9 +35,10 @@ class BlockWriter {
 
   explicit BlockWriter(const QuantizedTensors& tensors)
       : tensors_(tensors), format_(FormatOf(tensors.type, tensors.form)) {
-    const int bit_count = tensors.codes.bit_count;
-    for (int bits = 0; tensors.zero_points && bits < 1 << bit_count; ++bits) {
-      const int zero_point = (bits + tensors.zero_point_addend) % (1 << bit_count);
+    if (!tensors.zero_points) return;
+    const int middle = 1 << (tensors.codes.bit_count - 1);
+    for (int bits = 0; bits < 1 << tensors.zero_points->bit_count; ++bits) {
+      const int zero_point = tensors.zero_points->is_signed ? bits - 128 + middle : bits;
       const auto shift = static_cast<float>(zero_point - format_.coding.zero_point);
       zero_points_.push_back(NarrowedTo(tensors.form.scale_type, {&shift, 1}));
     }
@@ -64,10 +74,10 @@ class BlockWriter {
 
   absl::Status WriteScales(int output, int input, char* block) const {
     const StoredTensor& scales = tensors_.scales;
-    const int band = output / tensors_.band_size;
+    const int row = output / tensors_.group_height;
     const int group = input / tensors_.group_size;
-    const size_t index = tensors_.has_transposed_scales ? group * scales.shape[1] + band
-                                                        : band * scales.shape[1] + group;
+    const size_t index = tensors_.has_transposed_scales ? group * scales.shape[1] + row
+                                                        : row * scales.shape[1] + group;
     const size_t size = format_.coding.scale_size_bytes();
     bool is_finite = true;
     if (format_.coding.has_fp8_steps) {
@@ -83,7 +93,8 @@ class BlockWriter {
       is_finite = std::isfinite(WidenScaleBits(scales.type, bits));
     }
     if (const std::optional<PackedFields>& fields = tensors_.zero_points) {
-      const uint8_t bits = (*fields)[fields->OffsetOfOutput(band) + fields->OffsetOfColumn(group)];
+      const size_t at = fields->OffsetOfOutput(row) + fields->OffsetOfColumn(group);
+      const uint8_t bits = tensors_.are_zero_points_less_one ? PlusOne(*fields, at) : (*fields)[at];
       std::ranges::copy(zero_points_[bits], block + size);
     }
     if (is_finite) return absl::OkStatus();

@@ -50,14 +50,17 @@ struct QuantizedTensors {
   BlockForm form;
   int input_count = 0;
   PackedFields codes;
-  // [band, group], or the reverse if `has_transposed_scales`. In NVFP4 these are the steps.
+  // [row of scales, group], or the reverse if `has_transposed_scales`. In NVFP4 these are the
+  // steps.
   StoredTensor scales;
   bool has_transposed_scales = false;
   int group_size = 0;                       // The inputs that share a scale.
-  int band_size = 1;                        // The outputs that share one.
-  std::optional<PackedFields> zero_points;  // [band, group]
-  int zero_point_addend = 0;                // Added to each, and wrapped to its width.
-  float global_scale = 1;                   // In NVFP4 alone.
+  int group_height = 1;                     // The outputs that share one.
+  std::optional<PackedFields> zero_points;  // [row of scales, group]
+  // GPTQ's first version subtracts 1 from every field of a word at once, so a 0 borrows from the
+  // next.
+  bool are_zero_points_less_one = false;
+  float global_scale = 1;  // In NVFP4 alone.
   // Empty, unless each group's columns are scattered. Then it lists them, group by group.
   std::vector<int> input_order;
 };

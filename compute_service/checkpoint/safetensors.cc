@@ -34,8 +34,7 @@ absl::StatusOr<ElementType> ParseType(std::string_view name) {
   }
   return InvalidArgument(
       "its type \"{}\" is not supported; use a checkpoint in BF16, F16, F32, F8_E4M3, MXFP4, "
-      "NVFP4, "
-      "AWQ, GPTQ or compressed-tensors",
+      "NVFP4, AWQ, GPTQ or compressed-tensors",
       name);
 }
 

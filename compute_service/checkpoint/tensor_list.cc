@@ -12,7 +12,7 @@ namespace {
 constexpr auto kUnusedSuffixes = std::to_array<std::string_view>(
     {"rotary_emb.inv_freq", ".input_scale", ".input_scale_ub", ".input_global_scale",
      ".input_zero_point", ".activation_scale", ".output_scale", ".prob_output_scale", ".q_scale",
-     ".k_scale", ".v_scale", ".kv_scale", ".k_zero_point", ".v_zero_point"});
+     ".k_scale", ".v_scale", ".kv_scale", ".q_zero_point", ".k_zero_point", ".v_zero_point"});
 
 }  // namespace
 

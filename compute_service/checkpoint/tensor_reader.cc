@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "compute_service/backend/grouped_panels.h"
 #include "compute_service/checkpoint/quantized_layouts.h"
 
 namespace lockstep::compute {
@@ -36,9 +37,18 @@ StoredLinear TensorReader::TakeTable(const std::string& name, const MatrixShape&
 
 void TensorReader::TakeInto(StoredLinear& linear, const std::string& name, const MatrixShape& shape,
                             const std::string& bias_name) {
-  linear.weights.push_back(ValueOrEmpty(TakeMatrix(name, shape)));
+  const int64_t earlier_size_bytes = tensors_.taken_size_bytes();
+  const StoredMatrix& matrix = linear.weights.emplace_back(ValueOrEmpty(TakeMatrix(name, shape)));
+  if (const WeightFormat format = FormatOf(matrix.values.type, matrix.block_form());
+      format.is_grouped()) {
+    const auto row_bytes =
+        static_cast<int64_t>(GroupedLayout(format).PanelSizeBytes(shape.input_count, 1));
+    // It counts as a device holds it, in place of its tensors.
+    totals_.size_bytes += row_bytes * shape.output_count * shape.expert_count.value_or(1) -
+                          (tensors_.taken_size_bytes() - earlier_size_bytes);
+  }
   if (ok()) totals_.parameter_count += ElementCountOf(shape.OfFloats());
-  totals_.matrix_types.insert(linear.weights.back().values.type);
+  totals_.matrix_types.insert(matrix.values.type);
   if (bias_name.empty()) return;
   std::vector<int64_t> bias_shape = {shape.output_count};
   if (shape.expert_count) bias_shape.insert(bias_shape.begin(), *shape.expert_count);
@@ -74,7 +84,7 @@ StoredLinear TensorReader::TakeExpertStacks(const std::vector<std::string>& name
 absl::StatusOr<TensorTotals> TensorReader::Finish() {
   RETURN_IF_ERROR(status_);
   RETURN_IF_ERROR(tensors_.CheckNoneIsLeft());
-  totals_.size_bytes = tensors_.taken_size_bytes();
+  totals_.size_bytes += tensors_.taken_size_bytes();
   totals_.is_gguf = is_gguf();
   return totals_;
 }
@@ -126,6 +136,12 @@ absl::StatusOr<StoredMatrix> TensorReader::TakeMatrix(const std::string& name,
     matrix.values.shape = shape.OfFloats();
     matrix.parts = std::make_shared<const QuantizedTensors>(std::move(parts));
     return matrix;
+  }
+  if (const StoredTensor* stack = tensors_.Find(name);
+      !is_gguf() && shape.expert_count && stack != nullptr && !FormatOf(stack->type).is_float) {
+    return InvalidArgument(
+        "{}: its type is {}, but quantized experts are supported only with tensors for each expert",
+        stack->place, stack->type_name);
   }
   // In GGUF, one tensor holds a matrix of any format.
   ASSIGN_OR_RETURN(matrix.values, is_gguf() ? tensors_.Take(name, shape.OfFloats())

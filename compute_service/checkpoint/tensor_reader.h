@@ -23,7 +23,7 @@ struct StoredLinear {
 // The sums over all the tensors of a model.
 struct TensorTotals {
   int64_t parameter_count = 0;
-  int64_t size_bytes = 0;
+  int64_t size_bytes = 0;  // As in the files, but group-quantized matrices as in memory.
   std::set<NumberType> matrix_types;
   bool is_gguf = false;
 };

@@ -165,8 +165,7 @@ absl::Status ChooseArithmetic(const EngineOptions& options, const ModelNeeds& mo
     plan.downgrades[Setting::kPrecision] =
         model.grouped_types.empty()
             ? "the precision goes from int8 to fp32, since int8 acts on quantized weights alone "
-              "and the "
-              "model has none (see `lockstep convert`)"
+              "and the model has none (see `lockstep convert`)"
             : "the precision goes from int8 to fp32, since FP8 weights have no int8 products";
   }
   const int head_size = model.spec.MaxOverLayers(&LayerSpec::head_size);
@@ -211,6 +210,8 @@ void ChooseBatchSizes(const EngineOptions& options, const ModelSpec& model, Pass
       std::min(plan.prefill_chunk_token_count, plan.gpu ? gpu_busy_count : 128);
   plan.drafts = !options.no_drafts;
   plan.pass_overhead_row_count = plan.isa == "avx512" ? 16 : plan.isa == "scalar" ? 0 : 8;
+  // Fewer bytes of weights hide less arithmetic.
+  if (!plan.grouped_types.empty()) plan.pass_overhead_row_count /= 2;
   // In a mixture of experts, each extra row makes the pass read more experts' weights.
   if (model.routing.chosen_count > 0) plan.pass_overhead_row_count /= 4;
 }

@@ -135,7 +135,11 @@ RoutingSpec ReadRouting(ConfigReader& config, std::string_view count_key,
 void ReadDecoderTensors(TensorReader& reader, Checkpoint& checkpoint, ExpertReader read_experts) {
   const ModelSpec& spec = checkpoint.spec;
   const MatrixShape table = {spec.token_count, spec.hidden_size};
-  checkpoint.embedding = reader.TakeTable("model.embed_tokens.weight", table);
+  // Of two tied tables, some writers save the head alone.
+  const bool has_head_alone =
+      spec.tied_head && !reader.Has("model.embed_tokens.weight") && reader.Has("lm_head.weight");
+  checkpoint.embedding =
+      reader.TakeTable(has_head_alone ? "lm_head.weight" : "model.embed_tokens.weight", table);
   for (int index = 0; index < spec.layer_count(); ++index) {
     checkpoint.layers.push_back(ReadLayerTensors(spec, index, reader, read_experts));
   }

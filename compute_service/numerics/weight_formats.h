@@ -21,8 +21,8 @@
 
 namespace lockstep::compute {
 
-// No checkpoint holds kInt8. It is the format of the certified head's approximate copy, whose
-// scales are kept apart.
+// No checkpoint holds a matrix in kInt8. It is the format of the certified head's approximate copy,
+// whose scales are kept apart, and it marks the integer and FP8 tensors of safetensors as bytes.
 // The group-quantized formats come last (grouped_weights.h). kQ41 is GGUF's Q4_1, and so on.
 // The integer formats of safetensors have vLLM's names: kUint4B8 is a 4-bit code less 8, and kUint4
 // a 4-bit code less its group's own zero point.
@@ -104,7 +104,7 @@ struct GroupCoding {
   NumberType scale_type = NumberType::kFp16;
   // With steps, a group's scale is the block's, times step_size, times its step less zero_step. Its
   // offset is minus the block's, times a second step. Without them, it has the block's numbers.
-  int step_bit_count = 0;  // In memory: 4, 6 or 8, so that the steps fill whole words.
+  int step_bit_count = 0;  // In memory: 4, 6 or 8.
   int zero_step = 0;
   float step_size = 1;
   // In NVFP4 a step is a number in E4M3, which the block's scale multiplies or else divides.
@@ -119,6 +119,9 @@ struct BlockForm {
   int size = 0;  // 32, 64, 128 or 256 weights; or 0, to leave the format as the table has it.
   NumberType scale_type = NumberType::kFp16;
   bool divides_steps = false;
+  // The weights that share a scale in memory, if that is more than `size`. A row may end within
+  // them.
+  int scale_span = 0;
 };
 
 struct WeightFormat {
@@ -138,6 +141,7 @@ struct WeightFormat {
   int gguf_id = -1;          // Its number in a GGUF file, or -1.
   int block_size_bytes = 0;  // In a GGUF file, or as SafetensorsFormat describes.
   GroupCoding coding;        // For the group-quantized formats alone.
+  int scale_span = 1;        // See BlockForm.
 
   constexpr bool is_quantized() const { return block_size > 1; }
   constexpr bool is_grouped() const { return coding.code_bit_count > 0; }
@@ -145,8 +149,8 @@ struct WeightFormat {
 
 constexpr WeightFormat GroupedFormat(const char* name, int gguf_id, int block_size,
                                      int block_size_bytes, const GroupCoding& coding) {
-  return {name, 100 + gguf_id, nullptr,          1,     block_size, false,
-          true, gguf_id,       block_size_bytes, coding};
+  return {name, 100 + gguf_id, nullptr,          1,      block_size, false,
+          true, gguf_id,       block_size_bytes, coding, block_size};
 }
 
 // Safetensors keep codes and scales in separate tensors, in many orders. They are read into blocks
@@ -160,8 +164,17 @@ constexpr WeightFormat SafetensorsFormat(const char* name, int fingerprint_id, G
   const int size_bytes = coding.kind_count() * coding.scale_size_bytes() +
                          size / coding.group_size * coding.step_bit_count / 8 +
                          size * coding.code_bit_count / 8;
-  return {name,  fingerprint_id,        nullptr, 1,          size,
-          false, !coding.has_fp8_codes, -1,      size_bytes, coding};
+  return {name,
+          fingerprint_id,
+          nullptr,
+          1,
+          size,
+          false,
+          !coding.has_fp8_codes,
+          -1,
+          size_bytes,
+          coding,
+          std::max(size, form.scale_span)};
 }
 
 inline constexpr GroupCoding::Levels kIq4Levels = {-127, -104, -83, -65, -49, -35, -22, -10,
@@ -231,18 +244,18 @@ constexpr WeightFormat FormatOf(NumberType type, BlockForm form = {}) {
                            {.code_bit_count = 4,
                             .zero_point = 128,
                             .levels = kIq4Levels,
-                            .step_bit_count = 8,
+                            .step_bit_count = 6,
                             .zero_step = 32});
     case NumberType::kIq3S:
       return GroupedFormat(
           "IQ3_S", 21, 256, 110,
-          {.code_bit_count = 4, .zero_point = 15, .levels = kIq3SLevels, .step_bit_count = 8});
+          {.code_bit_count = 4, .zero_point = 15, .levels = kIq3SLevels, .step_bit_count = 6});
     case NumberType::kIq3Xxs:
       return GroupedFormat("IQ3_XXS", 18, 256, 98,
                            {.code_bit_count = 4,
                             .zero_point = 62,
                             .levels = kIq3XxsLevels,
-                            .step_bit_count = 8,
+                            .step_bit_count = 6,
                             .step_size = 0.25f});
     case NumberType::kUint4B8:
       return SafetensorsFormat("UINT4B8", 5, {.code_bit_count = 4, .zero_point = 8}, form);

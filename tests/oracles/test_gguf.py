@@ -1,6 +1,7 @@
 """GGUF models against the `gguf` package, llama.cpp's quantizer and transformers."""
 
 import json
+import shutil
 
 import gguf
 import numpy as np
@@ -12,6 +13,8 @@ from support import gguf_files
 from support.golden_int8 import GROUPED, any_type
 from support.logprobs import assert_logprobs_match, random_prompts
 from support.tiny_models import generate, write_tiny_model
+
+from benchmarks.llama_cpp import LlamaCpp
 
 SAMPLED = {"max_tokens": 6, "min_tokens": 6, "temperature": 1, "seed": 3, "logprobs": 20}
 EVERY_BYTE = {"prompt_token_ids": list(range(258))} | SAMPLED
@@ -109,9 +112,28 @@ def test_the_files_sampling_is_the_default(build, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def smol_q4(smol, tmp_path_factory):
+def llama_cpp(tmp_path_factory):
+    return LlamaCpp(tmp_path_factory.mktemp("llama-cpp"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["llama 3", "qwen3 experts", "gpt-oss"])
+def test_llama_cpps_converter_keeps_the_logprobs_of_transformers(
+    name, build, smol, llama_cpp, tmp_path
+):
+    folder = tmp_path / name
+    write_tiny_model(name, folder, smol)
+    shutil.copy(smol / "tokenizer_config.json", folder)
+    assert_logprobs_match(build, llama_cpp.convert(folder, "f32"), random_prompts(400), folder)
+
+
+@pytest.fixture(scope="module", params=["ours", pytest.param("converter", marks=pytest.mark.slow)])
+def smol_q4(smol, tmp_path_factory, request):
     folder = tmp_path_factory.mktemp("gguf")
-    source = gguf_files.write_gguf(smol, folder / "f16.gguf")
+    if request.param == "converter":
+        source = request.getfixturevalue("llama_cpp").convert(smol, "f16")
+    else:
+        source = gguf_files.write_gguf(smol, folder / "f16.gguf")
     return gguf_files.quantize(source, folder / "smol-Q4_K_M.gguf", "Q4_K_M")
 
 

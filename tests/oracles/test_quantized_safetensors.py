@@ -11,12 +11,22 @@ from compressed_tensors import ModelCompressor
 from compressed_tensors.quantization import QuantizationConfig, apply_quantization_config
 from compressed_tensors.quantization.utils import calculate_qparams
 from support.logprobs import assert_logprobs_match
-from support.quantized_files import awq, fp8, gptq, integers, mixed_model, nvfp4, random_model
+from support.quantized_files import (
+    awq,
+    floats,
+    fp8,
+    gptq,
+    integers,
+    mixed_model,
+    nvfp4,
+    random_model,
+)
 from support.tiny_models import generate
 
 AWQ = {"quant_method": "awq", "version": "GEMM", "bits": 4, "group_size": 128}
 GPTQ = {"quant_method": "gptq", "group_size": 128}
-COMPRESSED = {"quant_method": "compressed-tensors"}
+SCHEMES = {str(size): {"weights": {"group_size": size}} for size in (None, 16, 32, 64)}
+COMPRESSED = {"quant_method": "compressed-tensors", "config_groups": SCHEMES}
 FP8_BLOCKS = {"quant_method": "fp8", "weight_block_size": [128, 128]}
 GPTQ_V2 = GPTQ | {"checkpoint_format": "gptq_v2", "sym": False}
 FORMATS = {
@@ -37,6 +47,7 @@ FORMATS = {
     "nvfp4": (nvfp4, COMPRESSED),
     "nvfp4 of ModelOpt": (partial(nvfp4, is_modelopt=True), None),
     "fp8 in blocks": (partial(fp8, strategy="block", name="weight_scale_inv"), FP8_BLOCKS),
+    "fp8 in blocks of ModelOpt": (partial(fp8, strategy="block", has_4_axes=True), None),
     "fp8 by row": (partial(fp8, strategy="channel", dtype="bfloat16"), COMPRESSED),
     "fp8 by tensor": (partial(fp8, strategy="tensor"), {"quant_algo": "FP8"}),
 }
@@ -61,6 +72,16 @@ def test_fp32_gives_the_bits_of_the_expanded_weights(build, tmp_path, name):
     assert reply["fingerprint"].startswith("v1:fp32:" if name.startswith("fp8") else "v1:int8:")
     assert (reply["digest"] == exact["digest"]) == name.startswith("fp8")
     assert reply["top_logprobs"][0][0][1] == pytest.approx(exact["top_logprobs"][0][0][1], abs=0.25)
+
+
+def test_a_tied_head_that_is_saved_alone_is_the_embedding_too(build, tmp_path):
+    model = random_model(lambda name: floats if name == "lm_head" else awq, AWQ)
+    model.config["tie_word_embeddings"] = True
+    model.tensors["model.embed_tokens.weight"] = model.tensors["lm_head.weight"]
+    [both] = generate(build, model.write(tmp_path / "both"), [EVERY_BYTE])
+    del model.tensors["model.embed_tokens.weight"]
+    [alone] = generate(build, model.write(tmp_path / "alone"), [EVERY_BYTE])
+    assert alone["digest"] == both["digest"]
 
 
 @pytest.mark.parametrize("expert_count", [0, 3])

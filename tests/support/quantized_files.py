@@ -42,7 +42,7 @@ class Random:
 
 
 def _words(fields, bits, order=None):
-    """Packs the last dimension."""
+    """Packs the last dimension. A field of -1 borrows from the next, as in GPTQModel."""
     grouped = fields.reshape(*fields.shape[:-1], -1, 32 // bits)
     grouped = grouped[..., order] if order else grouped
     return (grouped << torch.arange(0, 32, bits)).sum(-1).int()
@@ -66,7 +66,7 @@ def gptq(random, outputs, inputs, group=128, bits=4, sym=True, less=1, desc_act=
         zeros[:] = top // 2
     scales = random.scales(0.1 / top, torch.float16, count, outputs)
     groups = (random.order(inputs) if desc_act else torch.arange(inputs)) // group
-    tensors = {"qweight": _words(codes.T, bits).T, "qzeros": _words((zeros - less) % top, bits)}
+    tensors = {"qweight": _words(codes.T, bits).T, "qzeros": _words(zeros - less, bits)}
     tensors |= {"scales": scales, "g_idx": groups.int(), "bias": torch.zeros(outputs).half()}
     return tensors, ((codes - zeros[groups]) * scales.float()[groups]).T
 
@@ -84,19 +84,21 @@ def integers(random, outputs, inputs, bits=4, group=None, sym=True, packed=True,
     else:
         tensors |= {"weight": codes, "input_scale": torch.ones(1)}
     if not sym:
-        tensors["weight_zero_point"] = pack_to_int32(zeros, bits, packed_dim=0) if packed else zeros
+        are_packed = packed and dtype != "float16"  # Older files and some strategies have bytes.
+        tensors["weight_zero_point"] = pack_to_int32(zeros, bits, 0) if are_packed else zeros
     strategy = {"strategy": "group", "group_size": group} if group else {"strategy": "channel"}
     args = QuantizationArgs(num_bits=bits, symmetric=sym, **strategy)
     return tensors, dequantize(codes, scales.float(), zeros, args)
 
 
-def fp8(random, outputs, inputs, strategy, name="weight_scale", dtype="float32"):
+def fp8(random, outputs, inputs, strategy, name="weight_scale", dtype="float32", has_4_axes=False):
     blocks = (math.ceil(outputs / 128), math.ceil(inputs / 128))
     shape = {"block": blocks, "channel": (outputs, 1), "tensor": ()}[strategy]
     codes, scales = random.fp8(outputs, inputs), random.scales(5e-4, getattr(torch, dtype), *shape)
     structure = {"block_structure": [128, 128]} if strategy == "block" else {}
     args = QuantizationArgs(num_bits=8, type="float", strategy=strategy, **structure)
-    tensors = {"weight": codes, name: scales, "input_scale": torch.ones(())}
+    stored = scales[:, None, :, None] if has_4_axes else scales
+    tensors = {"weight": codes, name: stored, "input_scale": torch.ones(())}
     return tensors, dequantize(codes, scales.float(), args=args)
 
 
@@ -184,5 +186,6 @@ def mixed_model(expert_count):
         "down_proj": partial(gptq, sym=False, desc_act=True),
         "lm_head": partial(integers, bits=8, group=64, sym=False),
     }
-    config = {"quant_method": "gptq", "group_size": 128}
+    config = {"quant_method": "gptq", "weight_block_size": [128, 128]}
+    config["dynamic"] = {f"+:{size}": {"group_size": size} for size in (-1, 32, 64)}
     return random_model(lambda name: layers[name.split(".")[-1]], config, expert_count)

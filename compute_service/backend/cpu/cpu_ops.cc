@@ -144,7 +144,7 @@ void CpuOps::MultiplyMatrix(Tensor input, const int* first_rows, const LinearWei
       if (!format.is_grouped())
         return kernels_.quantize(input.row(row), input.column_count, int8_input.From(row));
       kernels_.quantize_for_groups(input.row(row), input.column_count, format.coding,
-                                   grouped_input.From(row));
+                                   kernels_.has_dot_products, grouped_input.From(row));
     });
   }
   const int panel_count = CeilDivide(matrix.output_count, kernels_.panel_width);

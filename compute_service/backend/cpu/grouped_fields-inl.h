@@ -60,6 +60,13 @@ HWY_INLINE Vector WidenFp8Byte(Words quad, int byte) {
   return hn::BitCast(kFloats, bits) * Splat(0x1p120f);
 }
 
+// The bits of a segment's 16-bit number `index`, for one of the panel's two vectors.
+HWY_INLINE Words LoadHalves(const uint8_t* segment, int index, int vector) {
+  const hn::Rebind<uint16_t, decltype(kFloats)> halves;
+  const auto* first = reinterpret_cast<const uint16_t*>(segment) + index * kPanelWidth;
+  return hn::PromoteTo(kWords, hn::LoadU(halves, first + vector * kLaneCount));
+}
+
 // Number `index` of a segment, which is a scale or a shift, for all outputs.
 HWY_INLINE Pair LoadNumbers(NumberType type, const uint8_t* segment, int index) {
   if (type == NumberType::kFp16) {
@@ -68,11 +75,8 @@ HWY_INLINE Pair LoadNumbers(NumberType type, const uint8_t* segment, int index) 
   if (type == NumberType::kFp32) {
     return LoadPair(reinterpret_cast<const float*>(segment) + index * kPanelWidth);
   }
-  const hn::Rebind<uint16_t, decltype(kFloats)> halves;
-  const auto* first = reinterpret_cast<const uint16_t*>(segment) + index * kPanelWidth;
-  const Words low = hn::PromoteTo(kWords, hn::LoadU(halves, first));
-  const Words high = hn::PromoteTo(kWords, hn::LoadU(halves, first + kLaneCount));
-  return {SplitBf16(low).low, SplitBf16(high).low};
+  return {SplitBf16(LoadHalves(segment, index, 0)).low,
+          SplitBf16(LoadHalves(segment, index, 1)).low};
 }
 
 // The scales and shifts of one segment of a panel.
@@ -80,6 +84,19 @@ struct alignas(64) GroupScales {
   float scales[16][kPanelWidth];  // [group, output]
   float shifts[16][kPanelWidth];
 };
+
+// One segment of one panel.
+struct GroupedTile {
+  GroupScales groups;
+  const uint8_t* codes;
+  int block_count;                    // Of 32 inputs.
+  ptrdiff_t prefetch_distance_bytes;  // From a weight being read to one that will be needed.
+};
+
+HWY_INLINE void PrefetchBytes(const uint8_t* first, int size_bytes) {
+#pragma GCC unroll 16
+  for (int line = 0; line < size_bytes; line += 64) __builtin_prefetch(first + line);
+}
 
 // For GGUF's formats with steps, in which a segment is one block.
 template <NumberType kType>
@@ -97,8 +114,15 @@ HWY_INLINE void LoadSteppedScales(const uint8_t* segment, GroupScales& groups) {
       const uint8_t* words = segment + kLayout.steps_word * kPanelWordBytes + vector * kVectorBytes;
 #pragma GCC unroll 4
       for (int first = 0; first < kLayout.group_count; first += 4) {
-        const Words quad = LoadQuad<kCoding.step_bit_count, kLayout.step_quad_count>(
+        constexpr int kBitCount = kLayout.has_folded_steps ? 4 : kCoding.step_bit_count;
+        Words quad = LoadQuad<kBitCount, kLayout.step_quad_count>(
             words, (kind * kLayout.group_count + first) / 4);
+        if (kLayout.has_folded_steps) {  // As UnfoldSteps.
+          const Words half = LoadHalves(segment, 1, vector);
+          const Words plane =
+              hn::ShiftLeftSame(hn::Or(half, hn::ShiftLeft<12>(half)), 4 - first / 2);
+          quad = hn::Or(quad, hn::And(plane, hn::Set(kWords, 0x30303030)));
+        }
 #pragma GCC unroll 4
         for (int byte = 0; byte < 4; ++byte) {
           Store(unit * WidenByte(quad, byte, kind == 0 ? kCoding.zero_step : 0),

@@ -41,10 +41,23 @@ HWY_INLINE float RoundBlockToInt8(const float* input, std::array<int32_t, kMxfp4
 constexpr hn::Repartition<int16_t, decltype(kFloats)> kShorts;
 using Bytes = hn::Vec<decltype(kBytes)>;
 using Shorts = hn::Vec<decltype(kShorts)>;
+
+// Returns the same sums, but keeps the compiler from regrouping the additions that led to them. It
+// would hold every product in a register of its own, and run out.
+template <typename Sums>
+HWY_INLINE Sums Settled(Sums sums) {
+  auto raw = sums.raw;
+#if HWY_TARGET == HWY_NEON
+  asm volatile("" : "+w"(raw));
+#else
+  asm volatile("" : "+v"(raw));
+#endif
+  return Sums{raw};
+}
 #endif
 
 // MultiplyBytePairs adds the products of neighbouring bytes in 16 bits. The weights must be below
-// 128. AddShortPairs adds neighbouring results in 32 bits.
+// 128. AddShortPairs adds neighbouring results in 32 bits, and multiplies them by `factor`.
 //
 // AddDotProducts adds each lane's four products to `sums` in one instruction, which not every
 // processor of an instruction set has: see Kernels::has_dot_products. It is written in assembly so
@@ -54,8 +67,8 @@ using Shorts = hn::Vec<decltype(kShorts)>;
 HWY_INLINE Shorts MultiplyBytePairs(Bytes weights, Words inputs) {
   return Shorts{_mm512_maddubs_epi16(weights.raw, inputs.raw)};
 }
-HWY_INLINE Integers AddShortPairs(Shorts sums) {
-  return Integers{_mm512_madd_epi16(sums.raw, _mm512_set1_epi16(1))};
+HWY_INLINE Integers AddShortPairs(Shorts sums, int16_t factor = 1) {
+  return Integers{_mm512_madd_epi16(sums.raw, _mm512_set1_epi16(factor))};
 }
 HWY_INLINE Integers AddDotProducts(Integers sums, Words weights, Words inputs) {
   auto raw = sums.raw;
@@ -66,8 +79,8 @@ HWY_INLINE Integers AddDotProducts(Integers sums, Words weights, Words inputs) {
 HWY_INLINE Shorts MultiplyBytePairs(Bytes weights, Words inputs) {
   return Shorts{_mm256_maddubs_epi16(weights.raw, inputs.raw)};
 }
-HWY_INLINE Integers AddShortPairs(Shorts sums) {
-  return Integers{_mm256_madd_epi16(sums.raw, _mm256_set1_epi16(1))};
+HWY_INLINE Integers AddShortPairs(Shorts sums, int16_t factor = 1) {
+  return Integers{_mm256_madd_epi16(sums.raw, _mm256_set1_epi16(factor))};
 }
 HWY_INLINE Integers AddDotProducts(Integers sums, Words weights, Words inputs) {
   auto raw = sums.raw;
@@ -81,7 +94,9 @@ HWY_INLINE Shorts MultiplyBytePairs(Bytes weights, Words inputs) {
   return Shorts(
       vpaddq_s16(vmull_s8(vget_low_s8(left), vget_low_s8(right)), vmull_high_s8(left, right)));
 }
-HWY_INLINE Integers AddShortPairs(Shorts sums) { return Integers(vpaddlq_s16(sums.raw)); }
+HWY_INLINE Integers AddShortPairs(Shorts sums, int16_t factor = 1) {
+  return Integers(vmulq_n_s32(vpaddlq_s16(sums.raw), factor));
+}
 HWY_INLINE Integers AddDotProducts(Integers sums, Words weights, Words inputs) {
   auto raw = sums.raw;
   asm(".arch armv8.2-a+crypto+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"

@@ -32,6 +32,8 @@
 #include "compute_service/backend/cpu/int8-inl.h"
 #include "compute_service/backend/cpu/mxfp4-inl.h"
 #include "compute_service/backend/cpu/grouped_fields-inl.h"
+#include "compute_service/backend/cpu/grouped_int8-inl.h"
+#include "compute_service/backend/cpu/grouped_signs-inl.h"
 #include "compute_service/backend/cpu/grouped-inl.h"
 #include "compute_service/backend/cpu/tensor_cores-inl.h"
 #include "compute_service/backend/cpu/linear-inl.h"

@@ -29,12 +29,20 @@ struct OperandGroup {
   std::array<uint32_t, kSize> exponents;  // Each value's BF16 exponent field, in both halves.
 };
 
+// 32 activations in the int8 precision, as grouped_signs-inl.h takes them.
+struct SignedInput {
+  std::array<int8_t, kMaxGroupSize> magnitudes;
+  std::array<uint8_t, kQuadsPerBlock> signs;  // A bit for each of a quad's codes, times 16.
+  float scale;
+};
+
 // A thread's working memory, sized to stay in its second-level cache.
 union alignas(64) Scratch {
   struct {
     float inputs[kLinearTaskRowCount * kSegmentSize];
     float sums[kLinearTaskSumCount];
     OperandGroup operands[kLinearTaskRowCount * kSegmentSize / OperandGroup::kSize];
+    SignedInput signed_inputs[kLinearTaskRowCount * kSegmentBlockCount];
   } linear;
   struct {
     float queries[kAttentionTaskRowCount * kMaxFusedHeadSize];
@@ -56,9 +64,10 @@ union alignas(64) Scratch {
 // 32 activations in the int8 precision, prepared for one group-quantized format.
 struct GroupedInput {
   std::array<int8_t, kMaxGroupSize> codes;
-  // For each group of weights that they meet. The kernel multiplies by unsigned codes, and so
-  // starts each integer sum at minus the format's zero point times the sum of these codes.
+  // For each group of weights that they meet. The kernels multiply by unsigned codes, and take the
+  // format's zero point off through these multiples of the inputs' sums: see grouped_int8-inl.h.
   std::array<int32_t, 2> starts;
+  std::array<std::array<int16_t, 2>, 2> pair_starts;
   // What multiplies the group's shift: for an offset, the scale times the sum of the codes; for a
   // zero point, minus that sum.
   std::array<float, 2> shift_factors;
@@ -144,7 +153,7 @@ struct Kernels {
   void (*linear)(const LinearTask& task, Scratch& scratch);
   void (*quantize)(const float* input, int input_count, Int8Rows output);
   void (*quantize_for_groups)(const float* input, int input_count, const GroupCoding& coding,
-                              GroupedRows output);
+                              bool uses_dot_products, GroupedRows output);
   void (*attend_fused)(const AttentionTask& task, Scratch& scratch);
   void (*attend_plainly)(const AttentionTask& task, Scratch& scratch);
   void (*attend_as_tensor_cores)(const AttentionTask& task, Scratch& scratch);

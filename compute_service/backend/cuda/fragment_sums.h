@@ -82,7 +82,7 @@ struct FragmentSums {
         }
         __syncwarp();
       }
-      // Blocks past the end have zeros for scales or weights, and for inputs. They change no sum.
+      // Blocks past the end have zeros for inputs, and change no sum.
 #pragma unroll
       for (int i = 0; i < kPieceBlockCount; ++i) {
         const typename Format::Weights weights =

@@ -62,7 +62,7 @@ class Tile {
   static constexpr int kInputChunkCount = kRowCount * kRowChunkCount;  // Of one block.
   static constexpr int kStageChunkCount = kFirstInput + kStageBlockCount * kInputChunkCount;
   static constexpr size_t kSharedBytes = sizeof(uint4) * kStageCount * kStageChunkCount +
-                                         sizeof(float) * kPanelCount * Format::kTableCount;
+                                         sizeof(float) * 2 * kPanelCount * Format::kTableCount;
 
   __device__ __forceinline__ Tile(const Product& product, TilePlace place)
       : product_(product),
@@ -140,15 +140,15 @@ class Tile {
     }
   }
 
-  __device__ static float* Table() {
+  // Each warp has two, so that no lane can still be reading the one that is filled.
+  __device__ static float* TableOf(int segment) {
     return reinterpret_cast<float*>(SharedMemory<uint4>() + kStageCount * kStageChunkCount) +
-           Warp() * Format::kTableCount;
+           (2 * Warp() + segment % 2) * Format::kTableCount;
   }
 
-  // The last `mma` has waited for every lane, so the previous table is no longer needed.
   __device__ __forceinline__ void FillTable(int segment) const {
     const PackedMatrix& matrix = product_.matrix;
-    Format::FillTable(matrix, weights_, segment, Lane(), Table());
+    Format::FillTable(matrix, weights_, segment, Lane(), TableOf(segment));
     if (segment + 1 < matrix.segment_count && Lane() < matrix.groups.codes_word) {
       Prefetch(matrix.SegmentIn(weights_, segment + 1) + Lane() * kWordChunkCount);
     }
@@ -219,11 +219,12 @@ class Tile {
   template <bool kStartsSegment>
   __device__ __forceinline__ void Extend(const Stored& stored, const uint4* stage, int index,
                                          int block) {
-    const BlockPlace place = {product_.matrix, Table(),
-                              index % kSegmentStageCount * kStageBlockCount + block};
+    const BlockContext context = {product_.matrix, TableOf(index / kSegmentStageCount),
+                                  index % kSegmentStageCount * kStageBlockCount + block};
     typename Format::Weights weights[kWarpPanelCount];
 #pragma unroll
-    for (int i = 0; i < kWarpPanelCount; ++i) weights[i] = Format::Decode(stored.panels[i], place);
+    for (int i = 0; i < kWarpPanelCount; ++i)
+      weights[i] = Format::Decode(stored.panels[i], context);
     const uint4* inputs =
         stage + kFirstInput + block * kInputChunkCount + FirstOwnRow() * kRowChunkCount;
 #pragma unroll

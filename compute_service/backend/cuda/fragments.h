@@ -3,7 +3,7 @@
 //
 // A format takes one panel through one block of 32 inputs. It has:
 // - Narrow(value, is_padding, chunks), by which a warp turns one row's block into four chunks;
-// - Decode(stored, place), which turns a lane's share of the packed weights into its Weights;
+// - Decode(stored, context), which turns a lane's share of the packed weights into its Weights;
 // - Extend(weights, input, sums), which takes a block of one tile into that tile's sums.
 //
 // grouped_fragments.h has the format of group-quantized weights, and chooses among them all.
@@ -40,7 +40,7 @@ struct StoredBlock {
 };
 
 // What a group-quantized block needs beside its codes.
-struct BlockPlace {
+struct BlockContext {
   const PackedMatrix& matrix;
   const float* table;  // The segment's scales: see groups.h.
   int block;           // Within the segment.
@@ -90,7 +90,7 @@ struct Bf16Format : Bf16Inputs {
   static constexpr int kChunkCount = 4;  // Of a lane, for one block.
 
   __device__ __forceinline__ static Weights Decode(const StoredBlock<kChunkCount>& stored,
-                                                   const BlockPlace& /*place*/) {
+                                                   const BlockContext& /*context*/) {
     return {{{stored.chunks[0], stored.chunks[1]}, {stored.chunks[2], stored.chunks[3]}}};
   }
 };
@@ -102,7 +102,7 @@ struct WidenedMxfp4Format : Bf16Inputs {
   static constexpr int kChunkCount = 1;
 
   __device__ __forceinline__ static Weights Decode(const StoredBlock<kChunkCount>& stored,
-                                                   const BlockPlace& /*place*/) {
+                                                   const BlockContext& /*context*/) {
     uint2 pairs[2][4];  // [half of the block, slot]
 #pragma unroll
     for (int slot = 0; slot < 4; ++slot) {
@@ -145,7 +145,7 @@ struct Int8Format : UngroupedFormat {
   }
 
   __device__ __forceinline__ static Weights Decode(const StoredBlock<kChunkCount>& stored,
-                                                   const BlockPlace& /*place*/) {
+                                                   const BlockContext& /*context*/) {
     Weights weights;
 #pragma unroll
     for (int slot = 0; slot < 4; ++slot) {

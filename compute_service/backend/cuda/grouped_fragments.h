@@ -72,21 +72,22 @@ struct GroupedInt8Format {
     return chunk ^ (word + word / 4) % 4 * 2;
   }
 
-  __device__ __forceinline__ static Weights Decode(const Stored& stored, const BlockPlace& place) {
+  __device__ __forceinline__ static Weights Decode(const Stored& stored,
+                                                   const BlockContext& context) {
     uint2 units[4];
 #pragma unroll
     for (int slot = 0; slot < 4; ++slot) {
       units[slot] = {WordOf(stored.chunks[0], slot), WordOf(stored.chunks[1], slot)};
     }
-    UnitReader(place.matrix, Lane() % 4).Decode(units);
+    UnitReader(context.matrix, Lane() % 4).Decode(units);
     Weights weights;
 #pragma unroll
     for (int slot = 0; slot < 4; ++slot) {
       weights.codes[slot / 2][slot % 2] = units[slot].x;
       weights.codes[slot / 2][slot % 2 + 2] = units[slot].y;
     }
-    const uint4* own = reinterpret_cast<const uint4*>(place.table) +
-                       place.block * kBlockGroupCount * kWordChunkCount + Lane() / 4;
+    const uint4* own = reinterpret_cast<const uint4*>(context.table) +
+                       context.block * kBlockGroupCount * kWordChunkCount + Lane() / 4;
 #pragma unroll
     for (int i = 0; i < kKindCount * kBlockGroupCount; ++i) {
       const int kind = i / kBlockGroupCount;

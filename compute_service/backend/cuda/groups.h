@@ -115,7 +115,7 @@ class SlotScales {
         words_(reinterpret_cast<const uint32_t*>(segment) + slot) {}
 
   // Calls visit(index, value) for each entry of the slot's column of a table, as GroupOf defines
-  // it. The groups past a row's end get +0.
+  // it. The groups past a row's end get finite scales, and offsets of +0.
   template <int kGroupCount, int kKindCount, typename Visit>
   __device__ __forceinline__ void ForEach(Visit visit) const {
     // Every format with groups of 16 has steps, and NVFP4 is one of those without shifts.
@@ -171,6 +171,7 @@ class SlotScales {
     if (coding_.step_bit_count == 8) return steps[quad * kPanelWidth];
     const uint32_t low = steps[quad / 2 * kPanelWidth] >> quad % 2 * 4 & 0x0F0F0F0F;
     if (coding_.step_bit_count == 4) return low;
+    if (quad_count == 2) return low | UnfoldSteps(words_[0] >> 16, quad);
     return low | (steps[(quad_count / 2 + quad / 4) * kPanelWidth] >> quad % 4 * 2 & 0x03030303)
                      << 4;
   }

@@ -30,8 +30,6 @@ std::string_view DefaultFragmentKernel(const Product& product) {
   if (row_count <= 8) return "rows-8-twice";
   if (row_count <= 16) return "rows-16";
   if (row_count <= 32) return "rows-32";
-  const GroupCoding& coding = product.matrix.coding;
-  if (coding.group_size == 16 && coding.shift == Shift::kOffset) return "tiles-32x128";
   // Taller tiles reuse each dequantized weight for more rows.
   const bool widens =
       SumsAsTensorCores(product.precision) && FormatOf(product.matrix.type).is_quantized();
@@ -88,13 +86,15 @@ void Multiply(Queue& queue, const Tuning& tuning, const Product& product) {
     return found == tuning.kernels.end() ? std::string_view() : found->second;
   };
   const bool is_fp32 = product.matrix.layout != Layout::kFragments;
+  const std::string_view usual =
+      is_fp32 ? DefaultFp32Kernel(queue, product) : DefaultFragmentKernel(product);
   // Every format has the last of these, and every GPU can run it.
   for (const std::string_view name :
        {tuned("kernel"),
         tuning.kernels.empty()
             ? ""
             : tuned(ClassOf(product.matrix, product.precision, product.output.row_count)),
-        is_fp32 ? DefaultFp32Kernel(queue, product) : DefaultFragmentKernel(product),
+        usual, std::string_view(usual.starts_with("tiles") ? "tiles-32x128" : ""),
         std::string_view(is_fp32 ? "rows-4" : "rows-32")}) {
     if (const ProductKernel* kernel = FindKernel(queue, product.matrix, product.precision, name)) {
       return kernel->launch(queue, product);

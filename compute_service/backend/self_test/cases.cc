@@ -34,6 +34,7 @@ Matrix FitToFormat(Trial& trial, Matrix shape) {
         32 << trial.Between(0, 3),
         format.coding.has_fp8_steps ? kFp32 : std::array{kFp16, kBf16, kFp32}[trial.Between(0, 2)],
         format.coding.has_fp8_steps && trial.Between(0, 1) == 1};
+    shape.block_form.scale_span = 32 << trial.Between(0, 3);
   }
   shape.input_count = RoundUp(shape.input_count, shape.format().block_size);
   return shape;
