@@ -181,7 +181,7 @@ class QuantizedLayerReader {
     if (std::ranges::count(groups, -1) == input_count_) return absl::OkStatus();
     std::vector<int> order(input_count_);
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [&](int column) { return groups[column]; });
+    std::ranges::sort(order, {}, [&](int column) { return std::pair(groups[column], column); });
     for (int i = 0; i < input_count_; ++i) {
       if (groups[order[i]] == i / parts_.group_size) continue;
       return InvalidArgument("{}: it must put {} columns into each group from 0 to {}",

@@ -5,7 +5,7 @@
 namespace lockstep::compute {
 
 absl::Status StoredTensors::Add(std::vector<std::pair<std::string, StoredTensor>> tensors) {
-  std::ranges::stable_sort(tensors, {}, [](const auto& each) { return each.second.bytes.data(); });
+  std::ranges::sort(tensors, {}, [](const auto& each) { return each.second.bytes.data(); });
   const StoredTensor* previous = nullptr;
   for (const auto& [name, tensor] : tensors) {
     const auto [added, is_new] = by_name.emplace(name, tensor);
