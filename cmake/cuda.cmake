@@ -49,7 +49,7 @@ function(lockstep_compile_kernels source result)
   # The arithmetic names each fused multiply-add, and keeps subnormals.
   set(flags -std=c++20 -O2 -DNDEBUG -fmad=false -ftz=false -prec-div=true -prec-sqrt=true
     --expt-relaxed-constexpr -ccbin ${CMAKE_CXX_COMPILER} -Xcompiler=-fPIC,-ffp-contract=off
-    -Xptxas=--warn-on-spills,--warn-on-local-memory-usage)
+    -Xptxas=--warn-on-spills,--warn-on-local-memory-usage -Xfatbin=-compress-all)
   if(LOCKSTEP_WARNINGS_AS_ERRORS)
     list(APPEND flags -Werror=all-warnings)
   endif()
