@@ -21,6 +21,8 @@ absl::StatusOr<std::shared_ptr<const Vocabulary>> Vocabulary::Create(
     const bool empty_text = token.kind == TokenKind::kText && token.bytes.empty();
     const TokenKind kind = empty_text ? TokenKind::kUnused : token.kind;
     if (kind == TokenKind::kEnd) vocabulary.end_tokens_.push_back(id);
+    if (kind == TokenKind::kSpecial && token.bytes == kStringDelimiterName)
+      vocabulary.string_delimiter_ = id;
     if (kind == TokenKind::kText) {
       size_t& longest = vocabulary.longest_[static_cast<uint8_t>(token.bytes[0])];
       longest = std::max(longest, token.bytes.size());

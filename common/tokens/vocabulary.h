@@ -4,6 +4,7 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -20,6 +21,11 @@ enum class TokenKind : uint8_t {
   kEnd,      // A control token that ends the output.
   kUnused,   // A gap in the ids, or a token without bytes. Never generated.
 };
+
+// Gemma 4 writes a string between two of this control token. A grammar sees the token as a byte
+// that UTF-8 never uses, so that it can stand inside a schema's value.
+inline constexpr std::string_view kStringDelimiterName = "<|\"|>";
+inline constexpr std::string_view kStringDelimiterByte = "\xFF";
 
 class Vocabulary {
  public:
@@ -46,6 +52,7 @@ class Vocabulary {
   // The length of the longest text token that begins with this byte, or 0 if there is none.
   size_t longest_size_bytes(char first) const { return longest_[static_cast<uint8_t>(first)]; }
   std::span<const TokenId> end_tokens() const { return end_tokens_; }
+  std::optional<TokenId> string_delimiter() const { return string_delimiter_; }
 
   // The SHA-256, in hex, of each token in turn: its kind as a byte (0 to 3, in the order above),
   // its length in decimal, a colon and its bytes.
@@ -58,6 +65,7 @@ class Vocabulary {
   std::vector<size_t> starts_ = {0};  // [token + 1]
   std::vector<TokenKind> kinds_;
   std::vector<TokenId> end_tokens_;
+  std::optional<TokenId> string_delimiter_;
   std::array<size_t, 256> longest_ = {};
   std::string hash_;
 };

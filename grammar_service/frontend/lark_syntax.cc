@@ -325,13 +325,22 @@ class LarkParser {
 
   absl::Status ParseSchemaOptions(LarkExpression& schema) {
     do {
-      ASSIGN_OR_RETURN(const std::string name, ParseName("`arguments` or `lenient`"));
-      if (name != "arguments" && name != "lenient") {
+      ASSIGN_OR_RETURN(const std::string name,
+                       ParseName("an option such as `arguments` or `lenient`"));
+      if (name == "arguments" || name == "lenient") {
+        (name == "arguments" ? schema.is_arguments : schema.lenient) = true;
+      } else if (name == "tagged" || name == "gemma" || name == "python") {
+        schema.notation = name == "tagged"  ? Notation::kTagged
+                          : name == "gemma" ? Notation::kGemma
+                                            : Notation::kPython;
+        schema.is_arguments = true;
+      } else {
         return file_.Refuse(
             at_ - name.size(),
-            fmt::format(R"("{}" is not an option of %json; "arguments" and "lenient" are)", name));
+            fmt::format(
+                R"("{}" is not an option of %json; "arguments", "lenient", "tagged", "gemma" and "python" are)",
+                name));
       }
-      (name == "arguments" ? schema.is_arguments : schema.lenient) = true;
     } while (Take(","));
     return Expect("]");
   }

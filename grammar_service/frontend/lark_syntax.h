@@ -11,6 +11,7 @@
 
 #include "common/base/status.h"
 #include "grammar_service/frontend/lark_pattern.h"
+#include "grammar_service/grammar/notation.h"
 #include "grammar_service/regex/budget.h"
 
 namespace lockstep::grammar {
@@ -43,6 +44,7 @@ struct LarkExpression {
   // The options in brackets after `%json`.
   bool is_arguments = false;
   bool lenient = false;
+  Notation notation = Notation::kJson;
 };
 
 struct LarkDefinition {

@@ -249,8 +249,10 @@ bool LarkTerminals::IsDeclared(std::string_view name) const {
 
 absl::StatusOr<Symbol> LarkTerminals::AddSchema(const LarkExpression& use) {
   const auto add = [&](std::string_view text) {
-    return AddJsonSchema(text, options_, {.is_arguments = use.is_arguments, .lenient = use.lenient},
-                         limits_, budget_, translation_);
+    return AddJsonSchema(
+        text, options_,
+        {.is_arguments = use.is_arguments, .lenient = use.lenient, .notation = use.notation},
+        limits_, budget_, translation_);
   };
   if (!budget_.Spend(use.offset_bytes / 16)) return budget_.status();
   const std::string location = fmt::format("%json at {}", file_.LocationOf(use.offset_bytes));
@@ -259,6 +261,7 @@ absl::StatusOr<Symbol> LarkTerminals::AddSchema(const LarkExpression& use) {
       {report.enforced, report.enforced.size()},
       {report.left_out, report.left_out.size()},
       {report.ignored, report.ignored.size()}};
+  const size_t tagged_count = report.tagged_arguments.size();
   absl::StatusOr<Symbol> symbol = add(use.text);
   if (absl::IsInvalidArgument(symbol.status())) {
     // Compile again with blanks in place of the preceding text, so that a JSON syntax error has its
@@ -277,6 +280,8 @@ absl::StatusOr<Symbol> LarkTerminals::AddSchema(const LarkExpression& use) {
   }
   for (size_t i = report.left_out_notes.size(); i < report.left_out.size(); ++i)
     report.left_out_notes.push_back({line, report.left_out[i]});
+  for (TaggedArgument& argument : std::span(report.tagged_arguments).subspan(tagged_count))
+    argument.line = line;
   for (const auto& [lines, old_size] : lists) {
     for (size_t i = old_size; i < lines.size(); ++i) lines[i].insert(0, location + ": ");
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "grammar_service/grammar/notation.h"
 
 namespace lockstep::grammar {
 
@@ -39,6 +40,7 @@ struct CompileReport {
   std::vector<std::string> lexer_differences;
   // For a Lark grammar: one for each entry of `left_out`, in the same order. Otherwise empty.
   std::vector<SchemaNote> left_out_notes;
+  std::vector<TaggedArgument> tagged_arguments;
 };
 
 }  // namespace lockstep::grammar

@@ -15,6 +15,11 @@ constexpr size_t kEmptySizeBytes = 16 << 10;
 // Copying or hashing this many tokens of a mask takes about a step.
 constexpr int kTokensPerStep = 2048;
 
+// Outside the grammar, the delimiter of strings is a control token and no text.
+std::string UpToDelimiter(const std::string& text) {
+  return text.substr(0, text.find(kStringDelimiterByte));
+}
+
 }  // namespace
 
 BoundGrammar::BoundGrammar(const VocabularyTables& tables, std::unique_ptr<Recognizer> recognizer)
@@ -187,7 +192,7 @@ std::shared_ptr<const TokenMask> BoundGrammar::Verify(const ParseState& state,
                                                       std::span<const TokenId> unverified) {
   std::optional<TokenMask> fewer;
   for (const TokenId token : unverified) {
-    if (CanRead(state, tables_.vocabulary->bytes(token))) continue;
+    if (CanRead(state, BytesForGrammars(*tables_.vocabulary, token))) continue;
     if (budget().spent()) return nullptr;
     if (!fewer) fewer = *mask;
     fewer->Forbid(token);
@@ -213,7 +218,8 @@ std::shared_ptr<const TokenMask> BoundGrammar::Intern(const MaskParts& parts) {
 }
 
 std::string BoundGrammar::ForcedBytes(const ParseState& state) {
-  return FindForcedBytes(*recognizer_, state.configs, state.tail, kMaxForcedSizeBytes);
+  return UpToDelimiter(
+      FindForcedBytes(*recognizer_, state.configs, state.tail, kMaxForcedSizeBytes));
 }
 
 void BoundGrammar::Tokenize(std::string_view text, LeadingSpace leading_space,
@@ -296,7 +302,8 @@ bool BoundGrammar::FollowToFinal(ParseState state, const grammar::Ending& ending
 
 std::string BoundGrammar::EndingStart(const ParseState& state) {
   if (state.is_complete || state.configs.empty()) return "";
-  return completion_finder().FindStart(state.configs, state.tail, kMaxEndingStartSizeBytes);
+  return UpToDelimiter(
+      completion_finder().FindStart(state.configs, state.tail, kMaxEndingStartSizeBytes));
 }
 
 std::vector<std::string> BoundGrammar::DescribeNext(const ParseState& state) {

@@ -64,7 +64,7 @@ absl::StatusOr<bool> Matcher::Advance(TokenId token) {
   }
   switch (vocabulary().kind(token)) {
     case TokenKind::kText: {
-      if (HasEnded()) return false;
+      if (HasEnded() || BytesForGrammars(vocabulary(), token).empty()) return false;
       const std::string_view text = TextOf(token);
       ASSIGN_OR_RETURN(const size_t size_bytes, AdvanceBytes(text));
       if (size_bytes < text.size()) return false;
@@ -72,6 +72,10 @@ absl::StatusOr<bool> Matcher::Advance(TokenId token) {
       return true;
     }
     case TokenKind::kSpecial: {
+      if (token == vocabulary().string_delimiter() && !HasEnded()) {
+        ASSIGN_OR_RETURN(const size_t size_bytes, AdvanceBytes(kStringDelimiterByte));
+        if (size_bytes > 0) return true;
+      }
       ASSIGN_OR_RETURN(ParseState next, Call([&](BoundGrammar& bound, const ParseState& state) {
                          return bound.AdvanceSpecial(state, token);
                        }));

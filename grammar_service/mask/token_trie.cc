@@ -7,11 +7,20 @@
 
 namespace lockstep::grammar {
 
+std::string_view BytesForGrammars(const Vocabulary& vocabulary, TokenId token) {
+  if (token == vocabulary.string_delimiter()) return kStringDelimiterByte;
+  if (vocabulary.kind(token) != TokenKind::kText) return {};
+  const std::string_view bytes = vocabulary.bytes(token);
+  const bool passes_for_delimiter =
+      vocabulary.string_delimiter() && bytes.find(kStringDelimiterByte) != std::string_view::npos;
+  return passes_for_delimiter ? std::string_view() : bytes;
+}
+
 TokenTrie::TokenTrie(const Vocabulary& vocabulary) {
   std::vector<Entry> tokens;
   for (TokenId token = 0; token < vocabulary.token_count(); ++token) {
-    if (vocabulary.kind(token) != TokenKind::kText) continue;
-    const std::string_view bytes = vocabulary.bytes(token);
+    const std::string_view bytes = BytesForGrammars(vocabulary, token);
+    if (bytes.empty()) continue;
     tokens.emplace_back(bytes, token);
     if (bytes.size() == 1) alphabet_.Add(bytes[0]);
     if (bytes.starts_with(' ')) spaced_tokens_.push_back(token);

@@ -18,6 +18,9 @@
 
 namespace lockstep::grammar {
 
+// What a token adds to a grammar's text. It is empty for a token that never counts as text.
+std::string_view BytesForGrammars(const Vocabulary& vocabulary, TokenId token);
+
 class TokenTrie {
  public:
   using NodeId = int32_t;

@@ -99,6 +99,9 @@ class TermPool {
   // long as the pool grows.
   explicit TermPool(Budget& budget, const ByteSet& alphabet = ByteSet::All());
 
+  // Replaces the budget, so that the pool may outlive the first one.
+  void ChargeTo(Budget& budget) { budget_ = &budget; }
+
   // The reference lasts as long as the pool.
   const Term& operator[](TermId id) const { return terms_[id]; }
 

@@ -31,7 +31,7 @@ class SchemaRules : public FrameRules {
         next_lexemes_(form, options, automaton, lexemes_, viability_, uniqueness_) {}
 
   FrameId First() override {
-    if (!viability_.HasValue(kRootValue)) return kNoFrame;
+    if (!viability_.HasValue(kRootValue) || !next_lexemes_.CanWriteNotation()) return kNoFrame;
     return frames_.Intern({padding_ == Padding::kAllowed ? Phase::kLeadingSpace : Phase::kValue,
                            {{.shape = kWholeText, .value = kRootValue}}});
   }
@@ -65,7 +65,8 @@ class SchemaRules : public FrameRules {
       return automaton_.terms[end.label].kind == TermKind::kMachine;
     };
     const bool reads_text =
-        terminal == kScalar || (terminal == kKey && std::ranges::any_of(ends, is_computed));
+        terminal == kScalar ||
+        ((terminal == kKey || terminal == kKeyAndColon) && std::ranges::any_of(ends, is_computed));
     if (!reads_text || !frame.needs_text) text.reset();
     automaton_.holds_text |= text.has_value();
     Fingerprinter fingerprinter;
@@ -152,6 +153,7 @@ class SchemaRules : public FrameRules {
       case kColon:
         return {Phase::kValue, frame.live, frame.history};
       case kKey:
+      case kKeyAndColon:
         return AfterKey(frame, ends, text);
       case kScalar:
         break;
@@ -218,8 +220,9 @@ class SchemaRules : public FrameRules {
   }
 
   Frame AfterKey(const Frame& frame, std::span<const LexemeEnd> ends, Text text) {
-    Frame next = {Phase::kColon, {}, frame.history};
-    const std::string unquoted = text ? Unquote(*text) : "";
+    const ShapeId first = frame.live[0].shape;
+    Frame next = {lexemes_.HasBareKeys(first) ? Phase::kValue : Phase::kColon, {}, frame.history};
+    const std::string unquoted = text ? lexemes_.NameOfKey(first, *text) : "";
     Text key = text ? Text(unquoted) : std::nullopt;
     bool is_other = false;
     for (const Progress& progress : frame.live) {

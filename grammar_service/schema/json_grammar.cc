@@ -5,7 +5,7 @@ namespace {
 
 Grammar JsonGrammar() {
   Grammar grammar;
-  for (const char* name : {"SPACE", "{", "}", "[", "]", ",", ":", "KEY", "SCALAR"}) {
+  for (const char* name : {"SPACE", "{", "}", "[", "]", ",", ":", "KEY", "SCALAR", "KEY:"}) {
     grammar.AddTerminal({.kind = Terminal::Kind::kFramed, .name = name});
   }
   const Symbol text = grammar.start = grammar.AddNonterminal("text");
@@ -26,6 +26,8 @@ Grammar JsonGrammar() {
       {value, {kOpenBracket, items, kCloseBracket}, kCloses},
       {members, {kKey, kColon, value}},
       {members, {members, kComma, kKey, kColon, value}},
+      {members, {kKeyAndColon, value}},
+      {members, {members, kComma, kKeyAndColon, value}},
       {items, {value}},
       {items, {items, kComma, value}},
   };

@@ -17,6 +17,7 @@ enum JsonTerminal : Symbol {
   kColon,
   kKey,
   kScalar,
+  kKeyAndColon,  // A key without quotes, in a notation other than JSON.
 };
 
 const LalrTable& JsonTable();

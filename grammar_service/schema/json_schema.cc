@@ -8,6 +8,8 @@
 #include "grammar_service/schema/attempt.h"
 #include "grammar_service/schema/best_effort.h"
 #include "grammar_service/schema/mistaken_documents.h"
+#include "grammar_service/schema/notations.h"
+#include "grammar_service/schema/satisfiability.h"
 
 namespace lockstep::grammar {
 namespace {
@@ -74,6 +76,18 @@ absl::StatusOr<Symbol> AddJsonSchema(std::string_view text, CompileOptions optio
       .narrowing = options.literal_schema ? Narrowing::kNone : Narrowing::kAsMeant,
       .is_reading_version_1 = translation.terms.is_reading_version_1()};
   ASSIGN_OR_RETURN(Attempt attempt, Translate(text, attempt_options, limits, budget));
+  if (use.notation != Notation::kJson) {
+    std::vector<TaggedArgument> arguments =
+        FitToNotation(use.notation, attempt.existence, budget, *attempt.form);
+    const Satisfiability written(*attempt.form, options, budget);
+    RETURN_IF_ERROR(budget.status());
+    if (!written.viability.HasValue(kRootValue)) {
+      return InvalidArgument(
+          "the model's format for calls can write no arguments that satisfy the schema");
+    }
+    attempt.existence = written.viability.costs();
+    std::ranges::move(arguments, std::back_inserter(translation.report.tagged_arguments));
+  }
   translation.schemas.push_back(MakeSchemaFrames(
       std::move(attempt.form), std::move(attempt.existence), options, use.padding));
   std::ranges::move(attempt.report.enforced, std::back_inserter(translation.report.enforced));

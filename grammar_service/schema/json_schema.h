@@ -4,7 +4,8 @@
 // 2. normalizer.h resolves references, unions and negations into a normal form.
 // 3. closing.h closes objects to their declared keys, unless `literal_schema` is set.
 // 4. viability.h finds which parts of the normal form are satisfiable.
-// 5. frames.h enforces the normal form at run time, on top of the grammar in json_grammar.h.
+// 5. notations.h fits the normal form to a notation other than JSON, if one is asked for.
+// 6. frames.h enforces the normal form at run time, on top of the grammar in json_grammar.h.
 
 #pragma once
 
@@ -24,6 +25,7 @@ struct SchemaUse {
   // The schema is a tool's parameters. If it is also lenient, it never fails to compile.
   bool is_arguments = false;
   bool lenient = false;  // Like CompileOptions::lenient, but for this schema alone.
+  Notation notation = Notation::kJson;
 };
 
 // Adds a terminal for the schema's values to the grammar, and the schema's entries to the report.

@@ -21,7 +21,8 @@
 
 namespace lockstep::grammar {
 
-// Returns the identity (see Scalars in subschema.h) of the scalar whose JSON is `text`.
+// Returns the identity (see Scalars in subschema.h) of the scalar that is written as `text`, in any
+// notation. A whole tagged argument is never asked about.
 std::string IdentityOf(std::string_view text);
 
 class Lexemes {
@@ -34,6 +35,14 @@ class Lexemes {
   const std::vector<TermId>& Scalars(ValueId value, TermId seen = kNoText);
   // kNoText if no key is left.
   TermId Key(ShapeId shape, size_t member, TermId seen = kNoText);
+  // Whether the shape's keys have no quotes. Such a key's lexeme includes what stands for the
+  // colon.
+  bool HasBareKeys(ShapeId shape) const {
+    return form_.notation == Notation::kGemma ||
+           form_.shapes[shape].role == Shape::Role::kArguments;
+  }
+  // The name of an undeclared key, given its lexeme.
+  std::string NameOfKey(ShapeId shape, std::string_view text) const;
   TermId With(TermId seen, std::string_view text) { return content_terms_.WithLiteral(seen, text); }
 
   // These two avoid building terms where the answer is obvious.
@@ -46,13 +55,24 @@ class Lexemes {
   // Returns a shortest match. `term` must be one of these lexemes or a derivative, and not be
   // empty.
   const std::string& Shortest(TermId term);
-  bool HasSeveralValues(TermId term) { return strings_.HasSeveralValues(term); }
+  bool HasSeveralValues(TermId term) {
+    return strings_.HasSeveralValues(term) || own_strings_.HasSeveralValues(term) ||
+           bare_keys_.HasSeveralValues(term);
+  }
   // Whether the alphabet has every byte that UTF-8 uses.
   bool has_all_utf8_bytes() const { return has_all_utf8_bytes_; }
 
  private:
   TermId Listed(const Value& value, TermId seen);
   TermId NamesOf(ShapeId shape);
+  // Whether a value is written by the notation's own rules, and not by JSON's.
+  bool UsesOwnQuoting(const Value& value) const {
+    return form_.notation == Notation::kTagged ? value.is_tagged_argument
+                                               : form_.notation != Notation::kJson;
+  }
+  // Adds what follows a value that is no string.
+  TermId Ended(const Value& value, TermId term);
+  std::string FindShortest(TermId term);
 
   const NormalForm& form_;
   Automaton& automaton_;
@@ -61,7 +81,10 @@ class Lexemes {
   TermPool content_terms_;
   Importer own_content_;
   Contents contents_;
+  Contents unescaped_contents_;
   StringMachine strings_;
+  StringMachine own_strings_;  // These two are in the notation's quotings.
+  StringMachine bare_keys_;
   NumberMachine numbers_;
   NumberSerialization serialization_;
   absl::node_hash_map<std::pair<ValueId, TermId>, std::vector<TermId>> scalars_;

@@ -25,23 +25,47 @@ NextLexemes::NextLexemes(const NormalForm& form, const CompileOptions& options,
   TermPool& terms = automaton.terms;
   const TermId blank = terms.Bytes(ByteSet::Of(" \t\n\r"));
   const TermId gap = terms.Repeat(blank, 0, options.max_whitespace_bytes);
-  marks_ = {{{terms.Repeat(blank, 1, options.max_whitespace_bytes), kSpace},
-             {terms.Concat(terms.Literal("{"), gap), kOpenBrace},
-             {terms.Concat(gap, terms.Literal("}")), kCloseBrace},
-             {terms.Concat(terms.Literal("["), gap), kOpenBracket},
-             {terms.Concat(gap, terms.Literal("]")), kCloseBracket},
-             {terms.Concat(terms.Literal(","), gap), kComma},
-             {terms.Concat(terms.Literal(":"), gap), kColon},
-             {terms.Literal("}"), kCloseBrace},
-             {terms.Literal("]"), kCloseBracket}}};
+  space_ = terms.Repeat(blank, 1, options.max_whitespace_bytes);
+  colon_ = terms.Concat(terms.Literal(":"), gap);
+  const auto marks_of = [&](std::string_view brackets, std::string_view end = "") {
+    const TermId close = terms.Literal(std::string(brackets.substr(1)).append(end));
+    return Marks{terms.Concat(terms.Literal(brackets.substr(0, 1)), gap),
+                 terms.Concat(terms.Literal(","), gap), terms.Concat(gap, close), close};
+  };
+  using enum Shape::Role;
+  marks_[MarksIndex(kNested, false)] = marks_of("[]");
+  marks_[MarksIndex(kNested, true)] = marks_of("{}");
+  Marks& arguments = marks_[MarksIndex(kArguments, true)];
+  if (form.notation == Notation::kGemma) arguments = marks_of("{}");
+  if (form.notation == Notation::kPython) arguments = marks_of("()");
+  if (form.notation != Notation::kTagged) return;
+  arguments = {terms.Literal(">\n"), terms.Literal("\n"), terms.Literal("\n</function>"),
+               terms.Literal("</function>")};
+  marks_[MarksIndex(kTaggedArgument, false)] = marks_of("[]", kTaggedArgumentEnd);
+  marks_[MarksIndex(kTaggedArgument, true)] = marks_of("{}", kTaggedArgumentEnd);
+}
+
+bool NextLexemes::CanWriteNotation() const {
+  if (form_.notation == Notation::kJson) return true;
+  const auto& [open, comma, close, close_empty] = marks_[MarksIndex(Shape::Role::kArguments, true)];
+  return open != kNoText && comma != kNoText && close != kNoText &&
+         (form_.notation != Notation::kTagged ||
+          automaton_.terms.Literal(kTaggedArgumentEnd) != kNoText);
 }
 
 // All the ends of one lexeme have the same terminal, so any of their labels will do.
 JsonTerminal NextLexemes::TerminalOf(const Frame& frame, Label label) const {
-  for (const auto& [term, terminal] : marks_) {
-    if (term == label) return terminal;
+  if (label == space_) return kSpace;
+  if (label == colon_) return kColon;
+  for (size_t i = 0; i < marks_.size(); ++i) {
+    const bool is_object = i % 2 == 1;
+    if (label == marks_[i].open) return is_object ? kOpenBrace : kOpenBracket;
+    if (label == marks_[i].comma) return kComma;
+    if (label == marks_[i].close || label == marks_[i].close_empty)
+      return is_object ? kCloseBrace : kCloseBracket;
   }
-  return WantsKey(frame) ? kKey : kScalar;
+  if (!WantsKey(frame)) return kScalar;
+  return lexemes_.HasBareKeys(frame.live[0].shape) ? kKeyAndColon : kKey;
 }
 
 bool NextLexemes::WantsKey(const Frame& frame) const {
@@ -63,25 +87,26 @@ void NextLexemes::ForEachOfValue(const Frame& frame, const Progress& progress, V
   for (const TermId scalar : lexemes_.Scalars(progress.value, exclusions.seen)) visit(scalar, rest);
   for (const ShapeId shape : value.shapes) {
     if (!uniqueness_.Open(shape, exclusions)) continue;
-    visit(Mark(form_.shapes[shape].is_object ? kOpenBrace : kOpenBracket),
-          costs == nullptr ? 0 : Sum(costs->costs().shapes[shape] - 1, rest));
+    const Marks& marks = MarksOf(shape);
+    const Cost long_close =
+        costs == nullptr ? 0 : std::ssize(lexemes_.Shortest(marks.close_empty)) - 1;
+    visit(marks.open,
+          costs == nullptr ? 0 : Sum(costs->costs().shapes[shape] - 1, Sum(rest, long_close)));
   }
 }
 
 void NextLexemes::ForEach(const Frame& frame, const Progress& progress, Viability* costs,
                           Visit visit) {
   const Phase phase = frame.phase;
-  if (phase == Phase::kLeadingSpace || phase == Phase::kTrailingSpace) visit(Mark(kSpace), kNever);
-  if (phase == Phase::kColon) visit(Mark(kColon), 0);
+  if (phase == Phase::kLeadingSpace || phase == Phase::kTrailingSpace) visit(space_, kNever);
+  if (phase == Phase::kColon) visit(colon_, 0);
   if (phase == Phase::kLeadingSpace || phase == Phase::kValue)
     ForEachOfValue(frame, progress, costs, visit);
   if (phase != Phase::kFirstMember && phase != Phase::kKey && phase != Phase::kComma) return;
   const bool is_object = IsObject(progress);
+  const Marks& marks = MarksOf(progress.shape);
   if (phase != Phase::kKey && uniqueness_.CanClose(progress, frame.history)) {
-    // In an empty container the opening mark has taken the whitespace.
-    visit(phase == Phase::kComma ? Mark(is_object ? kCloseBrace : kCloseBracket)
-                                 : marks_[is_object ? 7 : 8].first,
-          0);
+    visit(phase == Phase::kComma ? marks.close : marks.close_empty, 0);
   }
   const std::vector<Step> steps = uniqueness_.NextSteps(progress, frame.history);
   const auto kind = frame.live.size() == 1 ? Viability::Rests::kRelative : Viability::Rests::kWhole;
@@ -91,7 +116,7 @@ void NextLexemes::ForEach(const Frame& frame, const Progress& progress, Viabilit
     const Step& step = steps[i];
     const Cost rest = costs == nullptr ? 0 : rests[i];
     if (phase == Phase::kComma) {
-      visit(Mark(kComma), costs == nullptr ? 0 : Sum(costs->CostOf(progress.shape, step), rest));
+      visit(marks.comma, costs == nullptr ? 0 : Sum(costs->CostOf(progress.shape, step), rest));
       if (costs == nullptr) break;
     } else if (is_object) {
       visit(uniqueness_.KeyOf(progress, step, frame.history),
@@ -163,7 +188,12 @@ std::string NextLexemes::CompleteLexeme(const Frame& frame, const CompletionCost
       const auto rest = rests.find(label);
       if (rest == rests.end()) return;
       const std::string_view text = lexemes_.Shortest(rest->second);
-      const std::pair way(Sum(Sum(std::ssize(text), after), completion_cost), text);
+      // A closing mark counts as one byte, like those that the other ways still have to write.
+      const bool closes =
+          progress.shape != kWholeText &&
+          (label == MarksOf(progress.shape).close || label == MarksOf(progress.shape).close_empty);
+      const int64_t size = closes ? std::min<int64_t>(1, std::ssize(text)) : std::ssize(text);
+      const std::pair way(Sum(Sum(size, after), completion_cost), text);
       if (!best || (keeps_first ? way.first < best->first : way < *best)) best = way;
     });
   }

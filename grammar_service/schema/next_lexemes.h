@@ -35,6 +35,8 @@ class NextLexemes {
                                         const CompletionCosts& completion_costs);
   // The frame's shapes that can take a value now, each with the value that it asks for.
   std::vector<Progress> AwaitingValue(const Frame& frame);
+  // Whether the alphabet has the marks that the notation has in place of JSON's.
+  bool CanWriteNotation() const;
   JsonTerminal TerminalOf(const Frame& frame, Label label) const;
 
   bool IsObject(const Progress& progress) const {
@@ -53,7 +55,20 @@ class NextLexemes {
   // Receives a lexeme and, if costs were asked for, the cost of finishing the container after it.
   using Visit = absl::FunctionRef<void(TermId, Cost)>;
 
-  TermId Mark(JsonTerminal terminal) const { return marks_[terminal - kSpace].first; }
+  // The punctuation of one kind of container.
+  struct Marks {
+    TermId open = kNoText;
+    TermId comma = kNoText;
+    TermId close = kNoText;
+    TermId close_empty = kNoText;  // The opening mark has taken the whitespace.
+  };
+
+  static size_t MarksIndex(Shape::Role role, bool is_object) {
+    return 2 * static_cast<size_t>(role) + (is_object ? 1 : 0);
+  }
+  const Marks& MarksOf(ShapeId shape) const {
+    return marks_[MarksIndex(form_.shapes[shape].role, form_.shapes[shape].is_object)];
+  }
   bool WantsKey(const Frame& frame) const;
   // Returns the costs in bytes, which are computed on first use, or null once the budget is spent.
   Viability* Sizes();
@@ -66,8 +81,9 @@ class NextLexemes {
   Lexemes& lexemes_;
   Viability& viability_;
   UniquenessTracker& uniqueness_;
-  // By terminal, then the closing marks of empty containers.
-  std::array<std::pair<TermId, JsonTerminal>, 9> marks_;
+  TermId space_;
+  TermId colon_;
+  std::array<Marks, 6> marks_;      // By MarksIndex.
   std::optional<Viability> sizes_;  // Only endings need it.
 };
 

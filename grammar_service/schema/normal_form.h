@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "grammar_service/grammar/notation.h"
 #include "grammar_service/schema/bounds.h"
 #include "grammar_service/schema/decimal.h"
 #include "grammar_service/schema/types.h"
@@ -48,6 +49,7 @@ struct Value {
   std::vector<Strings> strings;
   std::vector<Numbers> numbers;
   std::vector<ShapeId> shapes;
+  bool is_tagged_argument = false;  // It stands between the tags of one parameter.
 };
 
 // One alternative for an array or an object.
@@ -69,6 +71,10 @@ struct Shape {
 
   bool IsNamed(size_t member) const { return member < named_count; }
 
+  // Where a notation writes a container differently from those nested in it.
+  enum class Role : uint8_t { kNested, kArguments, kTaggedArgument };
+
+  Role role = Role::kNested;
   bool is_object = false;
   bool has_unique_items = false;
   Bounds count;
@@ -83,6 +89,7 @@ struct Shape {
 struct NormalForm {
   explicit NormalForm(Budget& budget) : contents(budget) {}
 
+  Notation notation = Notation::kJson;
   TermPool contents;  // Terms over decoded text.
   std::vector<Value> values;
   std::vector<Shape> shapes;

@@ -15,16 +15,14 @@ constexpr int64_t kMaxPlainExponent = 400;
 // No double needs more.
 constexpr int kMaxDoubleExponentDigitCount = 3;
 
-bool MustEscape(char32_t code_point) {
-  return code_point < ' ' || code_point == '"' || code_point == '\\';
-}
-
 }  // namespace
 
-std::string Quote(std::string_view content) {
-  std::string text = "\"";
+std::string Quote(std::string_view content, char quote) {
+  std::string text(1, quote);
   for (const char byte : content) {
-    if (!MustEscape(static_cast<uint8_t>(byte))) {
+    if (byte == quote) {
+      text += {'\\', quote};
+    } else if (static_cast<uint8_t>(byte) >= ' ' && byte != '\\') {
       text += byte;
     } else if (const size_t i = kEscaped.find(byte); i != std::string_view::npos) {
       text += {'\\', kEscapeLetters[i]};
@@ -32,7 +30,7 @@ std::string Quote(std::string_view content) {
       text += fmt::format("\\u{:04x}", static_cast<int>(byte));
     }
   }
-  return text + '"';
+  return text + quote;
 }
 
 TermId NumberSerialization::Numbers(Types types) {

@@ -18,7 +18,7 @@ inline constexpr std::string_view kEscapeLetters = "\"\\/bfnrt";
 
 // Returns the only allowed serialization of a declared key or a listed string, which escapes just
 // what JSON requires.
-std::string Quote(std::string_view content);
+std::string Quote(std::string_view content, char quote = '"');
 
 // Builds the terms for numbers that need no range check. NumberMachine handles the others.
 class NumberSerialization {

@@ -33,6 +33,10 @@ std::string Encoded(char32_t code_point) {
   return text;
 }
 
+char UnescapedLetter(char letter) {
+  return letter == '\'' ? letter : kEscaped[kEscapeLetters.find(letter)];
+}
+
 uint32_t HexValue(std::string_view digits) {
   uint32_t value = 0;
   std::from_chars(digits.begin(), digits.end(), value, 16);
@@ -47,7 +51,7 @@ std::string Unquote(std::string_view text) {
     if (text[at] != '\\') {
       content += text[at];
     } else if (text[++at] != 'u') {
-      content += kEscaped[kEscapeLetters.find(text[at])];
+      content += UnescapedLetter(text[at]);
     } else {
       const uint32_t unit = HexValue(text.substr(at + 1, 4));
       const bool is_pair = IsSurrogate(unit);
@@ -69,15 +73,24 @@ ByteSet StringMachine::WritableBytes(const ByteSet& alphabet) {
   return bytes;
 }
 
-StringMachine::StringMachine(Contents& contents, TermPool& terms, Budget& budget)
-    : contents_(contents),
+StringMachine::StringMachine(const Quoting& quoting, Contents& contents, TermPool& terms,
+                             Budget& budget)
+    : quoting_(quoting),
+      quoting_fingerprint_(Fingerprinter()
+                               .Add(Fingerprint::OfText(quoting.opener),
+                                    Fingerprint::OfText(quoting.closer),
+                                    quoting.allows_single_quotes)
+                               .Finish()),
+      contents_(contents),
       terms_(terms),
       budget_(budget),
-      has_unicode_escapes_(HasUnicodeEscapes(terms.alphabet())) {}
+      writes_any_character_(!quoting.has_escapes || HasUnicodeEscapes(terms.alphabet())) {}
 
 void StringMachine::SplitClasses(TermPool& terms) {
   if (split_class_count_ == 0) {
-    for (const std::string_view bytes : {kHexDigits, kEscapeLetters, std::string_view("u")}) {
+    for (const std::string_view bytes :
+         {kHexDigits, kEscapeLetters, std::string_view(quoting_.allows_single_quotes ? "u'" : "u"),
+          quoting_.opener, quoting_.closer}) {
       for (const char byte : bytes) terms.SplitClasses(ByteSet::Of({&byte, 1}));
     }
     for (const int first : kClassStarts) {
@@ -94,20 +107,39 @@ TermId StringMachine::Strings(TermId content, TermId excluded, const Bounds& len
                               Escapes escapes) {
   // A vocabulary that lacks a character may still be able to write its escape.
   const ByteSet printable = ByteSet::Range(' ', '~');
-  if ((printable & terms_.alphabet()) != printable) escapes = Escapes::kAny;
-  return terms_.alphabet().Has('"') ? TermOf({content, excluded, length, escapes}) : kNoText;
+  if ((printable & terms_.alphabet()) != printable || quoting_.allows_single_quotes)
+    escapes = Escapes::kAny;
+  if (!quoting_.has_escapes) escapes = Escapes::kNone;
+  if (terms_.Literal(std::string(quoting_.opener).append(quoting_.closer)) == kNoText)
+    return kNoText;
+  return TermOf({.content = content,
+                 .excluded = excluded,
+                 .length = length,
+                 .escapes = escapes,
+                 .phase = quoting_.opener.empty() ? Phase::kCharacter : Phase::kOpening,
+                 .closer = quoting_.closer[0]});
 }
 
+// Free text can always avoid the forbidden text, so only a pattern is checked against it.
 TermId StringMachine::Language(const State& state) {
-  return state.excluded == kNoText
-             ? state.content
-             : contents_.terms.And({state.content, contents_.terms.Not(state.excluded)});
+  TermPool& terms = contents_.terms;
+  TermId excluded = state.excluded;
+  if (!quoting_.forbidden.empty() && state.content != kAnyText) {
+    const TermId whole = terms.Concat(kAnyText, terms.Literal(quoting_.forbidden));
+    const TermId rest = terms.Literal(quoting_.forbidden.substr(state.forbidden_size));
+    excluded = terms.Union({excluded, terms.StartingWith(terms.Union({whole, rest}))});
+  }
+  return excluded == kNoText ? state.content : terms.And({state.content, terms.Not(excluded)});
 }
 
 ByteSet StringMachine::NextBytes(const State& state) const {
-  if (state.phase == Phase::kOpening) return ByteSet::Of("\"");
+  if (state.phase == Phase::kOpening) {
+    return ByteSet::Of(quoting_.allows_single_quotes ? "\"'"
+                                                     : quoting_.opener.substr(state.count, 1));
+  }
   if (state.phase == Phase::kEscape) {
-    if (state.count == 0) return ByteSet::Of("\"\\/bfnrtu");
+    if (state.count == 0)
+      return ByteSet::Of(quoting_.allows_single_quotes ? "\"'\\bfnrtu" : "\"\\/bfnrtu");
     return ByteSet::Of(state.count == kUnitSize       ? "\\"
                        : state.count == kUnitSize + 1 ? "u"
                                                       : kHexDigits);
@@ -123,14 +155,12 @@ ByteSet StringMachine::NextBytes(const State& state) const {
                                                   : 0xBF);
     return bytes;
   }
-  static const ByteSet kStarts = [] {
-    ByteSet starts = ByteSet::Range(' ', 0x7F);
-    return starts |= ByteSet::Range(0xC2, 0xF4);
-  }();
+  ByteSet starts = ByteSet::Range(quoting_.allows_control_characters ? 0 : ' ', 0x7F);
+  starts |= ByteSet::Range(0xC2, 0xF4);
   const bool goes_on = state.length.max > 0 && bytes != ByteSet();
-  bytes &= goes_on ? kStarts : ByteSet();
+  bytes &= goes_on ? starts : ByteSet();
   if (goes_on && state.escapes == Escapes::kAny) bytes.Add('\\');
-  bytes.Add('"');
+  bytes.Add(state.closer);
   return bytes;
 }
 
@@ -163,11 +193,11 @@ bool StringMachine::IsLive(const State& state) {
   }
   // Excluding finitely many texts from an infinite language cannot make it empty.
   const bool is_free =
-      state.content == kAnyText && state.length.max == kUnbounded && has_unicode_escapes_;
+      state.content == kAnyText && state.length.max == kUnbounded && writes_any_character_;
   const TermId language = is_free ? kAnyText : Language(state);
   const auto has_text = [&](TermId rest) { return contents_.HasText(rest, state.length); };
   if (state.phase != Phase::kEscape) return has_text(language);
-  if (has_unicode_escapes_) {
+  if (writes_any_character_) {
     return std::ranges::any_of(Reach(state), [&](const CharSet::Range& range) {
       return contents_.AnyAfter(language, range, has_text);
     });
@@ -187,6 +217,7 @@ TermId StringMachine::TermOf(const State& state) {
           .Add(state.escapes == Escapes::kAny ? '"' : '\'', content.fingerprint,
                contents_.terms[state.excluded].fingerprint, state.length.min, state.length.max,
                state.phase, state.count, state.value)
+          .Add(quoting_fingerprint_, state.closer, state.forbidden_size)
           .Finish();
   if (const auto known = known_.find(fingerprint); known != known_.end()) return known->second;
   SplitClasses(terms_);
@@ -210,12 +241,19 @@ StringMachine::State StringMachine::After(State state, std::string_view decoded)
           .excluded = contents_.deriver.Derive(state.excluded, decoded),
           .length = state.length,
           .escapes = state.escapes,
-          .phase = Phase::kCharacter};
+          .phase = Phase::kCharacter,
+          .closer = state.closer,
+          .forbidden_size = state.forbidden_size};
+}
+
+TermId StringMachine::AfterOpeningByte(State state, uint8_t byte) {
+  if (quoting_.allows_single_quotes) state.closer = static_cast<char>(byte);
+  return TermOf(++state.count < quoting_.opener.size() ? state : After(state, ""));
 }
 
 TermId StringMachine::AfterEscapeByte(State state, uint8_t byte) {
   if (state.count == 0 && byte != 'u') {
-    return TermOf(After(state, kEscaped.substr(kEscapeLetters.find(byte), 1)));
+    return TermOf(After(state, std::string(1, UnescapedLetter(static_cast<char>(byte)))));
   }
   if (const size_t digit = kHexDigits.find(byte); digit != std::string_view::npos) {
     state.value = state.value << 4 | (digit < 16 ? digit : digit - 6);
@@ -229,26 +267,39 @@ TermId StringMachine::AfterEscapeByte(State state, uint8_t byte) {
   return TermOf(state);
 }
 
+// Where nothing is escaped, the closer's first byte may also belong to the content. Both readings
+// then go on side by side.
 TermId StringMachine::Derive(int64_t state, uint8_t byte, TermPool& /*terms*/) {
-  State next = states_[state];
-  if (next.phase == Phase::kOpening) return TermOf(After(next, ""));
-  if (next.phase == Phase::kEscape) return AfterEscapeByte(next, byte);
+  const State from = states_[state];
+  if (from.phase == Phase::kOpening) return AfterOpeningByte(from, byte);
+  if (from.phase == Phase::kEscape) return AfterEscapeByte(from, byte);
+  if (from.phase == Phase::kTail || static_cast<char>(byte) != from.closer)
+    return AfterContentByte(from, byte);
+  const bool may_end = from.length.min == 0 && contents_.terms[from.content].nullable &&
+                       !contents_.terms[from.excluded].nullable;
+  const TermId closed = may_end ? terms_.Literal(quoting_.closer.substr(1)) : kNoText;
+  if (quoting_.has_escapes || byte >= 0x80 || from.length.max == 0) return closed;
+  return terms_.Union({closed, AfterContentByte(from, byte)});
+}
+
+TermId StringMachine::AfterContentByte(State next, uint8_t byte) {
+  const char decoded = static_cast<char>(byte);
   int tail_count = next.count - 1;
   if (next.phase == Phase::kCharacter) {
-    if (byte == '"') {
-      const bool may_end = next.length.min == 0 && contents_.terms[next.content].nullable &&
-                           !contents_.terms[next.excluded].nullable;
-      return may_end ? kEmptyText : kNoText;
-    }
     next.length.min = std::max<int64_t>(next.length.min - 1, 0);
     if (next.length.max != kUnbounded) --next.length.max;
-    if (byte == '\\') {
+    if (byte == '\\' && quoting_.has_escapes) {
       next.phase = Phase::kEscape;
       return TermOf(next);
     }
     tail_count = byte < 0x80 ? 0 : byte < 0xE0 ? 1 : byte < 0xF0 ? 2 : 3;
   }
-  const char decoded = static_cast<char>(byte);
+  if (const std::string_view forbidden = quoting_.forbidden; !forbidden.empty()) {
+    next.forbidden_size = decoded == forbidden[next.forbidden_size] ? next.forbidden_size + 1
+                          : decoded == forbidden[0]                 ? 1
+                                                                    : 0;
+    if (next.forbidden_size == forbidden.size()) return kNoText;
+  }
   next = After(next, {&decoded, 1});
   if (tail_count > 0) {
     next.phase = Phase::kTail;
@@ -258,15 +309,26 @@ TermId StringMachine::Derive(int64_t state, uint8_t byte, TermPool& /*terms*/) {
   return TermOf(next);
 }
 
+ByteSet StringMachine::SpecialBytes(const State& state) const {
+  ByteSet bytes = ByteSet::Of({&state.closer, 1});
+  if (quoting_.has_escapes) bytes.Add('\\');
+  if (!quoting_.forbidden.empty()) {
+    bytes.Add(quoting_.forbidden[0]);
+    bytes.Add(quoting_.forbidden[state.forbidden_size]);
+  }
+  return bytes;
+}
+
 ByteSet StringMachine::EquivalentBytes(int64_t state, uint8_t byte) {
   const State& from = states_[state];
-  if (from.phase == Phase::kOpening || from.phase == Phase::kEscape || byte == '"' || byte == '\\')
+  const ByteSet special = SpecialBytes(from);
+  if (from.phase == Phase::kOpening || from.phase == Phase::kEscape || special.Has(byte))
     return ByteSet::Range(byte, byte);
   const auto* end = std::ranges::upper_bound(kClassStarts, byte);
   const int first = end == std::begin(kClassStarts) ? 0 : end[-1];
   const int last = end < std::end(kClassStarts) ? *end - 1 : 0xFF;
-  ByteSet alike = from.phase == Phase::kTail ? ByteSet::All()
-                                             : ByteSet::Range(first, last) & ~ByteSet::Of("\"\\");
+  ByteSet alike =
+      from.phase == Phase::kTail ? ByteSet::All() : ByteSet::Range(first, last) & ~special;
   if (from.content != kAnyText) alike &= contents_.deriver.EquivalentBytes(from.content, byte);
   if (from.excluded != kNoText) alike &= contents_.deriver.EquivalentBytes(from.excluded, byte);
   return alike;
@@ -275,7 +337,8 @@ ByteSet StringMachine::EquivalentBytes(int64_t state, uint8_t byte) {
 bool StringMachine::HasSeveralValues(TermId term) {
   if (terms_[term].machine != this) return false;
   const int64_t state = terms_[term].machine_state;
-  if (states_[state].phase == Phase::kOpening) return HasSeveralValues(Derive(state, '"', terms_));
+  if (states_[state].phase == Phase::kOpening)
+    return HasSeveralValues(Derive(state, quoting_.opener[states_[state].count], terms_));
   if (states_[state].content == kAnyText && states_[state].length.max == kUnbounded) return true;
   if (states_[state].phase != Phase::kCharacter) return false;
   int count = 0;
@@ -288,24 +351,27 @@ bool StringMachine::HasSeveralValues(TermId term) {
 
 std::optional<std::string> StringMachine::Shortest(int64_t state) {
   std::string text;
-  while (states_[state].phase != Phase::kCharacter && budget_.Spend(20)) {
+  if (states_[state].phase != Phase::kCharacter) {
     const ByteSet bytes = NextBytes(states_[state]) & terms_.alphabet();
     for (const uint8_t byte : BytesByPreference()) {
-      const TermId next = bytes.Has(byte) ? Derive(state, byte, terms_) : kNoText;
+      const TermId next =
+          bytes.Has(byte) && budget_.Spend(20) ? Derive(state, byte, terms_) : kNoText;
       if (next == kNoText) continue;
-      state = terms_[next].machine_state;
-      text += static_cast<char>(byte);
-      break;
+      // Equal terms are one, so this one may belong to the machine of another schema.
+      return static_cast<char>(byte) +
+             terms_[next].machine->Shortest(terms_[next].machine_state).value_or("");
     }
+    return text;
   }
   const State from = states_[state];
   const std::string content = contents_.ShortestText(Language(from), from.length.min);
+  if (!quoting_.has_escapes) return text + content + std::string(quoting_.closer);
   for (std::string_view rest = content; !rest.empty();) {
     const Utf8Character character = DecodeUtf8(rest);
-    const std::string quoted = Quote(rest.substr(0, character.size_bytes));
+    const std::string quoted = Quote(rest.substr(0, character.size_bytes), from.closer);
     if (std::ranges::all_of(quoted, [&](char byte) { return terms_.alphabet().Has(byte); })) {
       text.append(quoted, 1, quoted.size() - 2);
-    } else if (const size_t i = kEscaped.find(rest[0]); !has_unicode_escapes_) {
+    } else if (const size_t i = kEscaped.find(rest[0]); !writes_any_character_) {
       text += {'\\', kEscapeLetters[i]};
     } else if (const uint32_t code_point = character.code_point; code_point < 0x10000) {
       text += fmt::format("\\u{:04x}", code_point);
@@ -315,13 +381,13 @@ std::optional<std::string> StringMachine::Shortest(int64_t state) {
     }
     rest.remove_prefix(character.size_bytes);
   }
-  return text + '"';
+  return text + from.closer;
 }
 
 std::optional<TermId> StringMachine::Clamp(int64_t state, int64_t horizon_bytes) {
   State clamped = states_[state];
   const Term& content = contents_.terms[clamped.content];
-  if (!content.is_plain || clamped.excluded != kNoText || !has_unicode_escapes_)
+  if (!content.is_plain || clamped.excluded != kNoText || !writes_any_character_)
     return std::nullopt;
   if (clamped.content == kAnyText) {
     clamped.length.min = std::min(clamped.length.min, horizon_bytes + 1);
@@ -338,7 +404,17 @@ std::optional<TermId> StringMachine::Clamp(int64_t state, int64_t horizon_bytes)
 
 int StringMachine::Run(int64_t state, TextClass text_class) {
   const State from = states_[state];
-  if (from.phase != Phase::kCharacter || from.excluded != kNoText || !has_unicode_escapes_)
+  const int length = RunOfContent(from, text_class);
+  if (text_class != TextClass::kPlain) return length;
+  // Only this class has single quotes, and the end of the forbidden text.
+  if (from.closer == '\'') return 0;
+  return quoting_.forbidden.empty()
+             ? length
+             : std::min<int>(length, quoting_.forbidden.size() - 1 - from.forbidden_size);
+}
+
+int StringMachine::RunOfContent(const State& from, TextClass text_class) {
+  if (from.phase != Phase::kCharacter || from.excluded != kNoText || !writes_any_character_)
     return 0;
   if (from.content == kAnyText)
     return static_cast<int>(std::min<int64_t>(from.length.max, kLongestRun));
@@ -352,13 +428,16 @@ int StringMachine::Run(int64_t state, TextClass text_class) {
 
 std::optional<Machine::Superset> StringMachine::Widen(int64_t state) {
   State wider = states_[state];
-  const bool is_any = wider.content == kAnyText && has_unicode_escapes_;
+  const bool is_any = wider.content == kAnyText && writes_any_character_;
   if (wider.excluded == kNoText && (!is_any || wider.length.min == 0)) return std::nullopt;
   const bool only_ends_differ =
       is_any && (wider.excluded == kNoText || wider.length.max == kUnbounded);
   wider.excluded = kNoText;
   if (is_any) wider.length.min = 0;
-  return Superset{TermOf(wider), only_ends_differ ? std::optional<uint8_t>('"') : std::nullopt};
+  const bool knows_closer = wider.phase != Phase::kOpening || !quoting_.allows_single_quotes;
+  return Superset{TermOf(wider), only_ends_differ && knows_closer
+                                     ? std::optional<uint8_t>(wider.closer)
+                                     : std::nullopt};
 }
 
 }  // namespace lockstep::grammar

@@ -1,4 +1,4 @@
-// Matches JSON strings, with their quotes and escapes, whose decoded content meets a pattern and
+// Matches strings, with their quotes and escapes, whose decoded content meets a pattern and
 // length limits. Not thread-safe.
 //
 // It decodes escapes as it goes, and derives the content's term by each decoded character, so `"a"`
@@ -16,10 +16,11 @@
 #include "absl/container/flat_hash_map.h"
 #include "grammar_service/regex/machine.h"
 #include "grammar_service/schema/contents.h"
+#include "grammar_service/schema/quoting.h"
 
 namespace lockstep::grammar {
 
-// Returns the decoded content of a valid JSON string.
+// Returns the decoded content of a valid string in JSON's or Python's quoting.
 std::string Unquote(std::string_view text);
 
 enum class Escapes : bool { kAny, kNone };
@@ -29,8 +30,8 @@ class StringMachine : public Machine {
   // Returns the bytes of the characters that the alphabet can write, plainly or as escapes.
   static ByteSet WritableBytes(const ByteSet& alphabet);
 
-  // The machine's terms go to `terms`. All three must outlive it.
-  StringMachine(Contents& contents, TermPool& terms, Budget& budget);
+  // The machine's terms go to `terms`. All must outlive it.
+  StringMachine(const Quoting& quoting, Contents& contents, TermPool& terms, Budget& budget);
 
   // Returns a term for the strings whose content matches `content` but not `excluded`, which must
   // be finite. Escapes::kNone is for content that is all ASCII and needs no escapes.
@@ -57,24 +58,34 @@ class StringMachine : public Machine {
     Bounds length;  // The remaining length, not counting an unfinished character.
     Escapes escapes = Escapes::kAny;
     Phase phase = Phase::kOpening;
-    uint8_t count = 0;   // kTail: the bytes left. kEscape: the bytes read after the backslash.
+    // kOpening: the bytes read. kTail: the bytes left. kEscape: the bytes read after the backslash.
+    uint8_t count = 0;
     uint32_t value = 0;  // kTail: the lead byte, if it limits the next. kEscape: the hex digits.
+    char closer = 0;     // The closer's first byte.
+    uint8_t forbidden_size = 0;  // How much of the forbidden text the content ends in.
   };
 
   TermId TermOf(const State& state);
   TermId Language(const State& state);
+  int RunOfContent(const State& from, TextClass text_class);
   bool IsLive(const State& state);
   ByteSet NextBytes(const State& state) const;
   State After(State state, std::string_view decoded);
+  TermId AfterOpeningByte(State state, uint8_t byte);
+  TermId AfterContentByte(State state, uint8_t byte);
+  // The bytes that do more than go into the content.
+  ByteSet SpecialBytes(const State& state) const;
   TermId AfterEscapeByte(State state, uint8_t byte);
   // The characters that an escape can still become.
   static std::vector<CharSet::Range> Reach(const State& state);
   void SplitClasses(TermPool& terms) override;
 
+  const Quoting& quoting_;
+  const Fingerprint quoting_fingerprint_;
   Contents& contents_;
   TermPool& terms_;
   Budget& budget_;
-  bool has_unicode_escapes_;
+  bool writes_any_character_;  // By an escape, or because the quoting needs none.
   size_t split_class_count_ = 0;
   std::vector<State> states_;
   absl::flat_hash_map<Fingerprint, TermId> known_;

@@ -159,7 +159,7 @@ int64_t Viability::CountOtherKeys(ShapeId shape) {
            count < whole.count.min && lexemes_.Key(shape, i, seen) != kNoText; ++count) {
         const std::string& text = lexemes_.Shortest(lexemes_.Key(shape, i, seen));
         if (!automaton_.budget.Spend(100)) break;
-        seen = lexemes_.With(seen, Unquote(text));
+        seen = lexemes_.With(seen, lexemes_.NameOfKey(shape, text));
       }
       if (automaton_.budget.spent()) return 0;
       key_counts_[{shape, i}] = count;

@@ -223,6 +223,16 @@ v1::CompileReport ToProto(const CompileReport& report, const std::string& gramma
     written.set_line(note.line);
     written.set_text(ReplaceInvalidUtf8(note.text));
   }
+  for (const TaggedArgument& argument : report.tagged_arguments) {
+    v1::TaggedArgument& written = *message.add_tagged_arguments();
+    written.set_line(argument.line);
+    if (argument.key) written.set_key(*argument.key);
+    written.set_may_be_null(argument.may_be_null);
+    written.set_may_be_boolean(argument.may_be_boolean);
+    written.set_may_be_number(argument.may_be_number);
+    written.set_may_be_array(argument.may_be_array);
+    written.set_may_be_object(argument.may_be_object);
+  }
   return message;
 }
 

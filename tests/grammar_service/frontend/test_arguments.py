@@ -51,6 +51,13 @@ def test_empty_properties_close_only_the_parameters_themselves(engine):
     assert accepted(engine, [{"a": {"z": 1}}])
 
 
+def test_schemas_of_one_grammar_may_share_the_rest_of_a_string(engine):
+    first, second = (use(STRING | {"minLength": n, "maxLength": n}, "lenient") for n in (9, 5))
+    engine.compile("lark", f'start: {first} ("=" {second})?')
+    rests = [text[json.JSONDecoder().raw_decode(text)[1] :] for text in engine.walks(50, 1, "a=")]
+    assert {len(json.loads(rest[1:])) for rest in rests if rest} == {5}
+
+
 def test_options_hold_for_their_own_schema(engine):
     regex = {"pattern": r"(a)\1"}
     assert pointers(engine.compile("lark", "start: " + use(regex, "lenient"))) == ["#/pattern"]
