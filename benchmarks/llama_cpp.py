@@ -23,7 +23,7 @@ class LlamaCpp:
 
     def __init__(self, cache: Path, llama_bench: Path | None = None) -> None:
         self._cache = cache
-        self._source = self._fetch()
+        self.source = self._fetch()
         self._llama_bench = llama_bench
 
     def _fetch(self) -> Path:
@@ -48,7 +48,7 @@ class LlamaCpp:
         ]
         if device == "cuda":
             options.append("-DGGML_CUDA=ON")
-        _run("cmake", "-S", self._source, "-B", build, "-G", "Ninja", *options)
+        _run("cmake", "-S", self.source, "-B", build, "-G", "Ninja", *options)
         _run("cmake", "--build", build, "--target", program)
         return build / "bin" / program
 
@@ -57,7 +57,7 @@ class LlamaCpp:
         gguf = self._cache / f"{model.name}-{weight_type}.gguf"
         if not gguf.exists():
             partial = gguf.with_suffix(".partial")
-            converter = self._source / "convert_hf_to_gguf.py"
+            converter = self.source / "convert_hf_to_gguf.py"
             _run(sys.executable, converter, model, "--outtype", weight_type, "--outfile", partial)
             partial.rename(gguf)
         return gguf
@@ -67,9 +67,12 @@ class LlamaCpp:
         gguf = self._cache / f"{model.name}-{mix}.gguf"
         if not gguf.exists():
             partial = gguf.with_suffix(".partial")
-            _run(self.build("llama-quantize"), self.convert(model, "f16"), partial, mix)
+            self.quantize_file(self.convert(model, "f16"), partial, mix)
             partial.rename(gguf)
         return gguf
+
+    def quantize_file(self, source: Path, target: Path, mix: str) -> None:
+        _run(self.build("llama-quantize"), source, target, mix)
 
     def measure(self, gguf: Path, thread_count: int) -> Speeds:
         self._llama_bench = self._llama_bench or self.build("llama-bench")

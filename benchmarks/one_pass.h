@@ -22,9 +22,12 @@ class OnePass {
   static absl::StatusOr<OnePass> Create(const Checkpoint& checkpoint, EngineOptions options,
                                         int token_count) {
     const ModelSpec& spec = checkpoint.spec;
-    options.max_batch_count = options.prefill_chunk_token_count = token_count;
+    options.prefill_chunk_token_count = token_count;
     options.kv_token_count = options.context_token_count = token_count;
-    ASSIGN_OR_RETURN(const Plan plan, PlanForThisMachine(options, checkpoint));
+    options.no_prefix_cache = true;
+    options.max_batch_count = 1;
+    ASSIGN_OR_RETURN(Plan plan, PlanForThisMachine(options, checkpoint));
+    plan.max_batch_count = token_count;  // So that the device can take the head of every row.
     if (!plan.downgrades.empty()) return InvalidArgument("{}", plan.downgrades.begin()->second);
     ASSIGN_OR_RETURN(std::unique_ptr<Device> device, CreateDevice(plan, spec));
     ASSIGN_OR_RETURN(Weights weights, LoadWeights(checkpoint, plan.precision, *device));
@@ -46,6 +49,8 @@ class OnePass {
     Run run = {.row_count = row_count};
     for (const Layer& layer : weights_.layers) run.pages[layer.attention.cache_group] = pages;
     run.pages[0] = pages;
+    run.states.saves[run.states.save_count++] = {.position = row_count};
+    if (row_count > short_rope_token_count_) run.rope_length = RopeLength::kLong;
     const Batch batch = {.runs = {&run, 1}, .tokens = tokens, .rope = rope_.For({&run, 1})};
     Weights cut = weights_;
     cut.layers.resize(layer_count);
@@ -69,7 +74,8 @@ class OnePass {
         activations_(activations),
         cache_(std::move(cache)),
         indices_(token_count),
-        rope_(spec, token_count) {
+        rope_(spec, token_count),
+        short_rope_token_count_(spec.ShortRopeTokenCount().value_or(token_count)) {
     std::iota(indices_.begin(), indices_.end(), 0);
   }
 
@@ -79,6 +85,7 @@ class OnePass {
   KvCache cache_;
   std::vector<int> indices_;  // Of the rows, and of the pages.
   RopeRows rope_;
+  int short_rope_token_count_;
 };
 
 inline absl::Status CheckTokens(std::span<const TokenId> tokens, const ModelSpec& spec) {

@@ -47,6 +47,7 @@ class Tensors {
     const size_t offset = all.by_name.size() * 1234 % kSlackBytes;
     all.by_name[name] = {name, type, std::move(shape),
                          std::string_view(own.back()).substr(offset, size_bytes)};
+    all.by_name[name].type_name = type == NumberType::kMxfp4 ? "U8" : "BF16";
   }
 
   void AddLinear(const std::string& name, int output_count, int input_count, bool has_bias,
@@ -91,7 +92,7 @@ class Tensors {
   void Quantize() {
     static std::map<std::pair<NumberType, size_t>, std::string> arrays;
     constexpr size_t kSlackBlockCount = 4096;
-    all.gguf_name_of = [](const std::string& name) { return name; };
+    all.is_gguf = true;
     size_t index = 0;
     for (auto& [name, tensor] : all.by_name) {
       if (tensor.shape.size() != 2) continue;

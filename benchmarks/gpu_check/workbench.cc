@@ -52,7 +52,7 @@ absl::StatusOr<std::vector<Operation>> Workbench::Prepare(PassShape shape) {
   device_->RunPass(batch_, GraphCapture::kNever,
                    [&] { Forward(device_->ops(), weights_, batch_, cache_, a); });
   RETURN_IF_ERROR(device_->Finish());
-  return OperationsOf(a.ForLayer(weights_.layers[1].attention, weights_.layers[1].mlp_size));
+  return OperationsOf(a.ForLayer(weights_.layers[1]));
 }
 
 // In an order in which none spoils the inputs of a later product.
@@ -106,7 +106,8 @@ std::vector<Operation> Workbench::OperationsOf(const Activations& a) {
                    ops.ExpertLinear(a.expert_gate, a.routes, layer.down, a.dispatched);
                  },
                  odd.down.matrix, a.dispatched});
-  all.push_back({"mix", [&, a](auto&, auto) { ops.Mix(a.dispatched, a.routes, a.residual); }});
+  all.push_back(
+      {"mix", [&, a](auto&, auto) { ops.Mix(a.dispatched, a.routes, Write::kAdd, a.residual); }});
   all.push_back({"router",
                  [&, a](auto& layer, auto) {
                    ops.Linear(a.normed, *layer.router, kReplace, a.router_logits);

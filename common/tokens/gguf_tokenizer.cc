@@ -34,19 +34,25 @@ constexpr auto kNamedPreTokenizers = std::to_array<NamedPreTokenizer>({
     {.name = "llama-bpe", .words = kLlama3Words, .ignores_merges = true, .adds_bos = true},
     {.name = "llama3", .words = kLlama3Words, .ignores_merges = true, .adds_bos = true},
     {.name = "llama-v3", .words = kLlama3Words, .ignores_merges = true, .adds_bos = true},
+    {.name = "lfm2", .words = kLlama3Words, .ignores_merges = true, .adds_bos = true},
+    {.name = "smaug-bpe", .words = kLlama3Words, .ignores_merges = true},
+    {.name = "dbrx", .words = kLlama3Words},
+    {.name = "qwen35", .words = kQwen35Words, .normalizes_to_nfc = true},
     {.name = "qwen2", .words = kQwen2Words, .normalizes_to_nfc = true},
     {.name = "deepseek-r1-qwen", .words = kQwen2Words, .normalizes_to_nfc = true},
     {.name = "tekken", .words = kTekkenWords, .ignores_merges = true, .adds_bos = true},
     {.name = "pixtral", .words = kTekkenWords, .ignores_merges = true, .adds_bos = true},
     {.name = "gpt-4o", .words = kO200kWords, .ignores_merges = true},
     {.name = "smollm", .splits_digits = true},
+    {.name = "refact", .splits_digits = true},
     {.name = "gpt-2"},
 });
 
 // A file has room for only some of a model's end tokens, so control tokens of these names count
 // too.
 constexpr std::array kUsualEndNames = {"<|eot_id|>", "<|eom_id|>",    "<|end_of_text|>",
-                                       "<|im_end|>", "<|endoftext|>", "<end_of_turn>"};
+                                       "<|im_end|>", "<|endoftext|>", "<end_of_turn>",
+                                       "<|end|>"};
 
 class GgufTokenizerReader {
  public:
@@ -56,12 +62,13 @@ class GgufTokenizerReader {
   absl::Status Read(TokenizerParts& parts) {
     RETURN_IF_ERROR(ReadTypes());
     const json::value kind = Setting("model");
-    if (kind != "gpt2" && kind != "llama") {
-      return InvalidArgument("tokenizer.ggml.model {:.80?} is not supported; gpt2 and llama are",
-                             StringOf(kind));
+    if (kind != "gpt2" && kind != "llama" && kind != "gemma4") {
+      return InvalidArgument(
+          "tokenizer.ggml.model {:.80?} is not supported; gpt2, llama and gemma4 are",
+          StringOf(kind));
     }
     ReadVocabulary();
-    RETURN_IF_ERROR(kind == "gpt2" ? ReadByteLevel() : ReadSentencePiece());
+    RETURN_IF_ERROR(kind == "gpt2" ? ReadByteLevel() : ReadSentencePiece(kind == "gemma4"));
     RETURN_IF_ERROR(ReadSpecialTokens());
     tokenizer_["model"] = std::move(model_);
     return ReadTokenizerValue(std::move(tokenizer_), config_, parts);
@@ -88,6 +95,12 @@ class GgufTokenizerReader {
     }
     if (types_.size() == tokens_.size()) return absl::OkStatus();
     return InvalidArgument("tokenizer.ggml.token_type must give each token a type from 1 to 6");
+  }
+
+  absl::Status ReadMerges() {
+    model_["merges"] = Setting("merges");
+    if (model_["merges"].is_array()) return absl::OkStatus();
+    return InvalidArgument("there is no list of merges in tokenizer.ggml.merges");
   }
 
   void ReadVocabulary() {
@@ -142,12 +155,10 @@ class GgufTokenizerReader {
     if (named->normalizes_to_nfc) tokenizer_["normalizer"] = json::object{{"type", "NFC"}};
     adds_bos_ = named->adds_bos;
     model_["ignore_merges"] = named->ignores_merges;
-    model_["merges"] = Setting("merges");
-    if (model_["merges"].is_array()) return absl::OkStatus();
-    return InvalidArgument("there is no list of merges in tokenizer.ggml.merges");
+    return ReadMerges();
   }
 
-  absl::Status ReadSentencePiece() {
+  absl::Status ReadSentencePiece(bool lists_merges) {
     const bool has_prefix = BoolOr(Setting("add_space_prefix"), true);
     // As in SentencePiece and llama.cpp, every piece of text between added tokens gets the prefix.
     json::array steps;
@@ -159,6 +170,7 @@ class GgufTokenizerReader {
     adds_bos_ = true;
     model_["byte_fallback"] = true;
     model_["fuse_unk"] = true;
+    if (lists_merges) return ReadMerges();
     const json::value scores = Setting("scores");
     if (ItemsOf(scores).size() != tokens_.size()) {
       return InvalidArgument("tokenizer.ggml.scores must give each token a score");

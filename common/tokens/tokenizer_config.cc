@@ -98,6 +98,8 @@ absl::StatusOr<TokenizerConfig> TokenizerConfig::Read(const std::filesystem::pat
   for (const std::string_view name : {"config.json", "generation_config.json"}) {
     ASSIGN_OR_RETURN(const json::value file, ReadOptionalJsonObject(folder / name));
     RETURN_IF_ERROR(At((folder / name).string(), ReadEndIds(file, config.end_ids)));
+    RETURN_IF_ERROR(
+        At((folder / name).string(), ReadEndIds(Member(file, "text_config"), config.end_ids)));
     if (name == "config.json") config.metaspace = LlamaMetaspace(tokenizer, file);
   }
   return config;

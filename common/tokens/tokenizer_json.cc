@@ -199,7 +199,17 @@ class Reader {
     return absl::OkStatus();
   }
 
+  bool IsGemma4() const {
+    return added_.contains("<|tool_call>") && added_.contains(std::string(kStringDelimiterName));
+  }
+
   absl::Status InstallAddedTokens() {
+    // GGUF files call these plain text. A string's delimiter must never be mistaken for its
+    // content.
+    for (const char* name : {"<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>",
+                             "<|tool_response>", "<tool_response|>", "<|\"|>", "<turn|>"}) {
+      if (IsGemma4() && added_.contains(name)) added_[name].control = true;
+    }
     for (auto& [name, token] : added_) {
       token.control |= std::ranges::count(config_.end_ids, token.id) > 0;
       MakeRoomFor(token.id);
@@ -295,6 +305,10 @@ class Reader {
                             [&](const char* name) { return added_.contains(name); })) {
       ids.insert(ids.end(), {added_["<|return|>"].id, added_["<|call|>"].id});
       std::erase(ids, added_["<|end|>"].id);
+    }
+    // Gemma 4 asks for the results of its calls within its turn.
+    for (const char* name : {"<|tool_response>", "<turn|>"}) {
+      if (IsGemma4() && added_.contains(name)) ids.push_back(added_[name].id);
     }
     // An id past the tokenizer's is padding, which is never generated.
     std::erase_if(ids, [&](int64_t id) { return id < 0 || id >= std::ssize(tokens_); });

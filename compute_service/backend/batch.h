@@ -7,7 +7,9 @@
 #include <span>
 
 #include "common/tokens/token_mask.h"
+#include "compute_service/backend/recurrent_states.h"
 #include "compute_service/numerics/operations.h"
+#include "compute_service/numerics/rope.h"
 
 namespace lockstep::compute {
 
@@ -23,6 +25,8 @@ struct Run {
   // [cache group, position / kPageTokenCount], these tokens' pages included. A group with a sliding
   // window has no pages for positions that these tokens cannot see.
   std::array<std::span<const int>, kMaxCacheGroupCount> pages;
+  RunStates states;  // Only for a model with recurrent layers.
+  RopeLength rope_length = RopeLength::kShort;
 
   std::span<const int> PagesFor(const AttentionSpec& spec) const { return pages[spec.cache_group]; }
 };
@@ -30,7 +34,7 @@ struct Run {
 struct Batch {
   std::span<const Run> runs;        // By rising row, with no gaps.
   std::span<const TokenId> tokens;  // [row]
-  std::span<const float> rope;      // [rope table, row, head_size], as RopeTable fills a row.
+  std::span<const float> rope;      // [rope table, row, rotary_size], as RopeTable fills a row.
 };
 
 }  // namespace lockstep::compute

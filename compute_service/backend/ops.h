@@ -26,6 +26,7 @@ struct ErrorBounds {
   // [token], or null: the factor by which to multiply each estimate.
   const float* scales = nullptr;
   const float* radii = nullptr;  // [token]
+  float logit_cap = 0;           // If not 0, the exact logits are capped, and the estimates not.
 };
 
 struct Refinement {
@@ -55,6 +56,10 @@ class Ops {
   // Normalizes each group of norm.size columns by itself. `output` may be `input`.
   virtual void RmsNorm(Tensor input, const NormWeights& norm, Tensor output) = 0;
 
+  // output = function.Of(x, y). `output` may be either of them. If `y` has a single column, that
+  // serves for all of its row.
+  virtual void Apply(const Elementwise& function, Tensor x, Tensor y, Tensor output) = 0;
+
   virtual void Linear(Tensor input, const LinearWeights& weights, Write write, Tensor output) = 0;
 
   // Leaves gate.Of(first half, second half) in the first half of `output`, and anything in the
@@ -64,13 +69,17 @@ class Ops {
 
   // Applies the rotary embedding to each head of the queries in place, and stores the rotated keys
   // and the values in the KV cache. It may overwrite `keys` and `values`. All three tensors are
-  // [row, head * head_size].
+  // [row, head * head_size]. In a layer with a `kv_source_layer`, only the queries are used.
   virtual void RopeAndStoreKv(const Batch& batch, const AttentionSpec& spec, Tensor queries,
                               Tensor keys, Tensor values, KvPages pages) = 0;
 
   // Reads all keys and values from the pages, this batch's too. `sinks` is [query_head], or null.
   virtual void Attend(const Batch& batch, const AttentionSpec& spec, const float* sinks,
                       Tensor queries, KvPages pages, Tensor output) = 0;
+
+  // Takes each run through a recurrent layer, and saves its states as Run::states says.
+  virtual void Recur(const Batch& batch, const RecurrentWeights& weights, Tensor inputs,
+                     StateSlots slots, Tensor output) = 0;
 
   // RmsNorm of whole rows, then Linear by the router, and then the routes from its logits.
   virtual void NormAndRoute(Tensor input, const Router& router, const Routes& routes) = 0;
@@ -84,15 +93,15 @@ class Ops {
   virtual void ExpertLinear(Tensor input, const Routes& routes, const LinearWeights& weights,
                             Tensor output) = 0;
 
-  // Adds the weighted rows of each token's choices to its residual.
-  virtual void Mix(Tensor outputs, const Routes& routes, Tensor residual) = 0;
+  // Sums the weighted rows of each token's choices.
+  virtual void Mix(Tensor outputs, const Routes& routes, Write write, Tensor sums) = 0;
 
   // output[i] = input[rows[i]]
   virtual void SelectRows(Tensor input, std::span<const int> rows, Tensor output) = 0;
 
-  // Computes the exact logit of each allowed token, as Linear would without rounding. A token that
-  // an estimate rules out instead gets any value with which Sample chooses the same token. Other
-  // logits are left undefined. Not available in the tensor-core modes.
+  // Computes the exact logit of each allowed token, as Linear and the cap would without rounding. A
+  // token that an estimate rules out instead gets any value with which Sample chooses the same
+  // token. Other logits are left undefined. Not available in the tensor-core modes.
   virtual void Refine(Tensor input, const Refinement& refinement,
                       std::span<const SamplingQuery> queries, Tensor logits) = 0;
 

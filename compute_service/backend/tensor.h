@@ -19,7 +19,9 @@ struct Tensor {
 
   LOCKSTEP_SHARED float* row(int index) const { return data + index * row_stride; }
 
-  Tensor Rows(int first, int count) const { return {row(first), count, column_count, row_stride}; }
+  LOCKSTEP_SHARED Tensor Rows(int first, int count) const {
+    return {row(first), count, column_count, row_stride};
+  }
   Tensor Columns(int first, int count) const {
     return {data + first, row_count, count, row_stride};
   }
@@ -59,6 +61,19 @@ struct WeightRows {
 };
 
 struct LinearWeights {
+  // Calls visit(part, its columns of `output`) for each part. `output` may be narrower than the
+  // last part.
+  template <typename Visit>
+  void ForEachPart(Tensor output, Visit visit) const {
+    const LinearWeights* part = this;
+    for (; part->rest != nullptr; part = part->rest) {
+      const int count = part->matrix.output_count;
+      visit(*part, output.Columns(0, count));
+      output = output.Columns(count, output.column_count - count);
+    }
+    visit(*part, output);
+  }
+
   Matrix matrix;
   const float* bias = nullptr;  // [expert, output], or null.
   // The outputs that follow the matrix's, if their weights have another format. No part of such a
@@ -83,7 +98,7 @@ struct NormWeights {
 };
 
 inline constexpr int kPageTokenCount = 32;
-inline constexpr int kMaxFusedHeadSize = 256;
+inline constexpr int kMaxFusedHeadSize = 512;
 inline constexpr int kMaxHeadSize = 1024;
 
 // One head's keys and values in one page, with their scales.

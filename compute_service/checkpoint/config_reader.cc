@@ -1,6 +1,16 @@
 #include "compute_service/checkpoint/config_reader.h"
 
+#include <algorithm>
+
 namespace lockstep::compute {
+namespace {
+
+bool IsPositive(const json::value& value) {
+  const double number = value.is_number() ? value.to_number<double>() : 0;
+  return number >= 1e-30 && number <= 1e30;
+}
+
+}  // namespace
 
 int ConfigReader::Count(std::string_view key, int max, std::optional<int> fallback, int min) {
   const json::value& value = (*this)[key];
@@ -14,10 +24,20 @@ int ConfigReader::Count(std::string_view key, int max, std::optional<int> fallba
 double ConfigReader::Positive(std::string_view key, std::optional<double> fallback) {
   const json::value& value = (*this)[key];
   if (value.is_null() && fallback) return *fallback;
-  const double number = value.is_number() ? value.to_number<double>() : 0;
-  if (number >= 1e-30 && number <= 1e30) return number;
+  if (IsPositive(value)) return value.to_number<double>();
   Refuse(key, "a positive number");
   return 1;
+}
+
+std::vector<float> ConfigReader::Positives(std::string_view key, int count) {
+  std::vector<float> numbers;
+  for (const json::value& item : ItemsOf((*this)[key])) {
+    numbers.push_back(IsPositive(item) ? static_cast<float>(item.to_number<double>()) : 0);
+  }
+  if (std::ssize(numbers) == count && std::ranges::count(numbers, 0.f) == 0) return numbers;
+  Fail(InvalidArgument("\"{}\" must be a list of {} positive numbers", key, count));
+  numbers.assign(count, 1);
+  return numbers;
 }
 
 bool ConfigReader::Flag(std::string_view key, bool fallback) {

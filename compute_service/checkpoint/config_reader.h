@@ -5,6 +5,7 @@
 
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "common/base/json_access.h"
 
@@ -25,6 +26,8 @@ class ConfigReader {
   // Without a fallback, a setting is required.
   int Count(std::string_view key, int max, std::optional<int> fallback = {}, int min = 1);
   double Positive(std::string_view key, std::optional<double> fallback = {});
+  // A list of exactly `count` positive numbers.
+  std::vector<float> Positives(std::string_view key, int count);
   bool Flag(std::string_view key, bool fallback = false);
 
   // Records that the setting is not what `expected` describes.

@@ -91,7 +91,7 @@ absl::Status AddGgufPart(const std::string& path, const GgufFile& file, StoredTe
 
 absl::StatusOr<StoredTensors> OpenGgufTensors(const std::filesystem::path& path,
                                               const GgufFile& first) {
-  StoredTensors tensors = {.listing = path};
+  StoredTensors tensors = {.listing = path, .is_gguf = true};
   const std::vector<std::string> parts = GgufPartNames(path.string());
   for (int64_t index = 0; index < std::ssize(parts); ++index) {
     ASSIGN_OR_RETURN(const GgufFile file,

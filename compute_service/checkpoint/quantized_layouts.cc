@@ -25,12 +25,6 @@ namespace {
 
 using Order = PackedFields::Order;
 
-absl::Status CheckTypeName(const StoredTensor& tensor, std::string_view expected) {
-  if (tensor.type_name == expected) return absl::OkStatus();
-  return InvalidArgument("{}: its type is {}, but must be {}", tensor.place, tensor.type_name,
-                         expected);
-}
-
 // Whether every zero point is `value`, as stored.
 bool AreAll(const PackedFields& fields, int value) {
   const char byte = static_cast<char>(fields.bit_count == 4 ? value * 0x11 : value);

@@ -72,6 +72,17 @@ std::vector<int64_t> MatrixShape::OfScales() const {
   return Stacked(expert_count, {output_count, input_count / kMxfp4BlockSize});
 }
 
+StoredMatrix::Placement StoredMatrix::PlacementOf(int row) const {
+  if (repeated_parts.empty()) return {row, shape.output_count - row};
+  const int period = std::reduce(repeated_parts.begin(), repeated_parts.end());
+  const int repeat_count = shape.output_count / period;
+  int within = row % period;
+  int first = 0;
+  auto size = repeated_parts.begin();
+  for (; within >= *size; within -= *size++) first += *size * repeat_count;
+  return {first + row / period * *size + within, *size - within};
+}
+
 absl::Status StoredMatrix::ReadInPieces(Reader read) const {
   const int expert_count = shape.expert_count.value_or(1);
   const WeightRows experts = {expert_count, values.bytes, scales ? scales->bytes : ""};

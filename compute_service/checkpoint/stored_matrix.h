@@ -39,6 +39,16 @@ struct StoredMatrix {
   // In other quantized safetensors, the blocks are made from these. `values` then has the matrix's
   // type and shape, but the bytes of the codes.
   std::shared_ptr<const QuantizedTensors> parts;
+  // If set, the rows come in runs of these sizes, over and over, and the layer has all the first
+  // runs before all the second ones, and so on. Qwen3.5 stores each head's query beside its gate.
+  std::vector<int> repeated_parts;
+
+  struct Placement {
+    int first_output;
+    int row_count;
+  };
+  // Where the layer has a stored row, and how many rows from there on keep their order.
+  Placement PlacementOf(int row) const;
 
   BlockForm block_form() const { return parts ? parts->form : BlockForm(); }
   std::span<const int> input_order() const {

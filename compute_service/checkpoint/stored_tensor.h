@@ -48,12 +48,11 @@ struct StoredTensors {
   // Adds one file's tensors. It is an error if a name stands twice, or if two tensors share bytes.
   absl::Status Add(std::vector<std::pair<std::string, StoredTensor>> tensors);
 
-  bool is_gguf() const { return gguf_name_of != nullptr; }
-
   std::filesystem::path listing;  // The file that names them all: the only one, or the index.
   std::map<std::string, StoredTensor, std::less<>> by_name;
-  // For GGUF files alone: turns the name that transformers has for a tensor into the file's.
-  std::function<std::string(const std::string&)> gguf_name_of;
+  bool is_gguf = false;
+  // Turns the name that a tensor has in a text-only model of transformers into the file's.
+  std::function<std::string(const std::string&)> stored_name_of = std::identity();
   QuantizationConfig quantization;  // For safetensors alone.
 };
 

@@ -14,6 +14,12 @@ constexpr auto kUnusedSuffixes = std::to_array<std::string_view>(
      ".input_zero_point", ".activation_scale", ".output_scale", ".prob_output_scale", ".q_scale",
      ".k_scale", ".v_scale", ".kv_scale", ".q_zero_point", ".k_zero_point", ".v_zero_point"});
 
+// llama.cpp's converter drops some dimensions of size 1.
+std::vector<int64_t> WithoutOnes(std::vector<int64_t> shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
 }  // namespace
 
 const StoredTensor* TensorList::Find(const std::string& name) const {
@@ -34,9 +40,17 @@ absl::StatusOr<StoredTensor> TensorList::Take(const std::string& name) {
 absl::StatusOr<StoredTensor> TensorList::Take(const std::string& name,
                                               const std::vector<int64_t>& shape) {
   ASSIGN_OR_RETURN(StoredTensor tensor, Take(name));
+  if (is_gguf() && WithoutOnes(tensor.shape) == WithoutOnes(shape)) tensor.shape = shape;
   if (tensor.shape == shape) return tensor;
   return InvalidArgument("{}: its shape is [{}], but {} calls for [{}]", tensor.place,
                          fmt::join(tensor.shape, ", "), settings_name(), fmt::join(shape, ", "));
+}
+
+void TensorList::Drop(const std::string& module) {
+  const std::string prefix = StoredName(module) + ".";
+  auto entry = tensors_.by_name.lower_bound(prefix);
+  while (entry != tensors_.by_name.end() && entry->first.starts_with(prefix))
+    entry = tensors_.by_name.erase(entry);
 }
 
 absl::Status TensorList::CheckNoneIsLeft() const {
@@ -53,6 +67,12 @@ absl::Status TensorList::CheckNoneIsLeft() const {
                            settings_name());
   }
   return absl::OkStatus();
+}
+
+absl::Status CheckTypeName(const StoredTensor& tensor, std::string_view expected) {
+  if (tensor.type_name == expected) return absl::OkStatus();
+  return InvalidArgument("{}: its type is {}, but must be {}", tensor.place, tensor.type_name,
+                         expected);
 }
 
 absl::Status CheckIsFloat(const StoredTensor& tensor) {

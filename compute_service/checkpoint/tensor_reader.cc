@@ -58,8 +58,9 @@ void TensorReader::TakeInto(StoredLinear& linear, const std::string& name, const
 StoredLinear TensorReader::TakeLinear(const std::vector<Projection>& projections, int input_count,
                                       bool biased) {
   StoredLinear linear;
-  for (const auto& [name, output_count] : projections) {
+  for (const auto& [name, output_count, repeated_parts] : projections) {
     TakeInto(linear, name + ".weight", {output_count, input_count}, biased ? name + ".bias" : "");
+    linear.weights.back().repeated_parts = repeated_parts;
   }
   return linear;
 }
@@ -113,21 +114,19 @@ absl::StatusOr<StoredMatrix> TensorReader::TakeMxfp4(const std::string& name,
                    tensors_.Take(name + std::string(kBlocksSuffix), shape.OfBlocks()));
   ASSIGN_OR_RETURN(StoredTensor scales,
                    tensors_.Take(name + std::string(kScalesSuffix), shape.OfScales()));
-  for (const StoredTensor* tensor : {&blocks, &scales}) {
-    if (tensor->type == NumberType::kMxfp4) continue;
-    return InvalidArgument("{}: its type is {}, but must be U8", tensor->place, tensor->type_name);
-  }
+  RETURN_IF_ERROR(CheckTypeName(blocks, "U8"));
+  RETURN_IF_ERROR(CheckTypeName(scales, "U8"));
   if (shape.input_count % kMxfp4BlockSize != 0) {
     return InvalidArgument("{}: rows of {} weights are no whole number of MXFP4 blocks",
                            blocks.place, shape.input_count);
   }
-  return StoredMatrix{name, shape, std::move(blocks), std::move(scales)};
+  return StoredMatrix{tensors_.StoredName(name), shape, std::move(blocks), std::move(scales)};
 }
 
 absl::StatusOr<StoredMatrix> TensorReader::TakeMatrix(const std::string& name,
                                                       const MatrixShape& shape) {
   if (HasInMxfp4(name)) return TakeMxfp4(name, shape);
-  StoredMatrix matrix = {name, shape};
+  StoredMatrix matrix = {tensors_.StoredName(name), shape};
   if (const std::optional<std::string> layer = QuantizedLayerOf(name)) {
     ASSIGN_OR_RETURN(QuantizedTensors parts,
                      TakeQuantizedLayer(tensors_, *layer, shape.output_count, shape.input_count));

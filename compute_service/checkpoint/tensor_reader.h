@@ -34,6 +34,7 @@ class TensorReader {
   struct Projection {
     std::string name;
     int output_count;
+    std::vector<int> repeated_parts;  // As in StoredMatrix.
   };
 
   explicit TensorReader(StoredTensors tensors) : tensors_(std::move(tensors)) {}
@@ -53,6 +54,8 @@ class TensorReader {
   // Linear layers that are each stored as a stack of experts. `shape` is that of each stack.
   StoredLinear TakeExpertStacks(const std::vector<std::string>& names, const MatrixShape& shape,
                                 bool biased);
+
+  void Drop(const std::string& module) { tensors_.Drop(module); }
 
   bool ok() const { return status_.ok(); }
   // A tensor that was not taken is an error.

@@ -8,6 +8,7 @@
 #include <string>
 #include <utility>
 
+#include "common/tokens/vocabulary.h"
 #include "compute_service/kv/paging.h"
 
 namespace lockstep::compute {
@@ -15,7 +16,7 @@ namespace lockstep::compute {
 class CacheState {
  public:
   // Only sequences with equal salts share pages.
-  explicit CacheState(std::string salt) : tables_{.salt = std::move(salt)} {}
+  CacheState(std::string salt, std::span<const TokenId> prompt, const Vocabulary& vocabulary);
 
   const PageTables& tables() const { return tables_; }
   int computed_count() const { return computed_count_; }
@@ -25,8 +26,9 @@ class CacheState {
   // Records that the next `token_count` tokens are in the cache, or that a forward pass has begun
   // to write them there.
   void Commit(int token_count) { computed_count_ += token_count; }
-  // Forgets the tokens from `position` on. Their pages stay, and will be written again.
-  void Rollback(int position) { computed_count_ = std::min(computed_count_, position); }
+  // Forgets the tokens from `position` on. Their pages stay, and will be written again. A recurrent
+  // state cannot go back, so a position before it invalidates the sequence.
+  void Rollback(int position);
   // Forgets all tokens because their keys and values cannot be trusted. Other sequences may share
   // the pages, so they are not overwritten: the next Settle releases them.
   void Invalidate();
@@ -41,10 +43,13 @@ class CacheState {
   bool Reserve(Paging& paging, Needs needs);
   // Takes pages for draft tokens, or changes nothing and returns false.
   bool Grow(Paging& paging, int token_count) { return paging.Grow(tables_, token_count); }
-  // Takes the pages that the layers with a sliding window need for the next `token_count` tokens.
-  void GrowWindows(Paging& paging, int token_count) {
-    paging.GrowWindows(tables_, computed_count_ + token_count);
-  }
+  // Takes what the layers with a sliding window or a recurrent state need for a run of the next
+  // `token_count` tokens.
+  void PrepareRun(Paging& paging, int token_count, int settled_count);
+  // Asks for the recurrent state to be saved for the prefix cache, as SequenceStates::SaveBefore.
+  void SaveStateBefore(int position) { tables_.states.SaveBefore(position); }
+  // Starts again from nothing if that changes the rope.
+  void SetRopeLength(Paging& paging, RopeLength length);
   // `settled` is the prefix of the sequence whose tokens will neither change nor be computed again.
   // Publish adds their pages to the prefix cache. Settle, which is called before a pass, does the
   // same and also frees the pages that have left the sliding windows.

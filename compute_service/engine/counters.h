@@ -13,6 +13,7 @@ struct EngineCounters {
   int used_kv_block_count = 0;
   int kv_block_count = 0;
   int used_window_block_count = 0;
+  int used_state_count = 0;  // Slots for the states of recurrent layers.
   // How often a sequence was sent back to the queue, or first kept in it, for lack of pages.
   int64_t kv_cache_full_total = 0;
   int64_t preemption_total = 0;

@@ -100,9 +100,9 @@ absl::StatusOr<RequestId> Engine::Submit(Request request, std::shared_ptr<Listen
   std::optional<Drafter> drafter;
   if (plan_.drafts)
     drafter.emplace(*vocabulary_, request.masks ? encode_ : nullptr, request.prompt);
-  RETURN_IF_ERROR(loop_->Add(
-      std::make_unique<Sequence>(id, std::move(request), std::move(reasoning), std::move(drafter),
-                                 std::move(listener), vocabulary_, free_mask_)));
+  RETURN_IF_ERROR(loop_->Add(std::make_unique<Sequence>(
+      id, std::move(request), plan_, std::move(reasoning), std::move(drafter), std::move(listener),
+      vocabulary_, free_mask_)));
   return id;
 }
 

@@ -147,6 +147,7 @@ void Loop::PublishCounters() {
   counters_.waiting_count = scheduler_.waiting_count();
   counters_.used_kv_block_count = scheduler_.paging().pool().used_count();
   counters_.used_window_block_count = scheduler_.paging().UsedWindowPageCount();
+  counters_.used_state_count = scheduler_.paging().used_state_count();
   const std::scoped_lock lock(mutex_);
   progress_time_ = Clock::now();
   published_ = counters_;

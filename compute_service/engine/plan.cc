@@ -15,6 +15,7 @@ namespace {
 constexpr int kMaxThreadCount = 1024;
 constexpr int kMaxBatchCount = 4096;
 constexpr int kMaxCount = 1 << 30;
+constexpr int kMaxSavedStateCount = 1 << 16;
 // Memory set aside for the tokenizer, the servers and their requests.
 constexpr int64_t kReservedBytes = int64_t{128} << 20;
 // The KV cache's share of the remaining memory, unless the options or one full context need more.
@@ -62,8 +63,11 @@ absl::Status CheckCounts(const EngineOptions& options, const ModelSpec& model) {
   RETURN_IF_ERROR(CheckCount("--prefill-chunk", options.prefill_chunk_token_count, kMaxCount));
   RETURN_IF_ERROR(CheckCount("--kv-tokens", options.kv_token_count, kMaxCount));
   RETURN_IF_ERROR(CheckCount("--prefix-cache-tokens", options.prefix_token_count, kMaxCount));
-  if (options.prefix_token_count && options.no_prefix_cache) {
-    return InvalidArgument("--prefix-cache-tokens cannot be used with --no-prefix-cache");
+  RETURN_IF_ERROR(
+      CheckCount("--prefix-cache-states", options.prefix_state_count, kMaxSavedStateCount));
+  if ((options.prefix_token_count || options.prefix_state_count) && options.no_prefix_cache) {
+    return InvalidArgument("--prefix-cache-{} cannot be used with --no-prefix-cache",
+                           options.prefix_token_count ? "tokens" : "states");
   }
   RETURN_IF_ERROR(CheckCount("--max-queue", options.max_waiting_count, kMaxCount));
   if (options.context_token_count > model.context_token_count) {
@@ -236,13 +240,33 @@ KvCacheSpec CacheOf(const Plan& plan, int64_t page_count) {
 void SizePrefixCache(const EngineOptions& options, const ModelSpec& model, Plan& plan) {
   constexpr int64_t kCpuSizeBytes = int64_t{1} << 30;
   constexpr int64_t kCpuLeastPageCount = 8192 / kPageTokenCount;
-  const int64_t page_bytes =
-      std::max<int64_t>(1, KvCache::SizeBytes(model.Attentions(), CacheOf(plan, 1)));
+  KvCacheSpec one_page = CacheOf(plan, 1);
+  one_page.states = {};
+  const int64_t page_bytes = std::max<int64_t>(1, KvCache::SizeBytes(model.Attentions(), one_page));
   int64_t count = plan.gpu ? kMaxCount : std::max(kCpuLeastPageCount, kCpuSizeBytes / page_bytes);
   if (options.prefix_token_count) count = CeilDivide(*options.prefix_token_count, kPageTokenCount);
   plan.prefix_page_count = options.no_prefix_cache
                                ? 0
                                : static_cast<int>(std::min<int64_t>(count, plan.kv.page_count()));
+}
+
+// Unless the options say otherwise, the running sequences' recurrent states take at most a fifth of
+// the spare memory, and so do the saved ones. On a CPU the saved ones also stay within 2 GiB.
+void SizeStates(const EngineOptions& options, double spare_bytes, Plan& plan) {
+  if (!plan.kv.has_states()) return;
+  StateCacheSpec& states = plan.kv.states;
+  const auto count_within = [&](double size_bytes, int most) {
+    return static_cast<int>(
+        std::clamp<double>(size_bytes / static_cast<double>(states.SlotSizeBytes()), 1, most));
+  };
+  const double share_bytes = spare_bytes / 5;
+  if (!options.max_batch_count)
+    plan.max_batch_count = count_within(share_bytes, plan.max_batch_count);
+  const int usual_count =
+      count_within(plan.gpu ? share_bytes : std::min(share_bytes, 0x1p31), 1024);
+  states.saved_count =
+      options.no_prefix_cache ? 0 : options.prefix_state_count.value_or(usual_count);
+  states.slot_count = plan.max_batch_count + states.saved_count;
 }
 
 int64_t PagesWithin(const ModelSpec& model, const Plan& plan, double size_bytes) {
@@ -271,6 +295,7 @@ absl::Status FitInMemory(const EngineOptions& options, const ModelNeeds& model,
       static_cast<double>(Activations::RowSizeBytes(spec, plan.precision)) * plan.max_row_count() +
       static_cast<double>(Activations::LogitRowSizeBytes(spec)) * plan.max_query_count();
   const double spare_bytes = static_cast<double>(available_bytes) - fixed_bytes;
+  SizeStates(options, spare_bytes, plan);
   const int64_t fitting_pages = PagesWithin(spec, plan, spare_bytes);
   const int least_tokens = options.kv_token_count.value_or(options.context_token_count.value_or(1));
   int64_t pages = CeilDivide(least_tokens, kPageTokenCount);
@@ -330,6 +355,9 @@ absl::StatusOr<Plan> ResolvePlan(const EngineOptions& options, const ModelNeeds&
                .max_waiting_count = options.max_waiting_count};
   plan.kv.groups.clear();
   for (const int window : model.spec.CacheGroupWindows()) plan.kv.groups.push_back({window});
+  plan.kv.states.layer_float_counts = model.spec.StateFloatCounts();
+  plan.short_rope_token_count =
+      model.spec.ShortRopeTokenCount().value_or(plan.short_rope_token_count);
   RETURN_IF_ERROR(ChooseDevice(options, machine, plan));
   RETURN_IF_ERROR(ChooseArithmetic(options, model, plan));
   ChooseHead(options, model, plan);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <map>
 #include <optional>
 #include <string>
@@ -36,6 +37,7 @@ struct EngineOptions {
   bool no_prefix_cache = false;
   // --prefix-cache-tokens: cached tokens kept besides those in use.
   std::optional<int> prefix_token_count;
+  std::optional<int> prefix_state_count;  // --prefix-cache-states: the same for recurrent states.
 };
 
 // The settings that a plan may downgrade from what the options asked for.
@@ -79,6 +81,7 @@ struct Plan {
   // The cost model for drafts: this many extra rows about double the time of a one-row pass.
   int pass_overhead_row_count = 0;
   int context_token_count = 0;
+  int short_rope_token_count = std::numeric_limits<int>::max();  // See ModelSpec.
   int max_waiting_count = 0;
   // The settings that were downgraded, each with the reason. The engine logs them.
   std::map<Setting, std::string> downgrades;

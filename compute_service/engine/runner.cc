@@ -35,33 +35,77 @@ Runner::Runner(std::unique_ptr<Device> device, Weights weights, KvCache cache,
       activations_(activations),
       rope_(std::move(rope)),
       margin_(plan.margin),
+      has_sharing_layers_(CachingLayerCount(weights_) < std::ssize(weights_.layers)),
       choices_(plan.max_query_count()) {
   runs_.reserve(plan.max_batch_count);
   tokens_.reserve(plan.max_row_count());
+  pass_rows_.reserve(plan.max_row_count());
   ordered_.reserve(choices_.size());
   rows_.reserve(choices_.size());
   queries_.reserve(choices_.size());
 }
 
-void Runner::StartPass(std::span<const Work> pass, Rounding rounding) {
+Batch Runner::BatchOf(std::span<const Work> pass, Rows rows) {
   runs_.clear();
   tokens_.clear();
-  for (const auto& [sequence, token_count, _] : pass) {
-    const int first = sequence->cache().computed_count();
-    runs_.push_back({.first_row = static_cast<int>(tokens_.size()),
-                     .row_count = token_count,
-                     .first_position = first});
-    std::ranges::copy(sequence->cache().tables().pages, runs_.back().pages.begin());
-    for (int position = first; position < first + token_count; ++position) {
-      tokens_.push_back(sequence->TokenAt(position));
+  pass_rows_.clear();
+  for (int pass_row = 0; const auto& [sequence, token_count, _] : pass) {
+    const PageTables& tables = sequence->cache().tables();
+    const int begin = sequence->cache().computed_count();
+    const int end = begin + token_count;
+    // No token is sampled from the logits of a row that could have come from the prefix cache.
+    const int first =
+        rows == Rows::kAll ? begin : std::clamp(sequence->CacheNeeds().reusable_count, begin, end);
+    if (first < end) {
+      runs_.push_back({.first_row = static_cast<int>(tokens_.size()),
+                       .row_count = end - first,
+                       .first_position = first,
+                       .states = tables.states.run,
+                       .rope_length = tables.rope_length});
+      std::ranges::copy(tables.pages, runs_.back().pages.begin());
     }
+    for (int position = first; position < end; ++position) {
+      tokens_.push_back(sequence->TokenAt(position));
+      pass_rows_.push_back(pass_row + position - begin);
+    }
+    pass_row += token_count;
   }
-  const Batch batch = {runs_, tokens_, rope_.For(runs_)};
+  return {runs_, tokens_, rope_.For(runs_)};
+}
+
+bool Runner::CanSkipRows(std::span<const Work> pass) const {
+  if (!has_sharing_layers_) return false;
+  int skipped_count = 0;
+  int row_count = 0;
+  for (const auto& [sequence, token_count, _] : pass) {
+    skipped_count += std::clamp(
+        sequence->CacheNeeds().reusable_count - sequence->cache().computed_count(), 0, token_count);
+    row_count += token_count;
+  }
+  return skipped_count > 0 && row_count - skipped_count <= std::ssize(choices_);
+}
+
+void Runner::StartPass(std::span<const Work> pass, Rounding rounding) {
+  Ops& ops = device_->ops();
   rounding_ = rounding;
-  device_->ops().SetRounding(rounding);
-  device_->RunPass(
-      batch, rounding == Rounding::kNone ? GraphCapture::kNever : GraphCapture::kForEqualShapes,
-      [&] { Forward(device_->ops(), weights_, batch, cache_, activations_); });
+  ops.SetRounding(rounding);
+  const Batch batch = BatchOf(pass, Rows::kAll);
+  if (!CanSkipRows(pass)) {
+    return device_->RunPass(
+        batch, rounding == Rounding::kNone ? GraphCapture::kNever : GraphCapture::kForEqualShapes,
+        [&] { Forward(ops, weights_, batch, cache_, activations_); });
+  }
+  device_->RunPass(batch, GraphCapture::kNever,
+                   [&] { ForwardCachingLayers(ops, weights_, batch, cache_, activations_); });
+  const Batch sampled = BatchOf(pass, Rows::kSampled);
+  if (sampled.runs.empty()) return;
+  device_->RunPass(sampled, GraphCapture::kNever, [&] {
+    ForwardSharingLayers(ops, weights_, sampled, pass_rows_, cache_, activations_);
+  });
+}
+
+int Runner::ResidualRowOf(const SampleRow& sample) const {
+  return static_cast<int>(std::ranges::lower_bound(pass_rows_, sample.row) - pass_rows_.begin());
 }
 
 absl::Status Runner::Choose(std::span<SampleRow> samples) {
@@ -96,7 +140,7 @@ HeadRows Runner::SortByHeadMode(std::span<SampleRow> samples) {
   rows_.clear();
   queries_.clear();
   for (const SampleRow* sample : ordered_) {
-    rows_.push_back(sample->row);
+    rows_.push_back(ResidualRowOf(*sample));
     queries_.push_back(sample->query);
     if (rounding_ != Rounding::kNone && !sample->query.given) queries_.back().margin = margin_;
   }
@@ -113,7 +157,7 @@ absl::Status Runner::ChooseTogether(std::span<SampleRow> samples) {
     sample.choice = choices_[i];
     if (!sample.choice.is_close) continue;
     const Clock::time_point start = Clock::now();
-    RedoHead(ops, weights_, sample.row, sample.query, logits.Rows(i, 1), activations_);
+    RedoHead(ops, weights_, ResidualRowOf(sample), sample.query, logits.Rows(i, 1), activations_);
     ops.Sample(logits.Rows(i, 1), {&sample.query, 1}, {&sample.choice, 1});
     RETURN_IF_ERROR(device_->Finish());
     sample.redo_seconds = SecondsSince(start);

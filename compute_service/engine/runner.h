@@ -43,6 +43,13 @@ class Runner {
   absl::Status Choose(std::span<SampleRow> samples);
 
  private:
+  enum class Rows { kAll, kSampled };
+
+  // Fills `runs_`, `tokens_` and `pass_rows_`.
+  Batch BatchOf(std::span<const Work> pass, Rows rows);
+  // Whether the layers that store nothing can leave out some rows: see CachingLayerCount.
+  bool CanSkipRows(std::span<const Work> pass) const;
+  int ResidualRowOf(const SampleRow& sample) const;
   absl::Status ChooseTogether(std::span<SampleRow> samples);
   // Fills `ordered_`, `rows_` and `queries_`.
   HeadRows SortByHeadMode(std::span<SampleRow> samples);
@@ -53,11 +60,13 @@ class Runner {
   const Activations activations_;
   RopeRows rope_;
   const float margin_;
+  const bool has_sharing_layers_;
   Rounding rounding_ = Rounding::kToPrecision;
 
   // These buffers are sized for the largest pass.
   std::vector<Run> runs_;
   std::vector<TokenId> tokens_;
+  std::vector<int> pass_rows_;       // The row of the pass that each row of the last batch was.
   std::vector<SampleRow*> ordered_;  // The next three vectors are parallel to this one.
   std::vector<int> rows_;
   std::vector<SamplingQuery> queries_;

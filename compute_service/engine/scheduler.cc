@@ -88,18 +88,29 @@ void Scheduler::Admit() {
   }
 }
 
-bool Scheduler::WaitsForSharedPrefix(const Sequence& sequence) const {
+bool Scheduler::WaitsForSharedPrefix(const Sequence& sequence) {
   const int page = sequence.cache().computed_count() / kPageTokenCount;
   const std::vector<PageKey>& keys = sequence.cache().tables().keys;
-  if (page >=
-      std::min<int64_t>(sequence.CacheNeeds().reusable_count / kPageTokenCount, std::ssize(keys))) {
-    return false;
+  const int64_t limit =
+      std::min<int64_t>(sequence.CacheNeeds().reusable_count / kPageTokenCount, std::ssize(keys));
+  for (const Work* older : prompts_) {
+    CacheState& cache = older->sequence->cache();
+    const PageTables& tables = cache.tables();
+    const int64_t end = std::min(limit, std::ssize(tables.keys));
+    if (page >= end || tables.keys[page] != keys[page]) continue;
+    if (!plan_.kv.has_states()) {
+      if (tables.published_count <= page) return true;
+      continue;
+    }
+    // With a recurrent state, the whole of the common prefix is taken at once.
+    const auto shared =
+        std::mismatch(keys.begin() + page, keys.begin() + end, tables.keys.begin() + page);
+    const int position = static_cast<int>(shared.first - keys.begin()) * kPageTokenCount;
+    if (tables.states.latest.position >= position) continue;
+    cache.SaveStateBefore(position);
+    return true;
   }
-  return std::ranges::any_of(prompts_, [&](const Work* older) {
-    const PageTables& tables = older->sequence->cache().tables();
-    return tables.published_count <= page && page < std::ssize(tables.keys) &&
-           tables.keys[page] == keys[page];
-  });
+  return false;
 }
 
 int Scheduler::DividePrefillChunk() {
@@ -164,6 +175,8 @@ void Scheduler::AddDrafts(int row_count) {
 }
 
 std::span<const Work> Scheduler::NextPass() {
+  for (const auto& sequence : sequences_)
+    sequence->cache().SetRopeLength(paging_, sequence->rope_length());
   for (int i = 0; i < running_count_; ++i) {
     Sequence& sequence = *sequences_[i];
     sequence.cache().Settle(paging_, sequence.SettledTokens());
@@ -185,7 +198,8 @@ std::span<const Work> Scheduler::NextPass() {
   std::erase_if(pass_, [](const Work& work) { return work.token_count == 0; });
   if (plan_.drafts) AddDrafts(spare_count);
   for (const Work& work : pass_) {
-    work.sequence->cache().GrowWindows(paging_, work.token_count);
+    work.sequence->cache().PrepareRun(paging_, work.token_count,
+                                      static_cast<int>(work.sequence->SettledTokens().size()));
     work.sequence->Start();
   }
   return pass_;

@@ -66,7 +66,7 @@ class Scheduler {
   void Admit();
   // Whether an older sequence in this pass is about to compute the page that `sequence` needs next.
   // It is then cheaper to wait and take that page from the prefix cache.
-  bool WaitsForSharedPrefix(const Sequence& sequence) const;
+  bool WaitsForSharedPrefix(const Sequence& sequence);
   // Divides the prefill chunk among the prompts, and returns how many rows they take.
   int DividePrefillChunk();
   void AddDrafts(int row_count);

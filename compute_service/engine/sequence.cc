@@ -1,11 +1,12 @@
 #include "compute_service/engine/sequence.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 namespace lockstep::compute {
 
-Sequence::Sequence(RequestId id, Request request, Reasoning reasoning,
+Sequence::Sequence(RequestId id, Request request, const Plan& plan, Reasoning reasoning,
                    std::optional<Drafter> drafter, std::shared_ptr<Listener> listener,
                    std::shared_ptr<const Vocabulary> vocabulary,
                    const std::shared_ptr<const TokenMask>& free_mask)
@@ -18,7 +19,9 @@ Sequence::Sequence(RequestId id, Request request, Reasoning reasoning,
       prompt_token_count_(static_cast<int>(request.prompt.size())),
       max_token_count_(*request.max_token_count),
       most_generated_count_(MostGeneratedCount(request, max_token_count_)),
-      cache_(request.tenant + ":" + request.cache_salt),
+      short_rope_token_count_(plan.short_rope_token_count),
+      has_recurrent_state_(plan.kv.has_states()),
+      cache_(request.tenant + ":" + request.cache_salt, request.prompt, *vocabulary_),
       speculation_(std::move(drafter), request, vocabulary_->token_count()),
       forced_ending_(request, *vocabulary_),
       scorer_(request, free_mask),
@@ -40,13 +43,20 @@ std::span<const TokenId> Sequence::SettledTokens() const {
   return std::span(tokens_).first(tokens_.size() - (tentative_ ? 2 : 1));
 }
 
+int Sequence::DraftLimit() const {
+  static_assert(kMaxDraftTokenCount + 2 <= kMaxUnsettledTokenCount);
+  const int limit = rope_length() == RopeLength::kShort ? short_rope_token_count_
+                                                        : std::numeric_limits<int>::max();
+  return has_recurrent_state_ ? std::min(limit, token_count() + int{kMaxDraftTokenCount}) : limit;
+}
+
 CacheState::Needs Sequence::CacheNeeds() const {
   const bool is_prompt = generated_count() == 0;
   if (is_redone_in_fp32())
     return {.token_count = token_count(), .reusable_count = 0, .is_prompt = is_prompt};
   // A prompt token is scored from the logits of the token before it, so that earlier token cannot
   // come from the prefix cache.
-  return {.token_count = std::max(token_count(), speculation_.end_position()),
+  return {.token_count = std::clamp(speculation_.end_position(), token_count(), DraftLimit()),
           .reusable_count = scorer_.is_done() ? static_cast<int>(SettledTokens().size())
                                               : scorer_.next_position() - 1,
           .is_prompt = is_prompt};
@@ -57,7 +67,8 @@ std::span<const float> Sequence::ProposeDraft() {
       forced_ending_.state() == ForcedEnding::State::kForcing) {
     return {};
   }
-  return speculation_.Propose(tokens_, most_generated_count_ - generated_count() - 1);
+  return speculation_.Propose(tokens_, std::min(most_generated_count_ - generated_count() - 1,
+                                                DraftLimit() - token_count()));
 }
 
 void Sequence::StartDraft(int count) {

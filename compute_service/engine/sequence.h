@@ -26,6 +26,7 @@
 #include "compute_service/engine/cache_state.h"
 #include "compute_service/engine/constraint_cursor.h"
 #include "compute_service/engine/forced_ending.h"
+#include "compute_service/engine/plan.h"
 #include "compute_service/engine/prompt_scorer.h"
 #include "compute_service/engine/reasoning.h"
 #include "compute_service/engine/sequence_output.h"
@@ -40,8 +41,9 @@ class Sequence {
 
   // The request must be valid, with `max_token_count` set. `free_mask` allows every token that is
   // in use.
-  Sequence(RequestId id, Request request, Reasoning reasoning, std::optional<Drafter> drafter,
-           std::shared_ptr<Listener> listener, std::shared_ptr<const Vocabulary> vocabulary,
+  Sequence(RequestId id, Request request, const Plan& plan, Reasoning reasoning,
+           std::optional<Drafter> drafter, std::shared_ptr<Listener> listener,
+           std::shared_ptr<const Vocabulary> vocabulary,
            const std::shared_ptr<const TokenMask>& free_mask);
 
   RequestId id() const { return id_; }
@@ -66,6 +68,11 @@ class Sequence {
 
   // The tokens that the next passes have to run, the draft included.
   CacheState::Needs CacheNeeds() const;
+  // As in transformers, all positions change to LongRoPE's long divisors once the sequence has
+  // outgrown the original context.
+  RopeLength rope_length() const {
+    return token_count() > short_rope_token_count_ ? RopeLength::kLong : RopeLength::kShort;
+  }
   // Proposes draft tokens. Returns, for each, the probability that it and all draft tokens before
   // it are accepted. Call it only when the last token is the only one left to compute.
   std::span<const float> ProposeDraft();
@@ -115,6 +122,8 @@ class Sequence {
   enum class Redo { kNothing, kStep, kAll };
 
   int generated_count() const { return token_count() - prompt_token_count_; }
+  // The position at which a run with draft tokens must end.
+  int DraftLimit() const;
   SamplingQuery NextQuery();
   // Whether the text may end here, so that `stop_token_ids` and `min_tokens` apply.
   bool MayEndHere() const;
@@ -140,6 +149,8 @@ class Sequence {
   const int prompt_token_count_;
   const int max_token_count_;
   const int most_generated_count_;  // The budget, or less in a replay.
+  const int short_rope_token_count_;
+  const bool has_recurrent_state_;
 
   // The order matters: these members read the request before `constraint_` and `tokens_` move its
   // mask source and its prompt out of it.

@@ -11,6 +11,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <queue>
 #include <string>
 #include <unordered_map>
@@ -33,6 +34,11 @@ class PagePool {
     return static_cast<int>(pages_.size() - returned_.size() - kept_.size());
   }
 
+  // Takes one free page, if there is one.
+  std::optional<int> Take();
+  // Gives up one reference to a page.
+  void Release(int number);
+
   // Lengthens a sequence's page table to hold `token_count` tokens, or changes nothing and returns
   // false.
   bool Grow(std::vector<int>& pages, int token_count);
@@ -49,6 +55,8 @@ class PagePool {
   bool Has(const PageKey& key) const { return by_key_.contains(key); }
   // Adds a reference to the page with this key, which must exist, and returns its number.
   int Share(const PageKey& key);
+  // Takes the page with this key, if there is one, out of the prefix cache.
+  void Unpublish(const PageKey& key);
 
  private:
   struct Page {

@@ -20,6 +20,7 @@ Paging::Paging(const KvCacheSpec& spec, int max_kept_page_count)
   for (const CacheGroupSpec& group : spec.groups) {
     groups_.push_back({group.window_token_count, PagePool(group.page_count, max_kept_page_count)});
   }
+  if (spec.has_states()) states_.emplace(spec.states);
 }
 
 int Paging::UsedWindowPageCount() const {
@@ -42,6 +43,11 @@ void Paging::GrowWindows(PageTables& tables, int token_count) {
 }
 
 void Paging::Release(PageTables& tables) {
+  ReleasePages(tables);
+  if (states_) states_->Release(tables.states);
+}
+
+void Paging::ReleasePages(PageTables& tables) {
   for (size_t i = 0; i < groups_.size(); ++i) groups_[i].pool.Release(tables.pages[i]);
   tables.published_count = 0;
 }
@@ -55,6 +61,7 @@ void Paging::Publish(PageTables& tables, std::span<const TokenId> settled, int c
     const auto tokens = settled.subspan(keys.size() * kPageTokenCount, kPageTokenCount);
     Hasher hasher;
     hasher.AddField(tables.salt);
+    hasher.AddField(tables.rope_length == RopeLength::kLong ? "long" : "");
     hasher.AddField(keys.empty() ? "" : keys.back());
     hasher.Add({reinterpret_cast<const char*>(tokens.data()), tokens.size_bytes()});
     keys.push_back(hasher.Hex());
@@ -64,21 +71,24 @@ void Paging::Publish(PageTables& tables, std::span<const TokenId> settled, int c
     for (size_t i = 0; i < groups_.size(); ++i)
       groups_[i].pool.Publish(tables.pages[i][page], keys[page]);
   }
+  if (states_) states_->Publish(tables.states, keys);
 }
 
-int Paging::CachedPageCount(std::span<const PageKey> keys, int max_page_count) const {
-  int count = 0;
+Paging::Match Paging::FindPrefix(std::span<const PageKey> keys) const {
+  Match match;
   // Each group has every page from this index on.
   std::array<int, kMaxCacheGroupCount> first_kept = {};
-  for (int page = 0; page < max_page_count && pool().Has(keys[page]); ++page) {
+  for (int page = 0; page < std::ssize(keys) && pool().Has(keys[page]); ++page) {
     bool can_go_on = true;
     for (size_t i = 1; i < groups_.size(); ++i) {
       if (!groups_[i].pool.Has(keys[page])) first_kept[i] = page + 1;
       can_go_on = can_go_on && first_kept[i] <= groups_[i].FirstVisiblePage(page + 1);
     }
-    if (can_go_on) count = page + 1;
+    if (!can_go_on) continue;
+    match.paged_count = page + 1;
+    if (!states_ || states_->Has(keys[page])) match.usable_count = page + 1;
   }
-  return count;
+  return match;
 }
 
 int Paging::Reuse(PageTables& tables, int computed_count, int max_count) {
@@ -86,7 +96,10 @@ int Paging::Reuse(PageTables& tables, int computed_count, int max_count) {
   const int own_count = computed_count / kPageTokenCount;
   const int limit = std::min(max_count / kPageTokenCount, static_cast<int>(keys.size()));
   if (own_count >= limit || !pool().Has(keys[own_count])) return computed_count;
-  const int count = CachedPageCount(keys, limit);
+  const auto [count, paged_count] = FindPrefix(std::span(keys).first(limit));
+  // Two prompts part here, so a third is likely to. A single page is not worth a state.
+  if (paged_count > std::max(count, own_count) + 1)
+    tables.states.SaveBefore(paged_count * kPageTokenCount);
   if (count <= own_count) return computed_count;
 
   // The shared pages are taken first, since releasing the sequence's own could evict them.
@@ -97,7 +110,8 @@ int Paging::Reuse(PageTables& tables, int computed_count, int max_count) {
       shared.pages[i][page] = groups_[i].pool.Share(keys[page]);
     }
   }
-  Release(tables);
+  ReleasePages(tables);
+  if (states_) states_->Resume(tables.states, keys[count - 1], count * kPageTokenCount);
   tables.pages = std::move(shared.pages);
   tables.published_count = count;
   return count * kPageTokenCount;

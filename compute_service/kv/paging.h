@@ -4,7 +4,8 @@
 // A full page's key is a SHA-256 of the salt and all tokens up to the page's end. For example, with
 // pages of 32 tokens, two prompts that agree in their first 70 tokens share two pages. A group with
 // a sliding window releases the pages behind the window. So a prefix can be reused only up to a
-// position for which every group still has all the pages that are visible from there.
+// position for which every group still has all the pages that are visible from there, and at
+// which the recurrent layers, if there are any, have a saved state.
 
 #pragma once
 
@@ -16,6 +17,7 @@
 #include "common/tokens/token_mask.h"
 #include "compute_service/kv/kv_cache.h"
 #include "compute_service/kv/page_pool.h"
+#include "compute_service/kv/state_pool.h"
 
 namespace lockstep::compute {
 
@@ -25,6 +27,8 @@ struct PageTables {
   std::string salt;           // Only sequences with equal salts share pages.
   std::vector<PageKey> keys;  // The keys of its first pages, which need not be computed yet.
   int published_count = 0;    // How many of its first pages other sequences can find.
+  RopeLength rope_length = RopeLength::kShort;  // It changes every key and value.
+  SequenceStates states;
 };
 
 class Paging {
@@ -36,10 +40,16 @@ class Paging {
   // window groups so many pages that they never run out first.
   const PagePool& pool() const { return groups_[0].pool; }
   int UsedWindowPageCount() const;
+  int used_state_count() const { return states_ ? states_->used_count() : 0; }
 
-  // As PagePool::Grow, for the full-attention group.
+  // As PagePool::Grow, for the full-attention group. It also takes the slot for a recurrent state.
   bool Grow(PageTables& tables, int token_count) {
-    return groups_[0].pool.Grow(tables.pages[0], token_count);
+    return (!states_ || states_->Reserve(tables.states)) &&
+           groups_[0].pool.Grow(tables.pages[0], token_count);
+  }
+  // As StatePool::PlanRun, if the model has recurrent layers.
+  void PlanStates(PageTables& tables, int position) {
+    if (states_) states_->PlanRun(tables.states, tables.keys, position);
   }
   // Gives back the pages that no token from `position` on can see.
   void TrimWindows(PageTables& tables, int position);
@@ -63,12 +73,18 @@ class Paging {
     PagePool pool;
   };
 
-  // The length in pages, at most `max_page_count`, of the longest cached prefix from which a
-  // sequence can continue.
-  int CachedPageCount(std::span<const PageKey> keys, int max_page_count) const;
+  // The lengths, in pages, of the longest cached prefix from which a sequence can continue, and of
+  // the longest that lacks at most a recurrent state.
+  struct Match {
+    int usable_count = 0;
+    int paged_count = 0;
+  };
+  Match FindPrefix(std::span<const PageKey> keys) const;
+  void ReleasePages(PageTables& tables);
 
   const bool has_prefix_cache_;
   std::vector<Group> groups_;
+  std::optional<StatePool> states_;
 };
 
 }  // namespace lockstep::compute

@@ -1,23 +1,43 @@
 #include "compute_service/model/activations.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace lockstep::compute {
 namespace {
 
 // The next two are the most that any layer needs of the two buffers, for one token.
 int NarrowSize(const ModelSpec& spec) {
-  return std::max(spec.hidden_size, spec.MaxOverLayers(&LayerSpec::query_size));
+  return std::max(spec.hidden_size, spec.MaxOverLayers([](const LayerSpec& layer) {
+    return layer.recurrence ? layer.recurrence->output_size() : layer.query_size();
+  }));
+}
+
+int64_t LayerInputsSize(const ModelSpec& spec) {
+  return int64_t{spec.layer_input_size} * spec.layer_count();
 }
 
 int64_t WideSize(const ModelSpec& spec) {
-  int64_t size = 0;
+  int64_t size = LayerInputsSize(spec);
   for (const LayerSpec& layer : spec.layers) {
     const int mlp_count = layer.has_experts ? spec.routing.chosen_count : 1;
-    size = std::max({size, int64_t{layer.query_size()} + 2 * layer.kv_size(),
-                     int64_t{2} * layer.mlp_size * mlp_count});
+    size = std::max(
+        {size, int64_t{layer.query_size()} * (layer.output_gate ? 2 : 1) + 2 * layer.kv_size(),
+         int64_t{2} * layer.mlp_size * mlp_count, int64_t{2} * layer.shared_mlp_size});
+    if (const std::optional<RecurrentSpec>& own = layer.recurrence) {
+      size = std::max<int64_t>(size,
+                               own->input_size() + own->output_size() * (own->is_delta() ? 1 : 2));
+    }
   }
   return size;
+}
+
+int BranchSize(const ModelSpec& spec) {
+  const auto needs_it = [](const LayerSpec& layer) {
+    return layer.output_norms || layer.shared_mlp != SharedMlp::kNone || layer.kv_source_layer >= 0;
+  };
+  return spec.residual_scale != 1 || std::ranges::any_of(spec.layers, needs_it) ? spec.hidden_size
+                                                                                : 0;
 }
 
 Tensor Reshaped(Tensor tensor, int column_count) {
@@ -31,7 +51,8 @@ int Activations::LinearRowCount(const ModelSpec& spec) {
 }
 
 int Activations::LinearInputCount(const ModelSpec& spec) {
-  return std::max(NarrowSize(spec), spec.MaxOverLayers(&LayerSpec::mlp_size));
+  return std::max({NarrowSize(spec), spec.MaxOverLayers(&LayerSpec::mlp_size),
+                   spec.MaxOverLayers(&LayerSpec::shared_mlp_size), spec.layer_input_size});
 }
 
 int64_t Activations::RowSizeBytes(const ModelSpec& spec, Precision precision) {
@@ -41,7 +62,8 @@ int64_t Activations::RowSizeBytes(const ModelSpec& spec, Precision precision) {
   const int64_t narrow_bytes = precision != Precision::kFp32
                                    ? int64_t{2} * LinearRowCount(spec) * LinearInputCount(spec)
                                    : 0;
-  return int64_t{sizeof(float)} * (spec.hidden_size + NarrowSize(spec) + WideSize(spec) + routed) +
+  return int64_t{sizeof(float)} * (spec.hidden_size + NarrowSize(spec) + WideSize(spec) +
+                                   BranchSize(spec) + LayerInputsSize(spec) + routed) +
          narrow_bytes;
 }
 
@@ -55,6 +77,8 @@ absl::StatusOr<Activations> Activations::Create(Device& device, const ModelSpec&
   ASSIGN_OR_RETURN(float* residual, device.Allocate<float>(rows * spec.hidden_size));
   ASSIGN_OR_RETURN(float* narrow, device.Allocate<float>(rows * NarrowSize(spec)));
   ASSIGN_OR_RETURN(float* wide, device.Allocate<float>(rows * WideSize(spec)));
+  ASSIGN_OR_RETURN(float* branch, device.Allocate<float>(rows * BranchSize(spec)));
+  ASSIGN_OR_RETURN(float* layer_inputs, device.Allocate<float>(rows * LayerInputsSize(spec)));
   ASSIGN_OR_RETURN(float* logits,
                    device.Allocate<float>(size_t{1} * logit_row_count * spec.token_count));
   const size_t choices = rows * spec.routing.chosen_count;
@@ -70,6 +94,8 @@ absl::StatusOr<Activations> Activations::Create(Device& device, const ModelSpec&
   };
   return Activations{.residual = dense(residual, spec.hidden_size),
                      .normed = dense(narrow, spec.hidden_size),
+                     .branch = dense(branch, BranchSize(spec)),
+                     .layer_inputs = dense(layer_inputs, static_cast<int>(LayerInputsSize(spec))),
                      .qkv = dense(wide, 0),
                      .router_logits = dense(router_logits, spec.routing.expert_count),
                      .routes = routes,
@@ -78,16 +104,30 @@ absl::StatusOr<Activations> Activations::Create(Device& device, const ModelSpec&
       .FirstRows(row_count);
 }
 
-Activations Activations::ForLayer(const AttentionSpec& attention, int mlp_size) const {
+Tensor Activations::Wide(int column_count) const { return Reshaped(qkv, column_count); }
+
+Activations Activations::ForLayer(const Layer& layer) const {
+  const AttentionSpec& attention = layer.attention;
   const int query_size = attention.query_head_count * attention.head_size;
-  const int kv_size = attention.kv_head_count * attention.head_size;
+  const int kv_size =
+      attention.kv_source_layer < 0 ? attention.kv_head_count * attention.head_size : 0;
+  std::array sizes = {0, query_size, layer.has_output_gate ? query_size : 0, kv_size, kv_size};
   Activations a = *this;
   a.attended = Reshaped(normed, query_size);
-  a.qkv = Reshaped(qkv, query_size + 2 * kv_size);
-  a.q = a.qkv.Columns(0, query_size);
-  a.k = a.qkv.Columns(query_size, kv_size);
-  a.v = a.qkv.Columns(query_size + kv_size, kv_size);
-  a.gate_up = Reshaped(qkv, 2 * mlp_size);
+  if (layer.recurrence) {
+    const RecurrentSpec& spec = layer.recurrence->spec;
+    sizes = {spec.input_size(), 0, spec.output_size(), 0, spec.is_delta() ? 0 : spec.input_size()};
+    a.attended = Reshaped(normed, spec.output_size());
+  }
+  a.qkv = Wide(std::reduce(sizes.begin(), sizes.end()));
+  const std::array views = {&a.recurrent_input, &a.q, &a.output_gate, &a.k, &a.v};
+  for (int i = 0, first = 0; i < std::ssize(views); first += sizes[i++])
+    *views[i] = a.qkv.Columns(first, sizes[i]);
+  if (layer.values_are_keys) a.qkv.column_count -= kv_size;
+
+  const int mlp_size = layer.mlp_size;
+  a.routes.spec = layer.routing;
+  a.gate_up = Wide(2 * mlp_size);
   a.gate = a.gate_up.Columns(0, mlp_size);
   a.expert_gate_up = a.gate_up.Rows(0, dispatched.row_count);
   a.expert_gate = a.expert_gate_up.Columns(0, mlp_size);
@@ -96,7 +136,8 @@ Activations Activations::ForLayer(const AttentionSpec& attention, int mlp_size) 
 
 Activations Activations::FirstRows(int row_count) const {
   Activations a = *this;
-  for (Tensor* tensor : {&a.residual, &a.normed, &a.qkv, &a.router_logits})
+  for (Tensor* tensor :
+       {&a.residual, &a.normed, &a.branch, &a.layer_inputs, &a.qkv, &a.router_logits})
     tensor->row_count = row_count;
   a.dispatched.row_count = row_count * routes.spec.chosen_count;
   return a;

@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "compute_service/backend/device.h"
-#include "compute_service/model/model_spec.h"
+#include "compute_service/model/weights.h"
 
 namespace lockstep::compute {
 
@@ -25,15 +25,22 @@ struct Activations {
 
   // The same memory, for a pass of fewer tokens.
   Activations FirstRows(int row_count) const;
-  // After FirstRows: adds the tensors whose widths depend on the layer, which are those of its
-  // attention and its MLP or experts.
-  Activations ForLayer(const AttentionSpec& attention, int mlp_size) const;
+  // After FirstRows: adds the tensors whose widths depend on the layer.
+  Activations ForLayer(const Layer& layer) const;
+  // After FirstRows: a tensor of any width that a layer needs, in the memory of `qkv`.
+  Tensor Wide(int column_count) const;
 
   Tensor residual;  // [token, hidden]
   Tensor normed;    // [token, hidden]
-  Tensor attended;  // [token, query_head * head_size], in the memory of `normed`.
-  Tensor qkv;       // `q`, `k` and `v` are views of this tensor.
+  // [token, hidden]: a block's output, in a model that does more with it than add it to `residual`.
+  Tensor branch;
+  Tensor layer_inputs;  // [token, layer * layer_input_size]
+  Tensor attended;      // What attention or the recurrence gives, in the memory of `normed`.
+  // The next five are views of this tensor, in that order. A layer may lack any of them.
+  Tensor qkv;
+  Tensor recurrent_input;  // In LFM2, the product of this and `v`.
   Tensor q;
+  Tensor output_gate;
   Tensor k;
   Tensor v;
   Tensor gate_up;        // Shares the memory of `qkv`.

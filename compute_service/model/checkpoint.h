@@ -12,17 +12,55 @@
 
 namespace lockstep::compute {
 
+struct StoredRecurrence {
+  StoredTensor taps;  // [channel, 1, tap]
+  std::optional<StoredTensor> bias;
+  // The rest is for Gated DeltaNet.
+  StoredTensor decay_rates;
+  bool has_rate_logs = false;  // The rates are stored as ln(-rate).
+  StoredTensor time_biases;
+  StoredTensor norm;
+};
+
+struct StoredSharedMlp {
+  StoredLinear gate_up;
+  StoredLinear down;
+  StoredLinear gate;  // For SharedMlp::kGated.
+  // For SharedMlp::kNormed.
+  StoredTensor output_norm;
+  StoredTensor router_scales;
+  StoredTensor expert_input_norm;
+  StoredTensor expert_output_norm;
+};
+
+// The projections and the norm that make Gemma's embeddings for each layer, or that feed one of
+// them into its layer.
+struct StoredLayerInputs {
+  StoredLinear first;
+  StoredLinear second;
+  StoredTensor norm;
+};
+
+// A recurrent layer has its projections in `qkv` and `attention_output`.
 struct StoredLayer {
   StoredTensor attention_norm;
   StoredLinear qkv;
   std::optional<StoredTensor> query_norm;
   std::optional<StoredTensor> key_norm;
   std::optional<StoredTensor> sinks;
+  std::optional<StoredRecurrence> recurrence;
   StoredLinear attention_output;
+  std::optional<StoredTensor> attention_output_norm;
   StoredTensor mlp_norm;
   std::optional<StoredLinear> router;  // If set, `gate_up` and `down` hold experts.
+  std::optional<StoredTensor> expert_biases;
+  std::optional<StoredTensor> expert_scales;
   StoredLinear gate_up;
   StoredLinear down;
+  std::optional<StoredSharedMlp> shared_mlp;
+  std::optional<StoredTensor> mlp_output_norm;
+  std::optional<StoredLayerInputs> own_input;  // The gate, and then the projection.
+  std::optional<StoredTensor> output_scale;
 };
 
 struct Checkpoint {
@@ -30,9 +68,11 @@ struct Checkpoint {
 
   ModelSpec spec;
   StoredLinear embedding;
+  std::optional<StoredLayerInputs> layer_inputs;  // The table, and then the projection.
   std::vector<StoredLayer> layers;
   StoredTensor final_norm;
   std::optional<StoredLinear> head;  // Absent when it is the embedding.
+  float norm_offset = 0;  // Added to the weights of every norm but those in StoredRecurrence.
   TensorTotals totals;
 };
 

@@ -9,43 +9,96 @@
 
 namespace lockstep::compute {
 
-#define LOCKSTEP_DECLARE(name) ModelFamily name##Family();
+#define LOCKSTEP_DECLARE(name) std::vector<ModelFamily> name##Families();
 LOCKSTEP_MODEL_FAMILIES(LOCKSTEP_DECLARE)
 #undef LOCKSTEP_DECLARE
 
 namespace {
 
+// The settings of the text model, which a multimodal checkpoint keeps apart.
+const json::value& TextConfigOf(const json::value& config) {
+  const json::value& text = Member(config, "text_config");
+  return text.is_object() ? text : config;
+}
+
 absl::StatusOr<ModelFamily> FindFamily(const json::value& config) {
   const std::span<const json::value> names = ItemsOf(Member(config, "architectures"));
   const std::string_view name = names.empty() ? "" : StringOf(names[0]);
   const std::string_view model_type = StringOf(Member(config, "model_type"));
-  std::vector<std::string_view> supported;
+  const json::value& text = TextConfigOf(config);
+  const std::string_view text_type = StringOf(Member(text, "model_type"));
   for (const ModelFamily& family : AllFamilies()) {
-    if (family.model_type == model_type && (name.empty() || family.architecture == name))
+    const bool is_alone = &text == &config && family.model_type == model_type;
+    const bool is_within = &text != &config && !model_type.empty() &&
+                           family.multimodal_type == model_type &&
+                           (text_type.empty() || text_type == family.model_type);
+    if ((is_alone || is_within) && (name.empty() || name == family.architecture ||
+                                    (is_within && name.ends_with("ForConditionalGeneration")))) {
       return family;
-    supported.push_back(family.architecture);
+    }
   }
-  return InvalidArgument(
-      "the architecture \"{}\" (model_type \"{}\") is not supported; use a model that is one of {}",
-      name.empty() ? model_type : name, model_type, fmt::join(supported, ", "));
+  std::string_view obstacle;
+  for (const json::key_value_pair& member : MembersOf(text)) {
+    const std::string_view key = member.key();
+    if (key.starts_with("mamba_") || text_type == "mamba2") obstacle = kMambaLayers;
+    if (key == "kv_lora_rank") obstacle = kLatentAttention;
+  }
+  return UnsupportedArchitecture(name.empty() ? model_type : name, model_type, obstacle);
+}
+
+// Leaves out the towers of a multimodal model and any layers that only draft tokens, and finds the
+// names of the rest.
+void KeepTextModel(const json::value& config, StoredTensors& tensors) {
+  std::string prefix = "model.";
+  std::string head = "lm_head.";
+  for (const auto& [name, tensor] : tensors.by_name) {
+    for (const char* nested : {"model.language_model.", "language_model.model."}) {
+      if (name.starts_with(nested)) prefix = nested;
+    }
+    if (name.starts_with("language_model.lm_head.")) head = "language_model.lm_head.";
+  }
+  const bool has_towers = &TextConfigOf(config) != &config && prefix != "model.";
+  std::erase_if(tensors.by_name, [&](const auto& entry) {
+    const std::string& name = entry.first;
+    return name.starts_with("mtp.") || name.starts_with(prefix + "mtp.") ||
+           (has_towers && !name.starts_with(prefix) && !name.starts_with(head));
+  });
+  tensors.stored_name_of = [prefix, head](const std::string& name) {
+    return (name.starts_with("model.") ? prefix : head) + name.substr(name.find('.') + 1);
+  };
 }
 
 }  // namespace
 
 std::vector<ModelFamily> AllFamilies() {
-#define LOCKSTEP_CALL(name) name##Family(),
-  std::vector<ModelFamily> families = {LOCKSTEP_MODEL_FAMILIES(LOCKSTEP_CALL)};
-#undef LOCKSTEP_CALL
-  std::ranges::sort(families, {}, &ModelFamily::list_position);
+  std::vector<ModelFamily> families;
+#define LOCKSTEP_ADD(name) std::ranges::move(name##Families(), std::back_inserter(families));
+  LOCKSTEP_MODEL_FAMILIES(LOCKSTEP_ADD)
+#undef LOCKSTEP_ADD
+  std::ranges::sort(families, {}, [](const ModelFamily& family) {
+    return std::pair(family.list_position, family.architecture);
+  });
   return families;
+}
+
+absl::Status UnsupportedArchitecture(std::string_view name, std::string_view model_type,
+                                     std::string_view obstacle) {
+  std::vector<std::string_view> supported;
+  for (const ModelFamily& family : AllFamilies()) supported.push_back(family.architecture);
+  return InvalidArgument(
+      "the architecture \"{}\" (model_type \"{}\") is not supported{}{}; use a model that is one "
+      "of {}",
+      name, model_type, obstacle.empty() ? "" : " with ", obstacle, fmt::join(supported, ", "));
 }
 
 absl::StatusOr<ModelSpec> ParseModelSpec(const json::value& given) {
   ASSIGN_OR_RETURN(const ModelFamily family, FindFamily(given));
-  json::value config = given;
+  json::value config = TextConfigOf(given);
+  if (Member(given, "tie_word_embeddings") == true)
+    config.as_object()["tie_word_embeddings"] = true;
   const json::value defaults = ParseJson(family.defaults).value();
   for (const json::key_value_pair& member : MembersOf(defaults)) config.as_object().insert(member);
-  RETURN_IF_ERROR(ReadQuantizationConfig(config).status());
+  RETURN_IF_ERROR(ReadQuantizationConfig(given).status());
 
   absl::Status status;
   ConfigReader reader(config, status);
@@ -73,6 +126,7 @@ absl::StatusOr<Checkpoint> OpenCheckpoint(const std::filesystem::path& model) {
   ASSIGN_OR_RETURN(const ModelSpec spec, At(path.string(), ParseModelSpec(config)));
   ASSIGN_OR_RETURN(StoredTensors tensors, OpenSafetensors(model));
   ASSIGN_OR_RETURN(tensors.quantization, ReadQuantizationConfig(config));
+  KeepTextModel(config, tensors);
   return MakeCheckpoint(spec, std::move(tensors));
 }
 

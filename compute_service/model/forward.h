@@ -13,4 +13,16 @@ namespace lockstep::compute {
 void Forward(Ops& ops, const Weights& weights, const Batch& batch, const KvCache& cache,
              const Activations& all);
 
+// The layers after these read an earlier layer's keys and values, and store nothing. So they need
+// to run only for the tokens whose logits are wanted.
+int CachingLayerCount(const Weights& weights);
+
+// Forward in two parts, with the same bits. The second has a batch of its own, whose row i was row
+// earlier_rows[i] of the first.
+void ForwardCachingLayers(Ops& ops, const Weights& weights, const Batch& batch,
+                          const KvCache& cache, const Activations& all);
+void ForwardSharingLayers(Ops& ops, const Weights& weights, const Batch& batch,
+                          std::span<const int> earlier_rows, const KvCache& cache,
+                          const Activations& all);
+
 }  // namespace lockstep::compute

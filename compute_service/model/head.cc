@@ -17,6 +17,13 @@ Tensor NormedRows(Ops& ops, const Weights& weights, std::span<const int> rows,
   return selected;
 }
 
+void WholeHead(Ops& ops, const Weights& weights, Tensor input, Tensor logits) {
+  ops.Linear(input, weights.head, Write::kReplace, logits);
+  if (const float cap = weights.head_bounds.logit_cap; cap != 0) {
+    ops.Apply({Elementwise::Kind::kCap, cap}, logits, logits, logits);
+  }
+}
+
 }  // namespace
 
 HeadMode CheapestHeadMode(const Weights& weights, const SamplingQuery& query) {
@@ -39,8 +46,10 @@ Tensor PrunedHead(Ops& ops, const Weights& weights, const HeadRows& rows, const 
   const Tensor logits = all.logits.Rows(0, input.row_count);
   const bool is_whole = rows.dense_mode == HeadMode::kWhole;
   if (rows.dense_count > 0) {
-    ops.Linear(input.Rows(0, rows.dense_count), is_whole ? weights.head : *weights.int8_head,
-               Write::kReplace, logits.Rows(0, rows.dense_count));
+    const Tensor dense_input = input.Rows(0, rows.dense_count);
+    const Tensor dense_logits = logits.Rows(0, rows.dense_count);
+    is_whole ? WholeHead(ops, weights, dense_input, dense_logits)
+             : ops.Linear(dense_input, *weights.int8_head, Write::kReplace, dense_logits);
   }
   const int first = is_whole ? rows.dense_count : 0;
   if (const int count = input.row_count - first; count > 0) {
@@ -55,8 +64,11 @@ void RedoHead(Ops& ops, const Weights& weights, int row, const SamplingQuery& qu
               const Activations& all) {
   const Rounding rounding = ops.SetRounding(Rounding::kNone);
   const Tensor input = NormedRows(ops, weights, {&row, 1}, all);
-  if (const HeadMode way = CheapestHeadMode(weights, query); way == HeadMode::kWhole) {
-    ops.Linear(input, weights.head, Write::kReplace, logits);
+  const HeadMode way = CheapestHeadMode(weights, query);
+  // Logits that have been capped cannot serve as estimates.
+  if (way == HeadMode::kWhole ||
+      (way == HeadMode::kEstimated && weights.head_bounds.logit_cap != 0)) {
+    WholeHead(ops, weights, input, logits);
   } else {
     ops.Refine(input,
                {weights.head.matrix, weights.head_bounds, way == HeadMode::kEstimated ? 1 : 0},

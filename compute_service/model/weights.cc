@@ -1,135 +1,157 @@
 #include "compute_service/model/weights.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
-#include "common/base/hash.h"
-#include "compute_service/backend/operand_weights.h"
+#include "compute_service/model/tensor_loader.h"
 #include "compute_service/numerics/estimates.h"
 
 namespace lockstep::compute {
 namespace {
 
-int64_t RowCountOf(const StoredMatrix& matrix) {
-  return int64_t{matrix.shape.output_count} * matrix.shape.expert_count.value_or(1);
-}
-
-// Reorders each group so that its even elements come before its odd elements.
-std::vector<float> Deinterleaved(std::span<const float> values, size_t group_size) {
-  std::vector<float> apart(values.size());
-  for (size_t i = 0; i < values.size(); ++i) apart[i] = values[InterleavedIndex(i, group_size)];
-  return apart;
-}
-
-bool Overflows(Precision precision, float value) { return std::isinf(RoundTo(precision, value)); }
-
-// The type in which the weights are held. Only FP16 has a range that weights could overflow.
-absl::StatusOr<NumberType> TypeFor(Precision precision, const StoredLinear& stored) {
-  const NumberType stored_type = stored.weights[0].values.type;
-  const NumberType type = TypeInMemory(precision, stored_type);
-  if (type == stored_type || type != NumberType::kFp16) return type;
-  bool overflows = false;
-  for (const StoredMatrix& part : stored.weights) {
-    RETURN_IF_ERROR(part.ReadInPieces([&](WeightRows rows, int, int) {
-      overflows |= Overflows(precision, LargestMagnitude(DecodeWeights(stored_type, rows.values)));
-      return absl::OkStatus();
-    }));
-  }
-  return overflows ? stored_type : type;
-}
-
-bool HaveOneFormat(const StoredMatrix& a, const StoredMatrix& b) {
-  return a.values.type == b.values.type && a.block_form() == b.block_form();
-}
-
-// Splits a linear layer's outputs where some expert's weights first change their format or their
-// order of inputs, if they do.
-std::optional<std::array<StoredLinear, 2>> SplitByFormat(const StoredLinear& stored) {
-  // A stack of experts is a single matrix.
-  const size_t count_per_expert = std::max<size_t>(1, stored.weights.size() / stored.expert_count);
-  size_t leading_count = count_per_expert;
-  for (size_t i = 0; i < stored.weights.size(); ++i) {
-    const StoredMatrix& own = stored.weights[i];
-    const StoredMatrix& first = stored.weights[i - i % count_per_expert];
-    if (HaveOneFormat(own, first) && std::ranges::equal(own.input_order(), first.input_order()))
-      continue;
-    leading_count = std::min(leading_count, i % count_per_expert);
-  }
-  if (leading_count == count_per_expert) return std::nullopt;
-  std::array<StoredLinear, 2> parts;
-  for (size_t i = 0; i < stored.weights.size(); ++i) {
-    StoredLinear& part = parts[i % count_per_expert < leading_count ? 0 : 1];
-    part.expert_count = stored.expert_count;
-    part.weights.push_back(stored.weights[i]);
-    if (!stored.biases.empty()) part.biases.push_back(stored.biases[i]);
-  }
-  return parts;
-}
-
-enum class Use { kPlain, kGated };
-
-class Loader {
+// After an error it returns empty weights and keeps the first error. The order of the calls goes
+// into the fingerprint, so it must never change for a model that a release could run.
+class WeightLoader {
  public:
-  Loader(const ModelSpec& spec, Precision precision, Device& device)
-      : spec_(spec), precision_(precision), device_(device) {
-    hasher_.Add(ArithmeticSettings(spec));
+  WeightLoader(const Checkpoint& checkpoint, Precision precision, Device& device)
+      : checkpoint_(checkpoint),
+        spec_(checkpoint.spec),
+        precision_(precision),
+        device_(device),
+        tensors_(ArithmeticSettings(spec_) + (checkpoint.norm_offset != 0 ? " norms from one" : ""),
+                 precision, device) {}
+
+  absl::StatusOr<Weights> Load(HeadForm head_form) {
+    Weights weights = {.embedding_scale = spec_.embedding_scale,
+                       .head = Linear(checkpoint_.embedding)};
+    weights.embedding = weights.head.matrix;
+    if (const std::optional<StoredLayerInputs>& stored = checkpoint_.layer_inputs) {
+      weights.layer_inputs = {Linear(stored->first).matrix, Linear(stored->second),
+                              Norm(stored->norm)};
+    }
+    const std::vector<AttentionSpec> attentions = spec_.Attentions();
+    for (int index = 0; index < spec_.layer_count() && status_.ok(); ++index) {
+      weights.layers.push_back(
+          LoadLayer(checkpoint_.layers[index], spec_.layers[index], attentions[index]));
+    }
+    // The head is linear, so the norm before it can scale the logits.
+    weights.final_norm = Norm(checkpoint_.final_norm, spec_.logit_scale);
+    if (checkpoint_.head) weights.head = Linear(*checkpoint_.head);
+    weights.head_bounds.logit_cap = spec_.logit_cap;
+    RETURN_IF_ERROR(status_);
+    if (head_form == HeadForm::kBounded) {
+      RETURN_IF_ERROR(LoadHeadBounds(checkpoint_.head_matrix(), weights));
+    }
+    weights.later_parts = tensors_.later_parts();
+    weights.hash = tensors_.Hash();
+    return weights;
   }
 
-  std::string Hash() const { return hasher_.Hex(); }
-  const std::vector<std::shared_ptr<const LinearWeights>>& later_parts() const {
-    return later_parts_;
+ private:
+  template <typename T>
+  T ValueOrEmpty(absl::StatusOr<T> result) {
+    status_.Update(result.status());
+    return std::move(result).value_or(T());
   }
 
-  absl::StatusOr<NormWeights> LoadNorm(const StoredTensor& stored) {
-    ASSIGN_OR_RETURN(const float* scales, Upload(Read({&stored, 1})));
-    return NormWeights{
-        .scales = scales, .size = static_cast<int>(stored.shape[0]), .epsilon = spec_.norm_epsilon};
+  LinearWeights Linear(const StoredLinear& stored,
+                       TensorLoader::Use use = TensorLoader::Use::kPlain) {
+    return status_.ok() ? ValueOrEmpty(tensors_.LoadLinear(stored, use)) : LinearWeights();
+  }
+  const float* Floats(std::span<const float> values) {
+    return ValueOrEmpty(tensors_.Upload(values));
+  }
+  const float* Floats(const std::optional<StoredTensor>& stored) {
+    return stored ? Floats(tensors_.Read(*stored)) : nullptr;
   }
 
-  absl::StatusOr<LinearWeights> LoadLinear(const StoredLinear& stored, Use use = Use::kPlain) {
-    if (const auto parts = SplitByFormat(stored)) {
-      ASSIGN_OR_RETURN(LinearWeights first, LoadLinear((*parts)[0]));
-      ASSIGN_OR_RETURN(const LinearWeights rest, LoadLinear((*parts)[1]));
-      first.rest = later_parts_.emplace_back(std::make_shared<const LinearWeights>(rest)).get();
-      return first;
+  NormWeights NormOf(std::span<const float> scales) {
+    return {Floats(scales), static_cast<int>(scales.size()), spec_.norm_epsilon};
+  }
+  NormWeights Norm(const StoredTensor& stored, float factor = 1) {
+    std::vector<float> scales = tensors_.Read(stored);
+    for (float& scale : scales) {
+      if (checkpoint_.norm_offset != 0) scale += checkpoint_.norm_offset;
+      scale *= factor;
     }
-    int64_t row_count = 0;
-    for (const StoredMatrix& part : stored.weights) {
-      row_count += RowCountOf(part);
-      if (HaveOneFormat(part, stored.weights[0])) continue;
-      return InvalidArgument(
-          "{}: its format differs from that of {}, but a layer's experts must share one",
-          part.values.place, stored.weights[0].values.place);
+    return NormOf(scales);
+  }
+  std::optional<NormWeights> NormIfAny(const std::optional<StoredTensor>& stored) {
+    return stored ? std::optional(Norm(*stored)) : std::nullopt;
+  }
+
+  void LoadRecurrence(const StoredRecurrence& stored, const RecurrentSpec& spec, Layer& layer) {
+    const std::vector<float> by_channel = tensors_.Read(stored.taps);
+    std::vector<float> taps(by_channel.size());
+    for (size_t i = 0; i < taps.size(); ++i)
+      taps[i % spec.tap_count * spec.channel_count + i / spec.tap_count] = by_channel[i];
+    RecurrentWeights& weights =
+        layer.recurrence.emplace(RecurrentWeights{spec, Floats(taps), Floats(stored.bias)});
+    if (!spec.is_delta()) return;
+    std::vector<float> rates = tensors_.Read(stored.decay_rates);
+    for (float& rate : rates) {
+      if (stored.has_rate_logs) rate = -Exp(rate);
     }
-    const int output_count = static_cast<int>(row_count / stored.expert_count);
-    LinearWeights linear;
-    ASSIGN_OR_RETURN(const NumberType type, TypeFor(precision_, stored));
-    ASSIGN_OR_RETURN(const int* input_order, LoadInputOrder(stored));
-    ASSIGN_OR_RETURN(linear.matrix,
-                     device_.AllocateMatrix({.type = type,
-                                             .output_count = output_count,
-                                             .input_count = stored.weights[0].shape.input_count,
-                                             .expert_count = stored.expert_count,
-                                             .is_gated = use == Use::kGated,
-                                             .block_form = stored.weights[0].block_form(),
-                                             .input_order = input_order}));
-    int64_t next_row = 0;
-    for (const StoredMatrix& part : stored.weights) {
-      RETURN_IF_ERROR(Read(part, type, [&](WeightRows rows) {
-        const auto expert = static_cast<int>(next_row / output_count);
-        const auto first_output = static_cast<int>(next_row % output_count);
-        next_row += rows.count;
-        if (stored.interleaved)
-          return UploadDeinterleaved(rows, expert, first_output, linear.matrix);
-        device_.UploadRows(rows, expert, first_output, linear.matrix);
-      }));
+    weights.decay_rates = Floats(rates);
+    weights.time_biases = Floats(stored.time_biases);
+    layer.value_norm = NormOf(tensors_.Read(stored.norm));
+  }
+
+  SharedMlpWeights LoadSharedMlp(const StoredSharedMlp& stored, const LayerSpec& spec) {
+    SharedMlpWeights shared = {.size = spec.shared_mlp_size,
+                               .gate_up = Linear(stored.gate_up, TensorLoader::Use::kGated),
+                               .down = Linear(stored.down)};
+    if (spec.shared_mlp == SharedMlp::kGated) {
+      shared.gate = Linear(stored.gate);
+      return shared;
     }
-    if (!stored.biases.empty()) {
-      const std::vector<float> bias = Read(stored.biases);
-      ASSIGN_OR_RETURN(linear.bias,
-                       Upload(stored.interleaved ? Deinterleaved(bias, output_count) : bias));
+    shared.output_norm = Norm(stored.output_norm);
+    shared.router_norm =
+        Norm(stored.router_scales, 1 / std::sqrt(static_cast<float>(spec_.hidden_size)));
+    shared.expert_input_norm = Norm(stored.expert_input_norm);
+    shared.expert_output_norm = Norm(stored.expert_output_norm);
+    return shared;
+  }
+
+  Layer LoadLayer(const StoredLayer& stored, const LayerSpec& spec,
+                  const AttentionSpec& attention) {
+    Layer layer = {.attention_norm = Norm(stored.attention_norm),
+                   .qkv = Linear(stored.qkv),
+                   .attention = attention,
+                   .has_output_gate = spec.output_gate,
+                   .values_are_keys = spec.values_are_keys,
+                   .mlp_size = spec.mlp_size,
+                   .gate = spec.gate,
+                   .residual_scale = spec_.residual_scale};
+    if (spec.head_norms) {
+      layer.query_norm = NormIfAny(stored.query_norm);
+      layer.key_norm = NormIfAny(stored.key_norm);
     }
-    return linear;
+    if (spec.value_norm && spec.kv_source_layer < 0)
+      layer.value_norm = NormOf(std::vector(spec.head_size, 1.f));
+    layer.sinks = Floats(stored.sinks);
+    if (stored.recurrence && spec.recurrence)
+      LoadRecurrence(*stored.recurrence, *spec.recurrence, layer);
+    layer.attention_output = Linear(stored.attention_output);
+    layer.attention_output_norm = NormIfAny(stored.attention_output_norm);
+
+    layer.mlp_norm = Norm(stored.mlp_norm);
+    if (stored.router) {
+      layer.router = Linear(*stored.router);
+      layer.routing = spec_.routing;
+      layer.routing.biases = Floats(stored.expert_biases);
+      layer.routing.scales =
+          spec_.routed_scale == 1
+              ? Floats(stored.expert_scales)
+              : Floats(std::vector(spec_.routing.expert_count, spec_.routed_scale));
+    }
+    layer.gate_up = Linear(stored.gate_up, TensorLoader::Use::kGated);
+    layer.down = Linear(stored.down);
+    if (stored.shared_mlp) layer.shared_mlp = LoadSharedMlp(*stored.shared_mlp, spec);
+    layer.mlp_output_norm = NormIfAny(stored.mlp_output_norm);
+
+    if (const std::optional<StoredLayerInputs>& own = stored.own_input) {
+      layer.own_input = {Linear(own->first), Linear(own->second), Norm(own->norm)};
+    }
+    if (stored.output_scale) layer.output_scale = tensors_.Read(*stored.output_scale)[0];
+    return layer;
   }
 
   absl::Status LoadHeadBounds(const StoredMatrix& stored, Weights& weights) {
@@ -139,10 +161,11 @@ class Loader {
       ASSIGN_OR_RETURN(weights.int8_head.emplace().matrix, device_.AllocateMatrix(shape));
     }
     const size_t width = shape.input_count;
+    std::string codes;
     std::vector<float> scales;
     std::vector<float> radii;
     RETURN_IF_ERROR(stored.ReadInPieces([&](WeightRows rows, int, int first_output) {
-      values_.resize(rows.count * width);
+      codes.resize(rows.count * width);
       for (int row = 0; row < rows.count; ++row) {
         const std::vector<float> values =
             DecodeWeights(stored.values.type, rows.Rows(row, 1).values);
@@ -151,135 +174,28 @@ class Loader {
           continue;
         }
         const QuantizedRow quantized =
-            RoundRowToInt8(values, {reinterpret_cast<int8_t*>(&values_[row * width]), width});
+            RoundRowToInt8(values, {reinterpret_cast<int8_t*>(&codes[row * width]), width});
         scales.push_back(quantized.scale);
         radii.push_back(quantized.radius);
       }
       if (weights.int8_head) {
-        device_.UploadRows({rows.count, values_}, 0, first_output, weights.int8_head->matrix);
+        device_.UploadRows({rows.count, codes}, 0, first_output, weights.int8_head->matrix);
       }
       return absl::OkStatus();
     }));
     if (weights.int8_head) {
-      ASSIGN_OR_RETURN(weights.head_bounds.scales, Upload(scales));
+      ASSIGN_OR_RETURN(weights.head_bounds.scales, tensors_.Upload(scales));
     }
-    ASSIGN_OR_RETURN(weights.head_bounds.radii, Upload(radii));
+    ASSIGN_OR_RETURN(weights.head_bounds.radii, tensors_.Upload(radii));
     return absl::OkStatus();
   }
 
-  absl::StatusOr<Layer> LoadLayer(const StoredLayer& stored, const LayerSpec& spec,
-                                  const AttentionSpec& attention) {
-    Layer layer = {.attention = attention, .mlp_size = spec.mlp_size, .gate = spec.gate};
-    ASSIGN_OR_RETURN(layer.attention_norm, LoadNorm(stored.attention_norm));
-    ASSIGN_OR_RETURN(layer.qkv, LoadLinear(stored.qkv));
-    if (spec.head_norms) {
-      ASSIGN_OR_RETURN(layer.query_norm, LoadNorm(*stored.query_norm));
-      ASSIGN_OR_RETURN(layer.key_norm, LoadNorm(*stored.key_norm));
-    }
-    if (stored.sinks) {
-      ASSIGN_OR_RETURN(layer.sinks, Upload(Read({&*stored.sinks, 1})));
-    }
-    ASSIGN_OR_RETURN(layer.attention_output, LoadLinear(stored.attention_output));
-    ASSIGN_OR_RETURN(layer.mlp_norm, LoadNorm(stored.mlp_norm));
-    if (stored.router) {
-      ASSIGN_OR_RETURN(layer.router, LoadLinear(*stored.router));
-    }
-    ASSIGN_OR_RETURN(layer.gate_up, LoadLinear(stored.gate_up, Use::kGated));
-    ASSIGN_OR_RETURN(layer.down, LoadLinear(stored.down));
-    return layer;
-  }
-
- private:
-  void HashShape(const StoredTensor& tensor) {
-    hasher_.Add(fmt::format(";{} [{}]", FormatOf(tensor.type).fingerprint_id,
-                            fmt::join(tensor.shape, ",")));
-  }
-
-  absl::Status Read(const StoredMatrix& matrix, NumberType type,
-                    absl::FunctionRef<void(WeightRows)> use) {
-    HashShape(matrix.values);
-    if (const BlockForm form = matrix.block_form(); form.size > 0) {
-      hasher_.Add(fmt::format(" {} {} {} [{}]", form.size, FormatOf(form.scale_type).fingerprint_id,
-                              form.divides_steps, fmt::join(matrix.input_order(), ",")));
-    }
-    FastHasher scales;  // Hashed separately, so that the piece size does not affect the hash.
-    RETURN_IF_ERROR(matrix.ReadInPieces([&](WeightRows rows, int, int) {
-      hasher_.Add(rows.values);
-      scales.Add(rows.scales);
-      const NumberType stored = matrix.values.type;
-      std::string narrowed;
-      if (type != stored) {
-        narrowed = NarrowedTo(type, DecodeWeights(stored, rows.values));
-        rows.values = narrowed;
-      }
-      use(SumsAsTensorCores(precision_) ? operands_.Of(type, rows) : rows);
-      return absl::OkStatus();
-    }));
-    if (matrix.values.type == NumberType::kMxfp4) hasher_.Add(scales.Hex());
-    return absl::OkStatus();
-  }
-
-  std::vector<float> Read(std::span<const StoredTensor> parts) {
-    std::vector<float> values;
-    for (const StoredTensor& part : parts) {
-      HashShape(part);
-      hasher_.Add(part.bytes);
-      std::vector<float> own = DecodeWeights(part.type, part.bytes);
-      if (part.interleaved_head_size > 0) own = Deinterleaved(own, part.interleaved_head_size);
-      for (const float value : own) {
-        values.push_back(Overflows(precision_, value) ? value : RoundTo(precision_, value));
-      }
-      part.Release();
-    }
-    return values;
-  }
-
-  absl::StatusOr<const float*> Upload(std::span<const float> values) {
-    ASSIGN_OR_RETURN(float* data, device_.Allocate<float>(values.size()));
-    device_.Upload(values, data);
-    return data;
-  }
-
-  // See Matrix::input_order.
-  absl::StatusOr<const int*> LoadInputOrder(const StoredLinear& stored) {
-    const auto is_plain = [](const StoredMatrix& matrix) { return matrix.input_order().empty(); };
-    if (std::ranges::all_of(stored.weights, is_plain)) return nullptr;
-    const int input_count = stored.weights[0].shape.input_count;
-    std::vector<int> all;
-    for (size_t i = 0; i < stored.weights.size();
-         i += stored.weights.size() / stored.expert_count) {
-      const std::span<const int> own = stored.weights[i].input_order();
-      for (int input = 0; input < input_count; ++input)
-        all.push_back(own.empty() ? input : own[input]);
-    }
-    ASSIGN_OR_RETURN(int* data, device_.Allocate<int>(all.size()));
-    device_.Upload(all, data);
-    return data;
-  }
-
-  // The even rows go to the first half of the outputs, and the odd ones to the second.
-  void UploadDeinterleaved(WeightRows rows, int expert, int first_output, const Matrix& matrix) {
-    for (const int half : {0, 1}) {
-      values_.clear();
-      scales_.clear();
-      for (int row = half; row < rows.count; row += 2) {
-        const WeightRows one = rows.Rows(row, 1);
-        values_ += one.values;
-        scales_ += one.scales;
-      }
-      device_.UploadRows({rows.count / 2, values_, scales_}, expert,
-                         (half * matrix.output_count + first_output) / 2, matrix);
-    }
-  }
-
+  const Checkpoint& checkpoint_;
   const ModelSpec& spec_;
   const Precision precision_;
   Device& device_;
-  FastHasher hasher_;
-  std::string values_;
-  std::string scales_;
-  OperandWeights operands_;
-  std::vector<std::shared_ptr<const LinearWeights>> later_parts_;
+  TensorLoader tensors_;
+  absl::Status status_;
 };
 
 }  // namespace
@@ -291,30 +207,14 @@ int64_t HeadBoundsSizeBytes(const ModelSpec& spec, Precision precision) {
 
 absl::StatusOr<Weights> LoadWeights(const Checkpoint& checkpoint, Precision precision,
                                     Device& device, HeadForm head_form) {
-  if (const StoredMatrix& table = checkpoint.embedding.weights[0]; !table.input_order().empty()) {
+  for (const StoredLinear* table :
+       {&checkpoint.embedding,
+        checkpoint.layer_inputs ? &checkpoint.layer_inputs->first : nullptr}) {
+    if (table == nullptr || table->weights[0].input_order().empty()) continue;
     return InvalidArgument("{}: an embedding cannot have its columns reordered",
-                           table.values.place);
+                           table->weights[0].values.place);
   }
-  Loader loader(checkpoint.spec, precision, device);
-  Weights weights;
-  ASSIGN_OR_RETURN(weights.head, loader.LoadLinear(checkpoint.embedding));
-  weights.embedding = weights.head.matrix;
-  const std::vector<AttentionSpec> attentions = checkpoint.spec.Attentions();
-  for (int index = 0; index < checkpoint.spec.layer_count(); ++index) {
-    ASSIGN_OR_RETURN(const Layer layer,
-                     loader.LoadLayer(checkpoint.layers[index], checkpoint.spec.layers[index],
-                                      attentions[index]));
-    weights.layers.push_back(layer);
-  }
-  ASSIGN_OR_RETURN(weights.final_norm, loader.LoadNorm(checkpoint.final_norm));
-  if (checkpoint.head) {
-    ASSIGN_OR_RETURN(weights.head, loader.LoadLinear(*checkpoint.head));
-  }
-  if (head_form == HeadForm::kBounded) {
-    RETURN_IF_ERROR(loader.LoadHeadBounds(checkpoint.head_matrix(), weights));
-  }
-  weights.later_parts = loader.later_parts();
-  weights.hash = loader.Hash();
+  ASSIGN_OR_RETURN(Weights weights, WeightLoader(checkpoint, precision, device).Load(head_form));
   RETURN_IF_ERROR(device.Finish());
   return weights;
 }

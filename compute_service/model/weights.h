@@ -1,6 +1,4 @@
-// A checkpoint's weights on a device. Matrices keep their stored type; norms and biases are FP32.
-// In the 16-bit modes all but MXFP4 are first rounded to that type, unless it would overflow.
-// In the tensor-core modes, matrices hold operands in BF16 or MXFP4.
+// A checkpoint's weights on a device. tensor_loader.h says in which types.
 
 #pragma once
 
@@ -14,24 +12,66 @@
 
 namespace lockstep::compute {
 
+struct SharedMlpWeights {
+  int size = 0;
+  LinearWeights gate_up;
+  LinearWeights down;
+  std::optional<LinearWeights> gate;  // For SharedMlp::kGated.
+  // For SharedMlp::kNormed.
+  NormWeights output_norm;
+  NormWeights router_norm;
+  NormWeights expert_input_norm;
+  NormWeights expert_output_norm;
+};
+
+// What makes an embedding for each layer, in small Gemmas.
+struct LayerInputWeights {
+  Matrix table;
+  LinearWeights projection;
+  NormWeights norm;
+};
+
+// What feeds such an embedding into its layer.
+struct OwnInputWeights {
+  LinearWeights gate;
+  LinearWeights projection;
+  NormWeights norm;
+};
+
+// A recurrent layer has its projections in `qkv` and `attention_output`.
 struct Layer {
   NormWeights attention_norm;
-  LinearWeights qkv;
+  LinearWeights qkv;  // See Activations::ForLayer for the order of its outputs.
   std::optional<NormWeights> query_norm;
   std::optional<NormWeights> key_norm;
+  std::optional<NormWeights> value_norm;  // In Gated DeltaNet, of each head's output.
   AttentionSpec attention;
   const float* sinks = nullptr;  // [query_head], or null.
+  bool has_output_gate = false;
+  bool values_are_keys = false;
+  std::optional<RecurrentWeights> recurrence;
   LinearWeights attention_output;
+  std::optional<NormWeights> attention_output_norm;
+
   NormWeights mlp_norm;
   int mlp_size = 0;
   std::optional<LinearWeights> router;  // If set, `gate_up` and `down` hold experts.
+  RoutingSpec routing;
   LinearWeights gate_up;
   GateSpec gate;
   LinearWeights down;
+  std::optional<SharedMlpWeights> shared_mlp;
+  std::optional<NormWeights> mlp_output_norm;
+
+  std::optional<OwnInputWeights> own_input;
+  float residual_scale = 1;  // Multiplies each block's output.
+  float output_scale = 1;    // Multiplies the residual at the layer's end.
 };
 
 struct Weights {
   Matrix embedding;
+  float embedding_scale = 1;
+  std::optional<LayerInputWeights> layer_inputs;
   std::vector<Layer> layers;
   NormWeights final_norm;
   LinearWeights head;
@@ -52,7 +92,6 @@ enum class HeadForm { kPlain, kBounded };
 // What kBounded adds.
 int64_t HeadBoundsSizeBytes(const ModelSpec& spec, Precision precision);
 
-// Streams the checkpoint in: at no time is more than a piece of it in memory twice.
 absl::StatusOr<Weights> LoadWeights(const Checkpoint& checkpoint, Precision precision,
                                     Device& device, HeadForm head_form = HeadForm::kPlain);
 

@@ -18,6 +18,7 @@
 
 #include <span>
 
+#include "compute_service/numerics/elementwise.h"
 #include "compute_service/numerics/formats.h"
 #include "compute_service/numerics/noise.h"
 #include "compute_service/numerics/sampling.h"
@@ -35,10 +36,17 @@ LOCKSTEP_SHARED inline float LengthBound(double sum_of_squares) {
 struct Interval {
   static constexpr float kSlack = 0x1p-120f;  // For products that underflow.
 
-  LOCKSTEP_SHARED Interval(float estimate, float radius, float input_length) {
+  // CapLogit is monotonic only up to its rounding errors, which stay below this share of the cap.
+  static constexpr float kCapSlack = 0x1p-18f;
+
+  // `estimate` has not been capped. A `cap` of 0 is none.
+  LOCKSTEP_SHARED Interval(float estimate, float radius, float input_length, float cap = 0) {
     const float error = radius * input_length + kSlack;
     low = estimate - error;
     high = estimate + error;
+    if (cap == 0) return;
+    low = CapLogit(low, cap) - cap * kCapSlack;
+    high = CapLogit(high, cap) + cap * kCapSlack;
   }
 
   float low;

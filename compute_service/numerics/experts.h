@@ -5,22 +5,41 @@
 
 #include <span>
 
+#include "compute_service/numerics/elementwise.h"
+
 namespace lockstep::compute {
 
 inline constexpr int kMaxExpertCount = 1024;
 
 struct RoutingSpec {
   // The numbers go into a model's fingerprint, so they never change.
-  enum class Softmax { kOverChosen = 0, kOverAll = 1 };
+  enum class Weighting { kSoftmaxOfChosen = 0, kSoftmaxOfAll = 1, kSigmoid = 2 };
+
+  LOCKSTEP_SHARED bool is_sigmoid() const { return weighting == Weighting::kSigmoid; }
+  // The experts with the greatest scores are chosen.
+  LOCKSTEP_SHARED float ScoreOf(float logit, int expert) const {
+    if (!is_sigmoid()) return logit;
+    return biases == nullptr ? Sigmoid(logit) : Sigmoid(logit) + biases[expert];
+  }
+  LOCKSTEP_SHARED float MassOf(float logit, float maximum) const {
+    return is_sigmoid() && !std::isnan(maximum) ? Sigmoid(logit) : Exp(logit - maximum);
+  }
+  LOCKSTEP_SHARED float WeightOf(float mass, float total, int expert) const {
+    const float share = mass / (is_sigmoid() ? total + 1e-6f : total);
+    return scales == nullptr ? share : share * scales[expert];
+  }
 
   int expert_count = 0;
   int chosen_count = 0;  // For each token.
-  Softmax softmax = Softmax::kOverChosen;
+  Weighting weighting = Weighting::kSoftmaxOfChosen;
+  // These are one layer's weights. Each is [expert], or null.
+  const float* biases = nullptr;
+  const float* scales = nullptr;
 };
 
-// Chooses the experts with the greatest logits, the lowest id on a tie, and lists them by rising
-// id. A weight is Exp(logit - maximum) over the total of those, added by rising id. A NaN among the
-// logits makes every weight NaN; the ids stay valid. It allocates nothing.
+// Chooses the experts, the lowest id on a tie, and lists them by rising id. The masses are added by
+// rising id too. A NaN among the logits makes every weight NaN; the ids stay valid. It allocates
+// nothing.
 void Route(const RoutingSpec& spec, std::span<const float> logits, std::span<int> experts,
            std::span<float> weights);
 

@@ -17,7 +17,7 @@
 #include <optional>
 #include <span>
 
-#include "compute_service/numerics/elementary.h"
+#include "compute_service/numerics/elementwise.h"
 #include "compute_service/numerics/formats.h"
 #include "compute_service/numerics/grouped_weights.h"
 #include "compute_service/numerics/mxfp4.h"
@@ -71,14 +71,13 @@ LOCKSTEP_SHARED inline float InverseRootMeanSquare(float sum_of_squares, int cou
 void RmsNorm(std::span<const float> input, std::span<const float> weights, float epsilon,
              std::span<float> output);
 
-// Applies the rotary embedding to one pair of a head. Elements i and i + head_size / 2 are pair i.
+// Applies the rotary embedding to one pair of a head. Elements i and i + rotary_size / 2 are pair
+// i.
 LOCKSTEP_SHARED inline void Rotate(float cosine, float sine, float& first, float& second) {
   const float turned = first * cosine - second * sine;
   second = second * cosine + first * sine;
   first = turned;
 }
-
-LOCKSTEP_SHARED inline float SwiGlu(float gate, float up) { return gate / (1 + Exp(-gate)) * up; }
 
 struct GateClamp {
   float slope = 0;
@@ -93,10 +92,13 @@ LOCKSTEP_SHARED inline float ClampedGate(float gate, float up, GateClamp clamp) 
 
 struct GateSpec {
   LOCKSTEP_SHARED float Of(float gate, float up) const {
-    return clamp ? ClampedGate(gate, up, *clamp) : SwiGlu(gate, up);
+    if (clamp) return ClampedGate(gate, up, *clamp);
+    return gate / (1 + Exp(-(is_gelu ? GeluArgument(gate) : gate))) * up;
   }
 
-  std::optional<GateClamp> clamp;  // Without one, the gate is SwiGLU.
+  // With neither of these, the gate is SwiGLU.
+  std::optional<GateClamp> clamp;
+  bool is_gelu = false;
 };
 
 // Turns one token's key or value of one head into what attention reads back from the cache.
@@ -138,7 +140,12 @@ struct AttentionSpec {
   // cosines and sines belong to the rope tables before this layer's.
   int cache_group = 0;
   int rope_offset = 0;
+  int query_rope_offset = 0;  // From the keys' table to the queries', if they have their own.
+  int unrotated_size = 0;     // The rope leaves this many of a head's last elements alone.
+  // An earlier layer whose keys and values this one reads in place of its own, or -1.
+  int kv_source_layer = -1;
 
+  LOCKSTEP_SHARED int rotary_size() const { return head_size - unrotated_size; }
   LOCKSTEP_SHARED int FirstVisiblePosition(int position) const {
     const bool all = window_token_count == 0 || position < window_token_count;
     return all ? 0 : position - window_token_count + 1;

@@ -39,7 +39,8 @@ float YarnFrequency(const RopeSpec& spec, int head_size, int pair, float period)
   return 1 / (static_cast<float>(spec.factor) * period) * (1 - kept) + 1 / period * kept;
 }
 
-float Frequency(const RopeSpec& spec, int head_size, int pair) {
+float Frequency(const RopeSpec& spec, int head_size, int pair, RopeLength length) {
+  if (pair >= head_size / 2 - spec.still_pair_count) return 0;
   const float power = static_cast<float>(2 * pair) / static_cast<float>(head_size);
   const auto period = static_cast<float>(ExpOfDouble(power * LogOfDouble(spec.theta)));
   switch (spec.scaling) {
@@ -51,6 +52,9 @@ float Frequency(const RopeSpec& spec, int head_size, int pair) {
       return YarnFrequency(spec, head_size, pair, period);
     case RopeSpec::Scaling::kDivisors:
       return 1 / period / spec.divisors[pair];
+    case RopeSpec::Scaling::kLongRope:
+      return 1 /
+             ((length == RopeLength::kLong ? spec.long_divisors : spec.divisors)[pair] * period);
     case RopeSpec::Scaling::kNone:
       break;
   }
@@ -64,17 +68,27 @@ double YarnAmplitude(double factor, double weight) {
 }
 
 RopeTable::RopeTable(const RopeSpec& spec, int head_size)
-    : amplitude_(static_cast<float>(spec.amplitude)) {
+    : amplitude_(static_cast<float>(spec.amplitude)),
+      query_growth_(spec.query_growth),
+      original_context_token_count_(spec.original_context_token_count) {
   for (int pair = 0; pair < head_size / 2; ++pair) {
-    frequencies_.push_back(Frequency(spec, head_size, pair));
+    frequencies_.push_back(Frequency(spec, head_size, pair, RopeLength::kShort));
+    long_frequencies_.push_back(Frequency(spec, head_size, pair, RopeLength::kLong));
   }
 }
 
-void RopeTable::FillRow(int position, std::span<float> row) const {
-  for (size_t pair = 0; pair < frequencies_.size(); ++pair) {
-    const SineAndCosine turn = SinCos(static_cast<float>(position) * frequencies_[pair]);
-    row[pair] = static_cast<float>(turn.cosine) * amplitude_;
-    row[frequencies_.size() + pair] = static_cast<float>(turn.sine) * amplitude_;
+void RopeTable::FillRow(int position, std::span<float> row, RopeLength length) const {
+  const std::vector<float>& frequencies =
+      length == RopeLength::kLong ? long_frequencies_ : frequencies_;
+  float amplitude = amplitude_;
+  if (query_growth_ != 0) {
+    const int context_count = 1 + position / original_context_token_count_;
+    amplitude *= static_cast<float>(1 + query_growth_ * LogOfDouble(context_count));
+  }
+  for (size_t pair = 0; pair < frequencies.size(); ++pair) {
+    const SineAndCosine turn = SinCos(static_cast<float>(position) * frequencies[pair]);
+    row[pair] = static_cast<float>(turn.cosine) * amplitude;
+    row[frequencies.size() + pair] = static_cast<float>(turn.sine) * amplitude;
   }
 }
 

@@ -68,6 +68,9 @@ void AddEngineFlags(Command& command, ServiceOptions& options) {
                     engine.no_prefix_cache);
   command.AddNumber({"--prefix-cache-tokens", "N", "The most KV cache that is kept for reuse"},
                     engine.prefix_token_count, 1);
+  command.AddNumber(
+      {"--prefix-cache-states", "N", "The most recurrent states that are kept for reuse"},
+      engine.prefix_state_count, 1);
   command.AddText({"--isa", "NAME", "The CPU's instruction set"}, engine.isa);
   command.AddNumber({"--threads", "N", "Compute threads; by default, one for each core"},
                     engine.thread_count, 1);

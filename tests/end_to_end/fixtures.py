@@ -7,6 +7,13 @@ from end_to_end.api import TIMEOUT_SECONDS, ComputeClient
 from end_to_end.processes import Server, environment
 from support.tiny_models import write_byte_tokenizer, write_tiny_model
 
+from benchmarks.llama_cpp import LlamaCpp
+
+
+@pytest.fixture(scope="session")
+def llama_cpp(tmp_path_factory):
+    return LlamaCpp(tmp_path_factory.mktemp("llama-cpp"))
+
 
 @pytest.fixture(scope="session")
 def start_grammar(build):

@@ -14,8 +14,6 @@ from support.golden_int8 import GROUPED, any_type
 from support.logprobs import assert_logprobs_match, random_prompts
 from support.tiny_models import generate, write_tiny_model
 
-from benchmarks.llama_cpp import LlamaCpp
-
 SAMPLED = {"max_tokens": 6, "min_tokens": 6, "temperature": 1, "seed": 3, "logprobs": 20}
 EVERY_BYTE = {"prompt_token_ids": list(range(258))} | SAMPLED
 
@@ -109,11 +107,6 @@ def test_the_files_sampling_is_the_default(build, tmp_path):
     settings = [{}, {"temperature": 1.5, "top_k": 9, "seed": 0}, {"temperature": 0}]
     replies = generate(build, model.write(tmp_path / "m.gguf"), [request | s for s in settings])
     assert replies[0]["token_ids"] == replies[1]["token_ids"] != replies[2]["token_ids"]
-
-
-@pytest.fixture(scope="module")
-def llama_cpp(tmp_path_factory):
-    return LlamaCpp(tmp_path_factory.mktemp("llama-cpp"))
 
 
 @pytest.mark.slow

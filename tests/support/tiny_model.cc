@@ -105,6 +105,110 @@ TinyModel TinyModel::GptOss() {
   return model;
 }
 
+TinyModel TinyModel::Qwen35() {
+  TinyModel model;
+  model.config = ParseJson(R"({
+      "model_type": "qwen3_5_moe_text", "vocab_size": 263, "max_position_embeddings": 512,
+      "hidden_size": 64, "num_hidden_layers": 3, "num_attention_heads": 4, "num_key_value_heads": 2,
+      "head_dim": 24, "layer_types": ["linear_attention", "full_attention", "linear_attention"],
+      "linear_num_key_heads": 2, "linear_num_value_heads": 4, "linear_key_head_dim": 12,
+      "linear_value_head_dim": 20, "num_experts": 3, "num_experts_per_tok": 2,
+      "moe_intermediate_size": 32, "shared_expert_intermediate_size": 40
+    })")
+                     ->as_object();
+  model.tensors.clear();
+  Random random(3);
+  const auto add = [&](const std::string& name, const std::vector<int64_t>& shape, float bound) {
+    model.tensors[name] = RandomBf16(shape, bound, random);
+  };
+  const auto add_mlp = [&](const std::string& prefix, int size) {
+    add(prefix + "gate_proj.weight", {size, 64}, 0.3f);
+    add(prefix + "up_proj.weight", {size, 64}, 0.3f);
+    add(prefix + "down_proj.weight", {64, size}, 0.1f);
+  };
+  add("model.embed_tokens.weight", {kTokenCount, 64}, 1);
+  for (const std::string layer : {"model.layers.0.", "model.layers.1.", "model.layers.2."}) {
+    add(layer + "input_layernorm.weight", {64}, 0.5f);
+    add(layer + "post_attention_layernorm.weight", {64}, 0.5f);
+    add(layer + "mlp.gate.weight", {3, 64}, 0.3f);
+    add(layer + "mlp.shared_expert_gate.weight", {1, 64}, 0.3f);
+    add_mlp(layer + "mlp.shared_expert.", 40);
+    for (const char* expert : {"0.", "1.", "2."}) add_mlp(layer + "mlp.experts." + expert, 32);
+  }
+  for (const std::string delta : {"model.layers.0.linear_attn.", "model.layers.2.linear_attn."}) {
+    for (const auto& [name, rows, columns] : {std::tuple("in_proj_qkv", 128, 64),
+                                              {"in_proj_z", 80, 64},
+                                              {"in_proj_a", 4, 64},
+                                              {"in_proj_b", 4, 64},
+                                              {"out_proj", 64, 80}}) {
+      add(delta + name + ".weight", {rows, columns}, 0.3f);
+    }
+    add(delta + "conv1d.weight", {128, 1, 4}, 0.5f);
+    add(delta + "A_log", {4}, 4);
+    add(delta + "dt_bias", {4}, 4);
+    add(delta + "norm.weight", {20}, 2);
+  }
+  const std::string attention = "model.layers.1.self_attn.";
+  for (const auto& [name, rows, columns] :
+       {std::tuple("q", 192, 64), {"k", 48, 64}, {"v", 48, 64}, {"o", 64, 96}}) {
+    add(attention + name + "_proj.weight", {rows, columns}, 0.3f);
+  }
+  add(attention + "q_norm.weight", {24}, 0.5f);
+  add(attention + "k_norm.weight", {24}, 0.5f);
+  add("model.norm.weight", {64}, 0.5f);
+  add("lm_head.weight", {kTokenCount, 64}, 0.3f);
+  return model;
+}
+
+TinyModel TinyModel::Gemma4() {
+  TinyModel model;
+  model.config = ParseJson(R"({
+      "model_type": "gemma4_text", "vocab_size": 263, "max_position_embeddings": 512,
+      "hidden_size": 64, "intermediate_size": 40, "num_hidden_layers": 4, "sliding_window": 40,
+      "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 24, "global_head_dim": 512,
+      "layer_types": ["sliding_attention", "full_attention", "sliding_attention", "full_attention"],
+      "num_kv_shared_layers": 2, "hidden_size_per_layer_input": 12, "vocab_size_per_layer_input": 263,
+      "final_logit_softcapping": 4, "tie_word_embeddings": false
+    })")
+                     ->as_object();
+  model.tensors.clear();
+  Random random(4);
+  const auto add = [&](const std::string& name, const std::vector<int64_t>& shape, float bound) {
+    model.tensors[name] = RandomBf16(shape, bound, random);
+  };
+  add("model.embed_tokens.weight", {kTokenCount, 64}, 0.2f);
+  add("model.embed_tokens_per_layer.weight", {kTokenCount, 48}, 0.3f);
+  add("model.per_layer_model_projection.weight", {48, 64}, 0.3f);
+  add("model.per_layer_projection_norm.weight", {12}, 2);
+  for (int index = 0; index < 4; ++index) {
+    const std::string layer = "model.layers." + std::to_string(index) + ".";
+    const int head_size = index % 2 == 0 ? 24 : 512;
+    for (const char* norm :
+         {"input_layernorm", "post_attention_layernorm", "pre_feedforward_layernorm",
+          "post_feedforward_layernorm", "post_per_layer_input_norm"}) {
+      add(layer + norm + ".weight", {64}, 2);
+    }
+    for (const auto& [name, rows, columns] : {std::tuple("self_attn.q_proj", 2 * head_size, 64),
+                                              {"self_attn.o_proj", 64, 2 * head_size},
+                                              {"mlp.gate_proj", 40, 64},
+                                              {"mlp.up_proj", 40, 64},
+                                              {"mlp.down_proj", 64, 40},
+                                              {"per_layer_input_gate", 12, 64},
+                                              {"per_layer_projection", 64, 12}}) {
+      add(layer + name + ".weight", {rows, columns}, 0.3f);
+    }
+    add(layer + "layer_scalar", {1}, 2);
+    add(layer + "self_attn.q_norm.weight", {head_size}, 0.5f);
+    if (index >= 2) continue;
+    add(layer + "self_attn.k_norm.weight", {head_size}, 0.5f);
+    add(layer + "self_attn.k_proj.weight", {head_size, 64}, 0.3f);
+    add(layer + "self_attn.v_proj.weight", {head_size, 64}, 0.3f);
+  }
+  add("model.norm.weight", {64}, 2);
+  add("lm_head.weight", {kTokenCount, 64}, 0.3f);
+  return model;
+}
+
 void TinyModel::WriteTo(const TemporaryFolder& folder) const {
   folder.Write("config.json", WriteJson(config));
   folder.Write("model.safetensors", SafetensorsBytes(tensors));

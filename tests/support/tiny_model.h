@@ -26,6 +26,10 @@ struct TinyModel {
   TinyModel();
   // With MXFP4 experts, as published, and a window of 40 tokens.
   static TinyModel GptOss();
+  // Two layers of Gated DeltaNet around one of attention, with experts and a shared one.
+  static TinyModel Qwen35();
+  // With a window of 40 tokens, embeddings for each layer, shared keys and values, and a logit cap.
+  static TinyModel Gemma4();
 
   // Writes config.json and model.safetensors.
   void WriteTo(const TemporaryFolder& folder) const;

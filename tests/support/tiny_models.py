@@ -75,7 +75,7 @@ TINY_MODELS = {
         },
     ),
     "qwen2 in blocks": ("qwen2", "float16", IN_BLOCKS),
-    "llama with wide heads": ("llama", "bfloat16", {"head_dim": 320, "num_attention_heads": 2}),
+    "llama with wide heads": ("llama", "bfloat16", {"head_dim": 520, "num_attention_heads": 2}),
     "qwen3 experts": ("qwen3_moe", "bfloat16", QWEN_EXPERTS | {"norm_topk_prob": True}),
     "qwen3 experts in some layers": (
         "qwen3_moe",
@@ -177,6 +177,6 @@ def generate(build, model, requests, *flags):
     command = [build / "bin/lockstep", "generate", "--model", model, "--batch", "-", "--json"]
     lines = "".join(f"{json.dumps(request)}\n" for request in requests)
     output = subprocess.check_output([*command, *map(str, flags)], input=lines, text=True)
-    replies = [json.loads(line) for line in output.splitlines()]
+    replies = [json.loads(line) for line in output.split("\n")[:-1]]
     assert len(replies) == len(requests)
     return replies

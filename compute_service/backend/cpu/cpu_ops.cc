@@ -102,6 +102,14 @@ void CpuOps::RmsNorm(Tensor input, const NormWeights& norm, Tensor output) {
   Round(output);
 }
 
+void CpuOps::Apply(const Elementwise& function, Tensor x, Tensor y, Tensor output) {
+  ForEachRow(output, [&](int row) {
+    kernels_.apply(function, x.row(row), {y.row(row), static_cast<size_t>(y.column_count)},
+                   {output.row(row), static_cast<size_t>(output.column_count)});
+  });
+  Round(output);
+}
+
 Tensor CpuOps::Reorder(Tensor input, const int* first_rows, const Matrix& matrix) {
   const size_t width = input.column_count;
   const Tensor reordered = {reordered_input_.get(), input.row_count, input.column_count, width};
@@ -116,13 +124,9 @@ Tensor CpuOps::Reorder(Tensor input, const int* first_rows, const Matrix& matrix
 
 void CpuOps::Multiply(Tensor input, const int* first_rows, const LinearWeights& weights,
                       Write write, Tensor output) {
-  int first = 0;
-  for (const LinearWeights* part = &weights; part != nullptr; part = part->rest) {
-    const int count =
-        part->rest != nullptr ? part->matrix.output_count : output.column_count - first;
-    MultiplyMatrix(input, first_rows, *part, write, output.Columns(first, count));
-    first += count;
-  }
+  weights.ForEachPart(output, [&](const LinearWeights& part, Tensor columns) {
+    MultiplyMatrix(input, first_rows, part, write, columns);
+  });
   Round(output);
 }
 
@@ -134,17 +138,17 @@ void CpuOps::MultiplyMatrix(Tensor input, const int* first_rows, const LinearWei
   const size_t segment_stride = Int8BlockCount(input.row_count, kSegmentSize);
   Int8Rows int8_input;
   GroupedRows grouped_input;
-  if (precision_ == Precision::kInt8 && format.has_int8_products) {
-    if (format.is_grouped()) {
-      grouped_input = {grouped_input_.get(), segment_stride};
-    } else {
-      int8_input = {int8_input_.get(), segment_stride};
-    }
+  const bool is_in_int8 = precision_ == Precision::kInt8 && format.has_int8_products;
+  if (is_in_int8 && format.is_grouped()) {
+    grouped_input = {grouped_input_.get(), segment_stride};
     ForEachRow(input, [&](int row) {
-      if (!format.is_grouped())
-        return kernels_.quantize(input.row(row), input.column_count, int8_input.From(row));
       kernels_.quantize_for_groups(input.row(row), input.column_count, format.coding,
                                    kernels_.has_dot_products, grouped_input.From(row));
+    });
+  } else if (is_in_int8) {
+    int8_input = {int8_input_.get(), segment_stride};
+    ForEachRow(input, [&](int row) {
+      kernels_.quantize(input.row(row), input.column_count, int8_input.From(row));
     });
   }
   const int panel_count = CeilDivide(matrix.output_count, kernels_.panel_width);
@@ -203,11 +207,13 @@ void CpuOps::GatedLinear(Tensor input, const LinearWeights& weights, const GateS
   Gate(gate, output);
 }
 
-void CpuOps::Rope(const Batch& batch, const AttentionSpec& spec, Tensor heads) {
-  const std::span<const float> rope = batch.rope.subspan(spec.rope_offset * heads.row_count);
+void CpuOps::Rope(const Batch& batch, const AttentionSpec& spec, int table_offset, Tensor heads) {
+  const int size = spec.rotary_size();
+  if (size == 0) return;
+  const std::span<const float> rope = batch.rope.subspan(table_offset * heads.row_count);
   ForEachRow(heads, [&](int row) {
     for (int column = 0; column < heads.column_count; column += spec.head_size) {
-      kernels_.rotate(&rope[row * spec.head_size], spec.head_size, heads.row(row) + column);
+      kernels_.rotate(&rope[row * size], size, heads.row(row) + column);
     }
   });
   Round(heads);
@@ -215,8 +221,9 @@ void CpuOps::Rope(const Batch& batch, const AttentionSpec& spec, Tensor heads) {
 
 void CpuOps::RopeAndStoreKv(const Batch& batch, const AttentionSpec& spec, Tensor queries,
                             Tensor keys, Tensor values, KvPages pages) {
-  Rope(batch, spec, queries);
-  Rope(batch, spec, keys);
+  Rope(batch, spec, spec.rope_offset + spec.query_rope_offset, queries);
+  if (spec.kv_source_layer >= 0) return;
+  Rope(batch, spec, spec.rope_offset, keys);
   pool_.Run(spec.kv_head_count, [&](int head, int) {
     for (const Run& run : batch.runs) {
       for (int i = 0; i < run.row_count; ++i) {
@@ -269,6 +276,35 @@ void CpuOps::Attend(const Batch& batch, const AttentionSpec& spec, const float* 
   Round(output);
 }
 
+void CpuOps::Recur(const Batch& batch, const RecurrentWeights& weights, Tensor inputs,
+                   StateSlots slots, Tensor output) {
+  const RecurrentSpec& spec = weights.spec;
+  const auto view_of = [&](const Run& run) {
+    return RecurrentRun{spec, run.states, slots, inputs.Rows(run.first_row, run.row_count),
+                        run.first_position};
+  };
+  const int run_count = static_cast<int>(batch.runs.size());
+  if (spec.is_delta()) {
+    pool_.Run(run_count * spec.value_head_count, [&](int task, int thread) {
+      const Run& run = batch.runs[task / spec.value_head_count];
+      kernels_.delta_rule(weights, view_of(run), task % spec.value_head_count,
+                          output.Rows(run.first_row, run.row_count), scratch_[thread]);
+    });
+  } else {
+    ForEachRow(output, [&](int row) {
+      const Run& run = std::ranges::upper_bound(batch.runs, row, {}, &Run::first_row)[-1];
+      kernels_.convolve(weights, view_of(run), run.first_position + row - run.first_row, 0,
+                        {output.row(row), static_cast<size_t>(spec.channel_count)});
+    });
+  }
+  pool_.Run(run_count, [&](int index, int) {
+    view_of(batch.runs[index]).KeepInputs([&](const float* from, float* to) {
+      std::copy_n(from, spec.input_size(), to);
+    });
+  });
+  Round(output);
+}
+
 void CpuOps::NormAndRoute(Tensor input, const Router& router, const Routes& routes) {
   const Tensor logits = router.logits;
   RmsNorm(input, router.norm, router.normed);
@@ -302,13 +338,15 @@ void CpuOps::ExpertLinear(Tensor input, const Routes& routes, const LinearWeight
   Multiply(input, routes.first_rows, weights, Write::kReplace, output);
 }
 
-void CpuOps::Mix(Tensor outputs, const Routes& routes, Tensor residual) {
+void CpuOps::Mix(Tensor outputs, const Routes& routes, Write write, Tensor sums) {
   const size_t count = routes.spec.chosen_count;
-  ForEachRow(residual, [&](int token) {
+  ForEachRow(sums, [&](int token) {
+    // Adding to -0 changes no value.
+    if (write == Write::kReplace) std::fill_n(sums.row(token), sums.column_count, -0.f);
     kernels_.mix(outputs, {routes.rows + token * count, count}, routes.weights + token * count,
-                 residual.row(token));
+                 sums.row(token));
   });
-  Round(residual);
+  Round(sums);
 }
 
 void CpuOps::SelectRows(Tensor input, std::span<const int> rows, Tensor output) {
@@ -335,6 +373,11 @@ void CpuOps::Refine(Tensor input, const Refinement& refinement,
                        .first_panel = panel,
                        .panel_count = 1},
                       scratch_[thread]);
+      if (refinement.bounds.logit_cap == 0) continue;
+      const int first = panel * kernels_.panel_width;
+      const std::span own(logits.row(row) + first,
+                          std::min(kernels_.panel_width, logits.column_count - first));
+      kernels_.apply({Elementwise::Kind::kCap, refinement.bounds.logit_cap}, own.data(), own, own);
     }
   });
 }

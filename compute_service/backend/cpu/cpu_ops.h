@@ -20,6 +20,7 @@ class CpuOps final : public Ops {
   Rounding SetRounding(Rounding rounding) override { return std::exchange(rounding_, rounding); }
   void Embed(const Batch& batch, const Matrix& table, Tensor output) override;
   void RmsNorm(Tensor input, const NormWeights& norm, Tensor output) override;
+  void Apply(const Elementwise& function, Tensor x, Tensor y, Tensor output) override;
   void Linear(Tensor input, const LinearWeights& weights, Write write, Tensor output) override;
   void GatedLinear(Tensor input, const LinearWeights& weights, const GateSpec& gate,
                    Tensor output) override;
@@ -27,12 +28,14 @@ class CpuOps final : public Ops {
                       Tensor values, KvPages pages) override;
   void Attend(const Batch& batch, const AttentionSpec& spec, const float* sinks, Tensor queries,
               KvPages pages, Tensor output) override;
+  void Recur(const Batch& batch, const RecurrentWeights& weights, Tensor inputs, StateSlots slots,
+             Tensor output) override;
   void NormAndRoute(Tensor input, const Router& router, const Routes& routes) override;
   void GatedExpertLinear(Tensor input, const Routes& routes, const LinearWeights& weights,
                          const GateSpec& gate, Tensor scratch, Tensor output) override;
   void ExpertLinear(Tensor input, const Routes& routes, const LinearWeights& weights,
                     Tensor output) override;
-  void Mix(Tensor outputs, const Routes& routes, Tensor residual) override;
+  void Mix(Tensor outputs, const Routes& routes, Write write, Tensor sums) override;
   void SelectRows(Tensor input, std::span<const int> rows, Tensor output) override;
   void Refine(Tensor input, const Refinement& refinement, std::span<const SamplingQuery> queries,
               Tensor logits) override;
@@ -48,7 +51,7 @@ class CpuOps final : public Ops {
                       Write write, Tensor output);
   // A copy of `input` with each row's columns in the order of its expert's weights.
   Tensor Reorder(Tensor input, const int* first_rows, const Matrix& matrix);
-  void Rope(const Batch& batch, const AttentionSpec& spec, Tensor heads);
+  void Rope(const Batch& batch, const AttentionSpec& spec, int table_offset, Tensor heads);
   void Gate(const GateSpec& spec, Tensor both);
   // Rounds results in the 16-bit modes, and does nothing in the other modes.
   void Round(Tensor results);

@@ -109,7 +109,8 @@ class GroupedProduct {
       if (row_count_ <= kGroupedTileRowCount) return Stream();
       return multiply_by_signs_ != nullptr ? RunBySigns() : RunBySegmentsInInt8();
     }
-    coding_.has_fp8_codes&& row_count_ <= kFusedFp8RowCount ? Stream() : RunBySegmentsInFp32();
+    if (coding_.has_fp8_codes && row_count_ <= kFusedFp8RowCount) return Stream();
+    RunBySegmentsInFp32();
   }
 
  private:

@@ -41,6 +41,7 @@
 #include "compute_service/backend/cpu/plain_attention-inl.h"
 #include "compute_service/backend/cpu/tensor_core_attention-inl.h"
 #include "compute_service/backend/cpu/rows-inl.h"
+#include "compute_service/backend/cpu/recurrence-inl.h"
 #include "compute_service/backend/cpu/logits-inl.h"
 // clang-format on
 
@@ -68,6 +69,9 @@ static Kernels MakeKernels(std::string_view isa) {
           .attend_fused = FusedAttentionKernel,
           .attend_plainly = PlainAttentionKernel,
           .attend_as_tensor_cores = TensorCoreAttentionKernel,
+          .convolve = ConvolveKernel,
+          .delta_rule = DeltaRuleKernel,
+          .apply = ApplyKernel,
           .rms_norm = RmsNormKernel,
           .rotate = RotateKernel,
           .gate = GateKernel,

@@ -18,6 +18,7 @@ namespace lockstep::compute {
 inline constexpr int kLinearTaskRowCount = 192;
 inline constexpr int kLinearTaskSumCount = kLinearTaskRowCount * 256;
 inline constexpr int kAttentionTaskRowCount = 48;
+inline constexpr int kDeltaTokenCount = 16;  // The tokens whose inputs are prepared together.
 
 inline constexpr int kMaxPanelWidth = 32;
 
@@ -59,6 +60,13 @@ union alignas(64) Scratch {
     float sums[kAttentionTaskRowCount * kMaxPanelWidth];
     Bf16 values[kAttentionBlockSize * kMaxFusedHeadSize];
   } tensor_core_attention;
+  struct {
+    float state[kMaxDeltaHeadSize * kMaxDeltaHeadSize];
+    // These are [token, kMaxDeltaHeadSize]. The outputs replace the values.
+    float queries[kDeltaTokenCount * kMaxDeltaHeadSize];
+    float keys[kDeltaTokenCount * kMaxDeltaHeadSize];
+    float values[kDeltaTokenCount * kMaxDeltaHeadSize];
+  } delta;
 };
 
 // 32 activations in the int8 precision, prepared for one group-quantized format.
@@ -157,6 +165,15 @@ struct Kernels {
   void (*attend_fused)(const AttentionTask& task, Scratch& scratch);
   void (*attend_plainly)(const AttentionTask& task, Scratch& scratch);
   void (*attend_as_tensor_cores)(const AttentionTask& task, Scratch& scratch);
+  // Writes the convolution of the channels from `first_channel` on, at one position.
+  void (*convolve)(const RecurrentWeights& weights, const RecurrentRun& run, int position,
+                   int first_channel, std::span<float> output);
+  // Takes one value head through a run. `output` has the run's rows.
+  void (*delta_rule)(const RecurrentWeights& weights, const RecurrentRun& run, int head,
+                     Tensor output, Scratch& scratch);
+  // `y` has the size of `output`, or a single element.
+  void (*apply)(const Elementwise& function, const float* x, std::span<const float> y,
+                std::span<float> output);
   void (*rms_norm)(const float* input, const NormWeights& norm, float* output);
   void (*rotate)(const float* rope_row, int head_size, float* head);
   void (*gate)(const GateSpec& spec, float* gate, const float* up, int count);

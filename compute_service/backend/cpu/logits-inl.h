@@ -76,15 +76,20 @@ inline float BoundLogitsKernel(float* estimates, const ErrorBounds& bounds, floa
     Vector estimate = Load(estimates + i);
     if (bounds.scales != nullptr) estimate = estimate * Load(bounds.scales + i);
     const Vector error = Load(bounds.radii + i) * Splat(input_length) + Splat(Interval::kSlack);
-    const Vector low = estimate - error;
+    Vector low = estimate - error;
+    Vector high = estimate + error;
+    if (const float cap = bounds.logit_cap; cap != 0) {
+      low = CapOfLanes(low, cap) - Splat(cap * Interval::kCapSlack);
+      high = CapOfLanes(high, cap) + Splat(cap * Interval::kCapSlack);
+    }
     const auto counts = hn::And(AllowedLanes(words, i), low < Splat(kInfinity));
     floors = hn::Max(floors, hn::IfThenElse(counts, low, Splat(-kInfinity)));
-    Store(estimate + error, estimates + i);
+    Store(high, estimates + i);
   }
   float floor = Largest(floors);
   for (; i < mask.token_count(); ++i) {
     const float scale = bounds.scales != nullptr ? bounds.scales[i] : 1;
-    const Interval interval(estimates[i] * scale, bounds.radii[i], input_length);
+    const Interval interval(estimates[i] * scale, bounds.radii[i], input_length, bounds.logit_cap);
     if (mask.Allows(i) && interval.low < kInfinity) floor = std::max(floor, interval.low);
     estimates[i] = interval.high;
   }

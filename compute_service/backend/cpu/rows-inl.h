@@ -4,8 +4,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::compute::HWY_NAMESPACE {
 
-inline void RmsNormKernel(const float* input, const NormWeights& norm, float* output) {
-  const int size = norm.size;
+inline float SumOfSquares(const float* input, int size) {
   const int whole = size - size % kLaneCount;
   std::array<float, kRowChainCount> chains = {};
   for (int i = 0; i < whole; i += kLaneCount) {
@@ -15,7 +14,13 @@ inline void RmsNormKernel(const float* input, const NormWeights& norm, float* ou
   for (int i = whole; i < size; ++i) {
     chains[i % kRowChainCount] = std::fma(input[i], input[i], chains[i % kRowChainCount]);
   }
-  const float factor = InverseRootMeanSquare(FoldChains(chains), size, norm.epsilon);
+  return FoldChains(chains);
+}
+
+inline void RmsNormKernel(const float* input, const NormWeights& norm, float* output) {
+  const int size = norm.size;
+  const int whole = size - size % kLaneCount;
+  const float factor = InverseRootMeanSquare(SumOfSquares(input, size), size, norm.epsilon);
   for (int i = 0; i < whole; i += kLaneCount) {
     Store(Load(input + i) * Splat(factor) * Load(norm.scales + i), output + i);
   }
@@ -36,6 +41,51 @@ inline void RotateKernel(const float* rope_row, int head_size, float* head) {
   for (; i < half; ++i) Rotate(rope_row[i], rope_row[half + i], head[i], head[half + i]);
 }
 
+// x times the sigmoid of `argument`.
+HWY_INLINE Vector SwishOfLanes(Vector x, Vector argument) {
+  return x / (Splat(1) + ExpOfLanes(hn::Neg(argument)));
+}
+
+HWY_INLINE Vector GeluOfLanes(Vector x) {
+  return SwishOfLanes(x, x * Fma(x * x, Splat(kGeluCubic), Splat(kGeluLinear)));
+}
+
+HWY_INLINE Vector CapOfLanes(Vector logit, float cap) {
+  const Vector tanh = Splat(1) - Splat(2) / (Splat(1) + ExpOfLanes(logit * Splat(2 / cap)));
+  return Fma(logit, Splat(0), Splat(cap) * tanh);
+}
+
+HWY_INLINE Vector ApplyToLanes(const Elementwise& function, Vector x, Vector y) {
+  switch (function.kind) {
+    case Elementwise::Kind::kScale:
+      return x * Splat(function.factor);
+    case Elementwise::Kind::kAdd:
+      return Fma(y, Splat(function.factor), x) * Splat(function.sum_factor);
+    case Elementwise::Kind::kMultiply:
+      return x * y;
+    case Elementwise::Kind::kSigmoidGate:
+      return x * SwishOfLanes(Splat(1), y);
+    case Elementwise::Kind::kSiluGate:
+      return x * SwishOfLanes(y, y);
+    case Elementwise::Kind::kGeluGate:
+      return x * GeluOfLanes(y);
+    case Elementwise::Kind::kCap:
+      break;
+  }
+  return CapOfLanes(x, function.factor);
+}
+
+inline void ApplyKernel(const Elementwise& given, const float* x, std::span<const float> y,
+                        std::span<float> output) {
+  const Elementwise function = given;  // A copy, which the stores cannot alias.
+  const bool is_shared = y.size() == 1;
+  size_t i = 0;
+  for (; i + kLaneCount <= output.size(); i += kLaneCount) {
+    Store(ApplyToLanes(function, Load(x + i), is_shared ? Splat(y[0]) : Load(&y[i])), &output[i]);
+  }
+  for (; i < output.size(); ++i) output[i] = function.Of(x[i], y[is_shared ? 0 : i]);
+}
+
 HWY_INLINE Vector ClampedGateOfLanes(Vector gate, Vector up, GateClamp clamp) {
   const Vector limit = Splat(clamp.limit);
   // Comparisons, since Min and Max may lose a NaN.
@@ -48,13 +98,12 @@ inline void GateKernel(const GateSpec& spec, float* gate, const float* up, int c
   int i = 0;
   for (; i + kLaneCount <= count; i += kLaneCount) {
     const Vector value = Load(gate + i);
-    Store(spec.clamp ? ClampedGateOfLanes(value, Load(up + i), *spec.clamp)
-                     : value / (Splat(1) + ExpOfLanes(hn::Neg(value))) * Load(up + i),
+    Store(spec.clamp
+              ? ClampedGateOfLanes(value, Load(up + i), *spec.clamp)
+              : (spec.is_gelu ? GeluOfLanes(value) : SwishOfLanes(value, value)) * Load(up + i),
           gate + i);
   }
-  for (; i < count; ++i) {
-    gate[i] = spec.clamp ? ClampedGate(gate[i], up[i], *spec.clamp) : SwiGlu(gate[i], up[i]);
-  }
+  for (; i < count; ++i) gate[i] = spec.Of(gate[i], up[i]);
 }
 
 inline void MixKernel(Tensor outputs, std::span<const int> rows, const float* weights,

@@ -44,12 +44,12 @@ absl::StatusOr<BatchSender> BatchSender::Create(Gpu& gpu, const DeviceSpec& spec
 
   const size_t each_run =
       spec.cache_group_count * CeilDivide<size_t>(spec.max_position_count, kPageTokenCount);
-  const size_t each_token =
-      2 + sizeof(RowView) / sizeof(int) + spec.rope_table_count * spec.head_size;
+  const size_t each_token = 2 + (sizeof(RowView) + sizeof(RunView)) / sizeof(int) +
+                            spec.rope_table_count * spec.head_size;
   const size_t word_count = each_run * spec.max_run_count + each_token * spec.max_token_count +
                             PartialBound(partial_count);
   ASSIGN_OR_RETURN(const Staging staging,
-                   Staging::Create(gpu, sizeof(int) * word_count + 8 * Staging::kAlignmentBytes));
+                   Staging::Create(gpu, sizeof(int) * word_count + 9 * Staging::kAlignmentBytes));
   return BatchSender(staging, partial_count, partials);
 }
 
@@ -64,6 +64,14 @@ BatchView BatchSender::Send(const Batch& batch, int split_row_count) {
   view.rope = staging_.Add(batch.rope);
   const auto rows = staging_.Add<RowView>(view.row_count);
   const auto first_rows = staging_.Add<int>(view.row_count + 1);
+  if (batch.runs[0].states.save_count > 0) {
+    const auto runs = staging_.Add<RunView>(view.row_count);
+    std::fill_n(runs.on_host, view.row_count, RunView());
+    std::ranges::transform(batch.runs, runs.on_host, [](const Run& run) {
+      return RunView{run.first_row, run.row_count, run.first_position, run.states};
+    });
+    view.runs = runs.on_device;
+  }
 
   int page_count = 0;
   int partial_count = 0;
@@ -80,7 +88,8 @@ BatchView BatchSender::Send(const Batch& batch, int split_row_count) {
                                          .table_stride = TableStride(run),
                                          .first_partial = is_split ? partial_count : -1,
                                          .run_begin = run.first_row,
-                                         .run_end = end};
+                                         .run_end = end,
+                                         .run = static_cast<int>(&run - batch.runs.data())};
       if (is_split) partial_count += BlockCountUpTo(run.first_position + i);
     }
     if (is_split) view.split_row_end = end;

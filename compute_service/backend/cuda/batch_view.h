@@ -18,6 +18,15 @@ struct RowView {
   int first_partial;  // The index of block 0's partial result, or -1 if the run is not split.
   int run_begin;      // The rows of its run.
   int run_end;
+  int run;
+};
+
+// What the recurrent layers need of a run.
+struct RunView {
+  int first_row = 0;
+  int row_count = 0;
+  int first_position = 0;
+  RunStates states;
 };
 
 // Batches without whole runs get the same launches if their shapes are equal, as a graph needs.
@@ -37,9 +46,11 @@ struct BatchView : BatchShape {
 
   const TokenId* tokens = nullptr;    // [row]
   const RowView* rows = nullptr;      // [row]
-  const float* rope = nullptr;        // [rope table, row, head_size]
+  const float* rope = nullptr;        // [rope table, row, rotary_size]
   const int* partial_rows = nullptr;  // [partial_bound]: each partial result's row, or -1.
   const int* pages = nullptr;
+  // [row]: the runs, and then empty ones. It is null unless the runs have recurrent states.
+  const RunView* runs = nullptr;
   // Only for whole runs.
   int run_count = 0;
   const int* first_rows = nullptr;  // [run + 1]

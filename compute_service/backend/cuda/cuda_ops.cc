@@ -103,6 +103,10 @@ void CudaOps::RmsNorm(Tensor input, const NormWeights& norm, Tensor output) {
   cuda::RmsNorm(context(), input, norm, output);
 }
 
+void CudaOps::Apply(const Elementwise& function, Tensor x, Tensor y, Tensor output) {
+  cuda::Apply(context(), function, x, y, output);
+}
+
 Product CudaOps::ProductOf(Tensor input, const LinearCall& call, Tensor output) const {
   const Matrix& matrix = call.weights.matrix;
   return {.input = input,
@@ -146,14 +150,10 @@ void CudaOps::Multiply(Product product) {
 }
 
 void CudaOps::RunLinear(Tensor input, const LinearCall& call, Tensor output) {
-  int first = 0;
-  for (const LinearWeights* part = &call.weights; part != nullptr; part = part->rest) {
-    const int count =
-        part->rest != nullptr ? part->matrix.output_count : output.column_count - first;
-    Multiply(ProductOf(input, {*part, call.write, call.gate, call.routes, call.input_rows},
-                       output.Columns(first, count)));
-    first += count;
-  }
+  call.weights.ForEachPart(output, [&](const LinearWeights& part, Tensor columns) {
+    Multiply(
+        ProductOf(input, {part, call.write, call.gate, call.routes, call.input_rows}, columns));
+  });
   if (call.gate != nullptr && !call.weights.matrix.is_gated) Gate(context(), *call.gate, output);
 }
 
@@ -181,6 +181,11 @@ void CudaOps::Attend(const Batch& /*batch*/, const AttentionSpec& spec, const fl
   FoldPartials(gpu_.queue(), attention);
 }
 
+void CudaOps::Recur(const Batch& /*batch*/, const RecurrentWeights& weights, Tensor inputs,
+                    StateSlots slots, Tensor output) {
+  cuda::Recur(gpu_.queue(), {batch_, weights, inputs, slots, output, precision()});
+}
+
 void CudaOps::NormAndRoute(Tensor input, const Router& router, const Routes& routes) {
   const Product product = ProductOf(router.normed, {router.weights}, router.logits);
   if (input.row_count <= tuning_.fused_router_row_count &&
@@ -204,8 +209,8 @@ void CudaOps::ExpertLinear(Tensor input, const Routes& routes, const LinearWeigh
   RunLinear(input, {.weights = weights, .routes = &routes}, output);
 }
 
-void CudaOps::Mix(Tensor outputs, const Routes& routes, Tensor residual) {
-  cuda::Mix(context(), outputs, routes, residual);
+void CudaOps::Mix(Tensor outputs, const Routes& routes, Write write, Tensor sums) {
+  cuda::Mix(context(), outputs, routes, write, sums);
 }
 
 void CudaOps::SelectRows(Tensor input, std::span<const int> rows, Tensor output) {

@@ -29,6 +29,7 @@ class CudaOps final : public Ops {
   Rounding SetRounding(Rounding rounding) override { return std::exchange(rounding_, rounding); }
   void Embed(const Batch& batch, const Matrix& table, Tensor output) override;
   void RmsNorm(Tensor input, const NormWeights& norm, Tensor output) override;
+  void Apply(const Elementwise& function, Tensor x, Tensor y, Tensor output) override;
   void Linear(Tensor input, const LinearWeights& weights, Write write, Tensor output) override;
   void GatedLinear(Tensor input, const LinearWeights& weights, const GateSpec& gate,
                    Tensor output) override;
@@ -36,12 +37,14 @@ class CudaOps final : public Ops {
                       Tensor values, KvPages pages) override;
   void Attend(const Batch& batch, const AttentionSpec& spec, const float* sinks, Tensor queries,
               KvPages pages, Tensor output) override;
+  void Recur(const Batch& batch, const RecurrentWeights& weights, Tensor inputs, StateSlots slots,
+             Tensor output) override;
   void NormAndRoute(Tensor input, const Router& router, const Routes& routes) override;
   void GatedExpertLinear(Tensor input, const Routes& routes, const LinearWeights& weights,
                          const GateSpec& gate, Tensor scratch, Tensor output) override;
   void ExpertLinear(Tensor input, const Routes& routes, const LinearWeights& weights,
                     Tensor output) override;
-  void Mix(Tensor outputs, const Routes& routes, Tensor residual) override;
+  void Mix(Tensor outputs, const Routes& routes, Write write, Tensor sums) override;
   void SelectRows(Tensor input, std::span<const int> rows, Tensor output) override;
   void Refine(Tensor input, const Refinement& refinement, std::span<const SamplingQuery> queries,
               Tensor logits) override;

@@ -15,6 +15,12 @@
 
 namespace lockstep::compute::cuda {
 
+// One unsigned byte of a word, less `zero`. Putting the byte under the exponent of 2^23 converts it
+// to a float without the slow conversion instruction.
+__device__ __forceinline__ float WidenByte(uint32_t word, int byte, float zero) {
+  return std::bit_cast<float>(PermuteBytes(word, 0x4B000000, 0x7440 + byte)) - (0x1p23f + zero);
+}
+
 __device__ inline uint32_t WithSignsMoved(uint32_t stored) {
   uint32_t word = stored & 0x77777777;
   for (int i = 0; i < 8; ++i) word |= (stored >> (4 * i + 3) & 1) << (i % 4 * 8 + 7 - i / 4 * 4);
@@ -52,13 +58,8 @@ struct Word {
     } else if constexpr (kType == NumberType::kFp16) {
       WidenHalves(word, values);
     } else if constexpr (kType == NumberType::kInt8) {
-      // Putting a byte under the exponent of 2^23 converts it to a float without the slow
-      // conversion instruction.
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        values[i] = std::bit_cast<float>(PermuteBytes(word ^ 0x80808080, 0x4B000000, 0x7440 + i)) -
-                    (0x1p23f + 128);
-      }
+      for (int i = 0; i < 4; ++i) values[i] = WidenByte(word ^ 0x80808080, i, 128);
     } else {
       static_assert(kType == NumberType::kMxfp4, "this weight format has no CUDA decoder");
       // In FP16, the low byte of every code is 0.

@@ -15,8 +15,9 @@ struct Routing {
 };
 
 // A NaN comes last. By its bits it could take the greatest rank, which the search starts below.
-__device__ Rank RankOfExpert(const float* logits, int expert) {
-  return RankOf(std::isnan(logits[expert]) ? -kInfinity : logits[expert], expert);
+__device__ Rank RankOfExpert(const RoutingSpec& spec, const float* logits, int expert) {
+  const float score = spec.ScoreOf(logits[expert], expert);
+  return RankOf(std::isnan(score) ? -kInfinity : score, expert);
 }
 
 // The rank of the last expert that is chosen.
@@ -25,7 +26,7 @@ __device__ Rank LowestChosen(const RoutingSpec& spec, const float* logits) {
   for (int choice = 0; choice < spec.chosen_count; ++choice) {
     Rank best = 0;
     for (int expert = Lane(); expert < spec.expert_count; expert += kLaneCount) {
-      if (const Rank rank = RankOfExpert(logits, expert); rank < lowest) {
+      if (const Rank rank = RankOfExpert(spec, logits, expert); rank < lowest) {
         best = std::max(best, rank);
       }
     }
@@ -48,15 +49,15 @@ __device__ __forceinline__ void RouteToken(const Routing& routing, int token) {
   maximum = JoinLanes(maximum, greater_or_nan);
   const Rank lowest = LowestChosen(spec, logits);
   const auto is_chosen = [&](int expert) {
-    return expert < spec.expert_count && RankOfExpert(logits, expert) >= lowest;
+    return expert < spec.expert_count && RankOfExpert(spec, logits, expert) >= lowest;
   };
 
   float total = 0;
   for (int expert = Lane(); expert - Lane() < spec.expert_count; expert += kLaneCount) {
-    const bool is_summed = spec.softmax == RoutingSpec::Softmax::kOverAll
+    const bool is_summed = spec.weighting == RoutingSpec::Weighting::kSoftmaxOfAll
                                ? expert < spec.expert_count
                                : is_chosen(expert);
-    const float mass = is_summed ? Exp(logits[expert] - maximum) : 0;
+    const float mass = is_summed ? spec.MassOf(logits[expert], maximum) : 0;
     for (uint32_t lanes = __ballot_sync(kAllLanes, is_summed); lanes != 0; lanes &= lanes - 1) {
       total += __shfl_sync(kAllLanes, mass, __ffs(static_cast<int>(lanes)) - 1);
     }
@@ -67,7 +68,7 @@ __device__ __forceinline__ void RouteToken(const Routing& routing, int token) {
     if (is_chosen(expert)) {
       const int choice = earlier_count + __popc(lanes & ((1U << Lane()) - 1));
       experts[choice] = expert;
-      weights[choice] = Exp(logits[expert] - maximum) / total;
+      weights[choice] = spec.WeightOf(spec.MassOf(logits[expert], maximum), total, expert);
     }
     earlier_count += __popc(lanes);
   }
@@ -119,7 +120,7 @@ __device__ __forceinline__ void SortChoices(const Routing& routing) {
 }
 
 // A warp for each token.
-__global__ void __launch_bounds__(1024) RouteKernel(Routing routing) {
+__global__ void __launch_bounds__(512, 1) RouteKernel(Routing routing) {
   AwaitEarlierKernels();
   const int token = static_cast<int>(blockIdx.x) * WarpCount() + Warp();
   if (token < routing.logits.row_count) RouteToken(routing, token);
@@ -171,20 +172,21 @@ struct MixStep {
     for (int choice = token * count; choice < (token + 1) * count; ++choice) {
       chain = std::fma(routes.weights[choice], outputs.row(routes.rows[choice])[column], chain);
     }
-    float& value = residual.row(token)[column];
-    value = RoundTo(precision, chain + value);
+    float& value = sums.row(token)[column];
+    value = RoundTo(precision, write == Write::kAdd ? chain + value : chain);
   }
 
   Tensor outputs;
   Routes routes;
-  Tensor residual;
+  Write write;
+  Tensor sums;
   Precision precision;
 };
 
 }  // namespace
 
 void Route(Queue& queue, Tensor logits, const Routes& routes, int* ticket) {
-  const int warp_count = std::clamp(logits.row_count, 1, 32);
+  const int warp_count = std::clamp(logits.row_count, 1, 16);
   queue.Launch("Route", RouteKernel,
                {CeilDivide(logits.row_count, warp_count), warp_count * kLaneCount,
                 SortSharedBytes(routes.spec)},
@@ -200,9 +202,9 @@ void NormAndRoute(Queue& queue, Tensor input, const NormWeights& norm, const Pro
   Launch<FragmentSums<Bf16Format, 1, Narrowing::kInWarp, 1>>(queue, work);
 }
 
-void Mix(Context context, Tensor outputs, const Routes& routes, Tensor residual) {
-  ForEachElement(context.queue, "Mix", residual.row_count, residual.column_count,
-                 MixStep{outputs, routes, residual, context.precision});
+void Mix(Context context, Tensor outputs, const Routes& routes, Write write, Tensor sums) {
+  ForEachElement(context.queue, "Mix", sums.row_count, sums.column_count,
+                 MixStep{outputs, routes, write, sums, context.precision});
 }
 
 }  // namespace lockstep::compute::cuda

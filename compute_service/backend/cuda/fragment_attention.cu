@@ -234,22 +234,24 @@ class Tile {
 __global__ void __launch_bounds__(kWarpCount* kLaneCount, kArchitecture < 100 ? 3 : 2)
     AttendKernel(AttentionTasks tasks) {
   AwaitEarlierKernels();
-  const AttentionTask task = tasks.Find(static_cast<int>(blockIdx.x) * kWarpCount + Warp());
+  const AttentionTask task = tasks.Find(static_cast<int>(blockIdx.x) * WarpCount() + Warp());
   if (!task.is_empty()) Tile(tasks, task).Run();
 }
 
 }  // namespace
 
 void AttendOnTensorCores(Queue& queue, const Attention& attention) {
-  constexpr auto kSharedBytes = [](int head_size) {
-    return sizeof(uint4) * kWarpCount * WarpChunkCount(head_size);
+  constexpr auto kWarpBytes = [](int head_size) {
+    return sizeof(uint4) * WarpChunkCount(head_size);
   };
-  static_assert(kSharedBytes(kMaxFusedHeadSize) <= kPortableSharedBytes);
+  static_assert(kWarpBytes(kMaxFusedHeadSize) * (kWarpCount / 2) <= kPortableSharedBytes);
+  const size_t warp_bytes = kWarpBytes(attention.spec.head_size);
+  const int warp_count =
+      warp_bytes * kWarpCount <= kPortableSharedBytes ? kWarpCount : kWarpCount / 2;
   const AttentionTasks tasks(attention, kQueryCount);
-  queue.Launch(
-      "Attend", AttendKernel,
-      {tasks.count() / kWarpCount, kWarpCount * kLaneCount, kSharedBytes(attention.spec.head_size)},
-      tasks);
+  queue.Launch("Attend", AttendKernel,
+               {tasks.count() / warp_count, warp_count * kLaneCount, warp_bytes * warp_count},
+               tasks);
 }
 
 }  // namespace lockstep::compute::cuda

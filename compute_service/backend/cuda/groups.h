@@ -138,9 +138,8 @@ class SlotScales {
     for (int i = 0; i < kQuadCount; ++i) quads[i] = StepQuad(kQuadCount, i);
 #pragma unroll
     for (int i = 0; i < kKindCount * kGroupCount; ++i) {
-      const float step =
-          std::bit_cast<float>(PermuteBytes(quads[i / 4], 0x4B000000, 0x7440 + i % 4)) -
-          (0x1p23f + static_cast<float>(i < kGroupCount ? coding_.zero_step : 0));
+      const float step = WidenByte(quads[i / 4], i % 4,
+                                   static_cast<float>(i < kGroupCount ? coding_.zero_step : 0));
       visit(i, units[i / kGroupCount] * step);
     }
   }
@@ -224,12 +223,11 @@ class SlotBlock {
       WidenFp8Quad(codes[0].x, weights);
       WidenFp8Quad(codes[0].y, weights + 4);
     } else {
-      // As for kInt8 in decode.h. The zero point comes off in the same subtraction.
-      const float zero = 0x1p23f + 128 + (coding.shift == Shift::kZeroPoint ? shift : 0);
+      const float zero = 128 + (coding.shift == Shift::kZeroPoint ? shift : 0);
 #pragma unroll
       for (int i = 0; i < kUnitSize; ++i) {
         const uint32_t quad = (i < 4 ? codes[0].x : codes[0].y) ^ 0x80808080;
-        weights[i] = std::bit_cast<float>(PermuteBytes(quad, 0x4B000000, 0x7440 + i % 4)) - zero;
+        weights[i] = WidenByte(quad, i % 4, zero);
       }
     }
     const float offset = coding.shift == Shift::kOffset ? shift : -0.f;

@@ -33,6 +33,7 @@ void Embed(Queue& queue, const BatchView& batch, const PackedMatrix& table, Tens
 
 // rows.cu
 void RmsNorm(Context context, Tensor input, const NormWeights& norm, Tensor output);
+void Apply(Context context, const Elementwise& function, Tensor x, Tensor y, Tensor output);
 void SelectRows(Queue& queue, Tensor input, const int* rows, Tensor output);
 // As Ops::GatedLinear does after its product.
 void Gate(Context context, const GateSpec& gate, Tensor both);
@@ -89,11 +90,22 @@ void Route(Queue& queue, Tensor logits, const Routes& routes, int* ticket);
 // is not in Layout::kRows.
 void NormAndRoute(Queue& queue, Tensor input, const NormWeights& norm, const Product& router,
                   const Routes& routes, int* ticket);
-void Mix(Context context, Tensor outputs, const Routes& routes, Tensor residual);
+void Mix(Context context, Tensor outputs, const Routes& routes, Write write, Tensor sums);
 
 // rope_and_store.cu
 void RopeAndStoreKv(Context context, const BatchView& batch, const AttentionSpec& spec,
                     Tensor queries, Tensor keys, Tensor values, KvPages pages);
+
+// recurrence.cu
+struct Recurrence {
+  BatchView batch;
+  RecurrentWeights weights;
+  Tensor inputs;
+  StateSlots slots;
+  Tensor output;
+  Precision precision;
+};
+void Recur(Queue& queue, const Recurrence& work);
 
 // attention.cu, fragment_attention.cu and attention_fold.cu. The first three leave partial results
 // for the rows that are split, and FoldPartials ends those.

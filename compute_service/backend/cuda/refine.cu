@@ -13,7 +13,7 @@ namespace {
 __device__ Interval IntervalOf(const ErrorBounds& bounds, TokenId token, float estimate,
                                float input_length) {
   if (bounds.scales != nullptr) estimate *= bounds.scales[token];
-  return {estimate, bounds.radii[token], input_length};
+  return {estimate, bounds.radii[token], input_length, bounds.logit_cap};
 }
 
 __device__ float NoiseOf(const SamplingQuery& query, TokenId token) {
@@ -162,6 +162,7 @@ __global__ void __launch_bounds__(kMaxWarpCount* kLaneCount, 2) RefineKernel(Ref
       for (int warp = 0; warp < count; ++warp) sum += shared.chains[warp][Lane()];
       __syncthreads();
     }
+    if (work.bounds.logit_cap != 0) sum = CapLogit(sum, work.bounds.logit_cap);
     if (Warp() == 0 && first + Lane() < live_count) work.logits.row(row)[token] = sum;
   }
 }

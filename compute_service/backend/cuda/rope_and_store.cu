@@ -8,6 +8,10 @@ namespace lockstep::compute::cuda {
 namespace {
 
 struct Heads {
+  LOCKSTEP_SHARED int stored_head_count() const {
+    return spec.kv_source_layer < 0 ? spec.kv_head_count : 0;
+  }
+
   BatchView batch;
   AttentionSpec spec;
   Tensor queries;
@@ -23,7 +27,7 @@ struct HeadStep : Heads {
   // Calls visit(element, value) for a lane's share of the head, rotated unless `rope` is null.
   template <typename Visit>
   __device__ void ForEachOwn(const float* head, const float* rope, Visit visit) const {
-    const int pair_count = spec.head_size / 2;
+    const int pair_count = spec.rotary_size() / 2;
     for (int pair = Lane(); pair < pair_count; pair += kLaneCount) {
       float first = head[pair];
       float second = head[pair_count + pair];
@@ -35,13 +39,16 @@ struct HeadStep : Heads {
       visit(pair, first);
       visit(pair_count + pair, second);
     }
+    for (int i = spec.rotary_size() + Lane(); i < spec.head_size; i += kLaneCount)
+      visit(i, head[i]);
   }
 
   __device__ void operator()(int row, int column) const {
     const float* rope = batch.rope + size_t{1} * batch.row_count * spec.rope_offset +
-                        size_t{1} * row * spec.head_size;
+                        size_t{1} * row * spec.rotary_size();
     int kind = column / kLaneCount;
-    if (const int query_head = kind - 2 * spec.kv_head_count; query_head >= 0) {
+    if (const int query_head = kind - 2 * stored_head_count(); query_head >= 0) {
+      rope += ptrdiff_t{batch.row_count} * spec.query_rope_offset;
       float* query = queries.row(row) + query_head * spec.head_size;
       return ForEachOwn(query, rope, [&](int element, float value) { query[element] = value; });
     }
@@ -71,7 +78,7 @@ struct HeadStep : Heads {
 
 template <typename Head>
 void Launch(Queue& queue, const Heads& heads) {
-  const int head_count = 2 * heads.spec.kv_head_count + heads.spec.query_head_count;
+  const int head_count = 2 * heads.stored_head_count() + heads.spec.query_head_count;
   ForEachElement(queue, "RopeAndStoreKv", heads.batch.row_count, head_count * kLaneCount,
                  HeadStep<Head>{heads});
 }

@@ -23,6 +23,19 @@ __global__ void NormKernel(Norm norm) {
             norm.output.row(row) + first);
 }
 
+struct ApplyStep {
+  __device__ void operator()(int row, int column) const {
+    const float other = y.row(row)[y.column_count == 1 ? 0 : column];
+    output.row(row)[column] = RoundTo(precision, function.Of(x.row(row)[column], other));
+  }
+
+  Elementwise function;
+  Tensor x;
+  Tensor y;
+  Tensor output;
+  Precision precision;
+};
+
 struct SelectStep {
   __device__ void operator()(int row, int column) const {
     output.row(row)[column] = input.row(rows[row])[column];
@@ -61,6 +74,11 @@ struct ReorderStep {
 };
 
 }  // namespace
+
+void Apply(Context context, const Elementwise& function, Tensor x, Tensor y, Tensor output) {
+  ForEachElement(context.queue, "Apply", output.row_count, output.column_count,
+                 ApplyStep{function, x, y, output, context.precision});
+}
 
 void Gate(Context context, const GateSpec& gate, Tensor both) {
   ForEachElement(context.queue, "Gate", both.row_count, both.column_count / 2,

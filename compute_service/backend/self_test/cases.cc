@@ -12,6 +12,7 @@ namespace {
 constexpr int kLongInputCount = 17 * kSegmentSize + 32;  // More segments than a block has warps.
 constexpr int kMaxInputCount = RoundUp(kLongInputCount, kSegmentSize);
 constexpr int kMaxQueryHeadCount = 19;
+constexpr int kWidestHeadSize = 258;
 const GateSpec kClampedGate = {GateClamp{1.702f, 7}};
 
 template <typename Function, typename... Arguments>
@@ -109,7 +110,7 @@ absl::Status TryExperts(Trial& trial, NumberType type, const RoutingSpec& spec, 
   ops.GatedExpertLinear(normed, routes, {up, biases}, kClampedGate,
                         trial.PrivateTensor(row_count, width), inner);
   ops.ExpertLinear(inner.Columns(0, inner_width), routes, {down, biases}, outputs);
-  ops.Mix(outputs, routes, trial.RandomTensor(token_count, down.output_count));
+  ops.Mix(outputs, routes, Write::kAdd, trial.RandomTensor(token_count, down.output_count));
   return absl::OkStatus();
 }
 
@@ -117,7 +118,7 @@ absl::Status TryExperts(Trial& trial, NumberType type, const RoutingSpec& spec, 
 absl::Status TryWideRouter(Trial& trial) {
   constexpr int kWidth = 600;
   constexpr int kTokenCount = 3;
-  const RoutingSpec spec = {40, 2, RoutingSpec::Softmax::kOverAll};
+  const RoutingSpec spec = {40, 2, RoutingSpec::Weighting::kSoftmaxOfAll};
   ASSIGN_OR_RETURN(const Matrix router,
                    trial.RandomMatrix({nullptr, NumberType::kBf16, spec.expert_count, kWidth}));
   const auto integers = [&] {
@@ -163,7 +164,7 @@ absl::Status TryGates(Trial& trial) {
   const NumberType type = TypeInMemory(trial.precision(), NumberType::kFp32);
   ASSIGN_OR_RETURN(const Matrix matrix,
                    trial.RandomMatrix({nullptr, type, 2 * kWidth, 1, 1, true}));
-  for (const GateSpec& spec : {GateSpec(), kClampedGate}) {
+  for (const GateSpec& spec : {GateSpec(), kClampedGate, GateSpec{.is_gelu = true}}) {
     for (const float bound : {1e-38f, 10.f, 120.f, 1e30f}) {
       const Tensor both = trial.PrivateTensor(2, 2 * kWidth);
       trial.ops().GatedLinear(trial.RandomTensor(2, 1, bound), {matrix}, spec, both);
@@ -257,7 +258,7 @@ void AddProducts(const SelfTestSpec& spec, NumberType type, std::vector<TestCase
     cases.push_back({fmt::format("Linear, {} rows of {}", row_count, type_name),
                      With(TryLinear, shape, row_count), is_exact});
   }
-  using enum RoutingSpec::Softmax;
+  using enum RoutingSpec::Weighting;
   for (const std::string& kernel : GpuKernelNames(spec.precision, type)) {
     // A tile gets more rows than it holds, and more stages than its ring.
     const bool is_tile = kernel.starts_with("tiles");
@@ -266,10 +267,10 @@ void AddProducts(const SelfTestSpec& spec, NumberType type, std::vector<TestCase
                      With(TryLinear, shape, is_tile ? 131 : 35), is_exact, "kernel=" + kernel});
     // The group-quantized formats find their experts by the same code as the others.
     if (type == NumberType::kInt8 || (is_grouped && !is_tile)) continue;
-    cases.push_back(
-        {fmt::format("Experts, {} of {}", kernel, type_name),
-         With(TryExperts, type, RoutingSpec{3, 2, kOverChosen}, is_tile && !is_grouped ? 37 : 11),
-         true, "kernel=" + kernel});
+    cases.push_back({fmt::format("Experts, {} of {}", kernel, type_name),
+                     With(TryExperts, type, RoutingSpec{3, 2, kSoftmaxOfChosen},
+                          is_tile && !is_grouped ? 37 : 11),
+                     true, "kernel=" + kernel});
   }
   if (type == NumberType::kInt8) return;
   cases.push_back(
@@ -278,20 +279,22 @@ void AddProducts(const SelfTestSpec& spec, NumberType type, std::vector<TestCase
     cases.push_back({fmt::format("Embed, {}", type_name), With(TryEmbed, type)});
   if (is_grouped) {
     cases.push_back({fmt::format("Experts, one token of {}", type_name),
-                     With(TryExperts, type, RoutingSpec{3, 2, kOverChosen}, 1)});
+                     With(TryExperts, type, RoutingSpec{3, 2, kSoftmaxOfChosen}, 1)});
     return;
   }
   cases.push_back({fmt::format("Experts, one token of {}", type_name),
-                   With(TryExperts, type, RoutingSpec{32, 4, kOverChosen}, 1)});
+                   With(TryExperts, type, RoutingSpec{32, 4, kSoftmaxOfChosen}, 1)});
   cases.push_back({fmt::format("Experts, a separate router of {}", type_name),
-                   With(TryExperts, type, RoutingSpec{40, 3, kOverAll}, 45), true,
+                   With(TryExperts, type, RoutingSpec{40, 3, kSoftmaxOfAll}, 45), true,
                    "fused_router_rows=0"});
+  cases.push_back({fmt::format("Experts, sigmoid weights of {}", type_name),
+                   With(TryExperts, type, RoutingSpec{5, 2, kSigmoid}, 3)});
   if (is_quantized || SumsAsTensorCores(spec.precision)) return;
   cases.push_back({fmt::format("Refine, {}", type_name), With(TryRefining, type)});
 }
 
 void AddAttention(const SelfTestSpec& spec, KvType type, std::vector<TestCase>& cases) {
-  const int widest = spec.attention == AttentionKernel::kPlain ? kMaxFusedHeadSize + 2 : 70;
+  const int widest = spec.attention == AttentionKernel::kPlain ? kWidestHeadSize : 70;
   for (const AttentionSpec& attention : {AttentionSpec{6, 2, 18, 0.25f, 0},
                                          {1, 1, widest, 0.2f, 131},
                                          {kMaxQueryHeadCount, 1, 2, 9.f, 6}}) {
@@ -306,10 +309,15 @@ void AddAttention(const SelfTestSpec& spec, KvType type, std::vector<TestCase>& 
 std::vector<TestCase> TestCasesFor(const SelfTestSpec& spec) {
   using enum NumberType;
   const bool has_tensor_sums = SumsAsTensorCores(spec.precision);
-  std::vector<TestCase> cases = {{"RmsNorm", TryNorms},
-                                 {"Gate", TryGates, !Has16Bits(spec.precision)},
-                                 {"Sample", TrySampling},
-                                 {"Router", TryWideRouter, spec.precision != Precision::kBf16}};
+  std::vector<TestCase> cases = {
+      {"RmsNorm", TryNorms},
+      {"Gate", TryGates, !Has16Bits(spec.precision)},
+      {"Apply", TryElementwise},
+      {"Recur, convolution", With(TryRecurrence, RecurrentSpec{301, 3})},
+      {"Recur, small heads", With(TryRecurrence, RecurrentSpec{0, 4, 2, 4, 37, 70, true})},
+      {"Recur, heads of 128", With(TryRecurrence, RecurrentSpec{0, 4, 1, 1, 128, 128})},
+      {"Sample", TrySampling},
+      {"Router", TryWideRouter, spec.precision != Precision::kBf16}};
   for (const NumberType type : AllNumberTypes()) {
     if (FormatOf(type).is_grouped() || (type == kInt8 && has_tensor_sums)) continue;
     // A matrix that FP16 cannot hold keeps its type.
@@ -340,7 +348,7 @@ DeviceSpec LimitsOfTestCases(const SelfTestSpec& spec) {
           .max_query_count = kSampledRowCount,
           .max_position_count = 320,
           .query_head_count = kMaxQueryHeadCount,
-          .head_size = kMaxFusedHeadSize + 2,
+          .head_size = kWidestHeadSize,
           .tuning = spec.tuning};
 }
 

@@ -25,6 +25,10 @@ absl::Status TryRefining(Trial& trial, NumberType type);
 inline constexpr int kTestedLogitCount = 1003;
 inline constexpr int kSampledRowCount = 48;
 
+// The cases for Ops::Apply and Ops::Recur.
+absl::Status TryElementwise(Trial& trial);
+absl::Status TryRecurrence(Trial& trial, RecurrentSpec spec);
+
 // What a device, and a Trial, must have room for.
 DeviceSpec LimitsOfTestCases(const SelfTestSpec& spec);
 inline constexpr size_t kTestCaseFloatCount = 1 << 20;

@@ -99,7 +99,8 @@ absl::Status TryRefining(Trial& trial, NumberType type) {
   const Tensor halves = trial.TensorOf(values, kInputCount);
   const ErrorBounds bounds = {
       trial.TensorOf(std::vector(kTestedLogitCount, 2.f), kTestedLogitCount).data,
-      trial.TensorOf(std::vector(kTestedLogitCount, 0.2f), kTestedLogitCount).data};
+      trial.TensorOf(std::vector(kTestedLogitCount, 0.2f), kTestedLogitCount).data,
+      type == NumberType::kFp32 ? 9.f : 0};
   TokenMask mask(kTestedLogitCount - 3);
   for (TokenId token = 0; token < mask.token_count(); token += trial.Between(1, 3))
     mask.Allow(token);

@@ -1,7 +1,8 @@
 // gpt-oss: experts with a clamped gate in every layer, attention sinks, and a sliding window in
 // every other layer.
 
-#include "compute_service/model/llama_decoder.h"
+#include "compute_service/model/decoder_settings.h"
+#include "compute_service/model/decoder_tensors.h"
 
 namespace lockstep::compute {
 namespace {
@@ -30,37 +31,38 @@ ModelSpec ReadGptOssSettings(ConfigReader& config) {
 
 // The experts are stacked in one tensor, with the gate's rows alternating with the up projection's.
 // They have biases, and so has the router. Unless they are in MXFP4, they are stored transposed.
-void ReadGptOssExperts(const ModelSpec& spec, const LayerSpec& layer, const std::string& prefix,
-                       TensorReader& reader, StoredLayer& stored) {
-  const int count = spec.routing.expert_count;
+void TakeGptOssLayer(const LayerReader& layer) {
+  if (layer.tensors.is_gguf()) return TakeLlamaLayer(layer);
+  layer.TakeLlamaNorms();
+  layer.TakeAttention();
+  const int count = layer.model.routing.expert_count;
+  const int width = layer.model.hidden_size;
+  StoredLayer& stored = layer.stored;
   const auto take = [&](StoredLinear& linear, const std::string& name, int output_count,
                         int input_count) {
-    reader.TakeInto(linear, name, {output_count, input_count, count, /*transposed=*/true},
-                    name + "_bias");
+    const std::string whole = layer.prefix + name;
+    layer.tensors.TakeInto(linear, whole, {output_count, input_count, count, /*transposed=*/true},
+                           whole + "_bias");
   };
-  stored.router =
-      reader.TakeLinear({{prefix + "router", count}}, spec.hidden_size, /*biased=*/true);
+  stored.router = layer.TakeLinear({{"mlp.router", count}}, width, /*biased=*/true);
   stored.gate_up = {.expert_count = count, .interleaved = true};
   stored.down = {.expert_count = count};
-  take(stored.gate_up, prefix + "experts.gate_up_proj", 2 * layer.mlp_size, spec.hidden_size);
-  take(stored.down, prefix + "experts.down_proj", spec.hidden_size, layer.mlp_size);
+  take(stored.gate_up, "mlp.experts.gate_up_proj", 2 * layer.spec.mlp_size, width);
+  take(stored.down, "mlp.experts.down_proj", width, layer.spec.mlp_size);
 }
 
 }  // namespace
 
-ModelFamily GptOssFamily() {
-  return {.model_type = "gpt_oss",
-          .architecture = "GptOssForCausalLM",
-          .list_position = 6,
-          .defaults = kGptOssDefaults,
-          .read_settings = ReadGptOssSettings,
-          .read_tensors =
-              [](TensorReader& reader, Checkpoint& checkpoint) {
-                ReadDecoderTensors(reader, checkpoint, ReadGptOssExperts);
-              },
-          .gguf = {.architecture = "gpt-oss",
-                   .settings = R"({"rope_scaling": {"truncate": false}})",
-                   .mlp_norm_name = "post_attention_norm"}};
+std::vector<ModelFamily> GptOssFamilies() {
+  return {{.model_type = "gpt_oss",
+           .architecture = "GptOssForCausalLM",
+           .list_position = 6,
+           .defaults = kGptOssDefaults,
+           .read_settings = ReadGptOssSettings,
+           .read_tensors = ReadTensorsWith<TakeGptOssLayer>,
+           .gguf = {.architecture = "gpt-oss",
+                    .settings = R"({"rope_scaling": {"truncate": false}})",
+                    .tensor_names = {{"post_attention_layernorm", "post_attention_norm"}}}}};
 }
 
 }  // namespace lockstep::compute

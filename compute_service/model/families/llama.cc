@@ -1,6 +1,7 @@
 // Llama, and the models that are published under its name, such as SmolLM2.
 
-#include "compute_service/model/llama_decoder.h"
+#include "compute_service/model/decoder_settings.h"
+#include "compute_service/model/decoder_tensors.h"
 
 namespace lockstep::compute {
 namespace {
@@ -15,13 +16,13 @@ ModelSpec ReadLlamaSettings(ConfigReader& config) {
 
 }  // namespace
 
-ModelFamily LlamaFamily() {
-  return {.model_type = "llama",
-          .architecture = "LlamaForCausalLM",
-          .list_position = 1,
-          .read_settings = ReadLlamaSettings,
-          .read_tensors = ReadDenseDecoderTensors,
-          .gguf = {.architecture = "llama", .interleaves_heads = true}};
+std::vector<ModelFamily> LlamaFamilies() {
+  return {{.model_type = "llama",
+           .architecture = "LlamaForCausalLM",
+           .list_position = 1,
+           .read_settings = ReadLlamaSettings,
+           .read_tensors = ReadTensorsWith<TakeLlamaLayer>,
+           .gguf = {.architecture = "llama", .interleaves_heads = true}}};
 }
 
 }  // namespace lockstep::compute

@@ -1,6 +1,7 @@
 // Qwen2 and 2.5: Llama with biases on the queries, keys and values.
 
-#include "compute_service/model/llama_decoder.h"
+#include "compute_service/model/decoder_settings.h"
+#include "compute_service/model/decoder_tensors.h"
 
 namespace lockstep::compute {
 namespace {
@@ -13,13 +14,13 @@ ModelSpec ReadQwen2Settings(ConfigReader& config) {
 
 }  // namespace
 
-ModelFamily Qwen2Family() {
-  return {.model_type = "qwen2",
-          .architecture = "Qwen2ForCausalLM",
-          .list_position = 3,
-          .read_settings = ReadQwen2Settings,
-          .read_tensors = ReadDenseDecoderTensors,
-          .gguf = {.architecture = "qwen2"}};
+std::vector<ModelFamily> Qwen2Families() {
+  return {{.model_type = "qwen2",
+           .architecture = "Qwen2ForCausalLM",
+           .list_position = 3,
+           .read_settings = ReadQwen2Settings,
+           .read_tensors = ReadTensorsWith<TakeLlamaLayer>,
+           .gguf = {.architecture = "qwen2"}}};
 }
 
 }  // namespace lockstep::compute

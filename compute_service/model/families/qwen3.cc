@@ -1,6 +1,7 @@
 // Qwen3's dense models: Llama with a norm on each query and key head.
 
-#include "compute_service/model/llama_decoder.h"
+#include "compute_service/model/decoder_settings.h"
+#include "compute_service/model/decoder_tensors.h"
 
 namespace lockstep::compute {
 namespace {
@@ -17,13 +18,13 @@ ModelSpec ReadQwen3Settings(ConfigReader& config) {
 
 }  // namespace
 
-ModelFamily Qwen3Family() {
-  return {.model_type = "qwen3",
-          .architecture = "Qwen3ForCausalLM",
-          .list_position = 4,
-          .read_settings = ReadQwen3Settings,
-          .read_tensors = ReadDenseDecoderTensors,
-          .gguf = {.architecture = "qwen3"}};
+std::vector<ModelFamily> Qwen3Families() {
+  return {{.model_type = "qwen3",
+           .architecture = "Qwen3ForCausalLM",
+           .list_position = 4,
+           .read_settings = ReadQwen3Settings,
+           .read_tensors = ReadTensorsWith<TakeLlamaLayer>,
+           .gguf = {.architecture = "qwen3"}}};
 }
 
 }  // namespace lockstep::compute

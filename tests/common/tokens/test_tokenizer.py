@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import random
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -120,6 +121,24 @@ def test_a_tokenizer_from_gguf_gives_the_ids_of_its_original(ours, request, tmp_
     theirs = Tokenizer.from_str(json.dumps(original))
     assert_same_ids(ours, lambda text: theirs.encode(text).ids)
     assert names_of(tokens, END) == {"<|im_end|>", "<|endoftext|>"} & ids.keys()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["gemma-4", "qwen35", "phi-3", "refact"])
+def test_a_published_gguf_vocabulary_gives_the_ids_that_llama_cpp_expects(ours, llama_cpp, name):
+    path = llama_cpp.source / f"models/ggml-vocab-{name}.gguf"
+    tokens = load(ours, path)
+    texts = Path(f"{path}.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")
+    added_count = len(ours(text="")["ids"])
+    lines = Path(f"{path}.out").read_text().splitlines()
+    assert len(lines) > 40
+    for text, line in zip(texts[: len(lines)], lines, strict=True):
+        if name == "qwen35" and not unicodedata.is_normalized("NFC", text):
+            continue  # Qwen's own tokenizer normalizes, and llama.cpp does not.
+        assert ours(text=text)["ids"][added_count:] == list(map(int, line.split())), text
+    if name == "gemma-4":
+        assert names_of(tokens, END) == {"<eos>", "<turn|>", "<|tool_response>"}
+        assert names_of(tokens, SPECIAL) >= {'<|"|>', "<|tool_call>", "<|channel>"}
 
 
 def test_a_tokenizer_with_scores_gives_the_ids_of_sentencepiece(ours, tmp_path):

@@ -46,7 +46,7 @@ class CertifiedHeadTest : public OpsTest {
   };
 
   // Half of the rows are greedy, and the last few go the sparse way.
-  Tally ExpectTheSameChoices(Tensor input) {
+  Tally ExpectTheSameChoices(Tensor input, float cap = 0) {
     constexpr int kEstimatedCount = kRowCount - 4;
     std::vector<SamplingQuery> queries(kRowCount);
     for (int row = 0; row < kRowCount; ++row) {
@@ -58,6 +58,7 @@ class CertifiedHeadTest : public OpsTest {
     const Tensor whole = RandomTensor(kRowCount, kTokenCount);
     const Tensor logits = RandomTensor(kRowCount, kTokenCount);
     ops_.Linear(input, {head_}, Write::kReplace, whole);
+    if (cap > 0) ops_.Apply({Elementwise::Kind::kCap, cap}, whole, whole, whole);
     ops_.Linear(input, {copy_}, Write::kReplace, logits);
     Tally tally;
     for (int row = 0; row < kEstimatedCount; ++row) {
@@ -67,7 +68,8 @@ class CertifiedHeadTest : public OpsTest {
       tally.misled_count +=
           Sample(estimates, greedy).token != Sample(RowOf(whole, row), greedy).token;
     }
-    ops_.Refine(input, {head_, {scales_.data(), radii_.data()}, kEstimatedCount}, queries, logits);
+    ops_.Refine(input, {head_, {scales_.data(), radii_.data(), cap}, kEstimatedCount}, queries,
+                logits);
     for (int row = 0; row < kRowCount; ++row) {
       EXPECT_TRUE(Sample(RowOf(logits, row), queries[row]) ==
                   Sample(RowOf(whole, row), queries[row]))
@@ -94,6 +96,14 @@ TEST_P(CertifiedHeadTest, RulesOutMostOfRandomLogits) {
   const Tally tally = ExpectTheSameChoices(RandomTensor(kRowCount, kWidth));
   EXPECT_GT(tally.exact_count, 0);
   EXPECT_LT(tally.exact_count, kRowCount * kTokenCount / 5);
+}
+
+// A low cap makes ties of the greatest logits.
+TEST_P(CertifiedHeadTest, RespectsALogitCap) {
+  Load();
+  for (const float cap : {0.5f, 3.f}) ExpectTheSameChoices(RandomTensor(kRowCount, kWidth), cap);
+  EXPECT_LT(ExpectTheSameChoices(RandomTensor(kRowCount, kWidth), 30).exact_count,
+            kRowCount * kTokenCount / 5);
 }
 
 TEST_P(CertifiedHeadTest, TellsApartLogitsThatAreTiedOrNearlySo) {

@@ -147,7 +147,7 @@ class ExpertsTest : public OpsTest {
     device.ops().GatedExpertLinear(input, routes, {Upload(precision, up), bias}, {},
                                    RandomTensor(token_count * count, shape.input_count), gated);
     device.ops().ExpertLinear(gated.Columns(0, width), routes, {Upload(precision, down)}, outputs);
-    device.ops().Mix(outputs, routes, residual);
+    device.ops().Mix(outputs, routes, Write::kAdd, residual);
 
     for (int token = 0; token < token_count; ++token) {
       std::vector<int> experts(count);
@@ -159,8 +159,9 @@ class ExpertsTest : public OpsTest {
         std::vector<float> hidden(width);
         for (int i = 0; i < width; ++i) {
           const int gate = experts[choice] * shape.output_count + i;
-          hidden[i] = SwiGlu(Definition(precision, RowOf(input, token), up, gate, bias),
-                             Definition(precision, RowOf(input, token), up, gate + width, bias));
+          hidden[i] =
+              GateSpec().Of(Definition(precision, RowOf(input, token), up, gate, bias),
+                            Definition(precision, RowOf(input, token), up, gate + width, bias));
         }
         for (int i = 0; i < 5; ++i) {
           own[i * count + choice] =
@@ -242,17 +243,18 @@ TEST_P(ExpertsTest, Bf16LinearEqualsItsDefinitionOverAllMagnitudes) {
 }
 
 TEST_P(ExpertsTest, ALayerOfExpertsEqualsItsDefinition) {
-  using enum RoutingSpec::Softmax;
+  using enum RoutingSpec::Weighting;
   for (const int token_count : {1, 2, 7, 45}) {
     for (const Precision precision : kExactPrecisions) {
-      CheckExperts(precision, {nullptr, NumberType::kMxfp4, 38, 288, 7}, {7, 3, kOverChosen},
+      CheckExperts(precision, {nullptr, NumberType::kMxfp4, 38, 288, 7}, {7, 3, kSoftmaxOfChosen},
                    token_count);
     }
-    CheckExperts(Precision::kInt8, {nullptr, NumberType::kBf16, 70, 45, 4}, {4, 4, kOverAll},
+    CheckExperts(Precision::kInt8, {nullptr, NumberType::kBf16, 70, 45, 4}, {4, 4, kSoftmaxOfAll},
                  token_count);
   }
-  CheckExperts(Precision::kInt8, {nullptr, NumberType::kMxfp4, 6, 32, 40}, {40, 2, kOverAll}, 300);
-  CheckExperts(Precision::kFp32, {nullptr, NumberType::kMxfp4, 6, 32, 1}, {1, 1, kOverAll}, 3);
+  CheckExperts(Precision::kInt8, {nullptr, NumberType::kMxfp4, 6, 32, 40}, {40, 2, kSoftmaxOfAll},
+               300);
+  CheckExperts(Precision::kFp32, {nullptr, NumberType::kMxfp4, 6, 32, 1}, {1, 1, kSoftmaxOfAll}, 3);
 }
 
 INSTANTIATE_TEST_SUITE_P(Cpu, ExpertsTest, EachIsaAndThreadCount(), NameOfCase);

@@ -130,9 +130,12 @@ TEST_P(DenseTest, GateEqualsItsDefinition) {
   for (const float bound : {1e-38f, 4.f, 120.f, 1e30f}) {
     const Tensor gate = RandomTensor(20, 1003, bound);
     const Tensor up = RandomTensor(20, 1003);
-    std::vector<float> expected = ValuesOf(gate);
-    std::ranges::transform(expected, ValuesOf(up), expected.begin(), SwiGlu);
-    EXPECT_TRUE(SameBits(Gated({}, gate, up), expected)) << bound;
+    for (const GateSpec& spec : {GateSpec(), GateSpec{.is_gelu = true}}) {
+      std::vector<float> expected = ValuesOf(gate);
+      std::ranges::transform(expected, ValuesOf(up), expected.begin(),
+                             std::bind_front(&GateSpec::Of, spec));
+      EXPECT_TRUE(SameBits(Gated(spec, gate, up), expected)) << bound;
+    }
   }
 }
 

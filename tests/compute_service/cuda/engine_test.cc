@@ -64,6 +64,7 @@ TEST(EmulatedEngine, TheMarginGatePartsTokensThatTieIn16Bits) {
 
 TEST(EmulatedEngine, DraftsChangeNoOutput) {
   ExpectDraftsToChangeNothing({.device = "cuda"}, TinyModel::GptOss());
+  ExpectDraftsToChangeNothing({.device = "cuda"}, TinyModel::Qwen35());
 }
 
 TEST(EmulatedEngine, ThePrefixCacheChangesNoOutput) {

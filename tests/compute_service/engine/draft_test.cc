@@ -8,6 +8,7 @@ namespace {
 TEST(Drafts, ChangeNoOutput) {
   ExpectDraftsToChangeNothing({.device = "cpu"}, TinyModel());
   ExpectDraftsToChangeNothing({.device = "cpu", .kv_token_count = 200}, TinyModel::GptOss());
+  ExpectDraftsToChangeNothing({.device = "cpu", .kv_token_count = 200}, TinyModel::Gemma4());
 }
 
 TEST(Drafts, HardlyRunWhereNothingRepeats) {

@@ -68,16 +68,49 @@ inline constexpr Digests kGptOssAmpereDigests = {
     "v1:b7e97283eef7bea9572c7637e167c887036fb40528d93752e60c6435a244523e",
 };
 
+inline constexpr Digests kQwen35Digests = {
+    "v1:d98090eefb299f69bf5b910d2b28266308e57cc1b98a1c731eefadc5f460ada5",
+    "v1:95b6cf556cffca3c91a416ff9fe654717c765a4bab99959aff5abe7d01a53c5f",
+    "v1:803a573decbccbcc3d6246ea5e0d12243c9df93a8244ba2b0ce7ffdf26f2cf61",
+    "v1:12cddd4b6d6d86b10d92141c4999f0da29570ee78d411d1a6d97a212854a14f1",
+    "v1:a173f11548aa07e0c0d7eb79255ae69802b193a6b4fd16b32bc78331e2557a63",
+    "v1:76b05ceeea9f479e728acf3c3cfeeabb631bb2b4c870cf82e96d5f33f2cda63c",
+};
+inline constexpr Digests kQwen35HopperDigests = {
+    "v1:3a8058624cc01b8f046b919d51dd241bf5f533cc62ef5915364eed36f13965ef",
+    "v1:0c05cd9826a0e257f142ff618699f07cc31a149d91fb86d60d4b029a714e0f03",
+    "v1:8fcc1f679619c6f82e78401ae33386477a7d52ede97ec28578d3d5b3c79e6595",
+    "v1:c3549ead51fc91f74946e53ff09b27c4c2063f505cc03554f9194af6758471ab",
+    "v1:e6eecdcd4ced073c36e04dc7994268066a63e02d2889afe385d919866bf17ba0",
+    "v1:f65bd6433efaee9dbc77f071d4fbfe0d37e7a62f8a0bdeca346fa5c30bdc72cc",
+};
+inline constexpr Digests kGemma4Digests = {
+    "v1:c52656b9486185fe8d8d80f4e2b0d232332e6e7929fffb051e7753bc181ff075",
+    "v1:85a5c652cca526ae94be490036a6fcdc50321972e226e0321581e87affa1c6e7",
+    "v1:8a562d6060c5b1fa95ee242990e57816669c4646e9658872ddd42aea663902a4",
+    "v1:64d3b3911b5092e1d53fab5cbc809ac1cbc93eba6aa0ea8e9c094c678d9ba9e4",
+    "v1:9ae66ebcba4a7f6fe906892558339597fd9af5932dcc80b0fb2b20328847c0f9",
+    "v1:094ee9a758df628a28b26762026137daf7fa2f85c13209a6127376df56445f11",
+};
+inline constexpr Digests kGemma4HopperDigests = {
+    "v1:19426008573fa143fa25597de71c14e070c6908f8d810553f8401a643da6521d",
+    "v1:1ac77dee765a760cf280a2b334d99545f0d8f65239e81ae5d261f3b70108b476",
+    "v1:a683ef0c6e4365375250540f3515967fcd73652febb4914d41fa8bd8923dc81b",
+    "v1:06653fc0a003f35f94ee8d0356c0a13d189638785882b01d7d37fd51c51ad069",
+    "v1:b373490c5e53cc6d3f753280e9b2cc2cfe40d269b86831014942a42fe7bb293a",
+    "v1:db8a4934827e5f169d6a0e145d2f9cf61b2ec6f52caf27ffee6586cc9a534825",
+};
+
 // What a fingerprint stands for.
 struct Variant {
   std::unique_ptr<Engine> Start(EngineOptions options) const {
     options.precision = precision;
     options.kv_type = kv_type;
-    return StartEngine(options, is_gpt_oss ? TinyModel::GptOss() : TinyModel());
+    return StartEngine(options, model());
   }
 
   std::string name;
-  bool is_gpt_oss;
+  TinyModel (*model)();
   std::string precision;
   std::string kv_type;
   Digests digests;
@@ -86,13 +119,18 @@ struct Variant {
 inline void PrintTo(const Variant& variant, std::ostream* out) { *out << variant.name; }
 
 inline std::vector<Variant> GoldenVariants() {
-  return {{"Dense", false, "fp32", "fp32", kDenseDigests},
-          {"GptOss", true, "fp32", "fp32", kGptOssDigests},
-          {"GptOssWithBf16Kv", true, "fp32", "bf16", kGptOssBf16KvDigests},
-          {"GptOssInInt8WithInt8Kv", true, "int8", "int8", kGptOssInt8Digests},
-          {"DenseAsOnHopper", false, "bf16-hopper", "bf16", kDenseHopperDigests},
-          {"GptOssAsOnHopper", true, "bf16-hopper", "bf16", kGptOssHopperDigests},
-          {"GptOssAsOnAmpere", true, "bf16-ampere", "bf16", kGptOssAmpereDigests}};
+  const auto dense = [] { return TinyModel(); };
+  return {{"Dense", dense, "fp32", "fp32", kDenseDigests},
+          {"GptOss", TinyModel::GptOss, "fp32", "fp32", kGptOssDigests},
+          {"GptOssWithBf16Kv", TinyModel::GptOss, "fp32", "bf16", kGptOssBf16KvDigests},
+          {"GptOssInInt8WithInt8Kv", TinyModel::GptOss, "int8", "int8", kGptOssInt8Digests},
+          {"DenseAsOnHopper", dense, "bf16-hopper", "bf16", kDenseHopperDigests},
+          {"GptOssAsOnHopper", TinyModel::GptOss, "bf16-hopper", "bf16", kGptOssHopperDigests},
+          {"GptOssAsOnAmpere", TinyModel::GptOss, "bf16-ampere", "bf16", kGptOssAmpereDigests},
+          {"Qwen35", TinyModel::Qwen35, "fp32", "fp32", kQwen35Digests},
+          {"Qwen35AsOnHopper", TinyModel::Qwen35, "bf16-hopper", "bf16", kQwen35HopperDigests},
+          {"Gemma4", TinyModel::Gemma4, "fp32", "fp32", kGemma4Digests},
+          {"Gemma4AsOnHopper", TinyModel::Gemma4, "bf16-hopper", "bf16", kGemma4HopperDigests}};
 }
 
 // Lengths on both sides of a page, a block and the window.
@@ -125,6 +163,7 @@ inline void ExpectGoldenDigests(Engine& engine, uint32_t seed, const Digests& di
   }
   EXPECT_EQ(engine.counters().used_kv_block_count, 0);
   EXPECT_EQ(engine.counters().used_window_block_count, 0);
+  EXPECT_EQ(engine.counters().used_state_count, 0);
 }
 
 }  // namespace lockstep::compute

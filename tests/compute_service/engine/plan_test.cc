@@ -150,8 +150,8 @@ TEST(Plan, ATensorCoreModeHasItsOwnCacheAndNeedsItsOwnFamilyOfGpu) {
                           Pair(Setting::kKvType, HasSubstr("from fp32 to bf16"))));
   EXPECT_THAT(ErrorOf(resolve({.precision = "bf16-ampere"})),
               HasSubstr("the Card cannot compute bf16-ampere; use --precision bf16-hopper"));
-  spec.layers.back().head_size = 258;
-  EXPECT_THAT(ErrorOf(resolve({.precision = "bf16-hopper"})), HasSubstr("at most 256 elements"));
+  spec.layers.back().head_size = 514;
+  EXPECT_THAT(ErrorOf(resolve({.precision = "bf16-hopper"})), HasSubstr("at most 512 elements"));
 }
 
 TEST(Plan, TheCacheTakesWhatTheModelLeavesOfAGpusFraction) {
@@ -243,7 +243,7 @@ TEST(Plan, EveryCombinationOfOptionsAndArchitectureHasItsOutcome) {
   config["moe_intermediate_size"] = 32;
   const MachineFacts machine = {{"avx2"}, 2, 9000 * kMebibyte, kGpu};
   for (const char* type : {"llama", "mistral", "qwen2", "qwen3", "qwen3_moe", "gpt_oss"}) {
-    for (const auto& [heads, size] : {std::pair("usual", 256), {"wide", 258}}) {
+    for (const auto& [heads, size] : {std::pair("usual", 512), {"wide", 514}}) {
       config["model_type"] = type;
       config["head_dim"] = size;
       ASSERT_OK_AND_ASSIGN(const ModelSpec spec, ParseModelSpec(config));

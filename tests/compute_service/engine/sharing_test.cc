@@ -13,7 +13,7 @@ TEST(PrefixCache, WarmEqualsColdAtEveryLength) {
   std::vector<int> counts(70);
   std::iota(counts.begin(), counts.end(), 1);
   counts.insert(counts.end(), {127, 128, 129, 160, 161, 256, 257});
-  for (const TinyModel& model : {TinyModel(), TinyModel::GptOss()}) {
+  for (const TinyModel& model : {TinyModel(), TinyModel::GptOss(), TinyModel::Gemma4()}) {
     ExpectThePrefixCacheToChangeNothing({.device = "cpu"}, model, counts);
   }
 }

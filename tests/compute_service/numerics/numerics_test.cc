@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <numbers>
 #include <numeric>
 
 #include "compute_service/numerics/digest.h"
@@ -121,10 +122,10 @@ TEST(Experts, TheBestAreListedByRisingIdAndATieGoesToTheLowest) {
   std::vector<float> logits = {0, std::log(2.f), std::log(2.f), std::log(6.f), 0};
   std::array<int, 2> experts;
   std::array<float, 2> weights;
-  Route({5, 2, RoutingSpec::Softmax::kOverChosen}, logits, experts, weights);
+  Route({5, 2, RoutingSpec::Weighting::kSoftmaxOfChosen}, logits, experts, weights);
   EXPECT_THAT(experts, ElementsAre(1, 3));
   EXPECT_THAT(weights, ElementsAre(FloatNear(0.25f, 1e-6f), FloatNear(0.75f, 1e-6f)));
-  Route({5, 2, RoutingSpec::Softmax::kOverAll}, logits, experts, weights);
+  Route({5, 2, RoutingSpec::Weighting::kSoftmaxOfAll}, logits, experts, weights);
   EXPECT_THAT(weights, ElementsAre(FloatNear(1 / 6.f, 1e-6f), FloatNear(0.5f, 1e-6f)));
   logits[2] = std::nanf("");
   Route({5, 2}, logits, experts, weights);
@@ -180,6 +181,22 @@ TEST(Elementary, StaysWithinItsStatedError) {
   EXPECT_EQ(Exp(89), kInfinity);
   EXPECT_TRUE(std::isfinite(Exp(88)));
   EXPECT_TRUE(std::isnan(Exp(std::nanf(""))));
+}
+
+TEST(Elementwise, StaysCloseToTheExactFunctions) {
+  Random random(1);
+  for (int i = 0; i < 50'000; ++i) {
+    const float x = random.Within(i % 2 == 0 ? 80 : 2);
+    const double exact = x;
+    ASSERT_NEAR(Softplus(x) / std::log1p(std::exp(exact)), 1, 1e-6) << x;
+    ASSERT_NEAR(CapLogit(x, 30), 30 * std::tanh(exact / 30), 1e-5) << x;
+    const double cubic =
+        std::sqrt(2 / std::numbers::pi) * (exact + 0.044715 * exact * exact * exact);
+    ASSERT_NEAR(Elementwise{Elementwise::Kind::kGeluGate}.Of(1, x),
+                exact / 2 * (1 + std::tanh(cubic)), 1e-6)
+        << x;
+  }
+  EXPECT_TRUE(std::isnan(CapLogit(kInfinity, 30)));
 }
 
 // 2^24 + 1 rounds back to 2^24, so a 1 counts only if it meets another small term first.
