@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median, quantiles
 
-from benchmarks import head_gain, lockstep_cli, quantized, random_gpt_oss, smollm2
+from benchmarks import head_gain, lockstep_cli, quantized, random_ggufs, random_gpt_oss, smollm2
 from benchmarks.llama_cpp import LlamaCpp
 from benchmarks.options import make_parser, positive
 from benchmarks.workload import (
@@ -194,9 +194,9 @@ def main() -> None:
     parser.add_argument(
         "--models",
         nargs="+",
-        choices=[*smollm2.SIZES, GPT_OSS],
-        default=["135M", "1.7B", GPT_OSS],
-        help="sizes of SmolLM2, or gpt-oss-20b's shapes, which take up to 42 GB of disk",
+        choices=[*smollm2.SIZES, GPT_OSS, *random_ggufs.SHAPES],
+        default=["135M", "1.7B", GPT_OSS, "Qwen3.5-0.8B", "Gemma-4-E2B"],
+        help="sizes of SmolLM2, or other models' shapes; gpt-oss-20b's take up to 42 GB of disk",
     )
     parser.add_argument(
         "--layers",
@@ -224,11 +224,17 @@ def main() -> None:
     if options.mixes:
         if peer is None:
             parser.error("--mixes needs llama.cpp, to make the files")
-        for size in (name for name in options.models if name != GPT_OSS):
+        for size in (name for name in options.models if name in smollm2.SIZES):
             for mix in options.mixes:
-                quantized.run(options, peer, size, mix)
+                quantized.run_smollm2(options, peer, size, mix)
         return
     for name in options.models:
+        if name in random_ggufs.SHAPES:
+            if peer is None:
+                print(f"{name} is left out, since llama.cpp makes its file", file=sys.stderr)
+            else:
+                quantized.run_shapes(options, peer, name)
+            continue
         case = gpt_oss_case(options.cache, options.layers) if name == GPT_OSS else dense_case(name)
         rounds = run_rounds(options, peer, case)
         print(f"\n## {case.title}")

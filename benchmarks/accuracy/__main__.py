@@ -113,6 +113,11 @@ def calls_in(text: str) -> list[bfcl.Call]:
     """
     named = ((each.get("tool", each.get("tool_name")), each) for each in objects_in(text))
     calls = [(name, each.get("arguments")) for name, each in named if name]
+    calls += [
+        (each["name"], each["arguments"])
+        for each in objects_in(text)
+        if each.keys() == {"name", "arguments"}
+    ]
     return calls or [("", None) for _ in re.findall(r'{\s*"tool', text)]
 
 
@@ -170,6 +175,7 @@ def start_engines(
 def main() -> int:
     parser = make_parser("accuracy", __doc__)
     parser.add_argument("--size", choices=smollm2.SIZES, default="360M", help="of SmolLM2")
+    parser.add_argument("--model", type=Path, help="a folder of safetensors, in place of SmolLM2")
     parser.add_argument("--cases", type=positive, default=100, help="of each BFCL category")
     parser.add_argument("--threads", type=positive, default=len(os.sched_getaffinity(0)))
     parser.add_argument(
@@ -180,7 +186,7 @@ def main() -> int:
     )
     options = parser.parse_args()
     options.cache.mkdir(parents=True, exist_ok=True)
-    model = smollm2.fetch(options.size)
+    model = options.model or smollm2.fetch(options.size)
     simple = bfcl.read_cases(options.cache, "simple_python", options.cases)
     irrelevant = bfcl.read_cases(options.cache, "irrelevance", options.cases)
 
