@@ -21,7 +21,6 @@ class Job::Sample final : public Listener, public std::enable_shared_from_this<S
     summary.set_date(job_->resolved_.date);
     summary.set_seed(request.sampling.seed);
     summary.set_sample_index(request.sampling.sample_index);
-    if (job_->resolved_.tools) parser_ = job_->resolved_.tools->CreateParser();
   }
 
   void OnToken(GeneratedToken token) override {
@@ -33,7 +32,7 @@ class Job::Sample final : public Listener, public std::enable_shared_from_this<S
     }
     last_token_time_ = Clock::now();
     v1::Output part = OutputOf(token);
-    if (parser_) SetParts(parser_->Read(token.id, token.text), part);
+    if (parser) SetParts(parser->Read(token.id, token.text), part);
     Deliver(part);
   }
 
@@ -46,7 +45,7 @@ class Job::Sample final : public Listener, public std::enable_shared_from_this<S
       summary.mutable_prompt_token_ids()->Add(prompt.begin(), prompt.end());
     }
     v1::Output rest;
-    if (parser_) rest.set_text(parser_->TakeRest());
+    if (parser) rest.set_text(parser->TakeRest());
     if (!rest.text().empty()) Deliver(rest);
     if (!job_->generation_.choice_probabilities()) return Succeed();
     job_->context_.pool.Post([self = shared_from_this()] { self->ScoreChoices(); });
@@ -54,6 +53,7 @@ class Job::Sample final : public Listener, public std::enable_shared_from_this<S
 
   v1::Summary summary;
   Summary engine_summary;
+  std::unique_ptr<ToolCallParser> parser;  // Set if the request has tools.
   // The version of the rules by which its constraint was interpreted, if it has a constraint.
   int reading_version = 0;
   v1::Output output;  // Accumulated only for a receipt or choice probabilities.
@@ -72,7 +72,7 @@ class Job::Sample final : public Listener, public std::enable_shared_from_this<S
   void WriteReceipt() {
     json::object receipt =
         MakeReceipt(job_->generation_, {job_->resolved_, reading_version}, output, summary);
-    if (parser_ && parser_->is_in_call() && engine_summary.finish_reason == FinishReason::kLength) {
+    if (parser && parser->is_in_call() && engine_summary.finish_reason == FinishReason::kLength) {
       receipt["unfinished_call"] = true;
     }
     summary.set_receipt(WriteJson(receipt));
@@ -109,7 +109,6 @@ class Job::Sample final : public Listener, public std::enable_shared_from_this<S
   const std::shared_ptr<Job> job_;
   const int prompt_token_count_;
   std::optional<Clock::time_point> last_token_time_;
-  std::unique_ptr<ToolCallParser> parser_;
 };
 
 void Job::Start(Permits permits, std::optional<ResolvedRequest> resolved) {
@@ -167,6 +166,7 @@ void Job::Open(const std::shared_ptr<Sample>& sample, const Request& request) {
     sample->reading_version = resolved_.constraint->has_reading_version()
                                   ? resolved_.constraint->reading_version()
                                   : std::max(1, session->report.reading_version());
+    if (tools) sample->parser = tools->CreateParser(session->report);
     Request own = request;
     own.masks = std::move(session->masks);
     Submit(sample, std::move(own));

@@ -4,8 +4,8 @@
 #include "common/program/semaphore.h"
 #include "common/rpc/grammar_wire.h"
 #include "compute_service/chat/jinja/limits.h"
+#include "compute_service/chat/reasoning_effort.h"
 #include "compute_service/chat/roles.h"
-#include "compute_service/chat/think_tags.h"
 
 namespace lockstep::compute {
 namespace {
@@ -83,8 +83,7 @@ PromptEncoder::PromptEncoder(std::shared_ptr<const Tokenizer> tokenizer,
                              absl::StatusOr<ChatTemplate> chat)
     : tokenizer_(std::move(tokenizer)),
       template_(std::move(chat)),
-      chat_format_(ChatFormat::For(*tokenizer_->vocabulary(),
-                                   template_.ok() ? template_->tool_source() : "")),
+      chat_format_(ChatFormat::For(*tokenizer_->vocabulary(), tool_template())),
       can_think_(template_.ok() && CanThink(template_->source())) {}
 
 absl::StatusOr<std::vector<TokenId>> PromptEncoder::Encode(const v1::Prompt& prompt,
@@ -114,6 +113,7 @@ absl::StatusOr<std::vector<TokenId>> PromptEncoder::EncodeChat(const v1::Prompt&
   ASSIGN_OR_RETURN(Chat chat, ReadChat(prompt.chat(), use));
   chat.date = date;
   chat.max_token_count = max_token_count;
+  FitReasoningEffort(*template_, chat);
   RETURN_IF_ERROR(FitRoles(*template_, chat));
   chat_format_.ShowTools(*template_, use, !schema.text.empty(), chat);
   if (!schema.text.empty() && schema.is_shown && use.may_answer()) {

@@ -40,10 +40,12 @@ class PromptEncoder {
   // Takes a chat that is ready for the template.
   absl::StatusOr<std::vector<TokenId>> Render(const Chat& chat) const;
 
-  // Whether the template is that of a model which may open <think> by itself.
+  // Whether the template is that of a model which may begin to reason by itself.
   bool can_think() const { return can_think_; }
 
   const ChatFormat& chat_format() const { return chat_format_; }
+  // The source of the template for chats with tools. Empty without a template.
+  std::string_view tool_template() const { return template_.ok() ? template_->tool_source() : ""; }
   const Tokenizer& tokenizer() const { return *tokenizer_; }
   // Returns a function that calls Tokenizer::EncodeVerbatim. The function may outlive this object.
   auto verbatim_encoder() const {

@@ -20,6 +20,13 @@ std::string PlainInstructions(const ToolUse& use, bool has_answer_schema) {
   return text;
 }
 
+ChatFormat FormatAsThen(const PromptEncoder& prompts) {
+  return ChatFormat::For(
+      *prompts.tokenizer().vocabulary(), prompts.tool_template(), [](const ChatFormat& format) {
+        return format.name == "harmony" || format.name == "hermes" || format.name == "plain";
+      });
+}
+
 void ShowToolsAsThen(const ChatFormat& format, const ToolUse& use, bool has_answer_schema,
                      Chat& chat) {
   format.ShowEarlierCalls(chat.messages);
@@ -43,7 +50,7 @@ absl::StatusOr<std::vector<TokenId>> EncodeChat(const PromptEncoder& prompts,
   chat.date = date;
   chat.may_spell_markers = true;
   const std::string& schema = generation.constraint().json_schema();
-  ShowToolsAsThen(prompts.chat_format(), use, !schema.empty(), chat);
+  ShowToolsAsThen(FormatAsThen(prompts), use, !schema.empty(), chat);
   if (!schema.empty() && !generation.hide_schema() && use.may_answer()) {
     RETURN_IF_ERROR(ShowSchema(schema, "", chat.messages));
   }
@@ -58,10 +65,11 @@ absl::StatusOr<ResolvedRequest> ResolveVersion1(const ServedModel& model,
   ResolvedRequest resolved = {.request = SettingsOf(generation), .scores_end_tokens = false};
   Request& request = resolved.request;
   request.may_force_end = !generation.no_forced_end();
+  request.reply_form.knows_own_tags = false;
   request.end_token = {.closes_thinking = false, .is_optional = false};
 
   // In version 1, free text could contain anything except this exact opening marker of a tool call.
-  ChatFormat format = prompts.chat_format();
+  ChatFormat format = FormatAsThen(prompts);
   format.syntax.max_opener_gap_bytes = 0;
   format.syntax.opener_pattern = format.name == "hermes" ? "<tool_call>" : R"(\{"tool":)";
   ASSIGN_OR_RETURN(const ToolUse use, ReadToolUse(generation.prompt()));

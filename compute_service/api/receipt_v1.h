@@ -6,7 +6,8 @@
 //   - Endings were forced, and a leading space was kept.
 //   - Every model decoded greedily and was allowed to open <think>.
 //   - The date was 26 July 2024, and roles went to the template unchanged.
-//   - A model without a tool call format was shown its tools with a different wording.
+//   - The only tool call formats were Hermes, harmony and the plain one, which had another wording.
+//   - Reasoning had no tags other than <think>.
 
 #pragma once
 

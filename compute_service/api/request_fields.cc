@@ -14,6 +14,13 @@ absl::StatusOr<std::string> ContentOf(const json::value& content) {
   if (!content.is_array()) return As<std::string>(content);
   std::string text;
   for (const json::value& part : content.get_array()) {
+    if (const std::string_view type = StringOf(Member(part, "type"));
+        !type.empty() && !Member(part, "text").is_string() && type != "text") {
+      return InvalidArgument(
+          "a part of type \"{}\" is not supported; Lockstep reads text, and no images, audio or "
+          "files",
+          Excerpt(type, 40));
+    }
     if (!Member(part, "text").is_string()) return Expected("a part with text", part);
     text += StringOf(Member(part, "text"));
   }

@@ -39,6 +39,18 @@ grammar::v1::Grammar ToolConstraint::GrammarFor(const v1::Generation& generation
   return grammar;
 }
 
+std::unique_ptr<ToolCallParser> ToolConstraint::CreateParser(
+    const grammar::v1::CompileReport& report) const {
+  ArgumentTypesByTool types;
+  for (const grammar::v1::TaggedArgument& argument : report.tagged_arguments()) {
+    types[source.ToolAt(argument.line())]
+         [argument.has_key() ? std::optional(argument.key()) : std::nullopt] = {
+             argument.may_be_null(), argument.may_be_boolean(), argument.may_be_number(),
+             argument.may_be_array(), argument.may_be_object()};
+  }
+  return format.create_parser(format.syntax, has_answer_schema, std::move(types));
+}
+
 absl::Status ToolConstraint::Explain(const absl::Status& compile_error) const {
   return WithMessage(compile_error,
                      WithOwner(source, SchemaNoteOf(compile_error), Message(compile_error)));

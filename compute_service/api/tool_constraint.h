@@ -21,10 +21,8 @@ struct ToolConstraint {
 
   // The grammar, with the request's options for schemas.
   grammar::v1::Grammar GrammarFor(const v1::Generation& generation) const;
-  // The parser must not outlive this.
-  std::unique_ptr<ToolCallParser> CreateParser() const {
-    return format.create_parser(format.syntax, has_answer_schema);
-  }
+  // `report` is that of the grammar. The parser must not outlive this.
+  std::unique_ptr<ToolCallParser> CreateParser(const grammar::v1::CompileReport& report) const;
 
   // The client never sees the generated grammar. So these two functions identify a schema by its
   // tool's name instead of its line in the grammar.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/base/json_access.h"
+#include "compute_service/chat/earlier_calls.h"
 #include "compute_service/chat/fixed_text_encoder.h"
 #include "compute_service/chat/think_tags.h"
 #include "generated/chat_formats.h"
@@ -19,8 +20,18 @@ std::vector<ChatFormat> FormatsByPriority() {
 #define LOCKSTEP_CALL(name) name##Format(),
   std::vector<ChatFormat> formats = {LOCKSTEP_CHAT_FORMATS(LOCKSTEP_CALL)};
 #undef LOCKSTEP_CALL
-  std::ranges::sort(formats, std::greater(), &ChatFormat::priority);
+  std::ranges::sort(formats, {}, [](const ChatFormat& format) {
+    return std::pair(-format.priority, format.name);
+  });
   return formats;
+}
+
+std::vector<ReasoningTags> OwnReasoningTags() {
+  std::vector<ReasoningTags> tags;
+  for (const ChatFormat& format : FormatsByPriority()) {
+    if (format.reasoning_tags) tags.push_back(*format.reasoning_tags);
+  }
+  return tags;
 }
 
 // Templates expect the arguments as an object, and mistake an empty list of calls for a call.
@@ -39,10 +50,16 @@ void NormalizeCalls(json::object& message) {
 }  // namespace
 
 ChatFormat ChatFormat::For(const Vocabulary& vocabulary, std::string_view chat_template) {
+  return For(vocabulary, chat_template, [](const ChatFormat&) { return true; });
+}
+
+ChatFormat ChatFormat::For(const Vocabulary& vocabulary, std::string_view chat_template,
+                           bool (*is_wanted)(const ChatFormat& format)) {
   const std::vector<ChatFormat> formats = FormatsByPriority();
   // The plain format matches every model.
-  ChatFormat format = *std::ranges::find_if(
-      formats, [&](const ChatFormat& each) { return each.matches(vocabulary, chat_template); });
+  ChatFormat format = *std::ranges::find_if(formats, [&](const ChatFormat& each) {
+    return is_wanted(each) && each.matches(vocabulary, chat_template);
+  });
   for (const std::string_view name : format.control_token_names) {
     const std::optional<TokenId> token = FixedTextEncoder(vocabulary, name).Find(name);
     if (token && vocabulary.kind(*token) == TokenKind::kSpecial) {
@@ -63,6 +80,14 @@ void ChatFormat::ShowTools(const ChatTemplate& chat_template, const ToolUse& use
   ShowEarlierCalls(chat.messages);
   if (show_tools != nullptr)
     show_tools({chat_template, syntax, use, has_answer_schema, ends_in_result}, chat);
+  if (!Mentions(chat_template.tool_source(), "tool_calls")) WriteCallsIntoContents(syntax, chat);
+}
+
+bool CanThink(std::string_view chat_template) {
+  const auto has = [&](std::string_view part) { return Mentions(chat_template, part); };
+  // Qwen3-Instruct's template passes on the reasoning of earlier turns, but has no switch for it.
+  return (has("think>") && (has("enable_thinking") || !has("reasoning_content"))) ||
+         std::ranges::any_of(OwnReasoningTags(), has, &ReasoningTags::open);
 }
 
 std::unique_ptr<const ReasoningFormat> ReasoningFormatFor(const Vocabulary& vocabulary) {
@@ -70,7 +95,7 @@ std::unique_ptr<const ReasoningFormat> ReasoningFormatFor(const Vocabulary& voca
     if (format.create_reasoning_format == nullptr) continue;
     if (auto reasoning = format.create_reasoning_format(vocabulary)) return reasoning;
   }
-  return CreateThinkTagFormat(vocabulary);
+  return CreateThinkTagFormat(vocabulary, OwnReasoningTags());
 }
 
 }  // namespace lockstep::compute

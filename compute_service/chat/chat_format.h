@@ -7,11 +7,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
 #include "compute_service/chat/chat_template.h"
 #include "compute_service/chat/reasoning_parser.h"
+#include "compute_service/chat/think_tags.h"
 #include "compute_service/chat/tool_call_parser.h"
 #include "compute_service/chat/tool_grammar.h"
 
@@ -29,6 +31,10 @@ struct ToolPrompt {
 struct ChatFormat {
   // The format of a model. `chat_template` is the source of its template for chats with tools.
   static ChatFormat For(const Vocabulary& vocabulary, std::string_view chat_template);
+
+  // The same among the formats for which `is_wanted` holds. It must hold for the plain format.
+  static ChatFormat For(const Vocabulary& vocabulary, std::string_view chat_template,
+                        bool (*is_wanted)(const ChatFormat& format));
 
   // Rewrites earlier calls and results, which are as OpenAI's API has them, for the template.
   void ShowEarlierCalls(json::array& messages) const;
@@ -52,18 +58,24 @@ struct ChatFormat {
                                        const json::array& messages) = nullptr;
   void (*show_tools)(const ToolPrompt& prompt, Chat& chat) = nullptr;
 
-  // The grammar of a reply and its parser. The defaults serve any format with JSON arguments.
+  // The grammar of a reply and its parser. The defaults serve any format that CallSyntax describes.
   absl::StatusOr<ToolGrammar> (*create_grammar)(const CallSyntax& syntax, const ToolUse& use,
                                                 std::string_view answer_schema) =
       ToolGrammar::Create;
-  std::unique_ptr<ToolCallParser> (*create_parser)(const CallSyntax& syntax,
-                                                   bool has_answer_schema) = CreateJsonCallParser;
+  std::unique_ptr<ToolCallParser> (*create_parser)(const CallSyntax& syntax, bool has_answer_schema,
+                                                   ArgumentTypesByTool types) = CreateCallParser;
 
-  // Set if reasoning is not written between <think> tags. It returns null for a vocabulary that
+  // Set if reasoning is written between two control tokens that are the format's own.
+  std::optional<ReasoningTags> reasoning_tags;
+  // Set if reasoning is not written between tags at all. It returns null for a vocabulary that
   // lacks the format's tokens.
   std::unique_ptr<const ReasoningFormat> (*create_reasoning_format)(const Vocabulary& vocabulary) =
       nullptr;
 };
+
+// Whether a chat template is that of a model which may begin to reason by itself. Many models have
+// the tags in their vocabulary and were never trained to write them.
+bool CanThink(std::string_view chat_template);
 
 // The reasoning format of a model, or null if its vocabulary has the tokens of no known format. The
 // vocabulary alone decides, since the reply to a raw prompt can have reasoning too. The vocabulary

@@ -25,6 +25,9 @@ struct Chat {
   json::array messages;    // [{"role": "user", "content": "Hello"}, ...]
   json::array tools;       // [{"type": "function", "function": {...}}, ...]; may be empty.
   json::object variables;  // More names for the template, such as "enable_thinking".
+  // By a message's index, what stands for its content. Unlike the content, it may hold control
+  // tokens.
+  std::map<size_t, MarkedText> marked_contents;
   // Opens the assistant's turn after the last message.
   bool add_generation_prompt = true;
   // What strftime_now sees, as YYYY-MM-DD.
@@ -39,6 +42,10 @@ struct ChatPrompt {
   std::string text;
   std::vector<TokenId> token_ids;
 };
+
+inline bool Mentions(std::string_view template_source, std::string_view text) {
+  return template_source.find(text) != std::string_view::npos;
+}
 
 class ChatTemplate {
  public:

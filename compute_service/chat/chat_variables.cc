@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <ctime>
+#include <functional>
 
 #include "common/base/json_access.h"
 #include "common/base/utf8.h"
@@ -37,7 +38,7 @@ absl::StatusOr<Value> UserValue(const json::value& value) {
 
 // As in transformers, a null member is left out. The reasoning is offered under every name that
 // templates use for it.
-absl::StatusOr<Value> MessageValue(const json::value& message) {
+absl::StatusOr<Value> MessageValue(const json::value& message, const MarkedText* content) {
   const std::string_view role = StringOf(Member(message, "role"));
   if (role.empty()) return InvalidArgument("expected an object with a \"role\"");
   ASSIGN_OR_RETURN(const Value given, UserValue(message));
@@ -51,6 +52,7 @@ absl::StatusOr<Value> MessageValue(const json::value& message) {
     if (value.is_set()) RETURN_IF_ERROR(dict.Set(key, value));
   }
   if (reasoning != nullptr) dict.Set("reasoning_content", *reasoning);
+  if (content != nullptr) dict.Set("content", Value::Of(MarkedText(*content)));
   if (std::ranges::count(kStandardRoles, role) > 0) dict.Set("role", Value::OfText(role));
   return Value::Of(std::move(dict));
 }
@@ -60,8 +62,9 @@ absl::StatusOr<Value> ToolValue(const json::value& tool) {
   return UserValue(tool);
 }
 
-absl::StatusOr<Value> ListValue(std::string_view name, const json::array& items,
-                                absl::StatusOr<Value> (*convert)(const json::value&)) {
+absl::StatusOr<Value> ListValue(
+    std::string_view name, const json::array& items,
+    const std::function<absl::StatusOr<Value>(const json::value&)>& convert) {
   std::vector<Value> values;
   for (const json::value& item : items) {
     const std::string place = fmt::format("{}[{}]", name, values.size());
@@ -124,7 +127,12 @@ std::string TodayInUtc() {
 absl::StatusOr<jinja::Dict> ChatVariables(const Chat& chat, const Tokenizer& tokenizer) {
   if (chat.messages.empty()) return InvalidArgument("a chat needs at least one message");
   ASSIGN_OR_RETURN(const std::tm time, Midnight(chat.date));
-  ASSIGN_OR_RETURN(const Value messages, ListValue("messages", chat.messages, MessageValue));
+  const auto message_value = [&](const json::value& message) {
+    const auto content = chat.marked_contents.find(&message - chat.messages.data());
+    return MessageValue(message,
+                        content == chat.marked_contents.end() ? nullptr : &content->second);
+  };
+  ASSIGN_OR_RETURN(const Value messages, ListValue("messages", chat.messages, message_value));
   ASSIGN_OR_RETURN(const Value tools, ListValue("tools", chat.tools, ToolValue));
 
   jinja::Dict variables;

@@ -46,6 +46,8 @@ class ReasoningParser {
 struct ReplyForm {
   // The model may begin with <think>. Otherwise only thinking that the prompt has opened counts.
   bool may_open_thinking = false;
+  // Tags other than <think> count too. Only the replay of an old receipt clears it.
+  bool knows_own_tags = true;
   // The constraint is a ToolGrammar, which itself contains the header of the answer.
   bool has_tool_grammar = false;
 };

@@ -26,6 +26,17 @@ std::optional<std::string_view> Match(size_t& matched, std::string_view bytes) {
   return std::nullopt;
 }
 
+// The prompt's last tokens as text, with control tokens as their names and without trailing white
+// space.
+std::string TailOf(const Vocabulary& vocabulary, std::span<const TokenId> prompt) {
+  std::string tail;
+  for (const TokenId token : prompt.last(std::min(prompt.size(), kPromptTailTokenCount))) {
+    if (token < vocabulary.token_count()) tail += vocabulary.bytes(token);
+  }
+  tail.resize(tail.find_last_not_of(" \r\n") + 1);
+  return tail;
+}
+
 class ThinkTags final : public ReasoningFormat {
  public:
   explicit ThinkTags(const Vocabulary& vocabulary)
@@ -60,17 +71,6 @@ class ThinkTags final : public ReasoningFormat {
 
  private:
   class Parser;
-
-  // The prompt's last tokens as text, with control tokens as their names and without trailing white
-  // space.
-  std::string TailOf(std::span<const TokenId> prompt) const {
-    std::string tail;
-    for (const TokenId token : prompt.last(std::min(prompt.size(), kPromptTailTokenCount))) {
-      if (token < vocabulary_.token_count()) tail += vocabulary_.bytes(token);
-    }
-    tail.resize(tail.find_last_not_of(" \r\n") + 1);
-    return tail;
-  }
 
   const Vocabulary& vocabulary_;
   const FixedTextEncoder encoder_;
@@ -141,26 +141,130 @@ class ThinkTags::Parser final : public ReasoningParser {
 
 std::unique_ptr<ReasoningParser> ThinkTags::Open(std::span<const TokenId> prompt,
                                                  ReplyForm form) const {
-  const std::string tail = TailOf(prompt);
+  const std::string tail = TailOf(vocabulary_, prompt);
   if (tail.ends_with(kOpen)) return std::make_unique<Parser>(*this, Parser::State::kThinking);
   // A template turns thinking off with an empty pair of tags.
   if (!form.may_open_thinking || tail.ends_with(kClose) || !encoder_.Find(kOpen)) return nullptr;
   return std::make_unique<Parser>(*this, Parser::State::kStart);
 }
 
-}  // namespace
+class ControlTags final : public ReasoningFormat {
+ public:
+  static std::unique_ptr<const ControlTags> Create(const Vocabulary& vocabulary,
+                                                   const ReasoningTags& tags) {
+    const FixedTextEncoder encoder(vocabulary, std::string(tags.open) + std::string(tags.close));
+    const std::optional<TokenId> open = encoder.Find(tags.open);
+    const std::optional<TokenId> close = encoder.Find(tags.close);
+    return open && close ? std::make_unique<const ControlTags>(vocabulary, tags, *open, *close)
+                         : nullptr;
+  }
 
-bool CanThink(std::string_view chat_template) {
-  const auto has = [&](std::string_view part) {
-    return chat_template.find(part) != std::string_view::npos;
-  };
-  // Qwen3-Instruct's template passes on the reasoning of earlier turns, but has no switch for it.
-  return has("think>") && (has("enable_thinking") || !has("reasoning_content"));
+  ControlTags(const Vocabulary& vocabulary, const ReasoningTags& tags, TokenId open, TokenId close)
+      : vocabulary_(vocabulary), tags_(tags), open_(open), close_(close) {
+    const auto mask = std::make_shared<TokenMask>(MaskOfTextTokens(vocabulary));
+    mask->Allow(close);
+    thinking_mask_ = mask;
+  }
+
+  std::unique_ptr<ReasoningParser> Open(std::span<const TokenId> prompt,
+                                        ReplyForm form) const override;
+
+ private:
+  class Parser;
+
+  const Vocabulary& vocabulary_;
+  const ReasoningTags tags_;
+  const TokenId open_;
+  const TokenId close_;
+  std::shared_ptr<const TokenMask> thinking_mask_;
+};
+
+class ControlTags::Parser final : public ReasoningParser {
+ public:
+  enum class State { kStart, kLabel, kThinking, kClosed };
+
+  Parser(const ControlTags& format, State state) : format_(format), state_(state) {}
+
+  Piece Read(TokenId token) override {
+    const bool is_text = format_.vocabulary_.kind(token) == TokenKind::kText;
+    const std::string_view bytes = is_text ? format_.vocabulary_.bytes(token) : "";
+    if (state_ == State::kStart) {
+      state_ = token == format_.open_ ? State::kLabel : State::kClosed;
+      if (is_thinking()) return {};
+    }
+    if (state_ == State::kClosed) return {.answer = std::string(bytes), .is_answer = true};
+    if (token == format_.close_) {
+      state_ = State::kClosed;
+      return {};
+    }
+    if (state_ == State::kThinking) return {.reasoning = std::string(bytes)};
+    const std::string_view label = format_.tags_.label;
+    label_ += bytes;
+    if (label_.size() < label.size() && label.starts_with(label_)) return {};
+    state_ = State::kThinking;
+    return {.reasoning = label_.substr(label_.starts_with(label) ? label.size() : 0)};
+  }
+
+  bool is_thinking() const override {
+    return state_ == State::kLabel || state_ == State::kThinking;
+  }
+
+  std::vector<TokenId> TokensToAnswer() const override {
+    return is_thinking() ? std::vector{format_.close_} : std::vector<TokenId>();
+  }
+
+  std::shared_ptr<const TokenMask> Allowed(int room) const override {
+    if (is_thinking()) return format_.thinking_mask_;
+    const auto mask = std::make_shared<TokenMask>(format_.vocabulary_.token_count());
+    if (state_ == State::kStart && room > 1) mask->Allow(format_.open_);
+    return mask;
+  }
+
+ private:
+  const ControlTags& format_;
+  State state_;
+  std::string label_;  // As far as it has been written.
+};
+
+std::unique_ptr<ReasoningParser> ControlTags::Open(std::span<const TokenId> prompt,
+                                                   ReplyForm form) const {
+  if (!form.knows_own_tags) return nullptr;
+  const std::string tail = TailOf(vocabulary_, prompt);
+  if (tail.ends_with(tags_.open)) return std::make_unique<Parser>(*this, Parser::State::kLabel);
+  if (tail.ends_with(
+          std::string(tags_.open).append(tags_.label.substr(0, tags_.label.find('\n'))))) {
+    return std::make_unique<Parser>(*this, Parser::State::kThinking);
+  }
+  if (!form.may_open_thinking || tail.ends_with(tags_.close)) return nullptr;
+  return std::make_unique<Parser>(*this, Parser::State::kStart);
 }
 
-std::unique_ptr<const ReasoningFormat> CreateThinkTagFormat(const Vocabulary& vocabulary) {
-  auto tags = std::make_unique<const ThinkTags>(vocabulary);
-  return tags->can_close() ? std::move(tags) : nullptr;
+// Lets the first format that applies to a prompt read the reply.
+class AnyTags final : public ReasoningFormat {
+ public:
+  std::unique_ptr<ReasoningParser> Open(std::span<const TokenId> prompt,
+                                        ReplyForm form) const override {
+    for (const auto& format : formats) {
+      if (auto parser = format->Open(prompt, form)) return parser;
+    }
+    return nullptr;
+  }
+
+  std::vector<std::unique_ptr<const ReasoningFormat>> formats;
+};
+
+}  // namespace
+
+std::unique_ptr<const ReasoningFormat> CreateThinkTagFormat(
+    const Vocabulary& vocabulary, std::span<const ReasoningTags> own_tags) {
+  auto any = std::make_unique<AnyTags>();
+  if (auto tags = std::make_unique<const ThinkTags>(vocabulary); tags->can_close())
+    any->formats.push_back(std::move(tags));
+  for (const ReasoningTags& tags : own_tags) {
+    if (auto format = ControlTags::Create(vocabulary, tags))
+      any->formats.push_back(std::move(format));
+  }
+  return any->formats.empty() ? nullptr : std::move(any);
 }
 
 }  // namespace lockstep::compute

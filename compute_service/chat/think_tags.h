@@ -2,6 +2,8 @@
 // the opening tag, or the model may begin with it, if the tag is a single token. The closing tag is
 // recognized under any tokenization. Up to two line feeds after it belong to neither the reasoning
 // nor the answer.
+//
+// Some families have tags of their own, which are control tokens. Text never spells those.
 
 #pragma once
 
@@ -9,10 +11,15 @@
 
 namespace lockstep::compute {
 
-std::unique_ptr<const ReasoningFormat> CreateThinkTagFormat(const Vocabulary& vocabulary);
+struct ReasoningTags {
+  std::string_view open;
+  std::string_view label;  // Text that follows the opening tag and is not reasoning.
+  std::string_view close;
+};
 
-// Whether a chat template is that of a model which may open <think> by itself. Many models have the
-// token in their vocabulary and were never trained to write it.
-bool CanThink(std::string_view chat_template);
+// Knows <think>, and each of `own_tags` that the vocabulary has. Returns null if none can be
+// written.
+std::unique_ptr<const ReasoningFormat> CreateThinkTagFormat(
+    const Vocabulary& vocabulary, std::span<const ReasoningTags> own_tags);
 
 }  // namespace lockstep::compute

@@ -1,9 +1,14 @@
 #include "compute_service/chat/tool_call_parser.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "common/base/json_string_tracker.h"
+#include "common/tokens/vocabulary.h"
+#include "compute_service/chat/tools.h"
 
 namespace lockstep::compute {
 namespace {
@@ -11,41 +16,54 @@ namespace {
 // Up to this much white space before a call is left out of the text.
 constexpr size_t kMaxHeldSpaceCount = 8;
 
-class JsonCallParser final : public ToolCallParser {
+class CallParser final : public ToolCallParser {
  public:
-  JsonCallParser(const CallSyntax& syntax, bool has_answer_schema)
-      : syntax_(syntax), has_answer_schema_(has_answer_schema) {}
+  CallParser(const CallSyntax& syntax, bool has_answer_schema, ArgumentTypesByTool types)
+      : syntax_(syntax),
+        has_answer_schema_(has_answer_schema),
+        types_(std::move(types)),
+        starts_(syntax.other_starts) {
+    starts_.insert(starts_.begin(), syntax.opener);
+  }
 
   Parts Read(TokenId token, std::string_view text) override;
-  bool is_in_call() const override { return state_ == State::kName || state_ == State::kArguments; }
+  bool is_in_call() const override;
   std::string TakeRest() override;
 
  private:
-  enum class State { kStart, kText, kAnswer, kName, kArguments, kBetween };
+  // Calls may follow kText, but not kFinalText. kSyntax is what lies around the arguments.
+  enum class State { kStart, kText, kFinalText, kAnswer, kSyntax, kArguments };
 
   void Take(char byte, Parts& parts);
   void TakeControl(std::string_view name, Parts& parts);
-  // Changes state if the held-back text ends in a part of the call syntax.
-  void ReadSyntax(Parts& parts);
-  // If the held text ends in the start of an opener, returns where that begins, and that start
+  void TakeInArguments(char byte, Parts& parts);
+  // These change state if the held-back text ends in a part of the call syntax.
+  void ReadStart(Parts& parts);
+  bool ReadOpener(Parts& parts);
+  void ReadName(Parts& parts);
+  // If the held text ends in what may begin a call, returns where that begins, and that part
   // without its white space. Otherwise it returns the held text's size.
-  std::pair<size_t, std::string> FindOpenerStart() const;
+  std::pair<size_t, std::string> FindCallStart() const;
+  bool MayBeginCall(std::string_view text) const;
   void SettleText(Parts& parts);
-  // Tracks the nesting of a JSON value. Returns false if the byte is a brace of something that
-  // encloses the value.
-  bool IsInValue(char byte);
+  // Tracks the nesting of the answer. Returns false if the byte is a brace of something that
+  // encloses it.
+  bool IsInAnswer(char byte);
 
   const CallSyntax& syntax_;
   const bool has_answer_schema_;
+  ArgumentTypesByTool types_;
+  std::vector<std::string_view> starts_;  // The texts that begin a call.
   State state_ = State::kStart;
   std::string held_;
   int call_count_ = 0;
+  std::unique_ptr<ArgumentReader> arguments_;
 
-  int depth_ = 0;
-  JsonStringTracker strings_;
+  int answer_depth_ = 0;
+  JsonStringTracker answer_strings_;
 };
 
-JsonCallParser::Parts JsonCallParser::Read(TokenId token, std::string_view text) {
+CallParser::Parts CallParser::Read(TokenId token, std::string_view text) {
   Parts parts;
   for (const char byte : text) Take(byte, parts);
   for (const auto& [name, control] : syntax_.control_tokens) {
@@ -55,96 +73,155 @@ JsonCallParser::Parts JsonCallParser::Read(TokenId token, std::string_view text)
   return parts;
 }
 
-std::string JsonCallParser::TakeRest() {
-  return state_ == State::kText ? std::exchange(held_, "") : "";
+bool CallParser::is_in_call() const {
+  if (state_ != State::kSyntax) return state_ == State::kArguments;
+  // A call lasts until a byte has followed its arguments.
+  if (held_.empty()) return call_count_ > 0;
+  const auto is_held = [&](std::string_view part) { return held_.find(part) != std::string::npos; };
+  return std::ranges::any_of(starts_, is_held) ||
+         (syntax_.is_list() &&
+          is_held(fmt::format("{}{}", syntax_.separator, syntax_.before_name)));
 }
 
-void JsonCallParser::Take(char byte, Parts& parts) {
-  if (state_ == State::kStart && !syntax_.has_headers() && held_.empty()) {
-    if (!has_answer_schema_) state_ = State::kText;
-    if (has_answer_schema_ && syntax_.before_answer.empty() && byte != syntax_.opener[0])
-      state_ = State::kAnswer;
+std::string CallParser::TakeRest() {
+  const bool is_text = state_ == State::kText ||
+                       (state_ == State::kStart && syntax_.is_whole_reply && !has_answer_schema_);
+  return is_text ? std::exchange(held_, "") : "";
+}
+
+void CallParser::Take(char byte, Parts& parts) {
+  if (state_ == State::kStart && !syntax_.has_headers() && !has_answer_schema_ &&
+      !syntax_.is_whole_reply) {
+    state_ = State::kText;
   }
-  if (state_ != State::kAnswer && state_ != State::kArguments) {
-    held_ += byte;
-    return ReadSyntax(parts);
-  }
-  if (!syntax_.has_headers() && !IsInValue(byte)) {
-    state_ = State::kBetween;
-  } else if (state_ == State::kAnswer) {
+  if (state_ == State::kArguments) return TakeInArguments(byte, parts);
+  if (state_ == State::kAnswer && !syntax_.has_headers() && !IsInAnswer(byte)) {
+    state_ = State::kSyntax;
+  } else if (state_ == State::kAnswer || state_ == State::kFinalText) {
     parts.text += byte;
   } else {
-    if (parts.calls.empty()) parts.calls.push_back({.index = call_count_ - 1});
-    parts.calls.back().arguments += byte;
+    held_ += byte;
+    if (state_ == State::kSyntax) return ReadName(parts);
+    if (!ReadOpener(parts) && state_ == State::kStart) ReadStart(parts);
   }
 }
 
 // The reasoning's control tokens come while no text is held, and are ignored.
-void JsonCallParser::TakeControl(std::string_view name, Parts& parts) {
-  if (state_ == State::kAnswer || state_ == State::kArguments) {
-    state_ = State::kBetween;
-  } else if (!held_.empty() || name == syntax_.opener) {
-    if (state_ == State::kStart && name == syntax_.opener) state_ = State::kText;
+void CallParser::TakeControl(std::string_view name, Parts& parts) {
+  if (state_ == State::kArguments) {
+    TakeInArguments(kStringDelimiterByte[0], parts);
+  } else if (state_ == State::kAnswer) {
+    state_ = State::kSyntax;
+  } else if (!held_.empty() || state_ == State::kSyntax || name == syntax_.opener) {
     held_ += name;
-    ReadSyntax(parts);
+    if (state_ == State::kSyntax) return ReadName(parts);
+    if (!ReadOpener(parts) && state_ == State::kStart) ReadStart(parts);
   }
 }
 
-void JsonCallParser::ReadSyntax(Parts& parts) {
-  const auto take = [&](std::string_view part, State next) {
-    if (part.empty() || !held_.ends_with(part)) return false;
-    held_.resize(held_.size() - part.size());
-    state_ = next;
-    return true;
-  };
-  const State before = state_;
+void CallParser::TakeInArguments(char byte, Parts& parts) {
+  std::string json;
+  if (arguments_->Take(byte, json)) state_ = State::kSyntax;
+  if (json.empty()) return;
+  if (parts.calls.empty()) parts.calls.push_back({.index = call_count_ - 1});
+  parts.calls.back().arguments += json;
+}
+
+void CallParser::ReadStart(Parts& parts) {
+  for (const std::string_view lead :
+       {syntax_.before_answer, syntax_.answer_header, syntax_.preamble_header}) {
+    if (lead.empty() || !held_.ends_with(lead)) continue;
+    if (lead == syntax_.before_answer && !has_answer_schema_) continue;
+    state_ = State::kAnswer;
+    return held_.clear();
+  }
+  const bool awaits_lead =
+      syntax_.has_headers() || (has_answer_schema_ && !syntax_.before_answer.empty());
+  if (awaits_lead || MayBeginCall(held_)) return;
+  state_ = has_answer_schema_ ? State::kAnswer : State::kFinalText;
+  for (const char byte : std::exchange(held_, "")) Take(byte, parts);
+}
+
+bool CallParser::ReadOpener(Parts& parts) {
   if (syntax_.max_opener_gap_bytes > 0 && held_.ends_with(syntax_.opener.back())) {
-    const auto [start, opener] = FindOpenerStart();
+    const auto [start, opener] = FindCallStart();
     if (opener == syntax_.opener) held_.replace(start, std::string::npos, opener);
   }
-  if (before == State::kName) {
-    if (!take(syntax_.after_name, State::kArguments)) return;
-    parts.calls.push_back({call_count_++, held_.substr(syntax_.before_name.size())});
-  } else if (take(syntax_.opener, State::kName)) {
-    if (before == State::kText) parts.text += held_.substr(0, held_.find_last_not_of(" \n") + 1);
-  } else if (before != State::kStart || !(take(syntax_.before_answer, State::kAnswer) ||
-                                          take(syntax_.answer_header, State::kAnswer) ||
-                                          take(syntax_.preamble_header, State::kAnswer))) {
-    return;
-  }
-  held_.clear();
+  const auto start =
+      std::ranges::find_if(starts_, [&](std::string_view each) { return held_.ends_with(each); });
+  if (start == starts_.end()) return false;
+  held_.resize(held_.size() - start->size());
+  if (state_ == State::kText) parts.text += held_.substr(0, held_.find_last_not_of(" \n") + 1);
+  held_ = *start;
+  state_ = State::kSyntax;
+  return true;
 }
 
-std::pair<size_t, std::string> JsonCallParser::FindOpenerStart() const {
+void CallParser::ReadName(Parts& parts) {
+  const char first_byte = ArgumentReader::FirstByteOf(syntax_.notation);
+  const std::string_view end =
+      syntax_.after_name.empty() ? std::string_view(&first_byte, 1) : syntax_.after_name;
+  if (!held_.ends_with(end)) return;
+  std::string_view before(held_.data(), held_.size() - end.size());
+  if (!syntax_.id_token.empty()) before = before.substr(0, before.find(syntax_.id_token));
+  std::string name;
+  // The opener may itself end in bytes that a name can have.
+  for (; !before.empty() && IsToolNameByte(before.back()); before.remove_suffix(1)) {
+    if (before.ends_with(syntax_.opener)) break;
+    name.insert(name.begin(), before.back());
+  }
+  const auto precedes = [&](std::string_view part) { return before.ends_with(part); };
+  if (name.empty() ||
+      !(precedes(syntax_.before_name) || std::ranges::any_of(syntax_.other_starts, precedes)))
+    return;
+
+  arguments_ = ArgumentReader::Create(syntax_.notation, types_[name]);
+  parts.calls.push_back({call_count_++, std::move(name)});
+  held_.clear();
+  state_ = State::kArguments;
+  if (syntax_.after_name.empty()) TakeInArguments(first_byte, parts);
+}
+
+bool CallParser::MayBeginCall(std::string_view text) const {
+  const auto is_control = [&](std::string_view name) {
+    return std::ranges::any_of(syntax_.control_tokens,
+                               [&](const auto& each) { return each.first == name; });
+  };
+  return std::ranges::any_of(starts_, [&](std::string_view start) {
+    return start.starts_with(text) && !is_control(start);
+  });
+}
+
+std::pair<size_t, std::string> CallParser::FindCallStart() const {
   const size_t start = held_.rfind(syntax_.opener[0]);
   if (start == std::string::npos) return {held_.size(), ""};
   std::string rest = held_.substr(start);
   const size_t gap_size = std::min(rest.find_first_not_of(" \t\r\n", 1), rest.size()) - 1;
   rest.erase(1, std::min<size_t>(gap_size, syntax_.max_opener_gap_bytes));
-  if (!syntax_.opener.starts_with(rest)) return {held_.size(), ""};
+  if (!MayBeginCall(rest)) return {held_.size(), ""};
   return {start, rest};
 }
 
-void JsonCallParser::SettleText(Parts& parts) {
-  size_t size = FindOpenerStart().first;
+void CallParser::SettleText(Parts& parts) {
+  size_t size = FindCallStart().first;
   const size_t least = size - std::min(size, kMaxHeldSpaceCount);
   while (size > least && (held_[size - 1] == ' ' || held_[size - 1] == '\n')) --size;
   parts.text += held_.substr(0, size);
   held_.erase(0, size);
 }
 
-bool JsonCallParser::IsInValue(char byte) {
-  if (strings_.Take(byte)) return true;
-  if (byte == '}' && depth_ == 0) return false;
-  depth_ += byte == '{' ? 1 : byte == '}' ? -1 : 0;
+bool CallParser::IsInAnswer(char byte) {
+  if (answer_strings_.Take(byte)) return true;
+  if (byte == '}' && answer_depth_ == 0) return false;
+  answer_depth_ += byte == '{' ? 1 : byte == '}' ? -1 : 0;
   return true;
 }
 
 }  // namespace
 
-std::unique_ptr<ToolCallParser> CreateJsonCallParser(const CallSyntax& syntax,
-                                                     bool has_answer_schema) {
-  return std::make_unique<JsonCallParser>(syntax, has_answer_schema);
+std::unique_ptr<ToolCallParser> CreateCallParser(const CallSyntax& syntax, bool has_answer_schema,
+                                                 ArgumentTypesByTool types) {
+  return std::make_unique<CallParser>(syntax, has_answer_schema, std::move(types));
 }
 
 }  // namespace lockstep::compute

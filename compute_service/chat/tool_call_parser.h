@@ -3,11 +3,13 @@
 
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "compute_service/chat/argument_reader.h"
 #include "compute_service/chat/call_syntax.h"
 
 namespace lockstep::compute {
@@ -33,8 +35,10 @@ class ToolCallParser {
   virtual std::string TakeRest() = 0;
 };
 
-// For a format whose arguments are JSON. `syntax` must outlive the parser.
-std::unique_ptr<ToolCallParser> CreateJsonCallParser(const CallSyntax& syntax,
-                                                     bool has_answer_schema);
+using ArgumentTypesByTool = std::map<std::string, ArgumentTypes>;
+
+// `syntax` must outlive the parser.
+std::unique_ptr<ToolCallParser> CreateCallParser(const CallSyntax& syntax, bool has_answer_schema,
+                                                 ArgumentTypesByTool types);
 
 }  // namespace lockstep::compute

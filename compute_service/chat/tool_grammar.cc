@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 
 #include "absl/strings/str_replace.h"
 #include "common/base/utf8.h"
@@ -29,6 +30,7 @@ std::string ToLark(const CallSyntax& syntax, std::string_view text) {
 // The terminal for free text, which may come before a call or stand alone.
 std::string TextTerminal(const CallSyntax& syntax) {
   if (syntax.has_headers()) return "TEXT: /.+/s\n";
+  if (syntax.is_whole_reply) return fmt::format("TEXT: /(?!{}).+/s\n", syntax.opener_pattern);
   return fmt::format("TEXT: /(?:(?!{}).)+/s\n", syntax.opener_pattern);
 }
 
@@ -46,9 +48,48 @@ std::string Answer(const CallSyntax& syntax, bool has_schema) {
 }
 
 std::string Preamble(const CallSyntax& syntax) {
+  if (syntax.is_whole_reply) return "";
   if (!syntax.has_headers()) return "TEXT? ";
   return fmt::format("({}TEXT {})? ", ToLark(syntax, syntax.preamble_header),
                      ToLark(syntax, syntax.separator));
+}
+
+std::string SchemaOptions(const CallSyntax& syntax, const Tool& tool) {
+  constexpr std::array kNotations = {"", ", tagged", ", gemma", ", python"};
+  return fmt::format("[arguments{}{}]", kNotations[static_cast<int>(syntax.notation)],
+                     tool.is_strict ? "" : ", lenient");
+}
+
+constexpr std::string_view kCallId = "/[A-Za-z0-9]{9}/ ";
+
+// From a tool's name to the start of its arguments.
+std::string NamePart(const CallSyntax& syntax, const std::string& name) {
+  if (syntax.id_token.empty()) return ToLark(syntax, name + std::string(syntax.after_name));
+  return fmt::format("{}({}{})? {}", ToLark(syntax, name), ToLark(syntax, syntax.id_token), kCallId,
+                     ToLark(syntax, syntax.after_name));
+}
+
+// One call, which in a list lacks the opener.
+std::string Call(const CallSyntax& syntax) {
+  std::vector<std::string> starts = {(syntax.is_list() ? "" : Opener(syntax)) +
+                                     ToLark(syntax, syntax.before_name)};
+  for (const std::string_view start : syntax.other_starts) starts.push_back(ToLark(syntax, start));
+  return fmt::format(
+      "{}tool {}{}", starts.size() == 1 ? starts[0] : fmt::format("({}) ", fmt::join(starts, "| ")),
+      syntax.has_id_member ? fmt::format(R"((", \"id\": \"" {}"\"")? )", kCallId) : "",
+      ToLark(syntax, syntax.closer));
+}
+
+// All the calls of a reply.
+std::string Calls(const CallSyntax& syntax, bool is_parallel) {
+  std::string separator = ToLark(syntax, syntax.separator);
+  if (syntax.has_loose_separator) separator = fmt::format("{0}{0}? ", separator);
+  std::string calls =
+      is_parallel && !syntax.is_whole_reply ? fmt::format("call ({}call)*", separator) : "call";
+  if (syntax.has_loose_separator) calls += fmt::format(" ({})?", separator);
+  if (!syntax.is_list()) return calls;
+  return fmt::format(R"({}" "? {}{} {})", Opener(syntax), ToLark(syntax, syntax.list_start), calls,
+                     ToLark(syntax, syntax.list_end));
 }
 
 }  // namespace
@@ -80,21 +121,18 @@ absl::StatusOr<ToolGrammar> ToolGrammar::Create(const CallSyntax& syntax, const 
   for (size_t i = 0; i < use.tools.size() && use.choice != ToolChoice::kNone; ++i) {
     if (use.only_index.value_or(i) != i) continue;
     const Tool& tool = use.tools[i];
-    const std::string rule = grammar.AddSchema(
-        fmt::format("the parameters of \"{}\"", tool.name),
-        tool.is_strict ? "[arguments]" : "[arguments, lenient]", WriteJson(tool.parameters));
-    tools.push_back(ToLark(syntax, tool.name + std::string(syntax.after_name)) + rule);
+    const std::string rule =
+        grammar.AddSchema(fmt::format("the parameters of \"{}\"", tool.name),
+                          SchemaOptions(syntax, tool), WriteJson(tool.parameters));
+    grammar.tools_[static_cast<int>(grammar.owners_.size())] = tool.name;
+    tools.push_back(NamePart(syntax, tool.name) + rule);
   }
   const bool has_text = use.may_answer() && !has_schema;
   std::vector<std::string> ways;
   if (use.may_answer()) ways.push_back(Answer(syntax, has_schema));
   if (!tools.empty()) {
-    ways.push_back(
-        fmt::format("{}call{}", has_text ? Preamble(syntax) : "",
-                    use.is_parallel ? " (" + ToLark(syntax, syntax.separator) + "call)*" : ""));
-    grammar.AddRules(fmt::format("call: {}{}tool {}\ntool: {}\n", Opener(syntax),
-                                 ToLark(syntax, syntax.before_name), ToLark(syntax, syntax.closer),
-                                 fmt::join(tools, "\n  | ")));
+    ways.push_back((has_text ? Preamble(syntax) : "") + Calls(syntax, use.is_parallel));
+    grammar.AddRules(fmt::format("call: {}\ntool: {}\n", Call(syntax), fmt::join(tools, "\n  | ")));
   }
   grammar.AddRules(
       fmt::format("start: {}\n{}", fmt::join(ways, " | "), has_text ? TextTerminal(syntax) : ""));

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,7 +14,7 @@ namespace lockstep::compute {
 
 class ToolGrammar {
  public:
-  // The grammar for a format with JSON arguments. The answer is free text unless it has a schema.
+  // The answer is free text unless it has a schema.
   static absl::StatusOr<ToolGrammar> Create(const CallSyntax& syntax, const ToolUse& use,
                                             std::string_view answer_schema);
 
@@ -26,10 +27,13 @@ class ToolGrammar {
   bool has_schemas() const { return !owners_.empty(); }
   // The owner of the schema on that line of the grammar, counted from 1.
   std::optional<std::string_view> SchemaOwnerAt(int line) const;
+  // The name of the tool whose schema is on that line. It is empty if there is none.
+  std::string ToolAt(int line) const { return tools_.contains(line) ? tools_.at(line) : ""; }
 
  private:
   std::string lark_;
-  std::vector<std::string> owners_;  // [line]: the schemas come first, one on each.
+  std::vector<std::string> owners_;   // [line]: the schemas come first, one on each.
+  std::map<int, std::string> tools_;  // By line.
 };
 
 }  // namespace lockstep::compute

@@ -40,11 +40,8 @@ absl::StatusOr<Tool> ReadTool(const json::value& value, std::vector<std::string>
   RETURN_IF_ERROR(ReadInto(function.get_object(), "name", tool.name));
   RETURN_IF_ERROR(ReadInto(function.get_object(), "description", tool.description));
   tool.is_strict = Member(function, "strict") == true;
-  const auto is_plain = [](char c) {
-    return absl::ascii_isalnum(c) || c == '_' || c == '-' || c == '.';
-  };
   if (tool.name.empty() || tool.name.size() > kMaxNameSizeBytes ||
-      !std::ranges::all_of(tool.name, is_plain)) {
+      !std::ranges::all_of(tool.name, IsToolNameByte)) {
     return At("name",
               Expected(fmt::format("1 to {} of a-z, A-Z, 0-9, _, - and .", kMaxNameSizeBytes),
                        Member(function, "name")));
@@ -55,6 +52,10 @@ absl::StatusOr<Tool> ReadTool(const json::value& value, std::vector<std::string>
 }
 
 }  // namespace
+
+bool IsToolNameByte(char byte) {
+  return absl::ascii_isalnum(byte) || byte == '_' || byte == '-' || byte == '.';
+}
 
 absl::StatusOr<ToolUse> ToolUse::Read(json::array tools, ToolChoice choice, std::string_view name) {
   if (tools.size() > kMaxToolCount) {

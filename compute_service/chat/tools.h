@@ -11,6 +11,8 @@
 
 namespace lockstep::compute {
 
+bool IsToolNameByte(char byte);
+
 struct Tool {
   std::string name;
   std::string description;

@@ -193,11 +193,11 @@ IMAGE = [{"type": "image_url", "image_url": {"url": "data:,"}}]
             "structured_outputs",
             "structural_tag",
         ),
-        ({"content": IMAGE}, "messages", "a part with text"),
+        ({"content": IMAGE}, "messages", '"image_url" is not supported'),
         ({"messages": []}, "messages", "a list of messages"),
         ({"temperature": "hot"}, "temperature", "a number"),
         ({"top_logprobs": 2}, "top_logprobs", "needs logprobs"),
-        ({"reasoning_effort": "vast"}, "reasoning_effort", "low, medium or high"),
+        ({"reasoning_effort": "vast"}, "reasoning_effort", "high, xhigh or max"),
         ({"response_format": {"type": "xml"}}, "response_format", "json_schema"),
         (
             {"response_format": {"type": "json_object", "schema": {}}},

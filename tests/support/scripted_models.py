@@ -16,10 +16,11 @@ TEMPLATES = Path(find_spec("trl").origin).parent / "chat_templates"
 HARMONY = ["return", "constrain", "channel", "start", "end", "message", "call"]
 
 
-def write_scripted_model(folder, smol, template, special, plain, scripts, noise=0.0):
+def write_scripted_model(folder, smol, template, special, plain, scripts, noise=0.0, repeats=False):
     """A gpt-oss that wants each token of a script after the one before it, and else to end.
 
-    With `noise` in its weights, every token of the prompt shows in the digest.
+    With `noise` in its weights, every token of the prompt shows in the digest. With `repeats`, a
+    token may come several times, and a presence penalty of 2 leads through its successors in turn.
     """
     tokenizer = Tokenizer.from_file(str(smol / "tokenizer.json"))
     tokenizer.add_special_tokens(special)
@@ -29,7 +30,8 @@ def write_scripted_model(folder, smol, template, special, plain, scripts, noise=
         # A list gives the tokens one by one.
         is_text = isinstance(script, str)
         ids = tokenizer.encode(script).ids if is_text else map(tokenizer.token_to_id, script)
-        following |= dict(itertools.pairwise(ids))
+        for token, next_token in itertools.pairwise(ids):
+            following[token] = [*(following.get(token, []) if repeats else []), next_token]
     shape = {"hidden_size": 64, "intermediate_size": 32, "num_hidden_layers": 2, "head_dim": 8}
     end = tokenizer.token_to_id(special[0])
     config = transformers.GptOssConfig(
@@ -39,15 +41,19 @@ def write_scripted_model(folder, smol, template, special, plain, scripts, noise=
     for name, weight in model.named_parameters():
         weight.fill_("norm" in name)
     model.model.embed_tokens.weight[:, 0] = model.lm_head.weight[end, 0] = 1
-    for column, (token, next_token) in enumerate(following.items(), start=1):
+    for column, (token, next_tokens) in enumerate(following.items(), start=1):
         model.model.embed_tokens.weight[token, column] = 1
-        model.lm_head.weight[next_token, column] = 2
+        for rank, next_token in enumerate(dict.fromkeys(next_tokens)):
+            model.lm_head.weight[next_token, column] = (
+                2 - rank / 64 - (repeats and next_token == end)
+            )
     random = numpy.random.RandomState(1)  # NumPy keeps this generator's numbers for good.
     for _, weight in sorted(model.named_parameters()) if noise else []:
         weight += torch.from_numpy(random.uniform(-noise, noise, weight.shape)).float()
     model.to(torch.bfloat16).save_pretrained(folder)
     tokenizer.save(str(folder / "tokenizer.json"))
-    shutil.copy(TEMPLATES / f"{template}.jinja", folder / "chat_template.jinja")
+    path = template if isinstance(template, Path) else TEMPLATES / f"{template}.jinja"
+    shutil.copy(path, folder / "chat_template.jinja")
     return folder
 
 

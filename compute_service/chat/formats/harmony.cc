@@ -12,11 +12,11 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
 #include <utility>
 
 #include "common/base/json_access.h"
 #include "compute_service/chat/chat_format.h"
+#include "compute_service/chat/earlier_calls.h"
 #include "compute_service/chat/fixed_text_encoder.h"
 #include "compute_service/chat/formats/harmony_schema.h"
 
@@ -167,36 +167,19 @@ std::unique_ptr<const ReasoningFormat> CreateHarmonyReasoningFormat(const Vocabu
 
 // The template writes only one call of a message, and attributes a result to the call before it. It
 // takes either thinking or a preamble, but not both.
-json::array PairCallsWithResults(const CallSyntax& /*syntax*/, const json::array& messages) {
-  json::array paired;
-  for (auto next = messages.begin(); next != messages.end();) {
-    json::object message = (next++)->get_object();
-    const std::span<const json::value> calls = ItemsOf(Member(next[-1], "tool_calls"));
-    if (calls.empty()) {
-      paired.emplace_back(std::move(message));
-      continue;
-    }
+json::array FitCallsToHarmony(const CallSyntax& syntax, const json::array& messages) {
+  json::array fitted = messages;
+  for (json::value& message : fitted) {
+    if (ItemsOf(Member(message, "tool_calls")).empty()) continue;
+    const std::string preamble(StringOf(Member(message, "content")));
     for (const char* name : {"reasoning", "reasoning_content", "thinking"}) {
-      const std::string_view thinking = StringOf(Member(next[-1], name));
-      const std::string_view preamble = StringOf(Member(next[-1], "content"));
+      const std::string_view thinking = StringOf(Member(message, name));
       if (thinking.empty() || preamble.empty()) continue;
-      message[name] = fmt::format("{}\n{}", thinking, preamble);
-      message["content"] = "";
+      message.at(name) = fmt::format("{}\n{}", thinking, preamble);
+      message.at("content") = "";
     }
-    std::multimap<std::string_view, const json::value*> results;
-    for (; next != messages.end() && Member(*next, "role") == "tool"; ++next) {
-      results.emplace(StringOf(Member(*next, "tool_call_id")), next);
-    }
-    for (const json::value& call : calls) {
-      message["tool_calls"].emplace_array().push_back(call);
-      paired.emplace_back(std::exchange(message, {{"role", "assistant"}, {"content", ""}}));
-      const std::string_view id = StringOf(Member(call, "id"));
-      if (results.contains(id))
-        paired.push_back(*results.extract(results.lower_bound(id)).mapped());
-    }
-    for (const auto& [id, result] : results) paired.push_back(*result);
   }
-  return paired;
+  return PairCallsWithResults(syntax, fitted);
 }
 
 void FitToolsToHarmony(const ToolPrompt& prompt, Chat& chat) {
@@ -208,15 +191,14 @@ void FitToolsToHarmony(const ToolPrompt& prompt, Chat& chat) {
 }
 
 bool IsHarmonyModel(const Vocabulary& vocabulary, std::string_view chat_template) {
-  return chat_template.find(kChannel) != std::string_view::npos &&
-         Harmony(vocabulary).is_complete();
+  return Mentions(chat_template, kChannel) && Harmony(vocabulary).is_complete();
 }
 
 }  // namespace
 
 ChatFormat HarmonyFormat() {
   return {.name = "harmony",
-          .priority = 1,
+          .priority = 2,
           .matches = IsHarmonyModel,
           .syntax = {.opener = "commentary to=functions.",
                      .after_name = " <|constrain|>json<|message|>",
@@ -224,7 +206,7 @@ ChatFormat HarmonyFormat() {
                      .answer_header = "final<|message|>",
                      .preamble_header = "commentary<|message|>"},
           .control_token_names = {"<|constrain|>", kMessage, kMessageEnd, kStart, kChannel},
-          .rewrite_earlier_calls = PairCallsWithResults,
+          .rewrite_earlier_calls = FitCallsToHarmony,
           .show_tools = FitToolsToHarmony,
           .create_reasoning_format = CreateHarmonyReasoningFormat};
 }

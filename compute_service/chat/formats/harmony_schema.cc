@@ -8,18 +8,11 @@
 #include <string>
 #include <vector>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "common/base/json_access.h"
+#include "compute_service/chat/schema_inliner.h"
 
 namespace lockstep::compute {
 namespace {
-
-// Past either limit, a type is shown as `any`. Inlined references could otherwise grow
-// exponentially.
-constexpr int kMaxDepth = 32;
-constexpr int64_t kMaxInlinedSizeBytes = 256 << 10;
 
 bool HasAny(const json::value& schema, std::initializer_list<std::string_view> keywords) {
   return std::ranges::any_of(keywords, [&](std::string_view keyword) {
@@ -52,57 +45,16 @@ bool IsPlain(const json::value& schema) {
                              [](const auto& each) { return IsPlain(each.value()); });
 }
 
-// Copies into `whole` whatever `part` has and `whole` lacks.
-void Merge(const json::object& part, json::object& whole) {
-  for (const json::key_value_pair& member : part) {
-    const auto [own, is_new] = whole.insert(member);
-    if (is_new) continue;
-    if (member.key() == "properties" && own->value().is_object()) {
-      for (const auto& each : MembersOf(member.value())) own->value().get_object().insert(each);
-    } else if (member.key() == "required" && own->value().is_array()) {
-      for (const json::value& name : ItemsOf(member.value()))
-        own->value().get_array().push_back(name);
-    }
-  }
-}
-
 class TypeWriter {
  public:
-  explicit TypeWriter(const json::value& root) : root_(root), open_({&root}) {}
-
-  // The schema with its own `$ref` and `allOf` merged into it. Their targets are added to `open_`.
-  json::object Flatten(const json::value& schema, int depth) {
-    json::object flat;
-    if (depth > kMaxDepth) return flat;
-    for (const json::key_value_pair& member : MembersOf(schema)) {
-      if (member.key() != "$ref" && member.key() != "allOf") flat.insert(member);
-    }
-    const json::value& target = TargetOf(StringOf(Member(schema, "$ref")));
-    if (std::ranges::count(open_, &target) > 0) {
-      flat.emplace("type", Member(target, "type"));  // The reference is recursive.
-    } else if (target.is_object() && inlined_size_bytes_ <= kMaxInlinedSizeBytes) {
-      inlined_size_bytes_ += std::ssize(WriteJson(target));
-      open_.push_back(&target);
-      Merge(Flatten(target, depth + 1), flat);
-    }
-    const size_t open_count = open_.size();
-    std::vector<const json::value*> opened;
-    for (const json::value& part : ItemsOf(Member(schema, "allOf"))) {
-      Merge(Flatten(part, depth + 1), flat);
-      opened.insert(opened.end(), open_.begin() + open_count, open_.end());
-      open_.resize(open_count);
-    }
-    open_.insert(open_.end(), opened.begin(), opened.end());
-    return flat;
-  }
+  explicit TypeWriter(const json::value& root) : root_(root), inliner_(root) {}
 
   // Returns the schema's `description` and `default`, if it has them, and its TypeScript type as a
   // list of one string.
   json::object Describe(const json::value& schema, int depth) {
-    const size_t open_count = open_.size();
-    const json::value flat = Flatten(schema, depth);
+    const SchemaInliner::Scope scope(inliner_);
+    const json::value flat = inliner_.Flatten(schema, depth);
     json::object described = {{"type", json::array({json::value(TypeOf(flat, depth + 1))})}};
-    open_.resize(open_count);
     if (const json::value& text = Member(flat, "description"); text.is_string()) {
       described["description"] = text;
     }
@@ -113,13 +65,12 @@ class TypeWriter {
   // The root's parameters, with those of its branches. The template has no form for a choice
   // between sets of them, so a key of several branches gets the union of its types.
   json::object Parameters() {
-    json::object flat = Flatten(root_, 0);
+    json::object flat = inliner_.Flatten(root_, 0);
     json::object choices;
     for (const char* keyword : {"anyOf", "oneOf"}) {
       for (const json::value& branch : ItemsOf(flat[keyword])) {
-        const size_t open_count = open_.size();
-        const json::value own = Flatten(branch, 0);
-        open_.resize(open_count);
+        const SchemaInliner::Scope scope(inliner_);
+        const json::value own = inliner_.Flatten(branch, 0);
         for (const json::key_value_pair& each : MembersOf(Member(own, "properties"))) {
           json::array& schemas =
               choices.emplace(each.key(), json::array()).first->value().get_array();
@@ -146,21 +97,6 @@ class TypeWriter {
   }
 
  private:
-  // Null for a reference that is not a JSON pointer into the root.
-  const json::value& TargetOf(std::string_view reference) const {
-    static const json::value nothing;
-    if (reference != "#" && !reference.starts_with("#/")) return nothing;
-    const json::value* target = &root_;
-    const std::vector<std::string> steps = absl::StrSplit(std::string(reference), '/');
-    for (const std::string& step : std::span(steps).subspan(1)) {
-      size_t index = 0;
-      const bool is_item = absl::SimpleAtoi(step, &index) && index < ItemsOf(*target).size();
-      target = is_item ? &ItemsOf(*target)[index]
-                       : &Member(*target, absl::StrReplaceAll(step, {{"~1", "/"}, {"~0", "~"}}));
-    }
-    return *target;
-  }
-
   std::string Nested(const json::value& schema, int depth) {
     return std::string(StringOf(Describe(schema, depth).at("type").at(0)));
   }
@@ -231,8 +167,7 @@ class TypeWriter {
   }
 
   const json::value& root_;
-  std::vector<const json::value*> open_;  // The targets that are being inlined.
-  int64_t inlined_size_bytes_ = 0;
+  SchemaInliner inliner_;
 };
 
 bool IsShownWell(const json::value& parameter) {

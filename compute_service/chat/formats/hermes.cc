@@ -1,5 +1,5 @@
-// The Hermes format, which Qwen2.5 and Qwen3 use. The model's template shows the tools, and a call
-// is JSON between tags:
+// The Hermes format, which Qwen2.5, Qwen3, Granite 4 and SmolLM3 use. The model's template shows
+// the tools, and a call is JSON between tags:
 //
 //   <tool_call>
 //   {"name": "NAME", "arguments": ARGUMENTS}
@@ -11,9 +11,7 @@ namespace lockstep::compute {
 namespace {
 
 bool IsHermesTemplate(const Vocabulary& /*vocabulary*/, std::string_view chat_template) {
-  const auto has = [&](std::string_view part) {
-    return chat_template.find(part) != std::string_view::npos;
-  };
+  const auto has = [&](std::string_view part) { return Mentions(chat_template, part); };
   // Templates with these two use the same tags, around arguments that are not JSON.
   return has("<tool_call>") && !has("<function=") && !has("<arg_key>");
 }
@@ -22,6 +20,7 @@ bool IsHermesTemplate(const Vocabulary& /*vocabulary*/, std::string_view chat_te
 
 ChatFormat HermesFormat() {
   return {.name = "hermes",
+          .priority = 1,
           .matches = IsHermesTemplate,
           .syntax = {.opener = "<tool_call>",
                      .opener_pattern = "< ?tool_call ?>",

@@ -12,11 +12,11 @@ namespace {
 
 // The text, and then each call after a bar.
 void ExpectParts(std::string_view chat_template, bool has_schema, std::string_view written,
-                 std::string_view expected) {
+                 std::string_view expected, const ArgumentTypesByTool& types = {}) {
   const CallSyntax syntax = ChatFormat::For(*Vocabulary::OfBytes(), chat_template).syntax;
   for (uint32_t seed = 0; seed < 60; ++seed) {
     Random random(seed);
-    const auto reader = CreateJsonCallParser(syntax, has_schema);
+    const auto reader = CreateCallParser(syntax, has_schema, types);
     std::string text;
     std::string calls;
     for (size_t at = 0, size = 0; at < written.size(); at += size) {
@@ -57,6 +57,44 @@ TEST(ToolCallParser, APlainAnswerUnderASchemaIsNeverTakenForACall) {
   ExpectParts("", true, call, R"(|0:f{"a": {}})");
   ExpectParts("", true, R"({"answer": )" + call + "}", call);
   ExpectParts("", true, R"({"answer": 12})", "12");
+}
+
+TEST(ToolCallParser, ATaggedValueIsAStringUnlessItLooksLikeAnotherOfItsTypes) {
+  const ArgumentTypesByTool types = {{"f", {{"a", {true, true, true, true, true}}}}};
+  for (const auto& [value, as_any, as_string] :
+       {std::tuple("", R"("")", R"("")"),
+        {"None", "null", R"("None")"},
+        {"False", "false", R"("False")"},
+        {"-1.50e+300", "-1.50e+300", R"("-1.50e+300")"},
+        {"0123456", R"("0123456")", R"("0123456")"},
+        {"1.", R"("1.")", R"("1.")"},
+        {R"(["]\n"])", R"(["]\n"])", R"("[\"]\\n\"]")"},
+        {"\né\n</p\n", R"("\né\n</p\n")", R"("\né\n</p\n")"}}) {
+    const std::string call = fmt::format(
+        "<tool_call>\n<function=f>\n<parameter=a>\n{0}\n</parameter>\n<parameter=b>\n{0}\n</"
+        "parameter>\n</function>\n</tool_call>\n",
+        value);
+    const std::string part = fmt::format(R"(f{{"a": {}, "b": {}}})", as_any, as_string);
+    ExpectParts("<tool_call> <function= <parameter= tool_calls", false,
+                fmt::format("a <f\n{0}{0}", call), fmt::format("a <f|0:{0}|1:{0}", part), types);
+  }
+}
+
+TEST(ToolCallParser, PythonCallsBecomeJson) {
+  ExpectParts(
+      "<|tool_call_start|>", false,
+      R"x(See <|tool_call_start|>[a.b(s='"it\'s)', "k=v"=[True, {'n': None}], x y=1E3), c()]<|tool_call_end|>)x",
+      R"x(See|0:a.b{"s": "\"it's)", "k=v": [true, {"n": null}], "x y": 1E3}|1:c{})x");
+}
+
+TEST(ToolCallParser, AnIdIsIgnoredAndAnAnswerMayStartLikeTheOpener) {
+  ExpectParts("[TOOL_CALLS] [ARGS]", false,
+              "[a][TOOL_CALLS]f[CALL_ID]abc123xyz[ARGS]{}[TOOL_CALLS]g[ARGS]{}", "[a]|0:f{}|1:g{}");
+  ExpectParts(
+      "[TOOL_CALLS]", true,
+      R"([TOOL_CALLS][{"name": "f", "arguments": {}, "id": "abc123xyz"}, {"name": "g", "arguments": {}}])",
+      "|0:f{}|1:g{}");
+  ExpectParts("[TOOL_CALLS]", true, R"(["[TOOL_CALLS]"])", R"(["[TOOL_CALLS]"])");
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "common/base/json_fields.h"
 #include "common/base/utf8.h"
 #include "compute_service/api/request_fields.h"
+#include "compute_service/chat/reasoning_effort.h"
 #include "compute_service/server/http/apis/openai_reply.h"
 
 namespace lockstep::compute::http {
@@ -48,10 +49,11 @@ absl::Status ReadChatPrompt(const json::object& request, v1::Generation& out) {
     if (*effort == "none") {
       variables.emplace("enable_thinking", false);
       out.set_max_reasoning_tokens(0);
-    } else if (*effort == "low" || *effort == "medium" || *effort == "high") {
+    } else if (IsReasoningEffort(*effort)) {
       variables["reasoning_effort"] = *effort;
     } else {
-      return AtField("reasoning_effort", Expected("none, low, medium or high", *effort));
+      return AtField("reasoning_effort",
+                     Expected("none, minimal, low, medium, high, xhigh or max", *effort));
     }
   }
   if (!variables.empty()) chat.set_variables_json(WriteJson(variables));
