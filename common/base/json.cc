@@ -1,5 +1,6 @@
 #include "common/base/json.h"
 
+#include <algorithm>
 #include <boost/json/basic_parser_impl.hpp>
 #include <boost/json/serialize.hpp>
 #include <boost/json/value_stack.hpp>
@@ -118,6 +119,21 @@ std::string WriteJson(const json::value& value) {
   std::string out;
   AppendJson(value, out);
   return out;
+}
+
+bool IsJsonNumber(std::string_view text) {
+  const auto take = [&](std::string_view bytes, size_t max_count) {
+    const size_t count = std::min({text.find_first_not_of(bytes), text.size(), max_count});
+    text.remove_prefix(count);
+    return count > 0;
+  };
+  const auto take_digits = [&] { return take("0123456789", text.size()); };
+  take("-", 1);
+  if (!take("0", 1) && !take_digits()) return false;
+  if (take(".", 1) && !take_digits()) return false;
+  if (!take("eE", 1)) return text.empty();
+  take("+-", 1);
+  return take_digits() && text.empty();
 }
 
 const json::value* Find(const json::object& object, std::string_view key) {

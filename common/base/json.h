@@ -30,6 +30,9 @@ absl::StatusOr<json::object> ReadJsonObject(const std::filesystem::path& path);
 // in `1.0`. Infinities and NaN become null.
 std::string WriteJson(const json::value& value);
 
+// Whether the whole text is one number, of any size.
+bool IsJsonNumber(std::string_view text);
+
 // The member of that name, or nullptr if it is absent or null.
 const json::value* Find(const json::object& object, std::string_view key);
 

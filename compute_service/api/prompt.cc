@@ -114,6 +114,7 @@ absl::StatusOr<std::vector<TokenId>> PromptEncoder::EncodeChat(const v1::Prompt&
   chat.date = date;
   chat.max_token_count = max_token_count;
   FitReasoningEffort(*template_, chat);
+  chat_format_.NormalizeEarlierCalls(chat.messages);
   RETURN_IF_ERROR(FitRoles(*template_, chat));
   chat_format_.ShowTools(*template_, use, !schema.text.empty(), chat);
   if (!schema.text.empty() && schema.is_shown && use.may_answer()) {

@@ -100,21 +100,6 @@ class BracketReader final : public ArgumentReader {
   int skipped_count_ = 0;
 };
 
-bool IsJsonNumber(std::string_view text) {
-  const auto take = [&](std::string_view bytes, size_t most) {
-    const size_t count = std::min({text.find_first_not_of(bytes), text.size(), most});
-    text.remove_prefix(count);
-    return count > 0;
-  };
-  const auto take_digits = [&] { return take("0123456789", text.size()); };
-  take("-", 1);
-  if (!take("0", 1) && !take_digits()) return false;
-  if (take(".", 1) && !take_digits()) return false;
-  if (!take("eE", 1)) return text.empty();
-  take("+-", 1);
-  return take_digits() && text.empty();
-}
-
 class TaggedReader final : public ArgumentReader {
  public:
   explicit TaggedReader(ArgumentTypes types) : types_(std::move(types)) {}

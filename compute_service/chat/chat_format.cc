@@ -69,6 +69,21 @@ ChatFormat ChatFormat::For(const Vocabulary& vocabulary, std::string_view chat_t
   return format;
 }
 
+void ChatFormat::NormalizeEarlierCalls(json::array& messages) const {
+  for (json::value& message : messages) {
+    NormalizeCalls(message.as_object());
+    if (!Member(message, "tool_calls").is_array()) continue;
+    // Some clients send a call without arguments this way.
+    for (json::value& call : message.at("tool_calls").get_array()) {
+      const json::value& function = Member(call, "function");
+      const json::value& arguments = Member(function, "arguments");
+      if (function.is_object() && (arguments.is_null() || arguments == ""))
+        call.at("function").get_object()["arguments"].emplace_object();
+    }
+  }
+  if (needs_short_ids) ShortenCallIds(messages);
+}
+
 void ChatFormat::ShowEarlierCalls(json::array& messages) const {
   for (json::value& message : messages) NormalizeCalls(message.as_object());
   if (rewrite_earlier_calls != nullptr) messages = rewrite_earlier_calls(syntax, messages);

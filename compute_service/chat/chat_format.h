@@ -36,6 +36,9 @@ struct ChatFormat {
   static ChatFormat For(const Vocabulary& vocabulary, std::string_view chat_template,
                         bool (*is_wanted)(const ChatFormat& format));
 
+  // Gives earlier calls the form without which a template would reject the chat. It comes before
+  // FitRoles, which learns from how the template renders the chat.
+  void NormalizeEarlierCalls(json::array& messages) const;
   // Rewrites earlier calls and results, which are as OpenAI's API has them, for the template.
   void ShowEarlierCalls(json::array& messages) const;
   // Calls ShowEarlierCalls, and adds the tools to the chat. FitRoles must have been applied to the
@@ -51,6 +54,8 @@ struct ChatFormat {
   CallSyntax syntax;
   // ChatFormat::For fills in `syntax.control_tokens` from these names.
   std::vector<std::string_view> control_token_names;
+
+  bool needs_short_ids = false;  // See ShortenCallIds.
 
   // Hooks that build the prompt. Where a hook is null, the model's template does that work by
   // itself.

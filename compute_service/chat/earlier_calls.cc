@@ -104,16 +104,14 @@ void WriteCallsIntoContents(const CallSyntax& syntax, Chat& chat) {
   }
 }
 
-json::array ShortenCallIds(const CallSyntax& /*syntax*/, const json::array& messages) {
-  json::array shortened = messages;
-  for (json::value& message : shortened) {
+void ShortenCallIds(json::array& messages) {
+  for (json::value& message : messages) {
     if (Member(message, "role") == "tool") ShortenId(message.get_object(), "tool_call_id");
     if (!Member(message, "tool_calls").is_array()) continue;
     for (json::value& call : message.at("tool_calls").get_array()) {
       if (call.is_object()) ShortenId(call.get_object(), "id");
     }
   }
-  return shortened;
 }
 
 }  // namespace lockstep::compute

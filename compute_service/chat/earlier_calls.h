@@ -19,6 +19,6 @@ void WriteCallsIntoContents(const CallSyntax& syntax, Chat& chat);
 
 // For a template that accepts only ids of nine letters and digits. Any other id is replaced by a
 // hash of it.
-json::array ShortenCallIds(const CallSyntax& syntax, const json::array& messages);
+void ShortenCallIds(json::array& messages);
 
 }  // namespace lockstep::compute

@@ -182,6 +182,8 @@ absl::Status ConvertCheckpoint(const fs::path& input, const fs::path& output,
                            input.string(), FormatOf(type).name);
   }
   ASSIGN_OR_RETURN(StoredTensors others, OpenSafetensors(input));
+  int64_t input_size_bytes = 0;  // With the tensors that the text model does not use.
+  for (const auto& [name, tensor] : others.by_name) input_size_bytes += std::ssize(tensor.bytes);
   const std::vector<const StoredMatrix*> matrices = ChooseMatrices(checkpoint, spec, listener);
   if (matrices.empty()) {
     return InvalidArgument("{}: there is nothing to convert, since {}", input.string(),
@@ -199,7 +201,7 @@ absl::Status ConvertCheckpoint(const fs::path& input, const fs::path& output,
   ASSIGN_OR_RETURN(SafetensorsWriter writer,
                    SafetensorsWriter::Create(std::move(file), ListOutputs(matrices, others),
                                              [&](size_t size) { listener.OnWritten(size); }));
-  listener.OnStart(checkpoint.totals.size_bytes, writer.data_size_bytes());
+  listener.OnStart(input_size_bytes, writer.data_size_bytes());
   for (const StoredMatrix* matrix : matrices) {
     ErrorSum error;
     RETURN_IF_ERROR(matrix->scales ? Expand(*matrix, writer) : Quantize(*matrix, writer, error));

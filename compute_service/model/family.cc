@@ -16,7 +16,7 @@ LOCKSTEP_MODEL_FAMILIES(LOCKSTEP_DECLARE)
 namespace {
 
 // The settings of the text model, which a multimodal checkpoint keeps apart.
-const json::value& TextConfigOf(const json::value& config) {
+json::value TextConfigOf(const json::value& config) {
   const json::value& text = Member(config, "text_config");
   return text.is_object() ? text : config;
 }
@@ -25,7 +25,7 @@ absl::StatusOr<ModelFamily> FindFamily(const json::value& config) {
   const std::span<const json::value> names = ItemsOf(Member(config, "architectures"));
   const std::string_view name = names.empty() ? "" : StringOf(names[0]);
   const std::string_view model_type = StringOf(Member(config, "model_type"));
-  const json::value& text = TextConfigOf(config);
+  const json::value text = TextConfigOf(config);
   const std::string_view text_type = StringOf(Member(text, "model_type"));
   for (const ModelFamily& family : AllFamilies()) {
     const bool is_alone = &text == &config && family.model_type == model_type;
@@ -57,7 +57,7 @@ void KeepTextModel(const json::value& config, StoredTensors& tensors) {
     }
     if (name.starts_with("language_model.lm_head.")) head = "language_model.lm_head.";
   }
-  const bool has_towers = &TextConfigOf(config) != &config && prefix != "model.";
+  const bool has_towers = Member(config, "text_config").is_object() && prefix != "model.";
   std::erase_if(tensors.by_name, [&](const auto& entry) {
     const std::string& name = entry.first;
     return name.starts_with("mtp.") || name.starts_with(prefix + "mtp.") ||

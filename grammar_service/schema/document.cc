@@ -13,21 +13,6 @@ const json::string* StringIn(const json::value& schema, std::string_view key) {
   return value == nullptr ? nullptr : value->if_string();
 }
 
-bool IsJsonNumber(std::string_view text) {
-  const auto take = [&](std::string_view bytes, size_t max_count) {
-    const size_t count = std::min({text.find_first_not_of(bytes), text.size(), max_count});
-    text.remove_prefix(count);
-    return count > 0;
-  };
-  const auto take_digits = [&] { return take("0123456789", text.size()); };
-  take("-", 1);
-  if (!take("0", 1) && !take_digits()) return false;
-  if (take(".", 1) && !take_digits()) return false;
-  if (!take("eE", 1)) return text.empty();
-  take("+-", 1);
-  return take_digits() && text.empty();
-}
-
 }  // namespace
 
 SchemaLocation SchemaLocation::Inside(std::string_view key, const json::value& child) const {

@@ -72,7 +72,7 @@ class StringMachine : public Machine {
   ByteSet NextBytes(const State& state) const;
   State After(State state, std::string_view decoded);
   TermId AfterOpeningByte(State state, uint8_t byte);
-  TermId AfterContentByte(State state, uint8_t byte);
+  TermId AfterContentByte(State next, uint8_t byte);
   // The bytes that do more than go into the content.
   ByteSet SpecialBytes(const State& state) const;
   TermId AfterEscapeByte(State state, uint8_t byte);

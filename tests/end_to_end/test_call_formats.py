@@ -405,6 +405,37 @@ def test_gemma_is_shown_what_a_reference_or_an_optional_stands_for(build, tmp_pa
     assert 'name:{type:<|"|>STRING<|"|>}' in prompt
 
 
+def test_gemma_is_told_of_what_its_template_cannot_show(build, tmp_path):
+    case = Case("gemma", TEMPLATES / "gemma4.jinja", tmp_path)
+    case.write_model()
+    integer = {"type": "integer"}
+    properties = {
+        "a": {"anyOf": [integer, {"enum": [True]}]},
+        "b": {"type": "object", "additionalProperties": integer},
+    }
+    prompt = prompt_of(build, case, tools=[tool("f", {"type": "object", "properties": properties})])
+    assert 'a:{description:<|"|>anyOf: [{"type":"integer"},{"enum":[true]' in prompt
+    assert 'additionalProperties: {"type":"integer"}<|"|>,properties:{},type:' in prompt
+
+
+def test_a_history_as_clients_send_it_keeps_its_system_prompt_and_awaits_the_model(build, case):
+    case.write_model()
+    call = {"id": "call_1", "type": "function", "function": {"name": "run_all", "arguments": ""}}
+    turns = [
+        {"role": "system", "content": "Be brief."},
+        *QUESTION,
+        {"role": "assistant", "content": "Let me see", "tool_calls": [call]},
+        {"role": "tool", "content": "Drizzle"},
+    ]
+    prompt = prompt_of(build, case, messages=turns, tools=TOOLS)
+    assert "Be brief." in prompt
+    assert prompt.index("Rain in Oslo?") < prompt.rindex("run_all") < prompt.index("Drizzle")
+    assert "Let me see" not in prompt.partition("Drizzle")[2]
+    if case.name == "gemma":
+        assert "Let me see" in prompt
+        assert prompt.endswith("<tool_response|>")
+
+
 def test_a_user_cannot_write_control_tokens_through_an_earlier_call(build, tmp_path):
     case = Case("lfm", TEMPLATES / "lfm2.jinja", tmp_path)
     case.write_model()

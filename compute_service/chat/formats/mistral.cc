@@ -4,7 +4,6 @@
 //   [THINK]REASONING[/THINK][TOOL_CALLS]NAME[CALL_ID]ID[ARGS]ARGUMENTS
 
 #include "compute_service/chat/chat_format.h"
-#include "compute_service/chat/earlier_calls.h"
 
 namespace lockstep::compute {
 namespace {
@@ -23,7 +22,7 @@ ChatFormat MistralFormat() {
                      .after_name = "[ARGS]",
                      .id_token = "[CALL_ID]"},
           .control_token_names = {"[TOOL_CALLS]", "[CALL_ID]", "[ARGS]"},
-          .rewrite_earlier_calls = ShortenCallIds,
+          .needs_short_ids = true,
           .reasoning_tags = ReasoningTags{.open = "[THINK]", .close = "[/THINK]"}};
 }
 

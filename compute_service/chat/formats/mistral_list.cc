@@ -3,7 +3,6 @@
 //   [TOOL_CALLS][{"name": "NAME", "arguments": ARGUMENTS, "id": "ID"}, ...]
 
 #include "compute_service/chat/chat_format.h"
-#include "compute_service/chat/earlier_calls.h"
 
 namespace lockstep::compute {
 namespace {
@@ -27,7 +26,7 @@ ChatFormat MistralListFormat() {
                      .separator = ", ",
                      .has_id_member = true},
           .control_token_names = {"[TOOL_CALLS]"},
-          .rewrite_earlier_calls = ShortenCallIds};
+          .needs_short_ids = true};
 }
 
 }  // namespace lockstep::compute
