@@ -26,10 +26,11 @@ absl::StatusOr<ModelFamily> FindFamily(const json::value& config) {
   const std::string_view name = names.empty() ? "" : StringOf(names[0]);
   const std::string_view model_type = StringOf(Member(config, "model_type"));
   const json::value text = TextConfigOf(config);
+  const bool is_nested = Member(config, "text_config").is_object();
   const std::string_view text_type = StringOf(Member(text, "model_type"));
   for (const ModelFamily& family : AllFamilies()) {
-    const bool is_alone = &text == &config && family.model_type == model_type;
-    const bool is_within = &text != &config && !model_type.empty() &&
+    const bool is_alone = !is_nested && family.model_type == model_type;
+    const bool is_within = is_nested && !model_type.empty() &&
                            family.multimodal_type == model_type &&
                            (text_type.empty() || text_type == family.model_type);
     if ((is_alone || is_within) && (name.empty() || name == family.architecture ||
