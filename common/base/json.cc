@@ -108,6 +108,25 @@ absl::StatusOr<json::value> ParseJson(std::string_view text, int max_depth,
                          ReplaceInvalidUtf8(rest.substr(0, rest.find_first_of("\r\n"))));
 }
 
+std::string ReplaceLoneSurrogates(std::string json_text) {
+  constexpr size_t kEscapeSize = 6;
+  const auto unit_at = [&](size_t at) {
+    uint16_t unit = 0;
+    if (at + kEscapeSize <= json_text.size() && json_text.compare(at, 2, "\\u") == 0)
+      std::from_chars(&json_text[at + 2], &json_text[at + kEscapeSize], unit, 16);
+    return unit;
+  };
+  for (size_t at = json_text.find('\\'); at != std::string::npos;
+       at = json_text.find('\\', at + 2)) {
+    if ((unit_at(at) & 0xFC00) == 0xD800 && (unit_at(at + kEscapeSize) & 0xFC00) == 0xDC00) {
+      at += kEscapeSize;
+    } else if (IsSurrogate(unit_at(at))) {
+      json_text.replace(at, kEscapeSize, "\\ufffd");
+    }
+  }
+  return json_text;
+}
+
 absl::StatusOr<json::object> ReadJsonObject(const std::filesystem::path& path) {
   ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path, kMaxJsonFileSizeBytes));
   ASSIGN_OR_RETURN(json::value value, At(path.string(), ParseJson(text)));

@@ -23,6 +23,10 @@ enum class HugeNumbers { kRound, kRefuse };
 absl::StatusOr<json::value> ParseJson(std::string_view text, int max_depth = kDefaultMaxJsonDepth,
                                       HugeNumbers huge_numbers = HugeNumbers::kRound);
 
+// Rewrites each escape for half a surrogate pair as U+FFFD, which keeps every byte offset.
+// JavaScript writes such an escape when a string was cut in the middle of an emoji.
+std::string ReplaceLoneSurrogates(std::string json_text);
+
 // Reads a file whose value must be an object. An error names the path.
 absl::StatusOr<json::object> ReadJsonObject(const std::filesystem::path& path);
 

@@ -5,6 +5,7 @@
 #include "common/base/utf8.h"
 #include "grammar_service/frontend/gbnf.h"
 #include "grammar_service/frontend/lark.h"
+#include "grammar_service/frontend/structural_tag.h"
 #include "grammar_service/regex/deriver.h"
 #include "grammar_service/regex/lowering.h"
 #include "grammar_service/schema/json_schema.h"
@@ -34,7 +35,8 @@ absl::Status CheckSource(const ConstraintSource& source, const Limits& limits) {
     return misplaced("start rule");
   }
   const bool embeds_schema =
-      source.kind == ConstraintKind::kLark && source.text.find("%json") != std::string::npos;
+      source.kind == ConstraintKind::kStructuralTag ||
+      (source.kind == ConstraintKind::kLark && source.text.find("%json") != std::string::npos);
   if (source.kind != ConstraintKind::kJsonSchema && !embeds_schema &&
       source.options != CompileOptions{.literal_schema = source.options.literal_schema}) {
     return misplaced("options for JSON Schema, such as any key order or lenient");
@@ -92,6 +94,8 @@ absl::Status Translate(const ConstraintSource& source, const Limits& limits, Bud
     case ConstraintKind::kChoice:
       TranslateTerm(translation.terms.Literals(source.choices), translation);
       return absl::OkStatus();
+    case ConstraintKind::kStructuralTag:
+      return TranslateStructuralTag(file, source.options, limits, budget, translation);
     case ConstraintKind::kGbnf:
       break;
   }

@@ -86,6 +86,13 @@ Expansion EbnfExpander::Repeat(const Expansion& body, int64_t min_count, int64_t
   return all;
 }
 
+Expansion EbnfExpander::RepeatAny(Expansion body, int64_t min_count, int64_t max_count) {
+  if (std::erase(body, std::vector<Symbol>()) > 0) min_count = 0;
+  if (max_count != kUnbounded || min_count <= 1) return Repeat(body, min_count, max_count);
+  Expansion first = Repeat(body, min_count - 1, min_count - 1);
+  return Concat(std::move(first), Repeat(body, 1, kUnbounded));
+}
+
 // Builds each count by doubling, from its highest bit down, so the rules are few and have no
 // conflict.
 Expansion EbnfExpander::LongRepeat(Symbol body, int64_t min_count, int64_t max_count) {

@@ -29,6 +29,8 @@ class EbnfExpander {
 
   Expansion Concat(Expansion left, Expansion right);
   Expansion Repeat(const Expansion& body, int64_t min_count, int64_t max_count);
+  // Like Repeat, but for any least count, and with no loop around an empty alternative.
+  Expansion RepeatAny(Expansion body, int64_t min_count, int64_t max_count);
   void Define(Symbol nonterminal, Expansion expansion);
 
  private:

@@ -19,6 +19,7 @@ constexpr size_t kMaxNameSizeBytes = 40;
 
 // The start of the source's first line.
 std::string TerminalNameOf(std::string_view source) {
+  if (source.empty()) return "TEXT";
   std::string_view shown =
       source.substr(0, std::min(source.find_first_of("\r\n"), kMaxNameSizeBytes));
   shown = shown.substr(0, WholeUtf8Size(shown));
@@ -74,21 +75,15 @@ class GbnfTranslator {
     return expansion;
   }
 
-  Expansion ExpandRepeat(const GbnfExpression& repeat) {
-    Expansion body = Expand(repeat.parts[0]);
-    const int64_t min_count = std::erase(body, std::vector<Symbol>()) > 0 ? 0 : repeat.min_count;
-    if (repeat.max_count != kUnbounded || min_count <= 1)
-      return ebnf_.Repeat(body, min_count, repeat.max_count);
-    Expansion first = ebnf_.Repeat(body, min_count - 1, min_count - 1);
-    return ebnf_.Concat(std::move(first), ebnf_.Repeat(body, 1, kUnbounded));
-  }
-
   Expansion Expand(const GbnfExpression& expression) {
     if (!budget_.Spend(10)) return {};
     if (expression.kind == GbnfKind::kText) return ExpandText(expression);
     if (expression.kind == GbnfKind::kRule) return {{SymbolOf(expression.rule)}};
     if (expression.kind == GbnfKind::kSpecialToken) return {{TokenNamed(expression.token)}};
-    if (expression.kind == GbnfKind::kRepeat) return ExpandRepeat(expression);
+    if (expression.kind == GbnfKind::kSchema) return {{expression.schema}};
+    if (expression.kind == GbnfKind::kRepeat)
+      return ebnf_.RepeatAny(Expand(expression.parts[0]), expression.min_count,
+                             expression.max_count);
     Expansion whole(expression.kind == GbnfKind::kSequence ? 1 : 0);
     for (const GbnfExpression& part : expression.parts) {
       Expansion next = Expand(part);
@@ -118,6 +113,10 @@ absl::Status TranslateGbnf(std::string_view text, const Limits& limits, Budget& 
                            Translation& translation) {
   ASSIGN_OR_RETURN(GbnfFile file,
                    ParseGbnf(text, limits.max_nesting_depth, translation.terms, budget));
+  return TranslateGbnf(std::move(file), budget, translation);
+}
+
+absl::Status TranslateGbnf(GbnfFile file, Budget& budget, Translation& translation) {
   FoldRegularParts(file, translation.terms, budget);
   GbnfTranslator(file, translation, budget).Run();
   return budget.status();

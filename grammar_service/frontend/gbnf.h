@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "common/base/status.h"
+#include "grammar_service/frontend/gbnf_syntax.h"
 #include "grammar_service/grammar/limits.h"
 #include "grammar_service/parser/compiled_grammar.h"
 
@@ -15,5 +16,6 @@ namespace lockstep::grammar {
 // `text` must be UTF-8.
 absl::Status TranslateGbnf(std::string_view text, const Limits& limits, Budget& budget,
                            Translation& translation);
+absl::Status TranslateGbnf(GbnfFile file, Budget& budget, Translation& translation);
 
 }  // namespace lockstep::grammar

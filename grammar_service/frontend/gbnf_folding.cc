@@ -124,7 +124,10 @@ class Folder {
       if (run.size() > 1) {
         GbnfExpression& text = joined.back();
         text.term = expression.kind == GbnfKind::kSequence ? Sequence(run) : Either(run);
-        text.source = {text.source.begin(), expression.parts[i].source.end()};
+        if (const std::string_view last = expression.parts[i].source;
+            !text.source.empty() && !last.empty()) {
+          text.source = {text.source.begin(), last.end()};
+        }
       }
       run.clear();
     }

@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "common/base/utf8.h"
+#include "grammar_service/frontend/gbnf_dispatch.h"
 #include "grammar_service/regex/char_set.h"
 
 namespace lockstep::grammar {
@@ -15,6 +17,10 @@ namespace {
 using GbnfKind = GbnfExpression::Kind;
 
 constexpr int kStepsPerGbnfExpression = 20;
+constexpr std::string_view kTokenCall = "Token(";
+constexpr size_t kMaxDottedNameSizeBytes = 128;
+constexpr std::string_view kNameBytes =
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.";
 
 class GbnfParser {
  public:
@@ -22,11 +28,18 @@ class GbnfParser {
       : text_(text), max_depth_(max_depth), terms_(terms), budget_(budget) {}
 
   absl::StatusOr<GbnfFile> ParseFile() {
+    FindDottedNames();
     for (SkipSpace(); !AtEnd(); SkipSpace()) {
       const std::string_view name = TakeName();
       if (name.empty()) return Expected("a rule's name");
+      if (IsAtRuleOptions()) return Refuse(at_, "a rule's options are not supported");
       if (!TakeMark("::=")) return Expected("`::=`");
       ASSIGN_OR_RETURN(GbnfExpression body, ParseAlternatives(0));
+      // XGrammar notes what follows a rule, to speed up its masks. That changes no text.
+      if (TakeMark("(=")) {
+        RETURN_IF_ERROR(ParseAlternatives(0).status());
+        if (!TakeMark(")")) return Expected("`)`");
+      }
       const auto [entry, is_new] = indices_.try_emplace(name, file_.rules.size());
       if (is_new) file_.rules.emplace_back();
       file_.rules[entry->second] = {name, std::move(body)};
@@ -62,20 +75,39 @@ class GbnfParser {
     at_ = start;
     return false;
   }
+  // In llama.cpp, `a.b` is two rules with any character between them. So it is one name only if the
+  // grammar defines it.
+  bool IsAtDotInName(size_t start) const {
+    if (text_[at_] != '.' || dotted_names_.empty()) return false;
+    const std::string_view rest = text_.substr(start, kMaxDottedNameSizeBytes);
+    return dotted_names_.contains(rest.substr(0, rest.find_first_not_of(kNameBytes)));
+  }
+  void FindDottedNames() {
+    for (size_t mark = text_.find("::="); mark != std::string_view::npos && mark > 0;
+         mark = text_.find("::=", mark + 1)) {
+      const size_t end = text_.find_last_not_of(" \t", mark - 1) + 1;
+      const size_t start = text_.substr(0, end).find_last_not_of(kNameBytes) + 1;
+      const std::string_view name = text_.substr(start, end - start);
+      if (name.find('.') != std::string_view::npos) dotted_names_.insert(name);
+    }
+  }
   std::string_view TakeName() {
     const size_t start = at_;
     while (!AtEnd() && (std::isalnum(static_cast<uint8_t>(text_[at_])) != 0 || text_[at_] == '-' ||
-                        text_[at_] == '_')) {
+                        text_[at_] == '_' || IsAtDotInName(start))) {
       ++at_;
     }
     return Since(start);
+  }
+  bool IsAtRuleOptions() const {
+    return Rest().starts_with("[max_chars=") || Rest().starts_with("[max_tokens=");
   }
   // A rule goes on, over any number of lines, until the next one starts.
   bool AtSequenceEnd() {
     const size_t start = at_;
     SkipSpace();
-    const bool is_end =
-        AtEnd() || Take("|") || Take(")") || (!TakeName().empty() && TakeMark("::="));
+    const bool is_end = AtEnd() || Take("|") || Take(")") || Take("(=") ||
+                        (!TakeName().empty() && (TakeMark("::=") || IsAtRuleOptions()));
     at_ = start;
     return is_end;
   }
@@ -175,6 +207,7 @@ class GbnfParser {
     repeat.max_count = repeat.min_count;
     if (TakeMark(",")) {
       repeat.max_count = kUnbounded;
+      if (TakeMark("-1") && !Rest().starts_with('}')) return Expected("`}`");
       if (TakeMark("}")) return absl::OkStatus();
       ASSIGN_OR_RETURN(repeat.max_count, ParseNumber());
     }
@@ -185,7 +218,10 @@ class GbnfParser {
 
   absl::StatusOr<GbnfExpression> ParseAtom(int depth) {
     const size_t start = at_;
-    if (Take("\"")) return ParseString(start);
+    if (Take("\"")) {
+      ASSIGN_OR_RETURN(const std::string text, ParseStringBody(start));
+      return GbnfExpression{.kind = GbnfKind::kText, .term = terms_.Literal(text)};
+    }
     if (Take("[")) return ParseClass(start);
     if (Take(".")) return AnyOf(~CharSet());
     if (Rest().starts_with('<')) return ParseTokens();
@@ -194,8 +230,45 @@ class GbnfParser {
       if (!TakeMark(")")) return Refuse(start, "this `(` is never closed");
       return group;
     }
+    if (Take("TagDispatch(")) return ParseDispatch();
+    if (Rest().size() > kTokenCall.size() && Rest().starts_with(kTokenCall) &&
+        std::isdigit(static_cast<uint8_t>(Rest()[kTokenCall.size()])) != 0) {
+      at_ += kTokenCall.size();
+      return ParseTokenIds(start, ")");
+    }
     if (TakeName().empty()) return Expected("a name, a string, a class or a group");
     return GbnfExpression{.kind = GbnfKind::kRule};
+  }
+
+  absl::StatusOr<std::string> ParseQuoted() {
+    if (!TakeMark("\"")) return Expected("a string");
+    return ParseStringBody(at_ - 1);
+  }
+
+  // XGrammar's TagDispatch(("<a>", rule), loop_after_dispatch=true, excludes=("b")).
+  absl::StatusOr<GbnfExpression> ParseDispatch() {
+    Dispatch dispatch;
+    for (; !TakeMark(")"); TakeMark(",")) {
+      if (!budget_.Spend(kStepsPerGbnfExpression)) return budget_.status();
+      if (TakeMark("(")) {
+        ASSIGN_OR_RETURN(std::string trigger, ParseQuoted());
+        if (trigger.empty() || !TakeMark(",")) return Expected("a trigger, `,` and a rule");
+        SkipSpace();
+        dispatch.cases.push_back(
+            {std::move(trigger), {.kind = GbnfKind::kRule, .source = TakeName()}});
+        if (!TakeMark(")")) return Expected("`)`");
+      } else if (TakeMark("excludes=(")) {
+        for (; !TakeMark(")"); TakeMark(",")) {
+          ASSIGN_OR_RETURN(dispatch.excludes.emplace_back(), ParseQuoted());
+        }
+      } else if (TakeMark("loop_after_dispatch=false")) {
+        dispatch.repeats = false;
+      } else if (!TakeMark("loop_after_dispatch=true")) {
+        SkipSpace();
+        return Expected("a trigger with its rule, `loop_after_dispatch` or `excludes`");
+      }
+    }
+    return ExpressionOf(std::move(dispatch), terms_);
   }
 
   GbnfExpression AnyOf(const CharSet& characters) {
@@ -213,9 +286,8 @@ class GbnfParser {
     const char32_t letter = character.code_point;
     if (!is_escaped || (letter < 0x80 && std::ispunct(static_cast<int>(letter)) != 0))
       return letter;
-    if (letter == 't') return U'\t';
-    if (letter == 'r') return U'\r';
-    if (letter == 'n') return U'\n';
+    if (const size_t i = std::u32string_view(U"0abtnvfre").find(letter); i != std::string::npos)
+      return U"\0\a\b\t\n\v\f\r\x1B"[i];
     if (letter != 'x' && letter != 'u' && letter != 'U')
       return Refuse(start, fmt::format("`{}` is not an escape", Since(start)));
     const size_t digit_count = letter == 'x' ? 2 : letter == 'u' ? 4 : 8;
@@ -229,7 +301,7 @@ class GbnfParser {
     return value;
   }
 
-  absl::StatusOr<GbnfExpression> ParseString(size_t start) {
+  absl::StatusOr<std::string> ParseStringBody(size_t start) {
     std::string text;
     while (!Take("\"")) {
       const size_t offset_bytes = at_;
@@ -238,7 +310,7 @@ class GbnfParser {
         return Refuse(offset_bytes, fmt::format("`{}` is not a character", Since(offset_bytes)));
       AppendUtf8(character, text);
     }
-    return GbnfExpression{.kind = GbnfKind::kText, .term = terms_.Literal(text)};
+    return text;
   }
 
   absl::StatusOr<GbnfExpression> ParseClass(size_t start) {
@@ -254,7 +326,7 @@ class GbnfParser {
                       fmt::format("`{}` is not a range of characters", Since(offset_bytes)));
       ranges.push_back({first, last});
     }
-    if (ranges.empty()) return Refuse(start, "this class lists no character");
+    if (ranges.empty() && !is_negated) return Refuse(start, "this class lists no character");
     const CharSet listed(std::move(ranges));
     return AnyOf(is_negated ? ~listed : listed);
   }
@@ -271,6 +343,11 @@ class GbnfParser {
       tokens.parts.push_back({.kind = GbnfKind::kSpecialToken, .token = std::string(Since(start))});
       return tokens;
     }
+    return ParseTokenIds(start, "]>");
+  }
+
+  absl::StatusOr<GbnfExpression> ParseTokenIds(size_t start, std::string_view closer) {
+    GbnfExpression tokens = {.kind = GbnfKind::kAlternatives};
     do {
       ASSIGN_OR_RETURN(const int64_t first, ParseNumber());
       ASSIGN_OR_RETURN(const int64_t last, Take("-") ? ParseNumber() : first);
@@ -281,7 +358,7 @@ class GbnfParser {
         tokens.parts.push_back(
             {.kind = GbnfKind::kSpecialToken, .token = fmt::format("<[{}]>", id)});
     } while (Take(","));
-    if (!Take("]>")) return Expected("`]>`");
+    if (!Take(closer)) return Expected(fmt::format("`{}`", closer));
     return tokens;
   }
 
@@ -299,6 +376,7 @@ class GbnfParser {
   size_t at_ = 0;
   GbnfFile file_;
   absl::flat_hash_map<std::string_view, size_t> indices_;
+  absl::flat_hash_set<std::string_view> dotted_names_;
 };
 
 }  // namespace

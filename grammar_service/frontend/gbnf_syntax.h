@@ -1,4 +1,4 @@
-// Reads the text of a grammar in llama.cpp's GBNF into rules.
+// Reads the text of a grammar in llama.cpp's GBNF, or in XGrammar's dialect of it, into rules.
 
 #pragma once
 
@@ -8,12 +8,13 @@
 #include <vector>
 
 #include "common/base/status.h"
+#include "grammar_service/grammar/grammar.h"
 #include "grammar_service/regex/term_pool.h"
 
 namespace lockstep::grammar {
 
 struct GbnfExpression {
-  enum class Kind { kAlternatives, kSequence, kRepeat, kRule, kText, kSpecialToken };
+  enum class Kind { kAlternatives, kSequence, kRepeat, kRule, kText, kSpecialToken, kSchema };
 
   Kind kind = Kind::kSequence;
   // Its span in the grammar's text. For kRule, that is the rule's name.
@@ -24,6 +25,7 @@ struct GbnfExpression {
   std::string token;      // kSpecialToken: its name, or <[id]>.
   int64_t min_count = 0;
   int64_t max_count = 0;
+  Symbol schema = kEndOfText;  // kSchema, which only a structural tag has: its terminal.
 };
 
 struct GbnfRule {

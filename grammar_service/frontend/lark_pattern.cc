@@ -4,8 +4,10 @@
 #include <charconv>
 #include <utility>
 
+#include "common/base/json.h"
 #include "common/base/utf8.h"
 #include "grammar_service/regex/char_set.h"
+#include "grammar_service/regex/syntax.h"
 
 namespace lockstep::grammar {
 namespace {
@@ -49,7 +51,6 @@ absl::StatusOr<std::string> Unescape(std::string_view body) {
 absl::StatusOr<LarkPattern> LarkPattern::FromLiteral(bool is_string, std::string_view body,
                                                      std::string flags) {
   ASSIGN_OR_RETURN(const std::string text, Unescape(body));
-  if (text.empty()) return InvalidArgument("a terminal cannot be empty");
   std::ranges::sort(flags);
   flags.erase(std::unique(flags.begin(), flags.end()), flags.end());
   LarkPattern pattern = {.is_string = is_string, .flags = std::move(flags)};
@@ -57,6 +58,29 @@ absl::StatusOr<LarkPattern> LarkPattern::FromLiteral(bool is_string, std::string
     pattern.value += text[at];
     if (is_string && text.compare(at, 2, "\\\\") == 0) ++at;
   }
+  return pattern;
+}
+
+absl::StatusOr<LarkPattern> LarkPattern::FromLlguidanceLiteral(bool is_string,
+                                                               std::string_view body,
+                                                               std::string flags) {
+  if (!is_string) {
+    ASSIGN_OR_RETURN(LarkPattern pattern, FromLiteral(is_string, "", std::move(flags)));
+    pattern.value = WithoutOuterAnchors(body);
+    return pattern;
+  }
+  const absl::StatusOr<json::value> text = ParseJson(fmt::format("\"{}\"", body));
+  // Its strings may have `\x41` too, as Lark's do.
+  if (!text.ok()) return FromLiteral(is_string, body, std::move(flags));
+  return LarkPattern{
+      .is_string = true, .value = std::string(text->get_string()), .flags = std::move(flags)};
+}
+
+LarkPattern LarkPattern::OfSubstrings(const std::vector<std::string>& chunks) {
+  LarkPattern pattern = {.value = "(?%", .has_operator_groups = true};
+  for (const std::string& chunk : chunks)
+    pattern.value += LarkPattern{.is_string = true, .value = chunk}.ToRegex() + "|";
+  pattern.value += ")";
   return pattern;
 }
 
@@ -133,7 +157,7 @@ std::string LarkPattern::ToRegex() const {
 int64_t LarkPattern::Length() const { return CharacterCount(value) + extra_length; }
 
 std::string LarkPattern::Key() const {
-  return fmt::format("{} {} {} {}", is_string, flags, extra_length, value);
+  return fmt::format("{} {} {} {} {}", is_string, has_operator_groups, flags, extra_length, value);
 }
 
 }  // namespace lockstep::grammar

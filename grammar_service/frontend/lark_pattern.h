@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/base/status.h"
 
@@ -17,6 +18,11 @@ struct LarkPattern {
   // `body` is what stands between the quotes or the slashes.
   static absl::StatusOr<LarkPattern> FromLiteral(bool is_string, std::string_view body,
                                                  std::string flags);
+  // The same as llguidance reads it: a string has JSON's escapes, and a pattern has its own.
+  static absl::StatusOr<LarkPattern> FromLlguidanceLiteral(bool is_string, std::string_view body,
+                                                           std::string flags);
+  // Any run of the chunks, in their order.
+  static LarkPattern OfSubstrings(const std::vector<std::string>& chunks);
   // "a".."z", from the bodies of its two strings.
   static absl::StatusOr<LarkPattern> FromRange(std::string_view first, std::string_view last);
   // A terminal of `%import common`.
@@ -36,6 +42,7 @@ struct LarkPattern {
   std::string flags;  // Sorted.
   // Imported terminals have different texts here than in Lark. This is Lark's length minus ours.
   int64_t extra_length = 0;
+  bool has_operator_groups = false;  // See Dialect.
 };
 
 }  // namespace lockstep::grammar

@@ -1,10 +1,12 @@
 #include "grammar_service/frontend/lark_syntax.h"
 
 #include <algorithm>
-#include <charconv>
+#include <optional>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "common/base/utf8.h"
+#include "grammar_service/frontend/lark_extensions.h"
 #include "grammar_service/regex/term_pool.h"
 
 namespace lockstep::grammar {
@@ -12,10 +14,9 @@ namespace {
 
 using LarkKind = LarkExpression::Kind;
 
-constexpr std::string_view kDigits = "0123456789";
-constexpr std::string_view kLowerCase = "abcdefghijklmnopqrstuvwxyz";
-constexpr std::string_view kUpperCase = "ABCDEFGHIJKLMNOPQRSTUVWXYZ";
 constexpr int kStepsPerLarkExpression = 20;
+// Translating a nested grammar takes as much of the thread's stack as this many groups.
+constexpr int kDepthPerNestedGrammar = 10;
 
 LarkExpression Repeated(LarkExpression body, std::string text, int64_t min_count,
                         int64_t max_count) {
@@ -28,100 +29,36 @@ LarkExpression Repeated(LarkExpression body, std::string text, int64_t min_count
   return repeat;
 }
 
-class LarkParser {
+LarkExpression Around(LarkKind kind, std::vector<LarkExpression> parts) {
+  const size_t offset_bytes = parts[0].offset_bytes;
+  return {.kind = kind, .offset_bytes = offset_bytes, .parts = std::move(parts)};
+}
+
+// What the options in brackets after a rule's name ask for.
+struct RuleOptions {
+  bool is_lazy = false;
+  std::optional<LarkExpression> suffix;
+  std::optional<LarkExpression> stop;
+  int max_token_count = 0;
+};
+
+class LarkParser : public LarkExtensionParser {
  public:
-  LarkParser(std::string_view text, int64_t max_depth, Budget& budget)
-      : text_(text), file_{.text = text}, max_depth_(max_depth), budget_(budget) {}
+  LarkParser(std::string_view text, LarkDialect dialect, int64_t max_depth, Budget& budget)
+      : LarkExtensionParser(text, dialect), max_depth_(max_depth), budget_(budget) {}
 
   absl::StatusOr<LarkFile> ParseFile() {
-    for (SkipLines(); at_ < text_.size(); SkipLines()) {
+    for (SkipLines(); !AtFileEnd(); SkipLines()) {
       RETURN_IF_ERROR(Take("%") ? ParseDirective() : ParseDefinition());
       SkipBlanks();
-      if (at_ < text_.size() && text_[at_] != '\n') return Expected("the end of the line");
+      if (!AtFileEnd() && text_[at_] != '\n') return Expected("the end of the line");
     }
     return std::move(file_);
   }
 
  private:
-  std::string_view Rest() const { return text_.substr(at_); }
-  bool NextIsOneOf(std::string_view bytes) const {
-    return at_ < text_.size() && bytes.find(text_[at_]) != std::string_view::npos;
-  }
-  std::string_view TakeRun(std::string_view bytes) {
-    const size_t start = at_;
-    while (NextIsOneOf(bytes)) ++at_;
-    return text_.substr(start, at_ - start);
-  }
-
-  // Spaces, a comment, and line ends that a backslash escapes.
-  void SkipBlanks() {
-    while (true) {
-      TakeRun(" \t\r");
-      if (Rest().starts_with("//") || NextIsOneOf("#")) {
-        at_ = std::min(text_.find('\n', at_), text_.size());
-      }
-      if (!NextIsOneOf("\\")) return;
-      const size_t next = text_.find_first_not_of(" \r", at_ + 1);
-      if (next == std::string_view::npos || text_[next] != '\n') return;
-      at_ = next + 1;
-    }
-  }
-  void SkipLines() {
-    do {
-      SkipBlanks();
-    } while (!TakeRun("\n\f").empty());
-  }
-  bool Take(std::string_view mark) {
-    SkipBlanks();
-    if (!Rest().starts_with(mark)) return false;
-    at_ += mark.size();
-    return true;
-  }
-  // A bar may stand at the start of a later line.
-  bool TakeBar() {
-    const size_t start = at_;
-    SkipLines();
-    if (Take("|")) return true;
-    at_ = start;
-    return false;
-  }
-
-  absl::Status Expected(std::string_view what) const {
-    const std::string_view rest =
-        Rest().substr(0, std::min<size_t>(Rest().find_first_of("\r\n"), 20));
-    const std::string found = rest.empty()
-                                  ? "the end of the line"
-                                  : fmt::format("`{}`", rest.substr(0, WholeUtf8Size(rest)));
-    return file_.Refuse(at_, fmt::format("expected {}, but found {}", what, found));
-  }
-  absl::Status Expect(std::string_view mark) {
-    return Take(mark) ? absl::OkStatus() : Expected(fmt::format("`{}`", mark));
-  }
-
-  absl::StatusOr<std::string> ParseName(std::string_view what) {
-    SkipBlanks();
-    const size_t start = at_;
-    TakeRun("_");
-    const std::string_view letters = NextIsOneOf(kUpperCase) ? kUpperCase : kLowerCase;
-    if (!NextIsOneOf(letters)) {
-      at_ = start;
-      return Expected(what);
-    }
-    while (NextIsOneOf(letters) || NextIsOneOf(kDigits) || NextIsOneOf("_")) ++at_;
-    return std::string(text_.substr(start, at_ - start));
-  }
-
-  absl::StatusOr<int64_t> ParseNumber() {
-    const bool is_negative = !Take("+") && Take("-");
-    const size_t start = at_;
-    const std::string_view digits = TakeRun(kDigits);
-    int32_t number = 0;
-    if (std::from_chars(digits.begin(), digits.end(), number).ec != std::errc()) {
-      at_ = start;
-      return Expected("a number of up to nine digits");
-    }
-    return is_negative ? -number : number;
-  }
+  // A nested grammar ends at its closing brace.
+  bool AtFileEnd() const { return at_ == text_.size() || (first_depth_ > 0 && NextIsOneOf("}")); }
 
   absl::Status Define(LarkDefinition definition) {
     if (!budget_.Spend(kStepsPerLarkExpression)) return budget_.status();
@@ -192,22 +129,83 @@ class LarkParser {
       } while (Take(","));
       RETURN_IF_ERROR(Expect("}"));
     }
+    RuleOptions options;
+    if (!IsLarkTerminalName(definition.name) && Take("["))
+      RETURN_IF_ERROR(ParseRuleOptions(options));
     if (Take(".")) {
       ASSIGN_OR_RETURN(definition.priority, ParseNumber());
     }
     RETURN_IF_ERROR(Expect(":"));
-    ASSIGN_OR_RETURN(definition.body, ParseAlternatives(0));
+    ASSIGN_OR_RETURN(definition.body, ParseAlternatives(first_depth_));
+    RETURN_IF_ERROR(ApplyOptions(options, definition));
     return definition;
+  }
+
+  absl::Status ParseRuleOptions(RuleOptions& options) {
+    RETURN_IF_ERROR(RequireLlguidance());
+    do {
+      ASSIGN_OR_RETURN(const std::string name, ParseName("an option such as `lazy`"));
+      const size_t start = at_ - name.size();
+      if (name == "lazy") {
+        options.is_lazy = true;
+      } else if (name == "capture" || name == "stop_capture") {
+        if (Take("=")) RETURN_IF_ERROR(ParseValue(first_depth_).status());
+      } else if (name == "suffix" || name == "stop") {
+        RETURN_IF_ERROR(Expect("="));
+        ASSIGN_OR_RETURN(LarkExpression end, ParseValue(first_depth_));
+        if (end.text != "\"\"") (name == "stop" ? options.stop : options.suffix) = std::move(end);
+      } else if (name == "max_tokens") {
+        RETURN_IF_ERROR(Expect("="));
+        SkipBlanks();
+        ASSIGN_OR_RETURN(options.max_token_count, ParseNumber());
+        if (options.max_token_count < 1) return file_.Refuse(start, "max_tokens must be 1 or more");
+      } else {
+        return file_.Refuse(
+            start,
+            fmt::format(
+                "the option {} is not supported; lazy, suffix, stop, max_tokens and capture are",
+                name));
+      }
+    } while (Take(","));
+    return Expect("]");
+  }
+
+  // Moves the rule's body into a terminal, if its options need that.
+  absl::Status ApplyOptions(const RuleOptions& options, LarkDefinition& rule) {
+    const bool is_lazy = options.is_lazy || options.suffix;
+    if (!is_lazy && !options.stop && options.max_token_count == 0) return absl::OkStatus();
+    LarkExpression body = std::move(rule.body);
+    if (options.suffix) body = Around(LarkKind::kSequence, {body, *options.suffix});
+    if (is_lazy) body = Around(LarkKind::kShortest, {body});
+    if (options.stop) {
+      const LarkExpression any = {.kind = LarkKind::kPattern,
+                                  .offset_bytes = rule.offset_bytes,
+                                  .pattern = {.value = "(?s:.*)"}};
+      const LarkExpression stopped = Around(LarkKind::kSequence, {any, *options.stop, any});
+      body = Around(LarkKind::kAnd, {body, Around(LarkKind::kNot, {stopped})});
+    }
+    const std::string name = fmt::format("__RULE_{}", file_.definitions.size());
+    rule.body = {.kind = LarkKind::kTerminal, .offset_bytes = rule.offset_bytes, .text = name};
+    rule.body = Around(LarkKind::kAlternatives, {rule.body});
+    // The match of a lazy rule beats any longer match, as that of a higher priority does.
+    return Define({.name = name,
+                   .offset_bytes = rule.offset_bytes,
+                   .priority = is_lazy ? 1 : 0,
+                   .body = std::move(body),
+                   .rule_name = rule.name,
+                   .is_lazy = is_lazy,
+                   .max_token_count = options.max_token_count});
   }
 
   absl::Status ParseDirective() {
     const size_t start = at_ - 1;
     const std::string_view name = TakeRun(kLowerCase);
     if (name == "import") return ParseImport(start);
+    if (name == "llguidance") return ParseLlguidanceOptions();
     if (name == "declare") return ParseDeclaration();
     if (name == "override" || name == "extend") return ParseChange(name);
     if (name != "ignore") return file_.Refuse(start, fmt::format("%{} is not supported", name));
-    ASSIGN_OR_RETURN(LarkExpression body, ParseAlternatives(0));
+    ASSIGN_OR_RETURN(LarkExpression body, ParseAlternatives(first_depth_));
     const std::vector<LarkExpression>& first = body.parts[0].parts;
     if (body.parts.size() == 1 && first.size() == 1 && first[0].kind == LarkKind::kTerminal) {
       file_.ignored.push_back(first[0]);
@@ -260,35 +258,71 @@ class LarkParser {
   absl::StatusOr<LarkExpression> ParseAlternatives(int depth) {
     LarkExpression alternatives = {.kind = LarkKind::kAlternatives, .offset_bytes = at_};
     do {
-      RETURN_IF_ERROR(CheckDepth(depth));
-      LarkExpression& sequence = alternatives.parts.emplace_back();
-      for (SkipBlanks(); at_ < text_.size() && !NextIsOneOf("\n|)]-"); SkipBlanks()) {
-        ASSIGN_OR_RETURN(LarkExpression atom, ParseAtom(depth));
-        ASSIGN_OR_RETURN(sequence.parts.emplace_back(), ParseOperator(std::move(atom)));
-      }
+      LarkExpression operands = {.kind = LarkKind::kAnd, .offset_bytes = at_};
+      do {
+        ASSIGN_OR_RETURN(operands.parts.emplace_back(), ParseSequence(depth));
+      } while (Take("&"));
+      if (operands.parts.size() > 1) RETURN_IF_ERROR(RequireLlguidance());
+      alternatives.parts.push_back(
+          std::move(operands.parts.size() > 1 ? operands : operands.parts[0]));
       if (Take("->")) {
         RETURN_IF_ERROR(ParseName("an alias").status());
-        ++sequence.level_count;
+        ++alternatives.parts.back().level_count;
       }
     } while (TakeBar());
     return alternatives;
+  }
+
+  absl::StatusOr<LarkExpression> ParseSequence(int depth) {
+    RETURN_IF_ERROR(CheckDepth(depth));
+    LarkExpression sequence;
+    for (SkipBlanks(); !AtFileEnd() && !NextIsOneOf("\n|&)]-"); SkipBlanks()) {
+      const bool is_negated = Take("~");
+      if (is_negated) RETURN_IF_ERROR(RequireLlguidance());
+      ASSIGN_OR_RETURN(LarkExpression atom, ParseAtom(depth));
+      if (is_negated) {
+        LarkExpression negation = {.kind = LarkKind::kNot, .offset_bytes = atom.offset_bytes};
+        negation.parts.push_back(std::move(atom));
+        atom = std::move(negation);
+      }
+      ASSIGN_OR_RETURN(sequence.parts.emplace_back(), ParseOperator(std::move(atom)));
+    }
+    return sequence;
+  }
+
+  // Whether the mark comes next with a count after it. `~` also negates, and `{` also opens a
+  // template's arguments.
+  bool IsAtCounts(char mark) {
+    SkipBlanks();
+    if (!Rest().starts_with(mark)) return false;
+    const size_t next = text_.find_first_not_of(" \t", at_ + 1);
+    return next != std::string_view::npos &&
+           std::string_view("0123456789,+-").find(text_[next]) != std::string_view::npos;
   }
 
   absl::StatusOr<LarkExpression> ParseOperator(LarkExpression atom) {
     if (Take("?")) return Repeated(std::move(atom), "?", 0, 1);
     if (Take("*")) return Repeated(std::move(atom), "*", 0, kUnbounded);
     if (Take("+")) return Repeated(std::move(atom), "+", 1, kUnbounded);
-    if (!Take("~")) return atom;
-    const size_t start = at_ - 1;
-    ASSIGN_OR_RETURN(const int64_t min_count, ParseNumber());
-    const bool is_range = Take("..");
-    ASSIGN_OR_RETURN(const int64_t max_count, is_range ? ParseNumber() : min_count);
+    const bool is_braced = IsAtCounts('{');
+    if (!is_braced && !IsAtCounts('~')) return atom;
+    if (is_braced) RETURN_IF_ERROR(RequireLlguidance());
+    const size_t start = at_++;
+    const auto parse_count = [&](std::string_view mark_if_absent, int64_t if_absent) {
+      SkipBlanks();
+      return is_braced && NextIsOneOf(mark_if_absent) ? if_absent : ParseNumber();
+    };
+    ASSIGN_OR_RETURN(const int64_t min_count, parse_count(",", 0));
+    const bool is_range = Take(is_braced ? "," : "..");
+    ASSIGN_OR_RETURN(const int64_t max_count, is_range ? parse_count("}", kUnbounded) : min_count);
+    if (is_braced) RETURN_IF_ERROR(Expect("}"));
     if (min_count < 0 || max_count < min_count) {
       return file_.Refuse(start,
                           fmt::format("{} to {} is not a range of counts", min_count, max_count));
     }
-    std::string text = is_range ? fmt::format("{{{},{}}}", min_count, max_count)
-                                : fmt::format("{{{}}}", min_count);
+    std::string text = !is_range                 ? fmt::format("{{{}}}", min_count)
+                       : max_count == kUnbounded ? fmt::format("{{{},}}", min_count)
+                                                 : fmt::format("{{{},{}}}", min_count, max_count);
     return Repeated(std::move(atom), std::move(text), min_count, max_count);
   }
 
@@ -307,6 +341,12 @@ class LarkParser {
     if (NextIsOneOf("\"/")) return ParseLiteral();
     if (NextIsOneOf("<")) return ParseSpecialToken();
     if (Take("%json")) return ParseSchema();
+    if (const bool is_regex = Take("%regex"); is_regex || Take("%lark")) {
+      SkipBlanks();
+      if (NextIsOneOf("[\""))
+        return ParseQuoted(is_regex ? LarkKind::kQuotedRegex : LarkKind::kQuotedGrammar);
+      return is_regex ? ParseSubstring() : ParseNested(depth);
+    }
     if (NextIsOneOf("%")) {
       const size_t start = at_++;
       return file_.Refuse(start, fmt::format("%{} is not supported here", TakeRun(kLowerCase)));
@@ -314,7 +354,7 @@ class LarkParser {
     LarkExpression value = {.offset_bytes = at_, .level_count = 2};
     ASSIGN_OR_RETURN(value.text, ParseName("a name, a string, a pattern or a group"));
     value.kind = IsLarkTerminalName(value.text) ? LarkKind::kTerminal : LarkKind::kRule;
-    if (value.kind == LarkKind::kRule && Take("{")) {
+    if (value.kind == LarkKind::kRule && !IsAtCounts('{') && Take("{")) {
       do {
         ASSIGN_OR_RETURN(value.parts.emplace_back(), ParseValue(depth + 1));
       } while (Take(","));
@@ -323,72 +363,18 @@ class LarkParser {
     return value;
   }
 
-  absl::Status ParseSchemaOptions(LarkExpression& schema) {
-    do {
-      ASSIGN_OR_RETURN(const std::string name,
-                       ParseName("an option such as `arguments` or `lenient`"));
-      if (name == "arguments" || name == "lenient") {
-        (name == "arguments" ? schema.is_arguments : schema.lenient) = true;
-      } else if (name == "tagged" || name == "gemma" || name == "python") {
-        schema.notation = name == "tagged"  ? Notation::kTagged
-                          : name == "gemma" ? Notation::kGemma
-                                            : Notation::kPython;
-        schema.is_arguments = true;
-      } else {
-        return file_.Refuse(
-            at_ - name.size(),
-            fmt::format(
-                R"("{}" is not an option of %json; "arguments", "lenient", "tagged", "gemma" and "python" are)",
-                name));
-      }
-    } while (Take(","));
-    return Expect("]");
-  }
-
-  // Only finds where the JSON object ends. Its contents are parsed later, as a schema.
-  absl::StatusOr<LarkExpression> ParseSchema() {
-    LarkExpression schema = {.kind = LarkKind::kSchema};
-    if (Take("[")) RETURN_IF_ERROR(ParseSchemaOptions(schema));
-    SkipLines();
-    if (!NextIsOneOf("{")) return Expected("a JSON Schema in braces");
-    const size_t start = at_;
-    for (int64_t depth = 0; at_ < text_.size();) {
-      if (NextIsOneOf("\"")) {
-        RETURN_IF_ERROR(ParseDelimited().status());
-        continue;
-      }
-      const char byte = text_[at_++];
-      if (byte == '{') ++depth;
-      if (byte == '}' && --depth == 0) {
-        schema.offset_bytes = start;
-        schema.text = text_.substr(start, at_ - start);
-        return schema;
-      }
-    }
-    return file_.Refuse(start, "this `{` is never closed");
-  }
-
-  absl::StatusOr<LarkExpression> ParseSpecialToken() {
-    const size_t start = at_;
-    const size_t end = text_.find_first_of("> \t\r\n", start);
-    if (end == std::string_view::npos || text_[end] != '>' || end == start + 1) {
-      return Expected("a special token such as <|name|> or <[123]>");
-    }
-    at_ = end + 1;
-    return LarkExpression{.kind = LarkKind::kSpecialToken,
-                          .offset_bytes = start,
-                          .text = std::string(text_.substr(start, at_ - start))};
-  }
-
-  // Consumes a string or a /regex/, and returns the text between its delimiters.
-  absl::StatusOr<std::string_view> ParseDelimited() {
-    const size_t start = at_++;
-    const char mark = text_[start];
-    for (; at_ < text_.size() && !(mark == '"' && text_[at_] == '\n'); ++at_) {
-      if (text_[at_] == mark) return text_.substr(start + 1, at_++ - start - 1);
-      if (text_[at_] == '\\' && !Rest().starts_with("\\\n")) ++at_;
-    }
-    return file_.Refuse(start, fmt::format("this `{}` is never closed", mark));
+  absl::StatusOr<LarkExpression> ParseNested(int depth) {
+    RETURN_IF_ERROR(RequireLlguidance());
+    LarkExpression grammar = {.kind = LarkKind::kNestedGrammar, .offset_bytes = at_};
+    RETURN_IF_ERROR(Expect("{"));
+    LarkParser parser(text_, file_.dialect, max_depth_, budget_);
+    parser.at_ = at_;
+    parser.first_depth_ = depth + kDepthPerNestedGrammar;
+    ASSIGN_OR_RETURN(LarkFile nested, parser.ParseFile());
+    at_ = parser.at_;
+    RETURN_IF_ERROR(Expect("}"));
+    grammar.nested = std::make_shared<const LarkFile>(std::move(nested));
+    return grammar;
   }
 
   absl::StatusOr<LarkExpression> ParseLiteral() {
@@ -401,7 +387,12 @@ class LarkParser {
     if (body.find('\n') != std::string_view::npos && flags.find('x') == std::string::npos) {
       return file_.Refuse(start, "this `/` is not closed on its line, and has no `x` flag");
     }
-    absl::StatusOr<LarkPattern> pattern = LarkPattern::FromLiteral(is_string, body, flags);
+    absl::StatusOr<LarkPattern> pattern =
+        file_.dialect == LarkDialect::kLark
+            ? LarkPattern::FromLiteral(is_string, body, flags)
+            : LarkPattern::FromLlguidanceLiteral(is_string, body, flags);
+    // Lark refuses an empty string, and Rust's escapes.
+    if (body.empty() || (!pattern.ok() && !is_string)) RETURN_IF_ERROR(RequireLlguidance());
     size_t end = at_;
     if (pattern.ok() && is_string && Take("..")) {
       SkipBlanks();
@@ -417,11 +408,9 @@ class LarkParser {
                           .pattern = *std::move(pattern)};
   }
 
-  std::string_view text_;
-  LarkFile file_;
   int64_t max_depth_;
   Budget& budget_;
-  size_t at_ = 0;
+  int first_depth_ = 0;  // Above 0 in a nested grammar.
 };
 
 }  // namespace
@@ -440,11 +429,12 @@ const LarkDefinition* LarkFile::Find(std::string_view name) const {
 }
 
 bool IsLarkTerminalName(std::string_view name) {
-  return name.find_first_of(kUpperCase) != std::string_view::npos;
+  return std::ranges::any_of(name, absl::ascii_isupper);
 }
 
-absl::StatusOr<LarkFile> ParseLark(std::string_view text, int64_t max_depth, Budget& budget) {
-  return LarkParser(text, max_depth, budget).ParseFile();
+absl::StatusOr<LarkFile> ParseLark(std::string_view text, LarkDialect dialect, int64_t max_depth,
+                                   Budget& budget) {
+  return LarkParser(text, dialect, max_depth, budget).ParseFile();
 }
 
 }  // namespace lockstep::grammar

@@ -61,13 +61,25 @@ bool IsMeantAsAscii(const LarkPattern& pattern, const Regex& regex) {
 void Append(const LarkPattern& part, LarkPattern& whole) {
   whole.value += part.ToRegex();
   whole.extra_length += part.extra_length;
+  whole.has_operator_groups |= part.has_operator_groups;
+}
+
+LarkPattern ComposeOperator(LarkKind kind, const std::vector<LarkPattern>& parts) {
+  LarkPattern whole = {.value = kind == LarkKind::kAnd   ? "(?&"
+                                : kind == LarkKind::kNot ? "(?~"
+                                                         : "(?^",
+                       .has_operator_groups = true};
+  for (const LarkPattern& part : parts) whole.value += fmt::format("(?:{})|", part.ToRegex());
+  whole.value.back() = ')';
+  return whole;
 }
 
 }  // namespace
 
-LarkTerminals::LarkTerminals(const LarkFile& file, const CompileOptions& options,
+LarkTerminals::LarkTerminals(const LarkFile& file, LarkScope scope, const CompileOptions& options,
                              const Limits& limits, Budget& budget, Translation& translation)
     : file_(file),
+      scope_(scope),
       options_(options),
       limits_(limits),
       max_depth_(limits.max_nesting_depth),
@@ -79,14 +91,18 @@ Locator LarkTerminals::LocatorOf(const LarkPattern& pattern, size_t offset_bytes
   return [this, &pattern, offset_bytes](size_t) {
     const std::string location = file_.LocationOf(offset_bytes);
     const bool is_short = pattern.value.size() <= kMaxShownPatternBytes &&
+                          !pattern.has_operator_groups &&
                           pattern.value.find('\n') == std::string::npos;
     return is_short ? fmt::format("{}: in /{}/", location, pattern.value) : location;
   };
 }
 
 absl::StatusOr<Regex> LarkTerminals::Parse(const LarkPattern& pattern, size_t offset_bytes) {
+  Dialect dialect = PythonDialect(translation_.terms);
+  if (file_.dialect == LarkDialect::kLlguidance) dialect.rust = RustSyntax::kAll;
+  dialect.has_operator_groups = pattern.has_operator_groups;
   return ParseRegex(pattern.ToRegex(), LocatorOf(pattern, offset_bytes), max_depth_, budget_,
-                    PythonDialect(translation_.terms));
+                    dialect);
 }
 
 absl::Status LarkTerminals::ComposeNamed() {
@@ -94,7 +110,7 @@ absl::Status LarkTerminals::ComposeNamed() {
     if (!IsLarkTerminalName(definition.name) || IsDeclared(definition.name)) continue;
     ASSIGN_OR_RETURN(const LarkPattern pattern,
                      ComposeNamed(definition.name, definition.offset_bytes, 0));
-    by_pattern_[pattern.Key()] = &by_name_[definition.name];
+    if (definition.rule_name.empty()) by_pattern_[pattern.Key()] = &by_name_[definition.name];
   }
   return absl::OkStatus();
 }
@@ -114,8 +130,9 @@ absl::StatusOr<LarkPattern> LarkTerminals::ComposeNamed(std::string_view name, s
     return file_.Refuse(offset_bytes, fmt::format("the terminal \"{}\" holds itself", name));
   }
   ASSIGN_OR_RETURN(LarkPattern pattern, Compose(definition->body, depth));
-  by_name_[definition->name] = {definition->name, definition->name, definition->offset_bytes,
-                                definition->priority, pattern};
+  by_name_[definition->name] = {
+      definition->name, definition->rule_name.empty() ? definition->name : definition->rule_name,
+      definition->offset_bytes, definition->priority, pattern};
   return pattern;
 }
 
@@ -128,10 +145,14 @@ absl::StatusOr<LarkPattern> LarkTerminals::Compose(const LarkExpression& express
   if (expression.kind == LarkKind::kTerminal)
     return ComposeNamed(expression.text, offset_bytes, depth);
   if (expression.kind == LarkKind::kSchema)
-    return file_.Refuse(offset_bytes, "%json cannot stand in a terminal");
+    return file_.Refuse(offset_bytes,
+                        "%json cannot stand in a terminal, or in a rule with options");
+  if (expression.kind >= LarkKind::kNestedGrammar)
+    return file_.Refuse(offset_bytes, "a nested grammar cannot stand in a terminal");
   if (expression.kind == LarkKind::kRule || expression.kind == LarkKind::kSpecialToken) {
     return file_.Refuse(offset_bytes,
-                        fmt::format("\"{}\" cannot stand in a terminal", expression.text));
+                        fmt::format("\"{}\" cannot stand in a terminal, or in a rule with options",
+                                    expression.text));
   }
   if (expression.kind == LarkKind::kPattern) {
     if (!expression.pattern.is_string)
@@ -147,8 +168,10 @@ absl::StatusOr<LarkPattern> LarkTerminals::Compose(const LarkExpression& express
   if (expression.kind == LarkKind::kRepeat) {
     return LarkPattern{.value = fmt::format("(?:{}){}", parts[0].ToRegex(), expression.text),
                        .flags = parts[0].flags,
-                       .extra_length = parts[0].extra_length};
+                       .extra_length = parts[0].extra_length,
+                       .has_operator_groups = parts[0].has_operator_groups};
   }
+  if (expression.kind >= LarkKind::kAnd) return ComposeOperator(expression.kind, parts);
   if (parts.size() == 1) return std::move(parts[0]);
   if (expression.kind == LarkKind::kAlternatives)
     return ComposeAlternatives(std::move(parts), offset_bytes);
@@ -196,6 +219,11 @@ void LarkTerminals::NameAnonymous(const LarkExpression& rule_body) {
 absl::StatusOr<Symbol> LarkTerminals::SymbolOf(const LarkExpression& use) {
   if (use.kind == LarkKind::kSpecialToken || use.kind == LarkKind::kSchema ||
       IsDeclared(use.text)) {
+    if (scope_.is_quoted || (scope_.number > 0 && IsDeclared(use.text))) {
+      return file_.Refuse(use.offset_bytes,
+                          fmt::format("{} is not supported in this nested grammar",
+                                      use.kind == LarkKind::kSchema ? "%json" : use.text));
+    }
     // A schema with options is compiled and reported separately, even if another has the same text.
     const auto [entry, is_new] = unlexed_.try_emplace(
         use.is_arguments || use.lenient ? std::to_string(use.offset_bytes) : use.text);
@@ -208,7 +236,8 @@ absl::StatusOr<Symbol> LarkTerminals::SymbolOf(const LarkExpression& use) {
     const bool is_special = use.kind == LarkKind::kSpecialToken;
     return entry->second = translation_.grammar.AddTerminal(
                {.kind = is_special ? Terminal::Kind::kSpecialToken : Terminal::Kind::kText,
-                .name = use.text});
+                .name = use.text,
+                .scope = scope_.number});
   }
   if (use.kind == LarkKind::kTerminal && file_.Find(use.text) == nullptr) {
     return file_.Refuse(use.offset_bytes, fmt::format("\"{}\" is not defined", use.text));
@@ -219,22 +248,42 @@ absl::StatusOr<Symbol> LarkTerminals::SymbolOf(const LarkExpression& use) {
   return entry.symbol;
 }
 
+absl::Status LarkTerminals::CheckNested(const Entry& entry, const Regex& regex) const {
+  if (scope_.number == 0 || (!regex.Has(Regex::Kind::kBehind) && !regex.Has(Regex::Kind::kTextEnd)))
+    return absl::OkStatus();
+  return file_.Refuse(
+      entry.offset_bytes,
+      "a lookbehind, `\\b` or an inner anchor is not supported in a nested grammar");
+}
+
 absl::Status LarkTerminals::Lower(Entry& entry) {
-  ASSIGN_OR_RETURN(const Regex regex, Parse(entry.pattern, entry.offset_bytes));
+  ASSIGN_OR_RETURN(Regex regex, Parse(entry.pattern, entry.offset_bytes));
+  RETURN_IF_ERROR(CheckNested(entry, regex));
   const Regex::Width width = regex.Measure();
-  if (width.min == 0) {
-    return file_.Refuse(entry.offset_bytes,
-                        fmt::format("the terminal {} can match the empty text, which Lark forbids; "
-                                    "make it match more, and its use optional",
-                                    entry.shown));
+  if (width.min == 0 && file_.dialect == LarkDialect::kLark) return NeedsLlguidance();
+  if (width.min == 0 && regex.HasLookaround()) {
+    return file_.Refuse(
+        entry.offset_bytes,
+        fmt::format("the terminal {} has a lookaround and can match the empty text; "
+                    "make it match more, and its use optional",
+                    entry.shown));
   }
+  Embed(scope_.embedding, regex, budget_);
   ASSIGN_OR_RETURN(const TermId term,
                    lowering_.Lower(regex, LocatorOf(entry.pattern, entry.offset_bytes)));
+  const bool is_optional = width.min == 0 && translation_.terms[term].nullable;
+  const LarkDefinition* definition = file_.Find(entry.name);
+  const int max_token_count = definition == nullptr ? 0 : definition->max_token_count;
   entry.max_width = width.max;
   entry.symbol =
       translation_.grammar.AddTerminal({.name = entry.shown,
-                                        .term = term,
+                                        .term = is_optional ? lowering_.WithoutEmpty(term) : term,
+                                        .scope = scope_.number,
+                                        .is_lazy = definition != nullptr && definition->is_lazy,
+                                        .max_token_count = max_token_count,
                                         .is_meant_as_ascii = IsMeantAsAscii(entry.pattern, regex)});
+  translation_.grammar.has_token_limits |= max_token_count > 0;
+  if (is_optional) optional_.insert(entry.symbol);
   return absl::OkStatus();
 }
 
@@ -286,6 +335,7 @@ absl::StatusOr<Symbol> LarkTerminals::AddSchema(const LarkExpression& use) {
     for (size_t i = old_size; i < lines.size(); ++i) lines[i].insert(0, location + ": ");
   }
   translation_.grammar.terminals[*symbol].name = location;
+  translation_.grammar.terminals[*symbol].scope = scope_.number;
   return symbol;
 }
 
@@ -316,10 +366,12 @@ absl::Status LarkTerminals::FindIndentation() {
 absl::Status LarkTerminals::Finish() {
   RETURN_IF_ERROR(FindIndentation());
   std::vector<Terminal>& terminals = translation_.grammar.terminals;
+  std::vector<Symbol> ignored;
   for (const LarkExpression& use : file_.ignored) {
-    ASSIGN_OR_RETURN(const Symbol symbol, SymbolOf(use));
-    terminals[symbol].is_ignored = true;
+    ASSIGN_OR_RETURN(ignored.emplace_back(), SymbolOf(use));
+    terminals[ignored.back()].is_ignored = true;
   }
+  if (file_.ignores_once) IgnoreOnlyOnce(ignored);
   // Ties stay sorted by name.
   std::multimap<std::tuple<int64_t, int64_t, int64_t>, const Entry*> order;
   for (const auto& [name, entry] : by_name_) {
@@ -335,8 +387,18 @@ absl::Status LarkTerminals::Finish() {
     by_rank.push_back(entry);
   }
   FindLines(by_rank);
-  FindKeywords(by_rank);
+  if (file_.dialect == LarkDialect::kLark) FindKeywords(by_rank);
   return lowering_.leading_words() ? MarkWordEnds() : budget_.status();
+}
+
+void LarkTerminals::IgnoreOnlyOnce(const std::vector<Symbol>& ignored) {
+  TermPool& terms = translation_.terms;
+  std::vector<Terminal>& terminals = translation_.grammar.terminals;
+  TermIds starts;
+  for (const Symbol symbol : ignored) starts.push_back(terms.StartingWith(terminals[symbol].term));
+  const TermId no_more = terms.Ahead(terms.Union(starts), Polarity::kNegative);
+  for (const Symbol symbol : ignored)
+    terminals[symbol].term = terms.Concat(terminals[symbol].term, no_more);
 }
 
 absl::Status LarkTerminals::MarkWordEnds() {

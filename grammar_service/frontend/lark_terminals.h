@@ -18,10 +18,17 @@
 
 namespace lockstep::grammar {
 
+// Where a file's terminals stand in the whole grammar.
+struct LarkScope {
+  int number = 0;  // See Terminal::scope. It is 0 for the outermost file.
+  Embedding embedding = Embedding::kNone;
+  bool is_quoted = false;  // The file is, or is inside, a quoted grammar.
+};
+
 class LarkTerminals {
  public:
-  LarkTerminals(const LarkFile& file, const CompileOptions& options, const Limits& limits,
-                Budget& budget, Translation& translation);
+  LarkTerminals(const LarkFile& file, LarkScope scope, const CompileOptions& options,
+                const Limits& limits, Budget& budget, Translation& translation);
 
   // Call the next four methods in this order. This one computes the pattern of each named terminal.
   absl::Status ComposeNamed();
@@ -30,6 +37,8 @@ class LarkTerminals {
   // Returns the symbol for a terminal's name, a pattern, a schema or a special token. Only
   // terminals that are used get a symbol.
   absl::StatusOr<Symbol> SymbolOf(const LarkExpression& use);
+  // Whether a result of SymbolOf may also be left out, because its pattern matches the empty text.
+  bool IsOptional(Symbol terminal) const { return optional_.contains(terminal); }
   // Marks the ignored terminals, gives all their rank and their keywords, and sets the
   // grammar's Indentation if it declares _INDENT and _DEDENT and uses one.
   absl::Status Finish();
@@ -54,9 +63,12 @@ class LarkTerminals {
                                                   size_t offset_bytes);
   absl::StatusOr<Regex> Parse(const LarkPattern& pattern, size_t offset_bytes);
   Locator LocatorOf(const LarkPattern& pattern, size_t offset_bytes) const;
+  absl::Status CheckNested(const Entry& entry, const Regex& regex) const;
   absl::Status Lower(Entry& entry);
   absl::StatusOr<Symbol> SymbolNamed(std::string_view name);
   absl::StatusOr<Symbol> AddSchema(const LarkExpression& use);
+  // Lets no ignored text follow other ignored text.
+  void IgnoreOnlyOnce(const std::vector<Symbol>& ignored);
   bool IsDeclared(std::string_view name) const;
   absl::Status FindIndentation();
   // If any terminal starts with `\b`, every terminal must record whether it ends in a word
@@ -66,6 +78,7 @@ class LarkTerminals {
   void FindKeywords(const std::vector<const Entry*>& by_rank);
 
   const LarkFile& file_;
+  const LarkScope scope_;
   const CompileOptions& options_;
   const Limits& limits_;
   int64_t max_depth_;
@@ -77,6 +90,7 @@ class LarkTerminals {
   // Special tokens, schemas and declared terminals, by how they are written.
   std::map<std::string, Symbol> unlexed_;
   std::set<std::string_view> composing_;
+  std::set<Symbol> optional_;
   int anonymous_count_ = 0;
 };
 

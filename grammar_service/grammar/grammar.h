@@ -22,6 +22,8 @@ constexpr int32_t FlipNonterminal(int32_t index_or_symbol) { return ~index_or_sy
 
 inline constexpr Symbol kEndOfText = 0;
 
+inline constexpr int kNoScope = -1;
+
 struct Terminal {
   enum class Kind {
     kText,          // Lexed by `term`.
@@ -41,7 +43,12 @@ struct Terminal {
   int bracket_step = 0;     // Under Indentation: 1 if it opens a bracket, -1 if it closes one.
 
   // The remaining fields are only for Lexing::kFirstMatch.
-  int rank = 0;  // Lower ranks are tried first.
+  // Each nested grammar has a scope of its own. Ignored text may stand only where a terminal of its
+  // scope may come next, and not before the first terminal of a nested grammar.
+  int scope = 0;
+  bool is_lazy = false;     // Of the lazy terminals that compete, the shortest match wins.
+  int max_token_count = 0;  // If it is not 0, see token_limits.h.
+  int rank = 0;             // Lower ranks are tried first.
   int tier = 0;  // One tier for each Lark priority. A match beats every match in a greater tier.
   // Set if it matches non-ASCII text only through case folding, as `ſ` matches `s`. Such matches
   // are not intended, so they are not added as longest matches.
@@ -97,6 +104,11 @@ struct Grammar {
   // Only for Lexing::kFirstMatch. A terminal starts with `\b`, so all leave TermPool::WordMark in
   // the guard of an end that follows a word character.
   bool marks_words = false;
+  bool may_start_with_ignored = true;
+  // Some terminals look ahead to keep this text out of a nested grammar. A relaxed terminal still
+  // heeds that part of its guard.
+  std::string kept_out_text;
+  bool has_token_limits = false;  // A terminal has a `max_token_count`.
   std::vector<Terminal> terminals = {{.kind = Terminal::Kind::kEndOfText, .name = "the end"}};
   std::vector<std::string> nonterminals;
   std::vector<Rule> rules;

@@ -6,8 +6,8 @@
 namespace lockstep::grammar {
 namespace {
 
-constexpr std::array<std::string_view, 5> kKindNames = {"json_schema", "lark", "gbnf", "regex",
-                                                        "choice"};
+constexpr std::array<std::string_view, 6> kKindNames = {"json_schema", "lark",   "gbnf",
+                                                        "regex",       "choice", "structural_tag"};
 
 }  // namespace
 

@@ -9,9 +9,9 @@
 
 namespace lockstep::grammar {
 
-enum class ConstraintKind { kJsonSchema, kLark, kGbnf, kRegex, kChoice };
+enum class ConstraintKind { kJsonSchema, kLark, kGbnf, kRegex, kChoice, kStructuralTag };
 
-// The kind that a batch row names: json_schema, lark, gbnf, regex or choice.
+// The kind that a batch row names: json_schema, lark, gbnf, regex, choice or structural_tag.
 std::optional<ConstraintKind> ConstraintKindNamed(std::string_view name);
 std::string_view NameOf(ConstraintKind kind);
 
@@ -28,6 +28,8 @@ struct CompileOptions {
   int max_digit_count = 32;
   // Interpret a schema strictly by the standard, instead of by its author's likely intent.
   bool literal_schema = false;
+  // If it is set, each run of whitespace outside strings must also match this regular expression.
+  std::optional<std::string> whitespace_pattern;
 
   bool operator==(const CompileOptions&) const = default;
 };

@@ -74,6 +74,19 @@ LexerState Lexer::WithCandidates(LexerState state, std::span<const Candidate> ca
       {.candidates = {candidates.begin(), candidates.end()}, .ends = states_[state].ends});
 }
 
+LexerState Lexer::Without(LexerState state, Label label) {
+  State rest = states_[state];
+  rest.transitions.clear();
+  rest.next_bytes = {};
+  const auto erase = [&](auto& items) {
+    const auto has_label = [&](const auto& one) { return one.label == label; };
+    items.erase(std::remove_if(items.begin(), items.end(), has_label), items.end());
+  };
+  erase(rest.candidates);
+  erase(rest.ends);
+  return Intern(std::move(rest));
+}
+
 void Lexer::CountColumns(Label newline) {
   newline_ = newline;
   for (const char* telling : {"\n", " ", "\t"}) terms_.SplitClasses(ByteSet::Of(telling));
@@ -143,7 +156,8 @@ void Lexer::AddFirstMatches(std::span<const Candidate> candidates, int previous_
   TermId unmatched = kAnyText;  // The continuations on which no earlier end is the match.
   for (const Candidate& candidate : candidates) {
     Deriver::Branches branches;
-    deriver_.Unfold({candidate.term, candidate.condition}, previous_byte, visited, branches);
+    deriver_.Unfold({candidate.term, candidate.condition}, previous_byte, visited, branches,
+                    Deriver::Unions::kWhole);
     for (const Deriver::Branch& branch : branches) {
       const TermId condition = terms_.And({branch.condition, unmatched});
       if (branch.term != kEmptyText) {
@@ -189,7 +203,7 @@ void Lexer::AddHiddenMatches(std::span<const Candidate> candidates, int previous
     if (i > 0 && candidates[i - 1].label != label) visited.clear();
     Deriver::Branches branches;
     deriver_.Unfold({term, terms_.And({condition, unmatched})}, previous_byte, visited, branches,
-                    Deriver::Laziness::kByCondition);
+                    Deriver::Unions::kWhole, Deriver::Laziness::kByCondition);
     for (const Deriver::Branch& branch : branches) {
       if (branch.term == kEmptyText) {
         matches.push_back({label, branch.condition});

@@ -108,6 +108,8 @@ class Lexer {
   // Only for kAnyMatch: returns a state with the same ends but these candidates, each of which must
   // match some text.
   LexerState WithCandidates(LexerState state, std::span<const Candidate> candidates);
+  // Returns the state without the candidates and the ends that have this label.
+  LexerState Without(LexerState state, Label label);
   // A state that cannot go on, and ends as `label`.
   LexerState Finished(Label label);
 

@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "grammar_service/mask/expectation.h"
 #include "grammar_service/mask/mask_union.h"
+#include "grammar_service/parser/token_limits.h"
 
 namespace lockstep::grammar {
 namespace {
@@ -86,6 +87,11 @@ ParseState BoundGrammar::AdvanceBytes(const ParseState& state, std::string_view 
   std::string tail = state.tail;
   size_bytes = recognizer_->Read(bytes, configs, tail);
   return MakeState(std::move(configs), std::move(tail));
+}
+
+ParseState BoundGrammar::EndToken(ParseState state) {
+  if (!recognizer_->grammar().has_token_limits) return state;
+  return MakeState(CountToken(*recognizer_, state.configs), std::move(state.tail));
 }
 
 ParseState BoundGrammar::AdvanceSpecial(const ParseState& state, TokenId token) {

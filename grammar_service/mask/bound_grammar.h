@@ -15,6 +15,7 @@
 
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -75,7 +76,13 @@ class BoundGrammar {
   ParseState First() { return MakeState(recognizer_->first(), ""); }
   // Sets `size_bytes` to the number of leading bytes that are allowed.
   ParseState AdvanceBytes(const ParseState& state, std::string_view bytes, size_t& size_bytes);
+  // Call it after the last byte of a text token.
+  ParseState EndToken(ParseState state);
+  // Takes a token as the terminal that names it.
   ParseState AdvanceSpecial(const ParseState& state, TokenId token);
+  bool NamesToken(TokenId token) const {
+    return std::ranges::count(special_tokens_, token, &SpecialToken::token) > 0;
+  }
 
   std::shared_ptr<const TokenMask> Mask(const ParseState& state, LeadingSpace leading_space);
   std::string ForcedBytes(const ParseState& state);

@@ -47,11 +47,9 @@ std::string_view Matcher::TextOf(TokenId token) const {
   return bytes;
 }
 
-void Matcher::Move(ParseState state, std::string_view bytes, std::optional<TokenId> control_token) {
-  const auto step = std::make_shared<TextStep>();
+void Matcher::Move(ParseState state, const TextStep& taken) {
+  const auto step = std::make_shared<TextStep>(taken);
   step->earlier = std::move(cursor_.last_step);
-  step->bytes = bytes;
-  step->control_token = control_token;
   cursor_.last_step = step;
   cursor_.state = std::move(state);
   leading_space_ = LeadingSpace::kKept;
@@ -63,14 +61,9 @@ absl::StatusOr<bool> Matcher::Advance(TokenId token) {
                            vocabulary().token_count());
   }
   switch (vocabulary().kind(token)) {
-    case TokenKind::kText: {
+    case TokenKind::kText:
       if (HasEnded() || BytesForGrammars(vocabulary(), token).empty()) return false;
-      const std::string_view text = TextOf(token);
-      ASSIGN_OR_RETURN(const size_t size_bytes, AdvanceBytes(text));
-      if (size_bytes < text.size()) return false;
-      leading_space_ = LeadingSpace::kKept;
-      return true;
-    }
+      return AdvanceText(token);
     case TokenKind::kSpecial: {
       if (token == vocabulary().string_delimiter() && !HasEnded()) {
         ASSIGN_OR_RETURN(const size_t size_bytes, AdvanceBytes(kStringDelimiterByte));
@@ -80,12 +73,12 @@ absl::StatusOr<bool> Matcher::Advance(TokenId token) {
                          return bound.AdvanceSpecial(state, token);
                        }));
       if (next.configs.empty()) return false;
-      Move(std::move(next), {}, token);
+      Move(std::move(next), {.control_token = token});
       return true;
     }
     case TokenKind::kEnd:
       if (!IsComplete() || HasEnded()) return false;
-      Move({}, {}, token);
+      Move({}, {.control_token = token});
       return true;
     case TokenKind::kUnused:
       break;
@@ -93,12 +86,36 @@ absl::StatusOr<bool> Matcher::Advance(TokenId token) {
   return false;
 }
 
+// An added token such as `</think>` is the terminal that names it wherever that may come next, so
+// that it ends any free text before it. Elsewhere it is text.
+absl::StatusOr<bool> Matcher::AdvanceText(TokenId token) {
+  const std::string_view text = TextOf(token);
+  bool is_named = false;
+  size_t size_bytes = 0;
+  ASSIGN_OR_RETURN(ParseState next, Call([&](BoundGrammar& bound, const ParseState& state) {
+                     ParseState named;
+                     if (bound.NamesToken(token)) named = bound.AdvanceSpecial(state, token);
+                     is_named = !named.configs.empty();
+                     return is_named ? named
+                                     : bound.EndToken(bound.AdvanceBytes(state, text, size_bytes));
+                   }));
+  if (is_named) {
+    Move(std::move(next), {.control_token = token});
+  } else if (size_bytes < text.size()) {
+    return false;
+  } else if (!text.empty()) {
+    Move(std::move(next), {.bytes = std::string(text), .ends_token = true});
+  }
+  leading_space_ = LeadingSpace::kKept;
+  return true;
+}
+
 absl::StatusOr<size_t> Matcher::AdvanceBytes(std::string_view bytes) {
   size_t size_bytes = 0;
   ASSIGN_OR_RETURN(ParseState next, Call([&](BoundGrammar& bound, const ParseState& state) {
                      return bound.AdvanceBytes(state, bytes, size_bytes);
                    }));
-  if (!bytes.empty() && !next.configs.empty()) Move(std::move(next), bytes, std::nullopt);
+  if (!bytes.empty() && !next.configs.empty()) Move(std::move(next), {.bytes = std::string(bytes)});
   return size_bytes;
 }
 

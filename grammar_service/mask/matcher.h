@@ -87,7 +87,8 @@ class Matcher {
   template <typename Ask>
   auto Call(Ask ask) const
       -> absl::StatusOr<std::invoke_result_t<Ask, BoundGrammar&, const ParseState&>>;
-  void Move(ParseState state, std::string_view bytes, std::optional<TokenId> control_token);
+  absl::StatusOr<bool> AdvanceText(TokenId token);
+  void Move(ParseState state, const TextStep& taken);
 
   std::shared_ptr<WorkspaceLease> lease_;
   mutable TextCursor cursor_;

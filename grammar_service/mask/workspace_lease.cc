@@ -70,6 +70,7 @@ absl::Status WorkspaceLease::Replay(Run run, TextCursor& cursor) {
       size_t size_bytes = 0;
       state = step->control_token ? bound.AdvanceSpecial(state, *step->control_token)
                                   : bound.AdvanceBytes(state, step->bytes, size_bytes);
+      if (step->ends_token) state = bound.EndToken(std::move(state));
     }));
   }
   cursor.state = std::move(state);

@@ -22,7 +22,8 @@ struct TextStep {
 
   std::shared_ptr<const TextStep> earlier;  // Null for the first.
   std::string bytes;
-  std::optional<TokenId> control_token;  // Set instead of `bytes` for a special or end token.
+  std::optional<TokenId> control_token;  // Set instead of `bytes` for a named or end token.
+  bool ends_token = false;
 };
 
 // A text, with its parse state in the workspace that read it last.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <ranges>
 
 #include "absl/container/flat_hash_set.h"
 
@@ -120,15 +121,49 @@ ScannerId ContextualLexer::Of(ParserState state, Newlines newlines) {
   ScannerId& known = by_state_[state][static_cast<size_t>(newlines)];
   if (known != kNoScanner) return known;
   const std::vector<Symbol> row = TerminalsOf(state, newlines);
-  ScannerId& scanner = by_row_[{row, newlines}];
+  const int last_scope = LastScopeOf(state);
+  ScannerId& scanner = by_row_[{row, newlines, last_scope}];
   if (scanner == kNoScanner) {
     const auto mode =
         grammar_.lexing == Lexing::kAny ? Lexer::Mode::kAnyMatch : Lexer::Mode::kFirstMatch;
-    const CandidateSet candidate_set = CandidatesOf(row, newlines);
+    const CandidateSet candidate_set = CandidatesOf(row, IgnoredBefore(row, last_scope), newlines);
     scanner = Add({.terminals = row, .newlines = newlines}, mode, {&candidate_set, 1},
                   grammar_.longest_match_bytes.value_or(ByteSet()));
   }
   return known = scanner;
+}
+
+int ContextualLexer::LastScopeOf(ParserState state) const {
+  if (state == kFirstParserState) return grammar_.may_start_with_ignored ? 0 : kNoScope;
+  const auto [rule, read_count] = table_[state].kernel[0];
+  const Symbol last = table_.rules()[rule].right[read_count - 1];
+  return IsTerminal(last) ? grammar_.terminals[last].scope : 0;
+}
+
+std::vector<Symbol> ContextualLexer::IgnoredBefore(std::span<const Symbol> terminals,
+                                                   int last_scope) const {
+  const auto scope_of = [&](Symbol terminal) { return grammar_.terminals[terminal].scope; };
+  absl::flat_hash_set<int> scopes;
+  // A nested grammar has a greater number than the one around it.
+  for (const Symbol terminal : terminals) {
+    if (scope_of(terminal) <= last_scope) scopes.insert(scope_of(terminal));
+  }
+  std::vector<Symbol> ignored = ignored_;
+  std::erase_if(ignored, [&](Symbol terminal) { return !scopes.contains(scope_of(terminal)); });
+  return ignored;
+}
+
+void ContextualLexer::LetShortestLazyMatchWin(CandidateSet& candidate_set) {
+  const auto is_lazy = [&](const Lexer::Candidate& candidate) {
+    return candidate.label != kIgnoredLabel && grammar_.terminals[candidate.label].is_lazy;
+  };
+  auto lazy = std::views::filter(candidate_set.candidates, is_lazy);
+  TermIds matches;
+  for (const Lexer::Candidate& candidate : lazy) matches.push_back(candidate.term);
+  if (matches.size() < 2) return;
+  TermPool& terms = automaton_.terms;
+  const TermId not_past = terms.NotPast(terms.Union(matches));
+  for (Lexer::Candidate& candidate : lazy) candidate.term = terms.And({candidate.term, not_past});
 }
 
 void ContextualLexer::AddCandidate(Symbol terminal, bool is_ignored,
@@ -143,9 +178,10 @@ void ContextualLexer::AddCandidate(Symbol terminal, bool is_ignored,
 }
 
 ContextualLexer::CandidateSet ContextualLexer::CandidatesOf(const std::vector<Symbol>& row,
+                                                            const std::vector<Symbol>& ignored,
                                                             Newlines newlines) {
   std::vector<Symbol> present;
-  std::ranges::set_union(row, ignored_, std::back_inserter(present));
+  std::ranges::set_union(row, ignored, std::back_inserter(present));
   std::erase_if(present, [&](Symbol terminal) { return !IsText(terminal); });
   const Symbol newline = grammar_.indentation ? grammar_.indentation->newline : kEndOfText;
   if (newline != kEndOfText && !std::ranges::binary_search(present, newline))
@@ -172,6 +208,7 @@ ContextualLexer::CandidateSet ContextualLexer::CandidatesOf(const std::vector<Sy
                             (terminal == newline && newlines == Newlines::kIgnored);
     AddCandidate(terminal, is_ignored, candidate_set);
   }
+  LetShortestLazyMatchWin(candidate_set);
   return candidate_set;
 }
 
@@ -180,11 +217,24 @@ ScannerId ContextualLexer::AloneFor(Symbol terminal, Newlines newlines, Lexer::M
   if (id != kNoScanner) return id;
   std::vector<CandidateSet> groups;
   AddCandidate(terminal, /*is_ignored=*/false, groups.emplace_back());
-  for (const Symbol ignored : ignored_)
+  for (const Symbol ignored : IgnoredBefore({&terminal, 1}, grammar_.terminals[terminal].scope))
     AddCandidate(ignored, /*is_ignored=*/true, groups.emplace_back());
   if (newlines == Newlines::kIgnored)
     AddCandidate(grammar_.indentation->newline, /*is_ignored=*/true, groups.emplace_back());
   return id = Add({.terminals = {terminal}, .newlines = newlines}, mode, groups, ByteSet::All());
+}
+
+TermId ContextualLexer::KeptOutPart(TermId guard, Symbol terminal) {
+  std::string_view rest = grammar_.kept_out_text;
+  if (rest.empty() || grammar_.terminals[terminal].scope <= 0) return kNoText;
+  TermPool& terms = automaton_.terms;
+  const TermIds parts = terms[guard].kind == TermKind::kAnd ? terms[guard].parts : TermIds{guard};
+  TermIds kept;
+  for (; !rest.empty(); rest.remove_prefix(1)) {
+    const TermId part = terms.Not(terms.StartingWith(terms.Literal(rest)));
+    if (std::ranges::count(parts, part) > 0) kept.push_back(part);
+  }
+  return terms.And(kept);
 }
 
 const ContextualLexer::Boundary& ContextualLexer::AfterIgnored(ScannerId scanner, TermId guard) {
@@ -218,9 +268,13 @@ const ContextualLexer::Boundary& ContextualLexer::AfterTerminal(ScannerId scanne
     // Keep the guard if possible, because that makes masks much cheaper.
     const Newlines newlines = scanners_[scanner].newlines;
     ScannerId alone = AloneFor(terminal, newlines, Lexer::Mode::kFirstMatch);
-    const bool heeds_guard = !WritableByFirstMatch(alone, guard).empty();
-    if (!heeds_guard) alone = AloneFor(terminal, newlines, Lexer::Mode::kLoose);
-    for (const Start& start : AfterIgnored(alone, heeds_guard ? guard : kAnyText).starts)
+    TermId kept = guard;
+    if (WritableByFirstMatch(alone, kept).empty()) kept = KeptOutPart(guard, terminal);
+    if (kept == kNoText || WritableByFirstMatch(alone, kept).empty()) {
+      alone = AloneFor(terminal, newlines, Lexer::Mode::kLoose);
+      kept = kAnyText;
+    }
+    for (const Start& start : AfterIgnored(alone, kept).starts)
       boundary.starts.push_back({alone, start.state, terminal});
   }
   automaton_.budget.Allocate(kEntrySizeBytes + boundary.starts.size() * 2 * sizeof(Start));

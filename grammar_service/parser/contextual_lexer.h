@@ -95,7 +95,16 @@ class ContextualLexer {
   CandidateSet AfterWord(CandidateSet candidate_set);
   bool HasWordMark(TermId guard);
   LexerState StartHidden(Lexer::Mode mode, const CandidateSet& candidate_set, const ByteSet& bytes);
-  CandidateSet CandidatesOf(const std::vector<Symbol>& row, Newlines newlines);
+  CandidateSet CandidatesOf(const std::vector<Symbol>& row, const std::vector<Symbol>& ignored,
+                            Newlines newlines);
+  // The ignored terminals that may stand before one of these.
+  std::vector<Symbol> IgnoredBefore(std::span<const Symbol> terminals, int last_scope) const;
+  // The scope of the terminal whose shift led to the state.
+  int LastScopeOf(ParserState state) const;
+  // The part of a guard that is for Grammar::kept_out_text, or kNoText if that text does not
+  // concern the terminal.
+  TermId KeptOutPart(TermId guard, Symbol terminal);
+  void LetShortestLazyMatchWin(CandidateSet& candidate_set);
   ScannerId AloneFor(Symbol terminal, Newlines newlines, Lexer::Mode mode);
   std::vector<Symbol> TerminalsOf(ParserState state, Newlines newlines) const;
   void AddCandidate(Symbol terminal, bool is_ignored, CandidateSet& candidate_set) const;
@@ -112,7 +121,7 @@ class ContextualLexer {
   std::vector<Symbol> ignored_;
   std::deque<Scanner> scanners_;
   std::vector<std::array<ScannerId, 2>> by_state_;  // [state, newlines]
-  absl::flat_hash_map<std::pair<std::vector<Symbol>, Newlines>, ScannerId> by_row_;
+  absl::flat_hash_map<std::tuple<std::vector<Symbol>, Newlines, int>, ScannerId> by_row_;
   absl::flat_hash_map<std::tuple<Symbol, Newlines, Lexer::Mode>, ScannerId> alone_;
   ByScannerAndGuard<Boundary> after_terminal_;
   ByScannerAndGuard<Boundary> after_ignored_;

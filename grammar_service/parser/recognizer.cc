@@ -177,6 +177,7 @@ ParserConfigs Recognizer::Step(const Continuations& continuations, uint8_t byte)
     const LexerState lexeme = automaton_.lexer.Step(from.lexeme, byte);
     if (lexeme == kDeadState) continue;
     ParserConfig& next = configs.emplace_back(ParserConfig{lexeme, from.scanner, from.stack});
+    next.token_count = from.token_count;
     if (next.is_framed() && FramesOf(next).NeedsText(next.stack->frame))
       next.size_bytes = from.size_bytes + 1;
     if (!IsLive(next)) configs.pop_back();
@@ -243,7 +244,7 @@ void Recognizer::MergeEquivalent(ParserConfigs& configs) {
   const auto key = [](const ParserConfig& config) {
     // A framed stack has one path, so it merges only with its equal.
     return std::tuple(config.lexeme, config.scanner, config.stack->state, config.stack->layout,
-                      config.size_bytes,
+                      config.size_bytes, config.token_count,
                       config.is_framed() ? config.stack->fingerprint : Fingerprint());
   };
   std::ranges::sort(configs, {}, key);

@@ -35,7 +35,8 @@ struct ParserConfig {
   LexerState lexeme;  // The state of the current lexeme, which is not on the stack yet.
   ScannerId scanner;  // The lexeme's set of candidates. Inside a schema, the schema's terminal.
   Stack stack;
-  int32_t size_bytes = 0;  // The size of the lexeme so far, if its frame needs the text.
+  int32_t size_bytes = 0;   // The size of the lexeme so far, if its frame needs the text.
+  int32_t token_count = 0;  // The tokens that have ended in the lexeme, if it has a token limit.
 
   bool is_framed() const { return stack->frame != kNoFrame; }
 };

@@ -40,7 +40,7 @@ std::pair<TermId, TermId> Deriver::SplitHead(TermId term) {
 }
 
 void Deriver::Unfold(Branch start, int previous_byte, Visited& visited, Branches& branches,
-                     Laziness laziness) {
+                     Unions unions, Laziness laziness) {
   for (Branches pending = {start}; !pending.empty() && budget_.Spend(3);) {
     const auto [term, condition] = pending.back();
     pending.pop_back();
@@ -57,8 +57,12 @@ void Deriver::Unfold(Branch start, int previous_byte, Visited& visited, Branches
       // Python exits a loop after an iteration that consumed no text.
       if (head.kind == TermKind::kRepeat && head.min_count == 0)
         pending.push_back({rest, condition});
-    } else if (head_id == kEmptyText || IsAtom(head)) {
-      branches.push_back({whole, condition});
+    } else if (head_id == kEmptyText || IsAtom(head) ||
+               (unions == Unions::kWhole && head.kind == TermKind::kUnion && !head.has_look)) {
+      // A lexer needs each branch to take a byte, which a whole union or an intersection might not.
+      const bool may_take_none = unions == Unions::kWhole && head_id != kEmptyText && head.nullable;
+      branches.push_back(
+          {may_take_none ? terms_.Concat(terms_.NonEmpty(head_id), rest) : whole, condition});
       if (head_id != kEmptyText && head.nullable) pending.push_back({rest, condition});
     } else if (head.kind == TermKind::kRepeat) {
       const TermId later =

@@ -39,6 +39,9 @@ class Deriver {
     kByOrder,      // The branch that repeats is listed after the one that stops.
     kByCondition,  // It also gets a condition, so the order of branches can be ignored.
   };
+  // Whether Unfold lists the parts of a union that matches the empty text. Their order differs from
+  // one pool to the next, so it must not decide which match comes first.
+  enum class Unions : bool { kSplit, kWhole };
 
   Deriver(TermPool& terms, Budget& budget) : terms_(terms), budget_(budget) {}
 
@@ -62,7 +65,7 @@ class Deriver {
   // Appends the branches of `start` in the order in which a backtracking matcher would try them,
   // skipping those in `visited`. The term need not be resolved.
   void Unfold(Branch start, int previous_byte, Visited& visited, Branches& branches,
-              Laziness laziness = Laziness::kByOrder);
+              Unions unions = Unions::kSplit, Laziness laziness = Laziness::kByOrder);
   // Returns what is left of a branch's term after `byte`. The result is not resolved yet.
   TermId TakeByte(TermId branch_term, uint8_t byte) {
     return TakeTracked(Track(branch_term, byte), byte);

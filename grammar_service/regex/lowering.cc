@@ -1,6 +1,7 @@
 #include "grammar_service/regex/lowering.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "grammar_service/regex/deriver.h"
 
@@ -9,13 +10,8 @@ namespace {
 
 using RegexKind = Regex::Kind;
 
-bool LooksBehind(const Regex& regex) {
-  return regex.kind == RegexKind::kBehind || std::ranges::any_of(regex.parts, LooksBehind);
-}
-
 bool LooksAhead(const Regex& regex) {
-  return regex.kind == RegexKind::kAhead || regex.kind == RegexKind::kTextEnd ||
-         std::ranges::any_of(regex.parts, LooksAhead);
+  return regex.Has(RegexKind::kAhead) || regex.Has(RegexKind::kTextEnd);
 }
 
 }  // namespace
@@ -23,7 +19,7 @@ bool LooksAhead(const Regex& regex) {
 absl::StatusOr<TermId> RegexLowering::Lower(const Regex& regex, const Locator& locate) {
   locate_ = locate;
   const Before start;
-  return LowerPart(regex, LooksBehind(regex) ? &start : nullptr);
+  return LowerPart(regex, regex.Has(RegexKind::kBehind) ? &start : nullptr);
 }
 
 RegexLowering::Before RegexLowering::After(const Regex& regex, const Before& before) {
@@ -40,6 +36,7 @@ RegexLowering::Before RegexLowering::After(const Regex& regex, const Before& bef
     }
     return {any, before.min_length + std::min<int64_t>(regex.Measure().min, kLongest)};
   }
+  if (regex.kind >= RegexKind::kAnd) return {~CharSet(), before.min_length};
   Before after = before;
   if (regex.kind == RegexKind::kSequence) {
     for (const Regex& part : regex.parts) after = After(part, after);
@@ -66,7 +63,21 @@ absl::StatusOr<TermId> RegexLowering::LowerPart(const Regex& regex, const Before
   if (regex.kind == RegexKind::kAhead)
     return terms_.Ahead(terms_.StartingWith(parts[0]), regex.polarity);
   if (regex.kind == RegexKind::kRepeat) return LowerRepeat(regex, parts[0]);
+  if (regex.kind >= RegexKind::kAnd) return LowerOperator(regex.kind, parts);
   return use_ == Use::kTerminal ? terms_.Choice(parts) : terms_.Union(parts);
+}
+
+TermId RegexLowering::LowerOperator(RegexKind kind, const TermIds& parts) {
+  if (kind == RegexKind::kAnd) return terms_.And(parts);
+  if (kind == RegexKind::kNot) return terms_.Not(parts[0]);
+  if (kind == RegexKind::kShortest)
+    return terms_.And({parts[0], terms_.NotPast(WithoutEmpty(parts[0]))});
+  TermIds runs;  // For each part, the runs that start with it.
+  for (const TermId part : std::views::reverse(parts)) {
+    if (part == kEmptyText) continue;
+    runs.push_back(terms_.Concat(part, runs.empty() ? kEmptyText : terms_.Optional(runs.back())));
+  }
+  return terms_.Optional(terms_.Union(runs));
 }
 
 TermId RegexLowering::LowerRepeat(const Regex& regex, TermId body) {

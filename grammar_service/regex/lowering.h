@@ -28,6 +28,10 @@ class RegexLowering {
 
   absl::StatusOr<TermId> Lower(const Regex& regex, const Locator& locate);
 
+  // Returns a result of Lower without its empty match. It must not hold a lookaround that an empty
+  // match would pass.
+  TermId WithoutEmpty(TermId term) { return non_empty_.Of(term); }
+
   // The word characters, once a terminal has started with `\b` or `\B`.
   const std::optional<CharSet>& leading_words() const { return leading_words_; }
 
@@ -46,6 +50,7 @@ class RegexLowering {
   // `before` is null where the pattern never looks behind.
   absl::StatusOr<TermId> LowerPart(const Regex& regex, const Before* before);
   TermId LowerRepeat(const Regex& regex, TermId body);
+  TermId LowerOperator(Regex::Kind kind, const TermIds& parts);
   absl::StatusOr<TermId> LowerBehind(const Regex& regex, const Before& before);
   // Returns a kBehind term if the previous byte is enough to tell whether the previous character is
   // one of `characters`.

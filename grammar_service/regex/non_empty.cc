@@ -12,8 +12,10 @@ TermId NonEmptyTerms::Of(TermId term) {
   const Term& last = terms_[rest];
   if (last.kind == TermKind::kRepeat) {
     ways.push_back(terms_.Repeat(Of(last.parts[0]), 1, last.max_count));
-  } else if (last.kind == TermKind::kUnion) {
+  } else if (last.kind == TermKind::kUnion || last.kind == TermKind::kChoice) {
     for (const TermId part : last.parts) ways.push_back(Of(part));
+  } else if (last.kind == TermKind::kAnd || last.kind == TermKind::kNot) {
+    ways.push_back(terms_.NonEmpty(rest));
   }
   return known_[term] = terms_.Union(ways);
 }

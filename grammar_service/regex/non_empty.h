@@ -14,8 +14,8 @@ class NonEmptyTerms {
   // Both must outlive this object.
   NonEmptyTerms(TermPool& terms, Budget& budget) : terms_(terms), budget_(budget) {}
 
-  // Returns a term that matches the same texts except the empty one. `term` must be plain (see
-  // Term::is_plain), and so is the result.
+  // Returns a term that matches the same texts except the empty one. An empty match must pass no
+  // lookaround. The result is plain (see Term::is_plain) if `term` is.
   TermId Of(TermId term);
 
  private:

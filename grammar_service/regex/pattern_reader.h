@@ -30,6 +30,12 @@ struct Dialect {
   // Otherwise Python's `re`.
   bool is_ecma = false;
   RustSyntax rust = RustSyntax::kUnlessAmbiguous;
+  // Only for patterns that the Lark front end has composed. It adds these groups:
+  //   (?&A|B)   what both A and B match
+  //   (?~A)     any text that A does not match
+  //   (?^A)     the matches of A that do not start with a shorter one
+  //   (?%A|B|)  any run of the listed parts, in their order
+  bool has_operator_groups = false;
 };
 
 // Returns Python's dialect under the pool's reading version.

@@ -13,6 +13,12 @@ using RegexKind = Regex::Kind;
 using Flags = PatternFlags;
 
 constexpr int64_t kMaxRepeatCount = (int64_t{1} << 32) - 2;  // Python's.
+constexpr std::pair<std::string_view, RegexKind> kOperatorGroups[] = {
+    {"?&", RegexKind::kAnd},
+    {"?~", RegexKind::kNot},
+    {"?^", RegexKind::kShortest},
+    {"?%", RegexKind::kSubstring}};
+
 Regex Character(CharSet set) {
   return {.kind = RegexKind::kCharacter, .characters = std::move(set)};
 }
@@ -216,6 +222,11 @@ class RegexParser : public PatternReader {
   }
 
   absl::StatusOr<Regex> ParseGroup(size_t start, Flags flags, int depth) {
+    if (dialect_.has_operator_groups) {
+      for (const auto& [mark, kind] : kOperatorGroups) {
+        if (Take(mark)) return ParseOperatorGroup(kind, start, flags, depth);
+      }
+    }
     const bool is_ahead = Take("?=") || Take("?!");
     const bool is_behind = !is_ahead && (Take("?<=") || Take("?<!"));
     const Polarity polarity = pattern_[at_ - 1] == '!' ? Polarity::kNegative : Polarity::kPositive;
@@ -228,6 +239,21 @@ class RegexParser : public PatternReader {
     Regex behind = Behind(set.value_or(CharSet()), polarity, start);
     if (!set) behind.parts.push_back(std::move(body));
     return behind;
+  }
+
+  absl::StatusOr<Regex> ParseOperatorGroup(RegexKind kind, size_t start, Flags flags, int depth) {
+    ASSIGN_OR_RETURN(Regex body, ParseAlternatives(flags, depth + 1));
+    if (!Take(")")) return Refuse(start, "this `(` is never closed");
+    if (body.HasLookaround())
+      return Refuse(start, "a lookaround is not supported under `&`, `~`, lazy, suffix or stop");
+    if (kind == RegexKind::kAnd || kind == RegexKind::kSubstring)
+      return Regex{.kind = kind, .parts = std::move(body.parts)};
+    Regex whole = {.kind = kind};
+    whole.parts.push_back(std::move(body));
+    if (kind == RegexKind::kShortest) return whole;
+    Regex text = {
+        .kind = RegexKind::kRepeat, .parts = {Character(~CharSet())}, .max_count = kUnbounded};
+    return Regex{.kind = RegexKind::kAnd, .parts = {std::move(text), std::move(whole)}};
   }
 
   absl::Status ParseGroupOpening(size_t start, Flags& flags) {
@@ -254,6 +280,8 @@ Regex::Width Regex::Measure() const {
   };
   if (kind == RegexKind::kCharacter) return {1, 1};
   if (kind == RegexKind::kAhead || kind == RegexKind::kBehind) return {};
+  if (kind == RegexKind::kNot || kind == RegexKind::kSubstring) return {0, kUnbounded};
+  if (kind == RegexKind::kAnd) return parts[0].Measure();
   Width width = {.min = kind == RegexKind::kAlternatives ? kUnbounded : 0};
   for (const Regex& part : parts) {
     const Width inner = part.Measure();
@@ -266,6 +294,34 @@ Regex::Width Regex::Measure() const {
     }
   }
   return width;
+}
+
+bool Regex::Has(Kind wanted) const {
+  return kind == wanted ||
+         std::ranges::any_of(parts, [&](const Regex& part) { return part.Has(wanted); });
+}
+
+std::string WithoutOuterAnchors(std::string_view pattern) {
+  std::string rest;
+  int depth = 0;
+  bool is_in_class = false;
+  bool is_at_start = true;
+  for (size_t at = 0; at < pattern.size();) {
+    const std::string_view item = pattern.substr(at, pattern[at] == '\\' ? 2 : 1);
+    at += item.size();
+    const bool is_outermost = depth == 0 && !is_in_class;
+    const bool is_at_end = is_outermost && (at == pattern.size() || pattern[at] == '|');
+    if (!(is_at_start && (item == "^" || item == "\\A")) &&
+        !(is_at_end && (item == "$" || item == "\\z" || item == "\\Z"))) {
+      rest += item;
+    }
+    if (item == "[" || item == "]") is_in_class = item == "[";
+    if (!is_in_class) depth += item == "(" ? 1 : item == ")" ? -1 : 0;
+    const bool ends_flags = item == ")" && depth == 0 && rest.starts_with("(?") &&
+                            rest.find_first_not_of("aimsuxU", 2) == rest.size() - 1;
+    is_at_start = (is_outermost && item == "|") || ends_flags;
+  }
+  return rest;
 }
 
 absl::StatusOr<Regex> ParseRegex(std::string_view pattern, const Locator& locate, int64_t max_depth,

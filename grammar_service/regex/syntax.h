@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -25,6 +26,11 @@ struct Regex {
     // `characters`.
     kBehind,
     kTextEnd,  // Nothing follows.
+    // The rest come from Dialect::has_operator_groups.
+    kAnd,
+    kNot,  // Any bytes that parts[0] does not match.
+    kShortest,
+    kSubstring,
   };
 
   // The least and greatest length of a match, in characters. Overflow gives kUnbounded.
@@ -32,7 +38,13 @@ struct Regex {
     int64_t min = 0;
     int64_t max = 0;
   };
+  // Under an operator group, these are only bounds.
   Width Measure() const;
+  // Whether it, or any part at any depth, is of that kind.
+  bool Has(Kind wanted) const;
+  bool HasLookaround() const {
+    return Has(Kind::kAhead) || Has(Kind::kBehind) || Has(Kind::kTextEnd);
+  }
 
   Kind kind = Kind::kSequence;
   Greed greed = Greed::kGreedy;
@@ -44,6 +56,10 @@ struct Regex {
   int64_t max_count = 0;
   size_t offset_bytes = 0;  // kBehind: its offset in the pattern.
 };
+
+// Removes `^` and `$` from the ends of the pattern's outermost alternatives. That is for a pattern
+// which was written for a whole text, and is to match a part of one.
+std::string WithoutOuterAnchors(std::string_view pattern);
 
 // `pattern` must be UTF-8.
 absl::StatusOr<Regex> ParseRegex(std::string_view pattern, const Locator& locate, int64_t max_depth,

@@ -138,6 +138,10 @@ class TermPool {
 
   // The texts that start with a match of `term`.
   TermId StartingWith(TermId term);
+  // For a term that is not plain. NonEmptyTerms keeps a plain term plain.
+  TermId NonEmpty(TermId term) { return And({term, StartingWith(Bytes(alphabet_))}); }
+  // The texts that do not go on after a match of `term` at their start.
+  TermId NotPast(TermId term) { return Not(StartingWith(Concat(term, Bytes(alphabet_)))); }
 
   // Replaces the repeat counts above `horizon_bytes` with one canonical value. On texts of up to
   // that size, the result has the same prefixes and matches as `term`. So `.{0,900}` and `.{0,899}`

@@ -10,6 +10,7 @@
 #include "grammar_service/schema/mistaken_documents.h"
 #include "grammar_service/schema/notations.h"
 #include "grammar_service/schema/satisfiability.h"
+#include "grammar_service/schema/whitespace.h"
 
 namespace lockstep::grammar {
 namespace {
@@ -59,10 +60,7 @@ absl::StatusOr<Attempt> Translate(std::string_view text, AttemptOptions options,
 absl::StatusOr<Symbol> AddJsonSchema(std::string_view text, CompileOptions options,
                                      const SchemaUse& use, const Limits& limits, Budget& budget,
                                      Translation& translation) {
-  if (options.max_whitespace_bytes < 0) {
-    return InvalidArgument("max_whitespace_bytes is {}, and must be 0 or more",
-                           options.max_whitespace_bytes);
-  }
+  RETURN_IF_ERROR(WhitespaceTerm(options, translation.terms, budget).status());
   if (options.max_digit_count < 1) {
     return InvalidArgument("max_digit_count is {}, and must be 1 or more", options.max_digit_count);
   }

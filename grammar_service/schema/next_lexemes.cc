@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include "grammar_service/regex/non_empty.h"
+#include "grammar_service/schema/whitespace.h"
+
 namespace lockstep::grammar {
 namespace {
 
@@ -23,9 +26,9 @@ NextLexemes::NextLexemes(const NormalForm& form, const CompileOptions& options,
       viability_(viability),
       uniqueness_(uniqueness) {
   TermPool& terms = automaton.terms;
-  const TermId blank = terms.Bytes(ByteSet::Of(" \t\n\r"));
-  const TermId gap = terms.Repeat(blank, 0, options.max_whitespace_bytes);
-  space_ = terms.Repeat(blank, 1, options.max_whitespace_bytes);
+  // The options were checked when the schema was compiled, so only the budget can fail here.
+  const TermId gap = WhitespaceTerm(options, terms, automaton.budget).value_or(kEmptyText);
+  space_ = NonEmptyTerms(terms, automaton.budget).Of(gap);
   colon_ = terms.Concat(terms.Literal(":"), gap);
   const auto marks_of = [&](std::string_view brackets, std::string_view end = "") {
     const TermId close = terms.Literal(std::string(brackets.substr(1)).append(end));

@@ -134,8 +134,12 @@ absl::StatusOr<ConstraintSource> FromProto(const v1::Grammar& message) {
     case v1::Grammar::kChoice:
       source = {.kind = ConstraintKind::kChoice, .choices = ToVector(message.choice().texts())};
       break;
+    case v1::Grammar::kStructuralTag:
+      source = {.kind = ConstraintKind::kStructuralTag, .text = message.structural_tag()};
+      break;
     case v1::Grammar::SOURCE_NOT_SET:
-      return InvalidArgument("the grammar has none of json_schema, lark, gbnf, regex and choice");
+      return InvalidArgument(
+          "the grammar has none of json_schema, lark, gbnf, regex, choice and structural_tag");
   }
   source.start_rule = message.start_rule();
   CompileOptions& options = source.options;
@@ -147,6 +151,7 @@ absl::StatusOr<ConstraintSource> FromProto(const v1::Grammar& message) {
     options.max_whitespace_bytes = message.max_whitespace_bytes();
   }
   if (message.has_max_digit_count()) options.max_digit_count = message.max_digit_count();
+  if (message.has_whitespace_pattern()) options.whitespace_pattern = message.whitespace_pattern();
   return source;
 }
 
@@ -165,6 +170,9 @@ v1::Grammar ToProto(const ConstraintSource& source) {
     case ConstraintKind::kRegex:
       message.set_regex(source.text);
       break;
+    case ConstraintKind::kStructuralTag:
+      message.set_structural_tag(source.text);
+      break;
     case ConstraintKind::kChoice:
       Fill(source.choices, message.mutable_choice()->mutable_texts());
       break;
@@ -181,6 +189,7 @@ v1::Grammar ToProto(const ConstraintSource& source) {
   if (options.max_whitespace_bytes != defaults.max_whitespace_bytes) {
     message.set_max_whitespace_bytes(options.max_whitespace_bytes);
   }
+  if (options.whitespace_pattern) message.set_whitespace_pattern(*options.whitespace_pattern);
   if (options.max_digit_count != defaults.max_digit_count) {
     message.set_max_digit_count(options.max_digit_count);
   }

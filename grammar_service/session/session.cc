@@ -152,8 +152,8 @@ absl::StatusOr<std::vector<int64_t>> Session::SentenceSizesWithinToken(int at) c
   Step walk = steps_[at - 1];
   std::string_view bytes = walk.matcher.TextOf(steps_[at].token);
   for (; ++walk.text_size_bytes < steps_[at].text_size_bytes; bytes.remove_prefix(1)) {
-    // The whole token was allowed, so each of its bytes is.
-    RETURN_IF_ERROR(walk.matcher.AdvanceBytes(bytes.substr(0, 1)).status());
+    ASSIGN_OR_RETURN(const size_t size_bytes, walk.matcher.AdvanceBytes(bytes.substr(0, 1)));
+    if (size_bytes == 0) break;  // The grammar took the token by its name, and not as text.
     if (walk.matcher.IsComplete()) sizes.push_back(walk.text_size_bytes);
   }
   return sizes;
