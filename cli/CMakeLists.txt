@@ -1,2 +1,2 @@
-lockstep_library(cli . lockstep_compute_server lockstep_grammar_server)
+lockstep_library(cli . lockstep_compute_server lockstep_grammar_server ${csv_library})
 lockstep_program(lockstep main.cc lockstep_cli)

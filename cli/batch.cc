@@ -121,23 +121,51 @@ Rendered Render(const Place& place, const CallWindow::Outcome& outcome) {
 absl::StatusOr<std::unique_ptr<Batch>> Batch::Open(const std::string& file,
                                                    const json::object& defaults,
                                                    const BatchOptions& options) {
-  ASSIGN_OR_RETURN(auto lines, BatchReader::Open(file));
-  std::unique_ptr<Batch> batch(new Batch(std::move(lines), defaults, options));
+  std::unique_ptr<Batch> batch(new Batch(defaults, options));
+  RETURN_IF_ERROR(batch->OpenInput(file));
   if (options.output_file.empty() || options.output_file == "-") return batch;
   const auto next_request = [&]() -> std::optional<ResultFile::Request> {
     const std::optional<BatchReader::Line> line = batch->lines_->Next();
     if (!line) return std::nullopt;
     return RequestOf(line->text, defaults);
   };
-  ASSIGN_OR_RETURN(batch->file_, At("--out", ResultFile::Open(options.output_file, next_request)));
+  ASSIGN_OR_RETURN(
+      batch->file_,
+      At("--out", ResultFile::Open(
+                      batch->table_ ? batch->table_->result_path().string() : options.output_file,
+                      next_request)));
   return batch;
+}
+
+absl::Status Batch::OpenInput(const std::string& file) {
+  if (options_.table.prompt_template.empty()) {
+    ASSIGN_OR_RETURN(lines_, BatchReader::Open(file));
+    return absl::OkStatus();
+  }
+  ASSIGN_OR_RETURN(TableBatch batch, TableBatch::Read(file, options_.table));
+  lines_ = BatchReader::OfLines(std::move(batch.lines));
+  if (!IsTableName(options_.output_file)) return absl::OkStatus();
+  if (IntegerOf(Member(defaults_, "n")) > 1)
+    return InvalidArgument("--samples: a table has room for one answer in each row");
+  return At("--out",
+            table_.emplace(options_.output_file, std::move(batch.table)).CheckReplaceable());
 }
 
 absl::Status Batch::Run(compute::v1::ComputeService::Stub& service,
                         const compute::v1::GetModelInfoResponse& model) {
+  if (file_) {
+    RETURN_IF_ERROR(
+        At("--out", file_->Resume(model.fingerprint(), model.plan().context_token_count())));
+  }
+  if (table_) table_->Remove();
+  absl::Status status = RunLines(service, model);
+  if (table_) RETURN_IF_ERROR(At("--out", table_->Write()));
+  return status;
+}
+
+absl::Status Batch::RunLines(compute::v1::ComputeService::Stub& service,
+                             const compute::v1::GetModelInfoResponse& model) {
   const compute::v1::Plan& plan = model.plan();
-  if (file_)
-    RETURN_IF_ERROR(At("--out", file_->Resume(model.fingerprint(), plan.context_token_count())));
   // One date for all lines, however long they take.
   const std::string date = file_ && !file_->date().empty() ? file_->date() : model.date();
   int64_t cut_count = file_ ? file_->cut_count() : 0;

@@ -8,6 +8,8 @@
 
 #include "cli/batch_reader.h"
 #include "cli/result_file.h"
+#include "cli/result_table.h"
+#include "cli/table_batch.h"
 #include "common/base/json.h"
 #include "lockstep/compute/v1/compute.grpc.pb.h"
 
@@ -17,6 +19,7 @@ struct BatchOptions {
   std::string output_file;  // Without one, standard output.
   std::optional<int> max_call_count;
   double retry_seconds = 120;
+  TableOptions table;
 };
 
 class Batch {
@@ -33,13 +36,18 @@ class Batch {
                    const compute::v1::GetModelInfoResponse& model);
 
  private:
-  Batch(std::unique_ptr<BatchReader> lines, const json::object& defaults, BatchOptions options)
-      : lines_(std::move(lines)), defaults_(defaults), options_(std::move(options)) {}
+  Batch(const json::object& defaults, BatchOptions options)
+      : defaults_(defaults), options_(std::move(options)) {}
 
-  const std::unique_ptr<BatchReader> lines_;
+  absl::Status OpenInput(const std::string& file);
+  absl::Status RunLines(compute::v1::ComputeService::Stub& service,
+                        const compute::v1::GetModelInfoResponse& model);
+
+  std::unique_ptr<BatchReader> lines_;
   const json::object& defaults_;
   const BatchOptions options_;
   std::unique_ptr<ResultFile> file_;  // May be null.
+  std::optional<ResultTable> table_;  // Set if the output is a table.
 };
 
 }  // namespace lockstep

@@ -3,7 +3,8 @@
 namespace lockstep {
 
 absl::StatusOr<json::object> ParseBatchLine(std::string_view line) {
-  absl::StatusOr<json::value> value = ParseJson(line, kDefaultMaxJsonDepth, HugeNumbers::kRefuse);
+  absl::StatusOr<json::value> value = ParseJson(ReplaceLoneSurrogates(std::string(line)),
+                                                kDefaultMaxJsonDepth, HugeNumbers::kRefuse);
   if (!value.ok()) {
     constexpr std::string_view kFirstLine = "line 1, ";
     const std::string_view message = Message(value.status());

@@ -9,6 +9,7 @@
 
 #include "cli/batch_file.h"
 #include "cli/constraint_flags.h"
+#include "cli/table_batch.h"
 #include "common/base/file.h"
 #include "common/base/utf8.h"
 
@@ -29,7 +30,16 @@ absl::StatusOr<std::unique_ptr<BatchReader>> BatchReader::Open(const std::string
   return reader;
 }
 
-BatchReader::~BatchReader() { close(descriptor_); }
+std::unique_ptr<BatchReader> BatchReader::OfLines(std::string lines) {
+  std::unique_ptr<BatchReader> reader(new BatchReader("", -1));
+  reader->buffer_ = std::move(lines);
+  reader->has_ended_ = true;
+  return reader;
+}
+
+BatchReader::~BatchReader() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
 
 void BatchReader::ReadMore() {
   if (!keeps_lines_ || start_offset_) {
@@ -72,6 +82,9 @@ absl::Status BatchReader::CheckForm() {
   Rewind();
   if (!first && status_.ok()) spdlog::warn("{}: there are no requests", file_);
   if (!first || ParseBatchLine(first->text).ok()) return status_;
+  if (IsTableName(file_))
+    return InvalidArgument("{}: a table needs --prompt-template, such as 'Summarize: {{COLUMN}}'",
+                           file_);
   while (buffer_.size() < kMaxProbedSizeBytes && !has_ended_) ReadMore();
   const absl::StatusOr<json::value> whole = ParseJson(buffer_);
   const bool is_array = has_ended_ ? whole.ok() && whole->is_array()

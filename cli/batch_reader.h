@@ -23,6 +23,9 @@ class BatchReader {
   // "-" is standard input. A file that is not JSON Lines is refused.
   static absl::StatusOr<std::unique_ptr<BatchReader>> Open(const std::string& file);
 
+  // Reads lines that are in memory already.
+  static std::unique_ptr<BatchReader> OfLines(std::string lines);
+
   BatchReader(const BatchReader&) = delete;
   BatchReader& operator=(const BatchReader&) = delete;
   ~BatchReader();

@@ -103,9 +103,34 @@ class Judge {
   }
 
   absl::StatusOr<std::vector<TokenId>> Encode(std::string_view text) const {
-    if (tokenizer_ != nullptr) return tokenizer_->EncodeVerbatim(text);
+    if (tokenizer_ != nullptr) return EncodeWithTags(text);
     std::vector<TokenId> tokens;
     for (const char byte : text) tokens.push_back(static_cast<uint8_t>(byte));
+    return tokens;
+  }
+
+  // A model writes an added token such as `<think>` whole, and a grammar may name it.
+  absl::StatusOr<std::vector<TokenId>> EncodeWithTags(std::string_view text) const {
+    std::vector<TokenId> tokens;
+    const auto add_text = [&](std::string_view part) -> absl::Status {
+      ASSIGN_OR_RETURN(const std::vector<TokenId> own, tokenizer_->EncodeVerbatim(part));
+      tokens.insert(tokens.end(), own.begin(), own.end());
+      return absl::OkStatus();
+    };
+    for (size_t open = text.find('<'); open != std::string_view::npos;) {
+      const std::string_view tag = text.substr(open, text.find_first_of("<>", open + 1) + 1 - open);
+      const auto added = tokenizer_->added_tokens().find(tag);
+      if (added == tokenizer_->added_tokens().end() ||
+          tokenizer_->vocabulary()->kind(added->second) != TokenKind::kText) {
+        open = text.find('<', open + 1);
+        continue;
+      }
+      RETURN_IF_ERROR(add_text(text.substr(0, open)));
+      tokens.push_back(added->second);
+      text.remove_prefix(open + tag.size());
+      open = text.find('<');
+    }
+    RETURN_IF_ERROR(add_text(text));
     return tokens;
   }
 

@@ -6,7 +6,7 @@
 namespace lockstep {
 
 std::vector<std::string> ConstraintFlags::Names() {
-  return {"--json-schema", "--lark", "--gbnf", "--regex", "--choice"};
+  return {"--json-schema", "--lark", "--gbnf", "--regex", "--choice", "--structural-tag"};
 }
 
 void ConstraintFlags::AddTo(Command& target) {
@@ -19,6 +19,8 @@ void ConstraintFlags::AddTo(Command& target) {
   target.AddText({"--regex", "PATTERN", "A regular expression for the whole text"}, regex);
   target.AddList({"--choice", "TEXT...", "The texts to choose from"}, Command::Repeat::kValues,
                  choices);
+  target.AddText({"--structural-tag", "FILE", "Free text with tagged parts, as vLLM describes it"},
+                 structural_tag_file);
   target.AddSwitch({"--any-key-order", "", "Allow a schema's keys in any order"},
                    options.any_key_order);
   target.AddSwitch({"--lenient", "", "Leave out schema keywords that cannot be enforced"},
@@ -34,21 +36,24 @@ absl::StatusOr<std::optional<grammar::ConstraintSource>> ConstraintFlags::Read(
   if (command->IsTyped("--start") && !lark_file) return InvalidArgument("--start needs --lark");
   // A batch's lines may have schemas of their own.
   if ((command->IsTyped("--any-key-order") || command->IsTyped("--lenient")) && !json_schema_file &&
-      !lark_file && batch_file.empty()) {
+      !lark_file && !structural_tag_file && batch_file.empty()) {
     return InvalidArgument(
         "--any-key-order and --lenient need --json-schema, or --lark with %json");
   }
   grammar::ConstraintSource source = {.kind = kChoice, .choices = choices};
   if (lark_file) source.start_rule = start_rule;
-  if (json_schema_file) source.options = options;
+  if (json_schema_file || structural_tag_file) source.options = options;
   if (lark_file && (command->IsTyped("--any-key-order") || command->IsTyped("--lenient")))
     source.options = options;
   source.options.literal_schema = options.literal_schema;
   if (regex) {
     source.kind = kRegex;
     source.text = *regex;
-  } else if (json_schema_file || lark_file || gbnf_file) {
-    source.kind = json_schema_file ? kJsonSchema : lark_file ? kLark : kGbnf;
+  } else if (json_schema_file || lark_file || gbnf_file || structural_tag_file) {
+    source.kind = json_schema_file ? kJsonSchema
+                  : lark_file      ? kLark
+                  : gbnf_file      ? kGbnf
+                                   : kStructuralTag;
     if (Place() == "-" && batch_file == "-") {
       return InvalidArgument("standard input cannot be both the constraint and the batch");
     }
@@ -64,7 +69,8 @@ absl::StatusOr<std::optional<grammar::ConstraintSource>> ConstraintFlags::Read(
 
 std::string ConstraintFlags::Place() const {
   const char* flag = regex ? "--regex" : "--choice";
-  return json_schema_file.value_or(lark_file.value_or(gbnf_file.value_or(flag)));
+  return json_schema_file.value_or(
+      lark_file.value_or(gbnf_file.value_or(structural_tag_file.value_or(flag))));
 }
 
 }  // namespace lockstep

@@ -30,6 +30,7 @@ struct ConstraintFlags {
   std::optional<std::string> json_schema_file;
   std::optional<std::string> lark_file;
   std::optional<std::string> gbnf_file;
+  std::optional<std::string> structural_tag_file;
   std::optional<std::string> regex;
   std::vector<std::string> choices;
   std::string start_rule;

@@ -112,7 +112,8 @@ absl::StatusOr<int> PrintStream(Stub& service, const json::object& request) {
   for (const std::string& keyword : summary.left_out()) spdlog::warn("not enforced: {}", keyword);
   if (summary.finish_reason() == v1::FINISH_REASON_STOP) return kExitDone;
   const v1::Generation& generation = call.generation();
-  std::string flag = generation.has_max_tokens() ? "--max-tokens" : "--max-model-len";
+  std::string flag =
+      generation.max_tokens() == summary.max_tokens() ? "--max-tokens" : "--max-model-len";
   const bool has_reasoned = summary.usage().reasoning_token_count() > 0;
   if (has_reasoned) flag += " and --max-reasoning-tokens";
   if (summary.finish_reason() == v1::FINISH_REASON_FORCED_END) {
@@ -125,7 +126,7 @@ absl::StatusOr<int> PrintStream(Stub& service, const json::object& request) {
         "1 constrained reply was cut short: the budget of {} tokens ran out before the "
         "model ended the text (see {}, and --forced-end)",
         summary.max_tokens(), flag);
-  } else if (!generation.has_max_tokens() || has_reasoned) {
+  } else if (generation.max_tokens() != summary.max_tokens() || has_reasoned) {
     spdlog::warn("the budget of {} tokens ran out before the model ended the text (see {})",
                  summary.max_tokens(), flag);
   }
@@ -141,7 +142,9 @@ GenerateCommand::GenerateCommand(Command& command) : command_(command) {
   command.RequireOne({"--model", "--server"});
   command.AddText({"--prompt", "TEXT", "The user's message; without it, or as -, standard input"},
                   prompt_);
-  command.AddText({"--batch", "FILE", "Requests as JSON lines; - is standard input"}, batch_file_);
+  command.AddText(
+      {"--batch", "FILE", "Requests as JSON lines, or a CSV table; - is standard input"},
+      batch_file_);
   command.AllowOne({"--prompt", "--batch"});
   command.AddText({"--system", "TEXT", "A system message"}, system_);
   command.AddSwitch({"--raw", "", "Give the model the prompt without the chat template"}, is_raw_);
@@ -153,11 +156,19 @@ GenerateCommand::GenerateCommand(Command& command) : command_(command) {
   command.SetExamples(
       {"lockstep generate --model HuggingFaceTB/SmolLM2-360M-Instruct --prompt 'Name a bird.'",
        "lockstep generate --model ./model --json-schema person.json < letter.txt",
-       "lockstep generate --server 127.0.0.1:50051 --batch in.jsonl --out out.jsonl"});
+       "lockstep generate --server 127.0.0.1:50051 --batch in.jsonl --out out.jsonl",
+       "lockstep generate --model ./model --batch in.csv --prompt-template 'Translate: {text}' "
+       "--out out.csv"});
 
   command.BeginGroup(kBatchGroup);
-  command.AddText({"--out", "FILE", "Write the results here, and resume from what it holds"},
-                  batch_.output_file);
+  command.AddText({"--prompt-template", "TEXT",
+                   "The prompt for each row of a table, with its cells as {COLUMN}"},
+                  batch_.table.prompt_template);
+  command.AddText({"--encoding", "NAME", "The table's encoding, if it is not Unicode"},
+                  batch_.table.encoding);
+  command.AddText(
+      {"--out", "FILE", "Write the results here, and resume from them; a .csv gets a table"},
+      batch_.output_file);
   command.AddNumber(
       {"--concurrency", "N", "Requests under way; by default, twice the server's batch"},
       batch_.max_call_count, 1, 1 << 16);
@@ -191,6 +202,8 @@ absl::Status GenerateCommand::CheckUsage() const {
   if (const std::optional<std::string> flag = command_.FindTyped(kBatchGroup); flag && !IsBatch()) {
     return InvalidArgument("{} needs --batch", *flag);
   }
+  if (command_.IsTyped("--encoding") && batch_.table.prompt_template.empty())
+    return InvalidArgument("--encoding needs --prompt-template");
   if (ReadsPrompt() && constraint_.Place() == "-") {
     return InvalidArgument(
         "standard input cannot be both the constraint and the prompt; give --prompt");

@@ -83,7 +83,9 @@ absl::Status ReadFields(Receipt& receipt) {
   if (generation.has_n())
     return InvalidArgument("request: a receipt is of one sample, and has no n");
   if (!generation.has_seed()) generation.set_seed(seed);
-  if (!generation.has_max_tokens()) generation.set_max_tokens(budget);
+  if (!generation.has_max_tokens() ||
+      (Member(fields, "capped_by_context") == true && budget < generation.max_tokens()))
+    generation.set_max_tokens(budget);
   generation.mutable_expected_token_ids()->Add(tokens.begin(), tokens.end());
   if (receipt.version == 1) return absl::OkStatus();
   RETURN_IF_ERROR(ReadDefaults(receipt));

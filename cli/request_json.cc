@@ -50,7 +50,9 @@ absl::Status ReadGrammar(const json::value& value, grammar::ConstraintSource& so
     ASSIGN_OR_RETURN(const json::value list,
                      value.is_string() ? ParseJson(StringOf(value)) : value);
     ASSIGN_OR_RETURN(source.choices, As<std::vector<std::string>>(list));
-  } else if (source.kind == ConstraintKind::kJsonSchema && !value.is_string()) {
+  } else if ((source.kind == ConstraintKind::kJsonSchema ||
+              source.kind == ConstraintKind::kStructuralTag) &&
+             !value.is_string()) {
     source.text = WriteJson(value);
   } else {
     ASSIGN_OR_RETURN(source.text, As<std::string>(value));
@@ -83,10 +85,11 @@ absl::Status ReadPrompt(const json::object& request, v1::Prompt& prompt) {
   bool is_raw = false;
   RETURN_IF_ERROR(ReadInto(request, "raw", is_raw));
   if (!is_raw && !has("prompt_token_ids")) return ReadChat(request, *prompt.mutable_chat());
-  RETURN_IF_ERROR(RefuseFields(request,
-                               {"messages", "system", "tools", "tool_choice", "lenient_tools",
-                                "variables", "date", "schema_description"},
-                               "a raw prompt does not go through the chat template"));
+  RETURN_IF_ERROR(
+      RefuseFields(request,
+                   {"messages", "system", "tools", "tool_choice", "lenient_tools", "variables",
+                    "date", "schema_description", "continue_final_message"},
+                   "a raw prompt does not go through the chat template"));
   if (has("prompt")) return ReadInto(request, "prompt", *prompt.mutable_text());
   return Read<std::vector<int>>(request, "prompt_token_ids", [&](const std::vector<int>& ids) {
     prompt.mutable_token_ids()->mutable_ids()->Add(ids.begin(), ids.end());
@@ -110,11 +113,12 @@ absl::StatusOr<grammar::ConstraintSource> ReadConstraint(const json::object& req
   const std::optional<ConstraintKind> kind = grammar::ConstraintKindNamed(KindName(request));
   if (!kind) {
     const json::value* named = Find(request, "kind");
-    return At("kind", Expected("json_schema, lark, gbnf, regex or choice",
+    return At("kind", Expected("json_schema, lark, gbnf, regex, choice or structural_tag",
                                named != nullptr ? *named : json::value()));
   }
   grammar::ConstraintSource source = {.kind = *kind};
-  if (*kind == ConstraintKind::kJsonSchema) source.options = options;
+  if (*kind == ConstraintKind::kJsonSchema || *kind == ConstraintKind::kStructuralTag)
+    source.options = options;
   source.options.literal_schema = options.literal_schema;
   const json::value* text = Find(request, "grammar");
   if (text == nullptr) return InvalidArgument("the grammar is missing");
@@ -141,7 +145,8 @@ json::object WithDefaults(const json::object& line, const json::object& defaults
   }
   const bool has_schema = KindName(request) == grammar::NameOf(ConstraintKind::kJsonSchema);
   const bool has_tools = request.contains("tools") && !ItemsOf(request.at("tools")).empty();
-  if (has_schema || (has_tools && !request.contains("grammar")))
+  const bool has_tag = KindName(request) == grammar::NameOf(ConstraintKind::kStructuralTag);
+  if (has_schema || has_tag || (has_tools && !request.contains("grammar")))
     inherit({"any_key_order", "lenient"});
   const bool is_constrained = has_tools || request.contains("grammar");
   if (is_constrained) inherit({"literal_schema"});
@@ -221,7 +226,8 @@ bool IsCutUnderConstraint(const json::value& receipt) {
   const json::value& choice = Member(request, "tool_choice");
   return Member(receipt, "finish_reason") == "length" && Member(receipt, "max_tokens") != 0 &&
          (!Member(request, "grammar").is_null() || !Member(receipt, "tool_calls").is_null() ||
-          Member(receipt, "unfinished_call") == true || choice == "required" || choice.is_object());
+          Member(receipt, "unfinished_call") == true || choice == "required" ||
+          (choice.is_object() && Member(Member(choice, "allowed_tools"), "mode") != "auto"));
 }
 
 absl::Status CutRepliesError(int64_t count) {

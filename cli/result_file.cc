@@ -59,10 +59,8 @@ absl::Status ResultFile::Resume(std::string_view fingerprint, int context_token_
   if (!had_results_) return absl::OkStatus();
   for (Result& result : results_) {
     const int64_t room = context_token_count - result.prompt_token_count;
-    const int64_t budget = result.max_token_count ? *result.max_token_count : room;
-    // A budget beyond the context would only replace the result with an error.
-    if (result.spent_token_count.value_or(budget) < budget && budget <= room)
-      result.is_done = false;
+    const int64_t budget = std::min<int64_t>(result.max_token_count.value_or(INT32_MAX), room);
+    if (result.spent_token_count.value_or(budget) < budget) result.is_done = false;
     if (result.is_done) cut_count_ += result.cut_count;
   }
   // Failed results at the end can be dropped at once. A truncated reply stays until its replacement

@@ -18,6 +18,7 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 if(NOT LOCKSTEP_CORE_ONLY)
   find_package(CURL REQUIRED)
+  find_library(csv_library csv REQUIRED)
   find_package(Protobuf REQUIRED)
   find_package(prometheus-cpp REQUIRED)
   pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++)

@@ -40,6 +40,14 @@ function(lockstep_list_files name folder)
     CONTENT "#pragma once\n#define LOCKSTEP_${macro}(X)${entries}\n")
 endfunction()
 
+# lockstep_embed_text(NAME CONSTANT FILE) writes generated/NAME.h, in which CONSTANT is the file's text.
+function(lockstep_embed_text name constant file)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(READ ${file} text)
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/generated/${name}.h @ONLY
+    CONTENT "#pragma once\ninline constexpr char @constant@[] = R\"embedded(@text@)embedded\";\n")
+endfunction()
+
 # lockstep_program(NAME SOURCE [dependency...]) puts a program for users in bin/.
 function(lockstep_program name source)
   add_executable(${name} ${source})

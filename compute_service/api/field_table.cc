@@ -19,8 +19,8 @@ std::span<const RequestField> SettingFields() {
       {"no_forced_end",
        FieldFlag{"--no-forced-end", "", "Force none, even if --server does by default"},
        kConstrained},
-      {"max_tokens",
-       FieldFlag{"--max-tokens", "N", "The budget; by default, what the context leaves"}},
+      {"max_tokens", FieldFlag{"--max-tokens", "N",
+                               "The budget; at most, and by default, what the context leaves"}},
       {"max_reasoning_tokens",
        FieldFlag{"--max-reasoning-tokens", "N", "Close a model's thinking after this many"}},
       {"temperature",
@@ -44,6 +44,8 @@ std::span<const RequestField> SettingFields() {
        kChoice},
       {"sample_index"},
       {"min_tokens", FieldFlag{"--min-tokens", "N", "Let nothing end the output before this many"}},
+      {"ignore_eos",
+       FieldFlag{"--ignore-eos", "", "Do not let the model end the output, as for a benchmark"}},
       {"stop_token_ids"},
       {"logit_bias"},
       {"presence_penalty",
@@ -67,6 +69,7 @@ std::span<const RequestField> SchemaOptionFields() {
                                                                {"lenient"},
                                                                {"literal_schema"},
                                                                {"max_whitespace_bytes"},
+                                                               {"whitespace_pattern"},
                                                                {"max_digit_count"}});
   return kFields;
 }

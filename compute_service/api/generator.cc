@@ -79,11 +79,8 @@ void Generator::Tokenize(const v1::TokenizeRequest& request, const OnTokenized& 
   if (!permit.ok()) return done(permit.status());
   const auto tokenize = [this, &request]() -> absl::StatusOr<v1::TokenizeResponse> {
     RETURN_IF_ERROR(CheckFieldsAreKnown(request));
-    ASSIGN_OR_RETURN(const ToolUse use, ReadToolUse(request.prompt()));
-    const std::string& date = request.prompt().chat().date();
     ASSIGN_OR_RETURN(const std::vector<TokenId> tokens,
-                     model_.prompts().Encode(request.prompt(), use, {request.shown_json_schema()},
-                                             date.empty() ? model_.Defaults().date : date));
+                     TokenizePrompt(model_, request.prompt(), {request.shown_json_schema()}));
     v1::TokenizeResponse response;
     response.mutable_token_ids()->Add(tokens.begin(), tokens.end());
     response.set_fingerprint(model_.fingerprint());

@@ -38,6 +38,8 @@ class ResponseSink {
  public:
   virtual ~ResponseSink() = default;
 
+  // Comes before any output, once the prompt has been tokenized.
+  virtual void OnPrompt(int /*token_count*/) {}
   virtual void OnOutput(int sample_index, const v1::Output& part) = 0;
   // Ends a sample.
   virtual void OnSummary(v1::Summary summary) = 0;

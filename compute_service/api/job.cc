@@ -134,6 +134,7 @@ absl::Status Job::Prepare(std::optional<ResolvedRequest> resolved) {
   {
     const std::scoped_lock lock(mutex_);
     resolved_ = *std::move(resolved);
+    if (sink_ != nullptr) sink_->OnPrompt(static_cast<int>(request.prompt.size()));
   }
   for (int i = 0; i < SampleCountOf(generation_); ++i, ++request.sampling.sample_index) {
     const auto sample = std::make_shared<Sample>(shared_from_this(), request);

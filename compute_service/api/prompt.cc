@@ -1,6 +1,7 @@
 #include "compute_service/api/prompt.h"
 
 #include "common/base/file.h"
+#include "common/base/json_access.h"
 #include "common/program/semaphore.h"
 #include "common/rpc/grammar_wire.h"
 #include "compute_service/chat/jinja/limits.h"
@@ -50,6 +51,10 @@ absl::StatusOr<Chat> ReadChat(const v1::Chat& message, const ToolUse& use) {
     chat.messages.push_back(std::move(object));
   }
   chat.tools = use.definitions;
+  chat.add_generation_prompt = !message.no_generation_prompt();
+  chat.continues_final_message = message.continue_final_message();
+  if (chat.continues_final_message && !ItemsOf(Member(chat.messages.back(), "tool_calls")).empty())
+    return InvalidArgument("continue_final_message: the last message has tool calls");
   ASSIGN_OR_RETURN(chat.variables,
                    ParseField<json::object>("variables_json", message.variables_json()));
   return chat;
@@ -65,6 +70,8 @@ absl::StatusOr<ToolUse> ReadToolUse(const v1::Prompt& prompt) {
                                                                              : ToolChoice::kAuto;
   ASSIGN_OR_RETURN(auto tools, ParseField<json::array>("tools_json", chat.tools_json()));
   ASSIGN_OR_RETURN(ToolUse use, ToolUse::Read(std::move(tools), choice, chat.tool_name()));
+  if (const auto& names = chat.allowed_tool_names(); !names.empty())
+    RETURN_IF_ERROR(use.AllowOnly({names.begin(), names.end()}));
   if (chat.no_parallel_tool_calls()) use.is_parallel = false;
   return use;
 }

@@ -36,10 +36,23 @@ void AddChat(const v1::Chat& chat, json::object& request) {
   if (!chat.tools_json().empty()) request["tools"] = Parsed(chat.tools_json());
   if (chat.tool_choice() == v1::TOOL_CHOICE_NONE) request["tool_choice"] = "none";
   if (chat.tool_choice() == v1::TOOL_CHOICE_REQUIRED) request["tool_choice"] = "required";
+  if (!chat.allowed_tool_names().empty() && chat.tool_choice() != v1::TOOL_CHOICE_NONE) {
+    json::object allowed = {
+        {"mode", chat.tool_choice() == v1::TOOL_CHOICE_REQUIRED ? "required" : "auto"}};
+    json::array& tools = allowed["tools"].emplace_array();
+    for (const std::string& name : chat.allowed_tool_names())
+      tools.push_back({{"type", "function"}, {"function", {{"name", name}}}});
+    request["tool_choice"] = {{"type", "allowed_tools"}, {"allowed_tools", allowed}};
+  }
   if (!chat.tool_name().empty()) {
     request["tool_choice"] = {{"type", "function"}, {"function", {{"name", chat.tool_name()}}}};
   }
   if (chat.no_parallel_tool_calls()) request["parallel_tool_calls"] = false;
+  if (chat.continue_final_message()) {
+    request["continue_final_message"] = true;
+  } else if (chat.no_generation_prompt()) {
+    request["add_generation_prompt"] = false;
+  }
   if (chat.lenient_tools()) request["lenient_tools"] = true;
   if (!chat.variables_json().empty()) request["variables"] = Parsed(chat.variables_json());
   if (!chat.date().empty()) request["date"] = chat.date();
@@ -65,6 +78,7 @@ void AddConstraint(const grammar::v1::Grammar& grammar, json::object& request) {
   if (grammar.has_lark()) set("lark", json::string(grammar.lark()));
   if (grammar.has_gbnf()) set("gbnf", json::string(grammar.gbnf()));
   if (grammar.has_regex()) set("regex", json::string(grammar.regex()));
+  if (grammar.has_structural_tag()) set("structural_tag", json::string(grammar.structural_tag()));
   if (grammar.has_choice()) set("choice", ListOf(grammar.choice().texts()));
   if (!grammar.start_rule().empty()) request["start"] = grammar.start_rule();
   WriteFields(SchemaOptionFields(), grammar, request);
@@ -172,6 +186,7 @@ json::object MakeReceipt(const v1::Generation& generation, Resolution resolution
   }
   receipt["seed"] = summary.seed();
   receipt["max_tokens"] = summary.max_tokens();
+  if (summary.max_tokens() < generation.max_tokens()) receipt["capped_by_context"] = true;
   for (const auto& member : FieldsOf(resolution)) receipt.insert(member);
   receipt["model"] = summary.model();
   receipt["revision"] = nullptr;

@@ -31,6 +31,7 @@ v1::Output OutputOf(const GeneratedToken& token) {
   output.set_text(token.text);
   output.set_reasoning(token.reasoning);
   output.add_token_ids(token.id);
+  output.set_reasoning_token_count(token.is_reasoning ? 1 : 0);
   if (token.logprob) SetLogprobs(*token.logprob, token.top_logprobs, *output.add_logprobs());
   return output;
 }
@@ -50,6 +51,7 @@ void Append(const v1::Output& part, v1::Output& whole) {
   whole.mutable_reasoning()->append(part.reasoning());
   whole.mutable_token_ids()->MergeFrom(part.token_ids());
   whole.mutable_logprobs()->MergeFrom(part.logprobs());
+  whole.set_reasoning_token_count(whole.reasoning_token_count() + part.reasoning_token_count());
   auto& calls = *whole.mutable_tool_calls();
   for (const v1::ToolCall& call : part.tool_calls()) {
     if (calls.empty() || calls.rbegin()->index() != call.index()) {
@@ -63,6 +65,7 @@ void Append(const v1::Output& part, v1::Output& whole) {
 void AddSummary(const Summary& summary, v1::Summary& message) {
   message.set_finish_reason(ToProto(summary.finish_reason));
   message.set_digest(summary.digest);
+  message.set_stop_string(summary.stop_string);
   message.set_max_tokens(summary.max_token_count);
   message.mutable_usage()->set_prompt_token_count(summary.prompt_token_count);
   message.mutable_usage()->set_generated_token_count(summary.generated_token_count);

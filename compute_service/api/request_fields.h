@@ -12,6 +12,9 @@
 
 namespace lockstep::compute {
 
+// Takes a string, or a list of text parts as OpenAI's API has them.
+absl::StatusOr<std::string> ContentOf(const json::value& content);
+
 // The messages and the tools, as OpenAI's API has them, and the date.
 std::span<const std::string_view> ConversationFieldNames();
 absl::Status ReadConversation(const json::object& request, v1::Chat& chat);

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "absl/strings/ascii.h"
 #include "common/rpc/grammar_wire.h"
 
 namespace lockstep::compute {
@@ -32,14 +33,32 @@ void ResolveSampling(const v1::Generation& generation, const SamplingSpec& usual
   resolved.request.is_answer_greedy = !is_free && usual.temperature > 0;
 }
 
+// Whether the constraint itself says where the thinking ends. In a grammar, only the token's name
+// counts, and not a string or a pattern with its text.
+bool DescribesThinking(const grammar::v1::Grammar& constraint) {
+  constexpr std::string_view kClose = "</think>";
+  if (Mentions(constraint.structural_tag(), kClose)) return true;
+  const std::string& text = constraint.has_lark() ? constraint.lark() : constraint.gbnf();
+  bool is_in_string = false;
+  for (size_t at = 0; at < text.size(); at += text[at] == '\\' ? 2 : 1) {
+    if (text[at] == '"' || text[at] == '\n') is_in_string = text[at] == '"' && !is_in_string;
+    if (!is_in_string && absl::ascii_isspace(text[at]) &&
+        text.compare(at + 1, kClose.size(), kClose) == 0)
+      return true;
+  }
+  return false;
+}
+
 absl::Status ResolvePrompt(const ServedModel& model, const v1::Generation& generation,
                            const ToolUse& use, ResolvedRequest& resolved) {
   Request& request = resolved.request;
   const std::string& schema = generation.constraint().json_schema();
   const int context_token_count = model.engine().plan().context_token_count;
   if (const int count = generation.prompt().chat().messages_size(); count > context_token_count) {
-    return InvalidArgument("the chat has {} messages, but the context holds only {} tokens", count,
-                           context_token_count);
+    return WithContextOverflow(
+        {count, context_token_count},
+        InvalidArgument("the chat has {} messages, but the context holds only {} tokens", count,
+                        context_token_count));
   }
   // Tokenizing stops far past the context. The prompt then stays empty, and its length unknown.
   bool is_too_long_to_count = false;
@@ -48,8 +67,10 @@ absl::Status ResolvePrompt(const ServedModel& model, const v1::Generation& gener
                                          resolved.date, context_token_count);
     if (absl::IsOutOfRange(tokens.status())) {
       is_too_long_to_count = true;
-      return InvalidArgument("the prompt has {}, but the context holds {}, the output included",
-                             Message(tokens.status()), context_token_count);
+      return WithContextOverflow(
+          {context_token_count + int64_t{1}, context_token_count},
+          InvalidArgument("the prompt has {}, but the context holds {}, the output included",
+                          Message(tokens.status()), context_token_count));
     }
     ASSIGN_OR_RETURN(request.prompt, std::move(tokens));
     return model.engine().Check(request);
@@ -61,12 +82,14 @@ absl::Status ResolvePrompt(const ServedModel& model, const v1::Generation& gener
   const bool may_be_too_long = shown_token_count > 0 || is_too_long_to_count;
   if (!is_shown || !absl::IsInvalidArgument(refusal) || !may_be_too_long || !encode(false).ok())
     return refusal;
-  return InvalidArgument(
-      "{}. The schema shown to the model takes {} of the prompt's tokens; with --hide-schema "
-      "(hide_schema in a request) the prompt fits, and the schema is still enforced",
-      Message(refusal),
-      shown_token_count > 0 ? std::to_string(shown_token_count - std::ssize(request.prompt))
-                            : "most");
+  return WithMessage(
+      refusal,
+      fmt::format(
+          "{}. The schema shown to the model takes {} of the prompt's tokens; with --hide-schema "
+          "(hide_schema in a request) the prompt fits, and the schema is still enforced",
+          Message(refusal),
+          shown_token_count > 0 ? std::to_string(shown_token_count - std::ssize(request.prompt))
+                                : "most"));
 }
 
 }  // namespace
@@ -79,6 +102,7 @@ Request SettingsOf(const v1::Generation& generation) {
                    .seed = generation.seed(),
                    .sample_index = generation.sample_index()},
       .min_token_count = generation.min_tokens(),
+      .ignores_end_tokens = generation.ignore_eos(),
       .stop_strings = {generation.stop().begin(), generation.stop().end()},
       .stop_tokens = {generation.stop_token_ids().begin(), generation.stop_token_ids().end()},
       .logit_biases = {generation.logit_bias().begin(), generation.logit_bias().end()},
@@ -112,6 +136,14 @@ absl::Status ResolveConstraint(const v1::Generation& generation, const ToolUse& 
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::vector<TokenId>> TokenizePrompt(const ServedModel& model,
+                                                    const v1::Prompt& prompt,
+                                                    PromptEncoder::AnswerSchema schema) {
+  ASSIGN_OR_RETURN(const ToolUse use, ReadToolUse(prompt));
+  const std::string& date = prompt.chat().date();
+  return model.prompts().Encode(prompt, use, schema, date.empty() ? model.Defaults().date : date);
+}
+
 absl::StatusOr<ResolvedRequest> Resolve(const ServedModel& model, const v1::Generation& generation,
                                         const RequestDefaults& defaults,
                                         std::optional<ReplaySpec> replay) {
@@ -127,14 +159,17 @@ absl::StatusOr<ResolvedRequest> Resolve(const ServedModel& model, const v1::Gene
   request.replay = replay;
   request.may_force_end = resolved.constraint && !generation.no_forced_end() &&
                           (generation.forced_end() || defaults.forces_end);
+  request.reply_form.has_thinking_in_constraint = DescribesThinking(generation.constraint());
   if (generation.prompt().has_chat()) {
     const std::string& date = generation.prompt().chat().date();
     resolved.date = date.empty() ? defaults.date : date;
     // A constraint's mask could push a model that does not reason into <think>. Without a
     // constraint, the tag is the model's own choice.
-    request.reply_form.may_open_thinking = !resolved.constraint || model.prompts().can_think();
+    const bool is_new_turn = !generation.prompt().chat().continue_final_message();
+    request.reply_form.may_open_thinking =
+        is_new_turn && (!resolved.constraint || model.prompts().can_think());
     // A raw prompt is a text to continue, so there a leading space is kept.
-    request.strips_leading_space = defaults.strips_leading_space;
+    request.strips_leading_space = is_new_turn && defaults.strips_leading_space;
   }
   RETURN_IF_ERROR(ResolvePrompt(model, generation, use, resolved));
   return resolved;

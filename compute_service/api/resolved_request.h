@@ -29,6 +29,11 @@ absl::StatusOr<ResolvedRequest> Resolve(const ServedModel& model, const v1::Gene
                                         const RequestDefaults& defaults,
                                         std::optional<ReplaySpec> replay = std::nullopt);
 
+// The tokens that Resolve would give the prompt, whether or not they fit in the context.
+absl::StatusOr<std::vector<TokenId>> TokenizePrompt(const ServedModel& model,
+                                                    const v1::Prompt& prompt,
+                                                    PromptEncoder::AnswerSchema schema);
+
 // The part of Resolve that depends on neither the defaults nor the prompt.
 Request SettingsOf(const v1::Generation& generation);
 

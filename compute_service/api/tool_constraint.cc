@@ -20,6 +20,10 @@ absl::StatusOr<std::optional<ToolConstraint>> ToolConstraint::Of(const v1::Gener
   const bool has_own =
       generation.constraint().source_case() != grammar::v1::Grammar::SOURCE_NOT_SET;
   if (use.tools.empty() || (use.choice == ToolChoice::kNone && has_own)) return std::nullopt;
+  if (generation.prompt().chat().continue_final_message() && format.syntax.has_headers()) {
+    return InvalidArgument(
+        "continue_final_message: this model cannot continue a message with tools");
+  }
   const std::string& schema = generation.constraint().json_schema();
   if (has_own && schema.empty()) {
     return InvalidArgument(

@@ -42,7 +42,8 @@ void NormalizeCalls(json::object& message) {
   for (json::value& call : calls->get_array()) {
     const json::value& text = Member(Member(call, "function"), "arguments");
     if (!text.is_string()) continue;
-    absl::StatusOr<json::value> arguments = ParseJson(StringOf(text));
+    absl::StatusOr<json::value> arguments =
+        ParseJson(ReplaceLoneSurrogates(std::string(StringOf(text))));
     if (arguments.ok()) call.at("function").at("arguments") = *std::move(arguments);
   }
 }
@@ -75,6 +76,7 @@ void ChatFormat::NormalizeEarlierCalls(json::array& messages) const {
     if (!Member(message, "tool_calls").is_array()) continue;
     // Some clients send a call without arguments this way.
     for (json::value& call : message.at("tool_calls").get_array()) {
+      ShowCustomCallAsFunction(call);
       const json::value& function = Member(call, "function");
       const json::value& arguments = Member(function, "arguments");
       if (function.is_object() && (arguments.is_null() || arguments == ""))

@@ -110,8 +110,27 @@ absl::StatusOr<MarkedText> ChatTemplate::RenderText(const Chat& chat) const {
   return text;
 }
 
+// A mark after the last message's text shows where to cut the prompt. If the template trims the
+// mark's space, it would have trimmed the text too, so that is done here, as in transformers.
+absl::StatusOr<MarkedText> ChatTemplate::RenderUnfinished(Chat chat) const {
+  constexpr std::string_view kMark = "LockstepContinuesHere";
+  chat.add_generation_prompt = false;
+  chat.messages.back().at("content").as_string().append(kMark).append(" ");
+  ASSIGN_OR_RETURN(const MarkedText whole, RenderText(chat));
+  const std::string_view text = whole.text();
+  size_t end = text.rfind(kMark);
+  if (end == std::string_view::npos)
+    return InvalidArgument("continue_final_message: the chat template does not show that message");
+  if (!text.substr(end + kMark.size()).starts_with(' ') &&
+      chat.messages.back().at("content").get_string().size() > kMark.size() + 1) {
+    end = text.substr(0, end).find_last_not_of(" \t\r\n") + 1;
+  }
+  return whole.Slice({0, end});
+}
+
 absl::StatusOr<ChatPrompt> ChatTemplate::Render(const Chat& chat) const {
-  ASSIGN_OR_RETURN(const MarkedText text, RenderText(chat));
+  ASSIGN_OR_RETURN(const MarkedText text,
+                   chat.continues_final_message ? RenderUnfinished(chat) : RenderText(chat));
   const std::span<const TokenId> markers(markers_.data(),
                                          chat.may_spell_markers ? 0 : markers_.size());
   ASSIGN_OR_RETURN(std::vector<TokenId> token_ids,

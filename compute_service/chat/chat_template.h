@@ -30,6 +30,8 @@ struct Chat {
   std::map<size_t, MarkedText> marked_contents;
   // Opens the assistant's turn after the last message.
   bool add_generation_prompt = true;
+  // The prompt ends with the text of the last message, inside its turn.
+  bool continues_final_message = false;
   // What strftime_now sees, as YYYY-MM-DD.
   std::string date;
   // Whether a request's text may be tokenized as a turn marker (turn_markers.h). Only the replay of
@@ -62,7 +64,7 @@ class ChatTemplate {
   // ResourceExhausted past a limit.
   absl::StatusOr<ChatPrompt> Render(const Chat& chat) const;
 
-  // The same without the tokens.
+  // The same without the tokens, and without regard to `continues_final_message`.
   absl::StatusOr<MarkedText> RenderText(const Chat& chat) const;
 
   // A SHA-256, in hex, of the template's source.
@@ -77,6 +79,8 @@ class ChatTemplate {
                                              std::shared_ptr<const Tokenizer> tokenizer);
 
   ChatTemplate() = default;
+
+  absl::StatusOr<MarkedText> RenderUnfinished(Chat chat) const;
 
   std::shared_ptr<const Tokenizer> tokenizer_;
   std::shared_ptr<const jinja::Template> template_;

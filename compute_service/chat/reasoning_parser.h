@@ -50,6 +50,8 @@ struct ReplyForm {
   bool knows_own_tags = true;
   // The constraint is a ToolGrammar, which itself contains the header of the answer.
   bool has_tool_grammar = false;
+  // The constraint describes the thinking too, so the whole reply is the answer.
+  bool has_thinking_in_constraint = false;
 };
 
 // Immutable and thread-safe.

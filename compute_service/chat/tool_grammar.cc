@@ -60,6 +60,21 @@ std::string SchemaOptions(const CallSyntax& syntax, const Tool& tool) {
                      tool.is_strict ? "" : ", lenient");
 }
 
+// How a notation writes arguments that are one string, called kCustomInputKey.
+struct InputFrame {
+  std::string_view start;
+  std::string_view other_start;
+  std::string_view options;  // Those of the grammar for the string's content.
+  std::string_view end;
+};
+// By ArgumentNotation.
+constexpr std::array<InputFrame, 4> kInputFrames = {{
+    {R"({"input": ")", R"({"input":")", "[json_string]", R"("})"},
+    {">\n<parameter=input>\n", "", "[tagged]", "\n</parameter>\n</function>"},
+    {R"({input:<|"|>)", "", "", R"(<|"|>})"},
+    {R"((input=")", "", "[json_string]", "\")"},
+}};
+
 constexpr std::string_view kCallId = "/[A-Za-z0-9]{9}/ ";
 
 // From a tool's name to the start of its arguments.
@@ -94,12 +109,38 @@ std::string Calls(const CallSyntax& syntax, bool is_parallel) {
 
 }  // namespace
 
-std::string ToolGrammar::AddSchema(std::string owner, std::string_view options,
-                                   std::string_view schema) {
+std::string ToolGrammar::AddOwned(std::string owner, std::string_view body) {
   std::string rule = fmt::format("schema{}", owners_.size());
-  lark_ += fmt::format("{}: %json{} {}\n", rule, options, schema);
+  lark_ += fmt::format("{}: {}\n", rule, body);
   owners_.push_back(std::move(owner));
   return rule;
+}
+
+std::string ToolGrammar::AddSchema(std::string owner, std::string_view options,
+                                   std::string_view schema) {
+  has_schemas_ = true;
+  return AddOwned(std::move(owner), fmt::format("%json{} {}", options, schema));
+}
+
+absl::StatusOr<std::string> ToolGrammar::AddArguments(const CallSyntax& syntax, const Tool& tool) {
+  if (!tool.input_grammar) {
+    std::string rule = AddSchema(fmt::format("the parameters of \"{}\"", tool.name),
+                                 SchemaOptions(syntax, tool), WriteJson(tool.parameters));
+    tools_[static_cast<int>(owners_.size())] = tool.name;
+    return rule;
+  }
+  const std::string owner = fmt::format("the grammar of \"{}\"", tool.name);
+  const auto& [is_regex, definition] = *tool.input_grammar;
+  if (syntax.notation == ArgumentNotation::kTagged &&
+      definition.find("/parameter>") != std::string::npos)
+    return InvalidArgument("{}: this model's calls cannot hold the tag </parameter>", owner);
+  const InputFrame& frame = kInputFrames[static_cast<int>(syntax.notation)];
+  const std::string rule =
+      AddOwned(owner, fmt::format("%{}{} {}", is_regex ? "regex" : "lark", frame.options,
+                                  WriteJson(json::string(definition))));
+  std::vector<std::string> starts = {ToLark(syntax, frame.start)};
+  if (!frame.other_start.empty()) starts.push_back(ToLark(syntax, frame.other_start));
+  return fmt::format("({}) {} {}", fmt::join(starts, "| "), rule, ToLark(syntax, frame.end));
 }
 
 absl::StatusOr<ToolGrammar> ToolGrammar::Create(const CallSyntax& syntax, const ToolUse& use,
@@ -118,14 +159,10 @@ absl::StatusOr<ToolGrammar> ToolGrammar::Create(const CallSyntax& syntax, const 
                       schema.is_object() ? text : "{\"allOf\": [" + text + "]}");
   }
   std::vector<std::string> tools;
-  for (size_t i = 0; i < use.tools.size() && use.choice != ToolChoice::kNone; ++i) {
-    if (use.only_index.value_or(i) != i) continue;
-    const Tool& tool = use.tools[i];
-    const std::string rule =
-        grammar.AddSchema(fmt::format("the parameters of \"{}\"", tool.name),
-                          SchemaOptions(syntax, tool), WriteJson(tool.parameters));
-    grammar.tools_[static_cast<int>(grammar.owners_.size())] = tool.name;
-    tools.push_back(NamePart(syntax, tool.name) + rule);
+  for (const Tool& tool : use.tools) {
+    if (!tool.is_allowed || use.choice == ToolChoice::kNone) continue;
+    ASSIGN_OR_RETURN(const std::string arguments, grammar.AddArguments(syntax, tool));
+    tools.push_back(NamePart(syntax, tool.name) + arguments);
   }
   const bool has_text = use.may_answer() && !has_schema;
   std::vector<std::string> ways;

@@ -30,15 +30,53 @@ absl::Status ReadParameters(const json::value& parameters, Tool& tool,
   return absl::OkStatus();
 }
 
-absl::StatusOr<Tool> ReadTool(const json::value& value, std::vector<std::string>& left_out) {
+absl::StatusOr<std::optional<InputGrammar>> ReadInputFormat(const json::value& format) {
+  if (format.is_null() || Member(format, "type") == "text") return std::nullopt;
+  const json::value& grammar = Member(format, "grammar");
+  const json::value& syntax = Member(grammar, "syntax");
+  if (Member(format, "type") != "grammar" || (syntax != "lark" && syntax != "regex"))
+    return Expected("text, or a grammar whose syntax is lark or regex", format);
+  ASSIGN_OR_RETURN(std::string definition,
+                   At("definition", As<std::string>(Member(grammar, "definition"))));
+  return InputGrammar{syntax == "regex", std::move(definition)};
+}
+
+// Models are trained to call functions, so the grammar is shown as a parameter's description.
+json::object FunctionOfCustomTool(const json::value& custom,
+                                  const std::optional<InputGrammar>& grammar) {
+  json::object input = {{"type", "string"}, {"description", "The input of the tool."}};
+  if (grammar) {
+    input["description"] =
+        fmt::format("The input of the tool, which must match this {}:\n{}",
+                    grammar->is_regex ? "regular expression" : "Lark grammar", grammar->definition);
+  }
+  json::object parameters = {{"type", "object"}};
+  parameters["properties"].emplace_object()[kCustomInputKey] = std::move(input);
+  parameters["required"].emplace_array().emplace_back(kCustomInputKey);
+  return {{"name", Member(custom, "name")},
+          {"description", StringOf(Member(custom, "description"))},
+          {"parameters", std::move(parameters)}};
+}
+
+// A custom tool's `value` is rewritten as a function.
+absl::StatusOr<Tool> ReadTool(json::value& value, std::vector<std::string>& left_out) {
+  std::optional<InputGrammar> input_grammar;
+  if (Member(value, "type") == "custom") {
+    const json::value& custom = Member(value, "custom");
+    if (!custom.is_object()) return At("custom", Expected("an object", custom));
+    ASSIGN_OR_RETURN(input_grammar, At("format", ReadInputFormat(Member(custom, "format"))));
+    value = json::object{{"type", "function"},
+                         {"function", FunctionOfCustomTool(custom, input_grammar)}};
+  }
   if (const json::value& type = Member(value, "type"); !type.is_null() && type != "function") {
-    return At("type", Expected("\"function\"", type));
+    return At("type", Expected(R"("function" or "custom")", type));
   }
   const json::value& function = Member(value, "function");
   if (!function.is_object()) return At("function", Expected("an object", function));
   Tool tool = {.parameters = {{"properties", json::object()}, {"additionalProperties", false}}};
   RETURN_IF_ERROR(ReadInto(function.get_object(), "name", tool.name));
   RETURN_IF_ERROR(ReadInto(function.get_object(), "description", tool.description));
+  tool.input_grammar = std::move(input_grammar);
   tool.is_strict = Member(function, "strict") == true;
   if (tool.name.empty() || tool.name.size() > kMaxNameSizeBytes ||
       !std::ranges::all_of(tool.name, IsToolNameByte)) {
@@ -63,19 +101,16 @@ absl::StatusOr<ToolUse> ToolUse::Read(json::array tools, ToolChoice choice, std:
   }
   ToolUse use = {.choice = choice};
   std::set<std::string> names;
-  for (const json::value& value : tools) {
+  for (json::value& value : tools) {
     const std::string place = fmt::format("tools[{}]", use.tools.size());
     ASSIGN_OR_RETURN(Tool tool, At(place, ReadTool(value, use.left_out)));
     if (!names.insert(tool.name).second) {
       return InvalidArgument("{}: an earlier tool is called \"{}\" too", place, tool.name);
     }
-    if (tool.name == name) use.only_index = use.tools.size();
     use.tools.push_back(std::move(tool));
   }
   if (!name.empty()) {
-    if (!use.only_index)
-      return InvalidArgument("tool_choice: no tool is called \"{}\"",
-                             Excerpt(name, kMaxNameSizeBytes));
+    RETURN_IF_ERROR(use.AllowOnly({std::string(name)}));
     if (choice == ToolChoice::kNone) return InvalidArgument("tool_choice: none names no tool");
     use.choice = ToolChoice::kRequired;
     use.is_parallel = false;
@@ -85,6 +120,26 @@ absl::StatusOr<ToolUse> ToolUse::Read(json::array tools, ToolChoice choice, std:
   }
   use.definitions = std::move(tools);
   return use;
+}
+
+absl::Status ToolUse::AllowOnly(const std::set<std::string>& names) {
+  for (const std::string& name : names) {
+    const auto tool = std::ranges::find(tools, name, &Tool::name);
+    if (tool != tools.end() && tool->is_allowed) continue;
+    return InvalidArgument("tool_choice: no tool is called \"{}\"",
+                           Excerpt(name, kMaxNameSizeBytes));
+  }
+  for (Tool& tool : tools) tool.is_allowed = names.contains(tool.name);
+  return absl::OkStatus();
+}
+
+void ShowCustomCallAsFunction(json::value& call) {
+  const json::value& custom = Member(call, "custom");
+  if (!custom.is_object()) return;
+  json::object function = {{"name", Member(custom, "name")}};
+  function["arguments"].emplace_object()[kCustomInputKey] = StringOf(Member(custom, "input"));
+  call = json::object{
+      {"id", Member(call, "id")}, {"type", "function"}, {"function", std::move(function)}};
 }
 
 }  // namespace lockstep::compute

@@ -80,11 +80,14 @@ absl::Status Engine::Check(const Request& request) const {
 
 absl::StatusOr<RequestId> Engine::Submit(Request request, std::shared_ptr<Listener> listener) {
   RETURN_IF_ERROR(Check(request));
-  if (!request.max_token_count) {
-    request.max_token_count = plan_.context_token_count - static_cast<int>(request.prompt.size());
+  if (const int room = plan_.context_token_count - static_cast<int>(request.prompt.size());
+      !request.max_token_count || (*request.max_token_count > room && !request.replay)) {
+    request.max_token_count = room;
   }
   Reasoning reasoning(
-      reasoning_format_ ? reasoning_format_->Open(request.prompt, request.reply_form) : nullptr,
+      reasoning_format_ && !request.reply_form.has_thinking_in_constraint
+          ? reasoning_format_->Open(request.prompt, request.reply_form)
+          : nullptr,
       request.max_reasoning_token_count,
       request.masks ? Reasoning::Answer::kConstrained : Reasoning::Answer::kFree,
       request.end_token.closes_thinking ? vocabulary_->end_tokens() : std::span<const TokenId>());

@@ -25,6 +25,7 @@ bool OutputText::Append(std::string_view bytes) {
     for (const std::string& stop : stop_strings_) {
       if (rest.starts_with(stop)) {
         held_.resize(start);
+        stop_string_ = stop;
         return true;
       }
       if (stop.starts_with(rest)) first_unsettled = std::min(first_unsettled, start);

@@ -30,6 +30,9 @@ class OutputText {
   // Returns true if a stop string has ended the text.
   bool Append(std::string_view bytes);
 
+  // The stop string that ended the text. Empty if none has.
+  const std::string& stop_string() const { return stop_string_; }
+
   // Appends bytes, and declares that no stop string starts in them or before them.
   void AppendWithoutStop(std::string_view bytes) { settled_size_bytes_ = (held_ += bytes).size(); }
 
@@ -46,6 +49,7 @@ class OutputText {
 
   std::vector<std::string> stop_strings_;
   StopRule cut_;
+  std::string stop_string_;
   size_t taken_size_bytes_ = 0;
   std::string held_;
   size_t settled_size_bytes_ = 0;  // No stop string starts within this many bytes of `held_`.

@@ -2,11 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <sstream>
 
+#include "absl/strings/cord.h"
 #include "common/base/utf8.h"
 
 namespace lockstep::compute {
 namespace {
+
+constexpr char kOverflowPayload[] = "lockstep/context-overflow";
 
 absl::Status CheckStopStrings(const std::vector<std::string>& stop_strings) {
   if (stop_strings.size() > kMaxStopStringCount) {
@@ -54,16 +58,18 @@ absl::Status CheckLengths(const Request& request, int context_token_count) {
   const int64_t prompt_count = std::ssize(request.prompt);
   if (prompt_count == 0) return InvalidArgument("the prompt is empty");
   if (prompt_count >= context_token_count) {
-    return InvalidArgument(
-        "the prompt has {} tokens, but the context holds {}, the output included", prompt_count,
-        context_token_count);
+    return WithContextOverflow(
+        {prompt_count, context_token_count},
+        InvalidArgument("the prompt has {} tokens, but the context holds {}, the output included",
+                        prompt_count, context_token_count));
   }
   const int budget = request.max_token_count.value_or(1);
   if (budget < (request.scoring ? 0 : 1)) {
     return InvalidArgument("max_tokens is {}, but must be 1 or more; 0 needs prompt_logprobs",
                            budget);
   }
-  if (const int64_t most = request.max_token_count.value_or(context_token_count - prompt_count);
+  const int64_t room = request.replay ? INT32_MAX : context_token_count - prompt_count;
+  if (const int64_t most = std::min<int64_t>(request.max_token_count.value_or(INT32_MAX), room);
       request.min_token_count < 0 || request.min_token_count > most) {
     return InvalidArgument("min_tokens is {}, but must be from 0 to the budget, {}",
                            request.min_token_count, most);
@@ -72,20 +78,30 @@ absl::Status CheckLengths(const Request& request, int context_token_count) {
     return InvalidArgument("max_reasoning_tokens is {}, but must be 0 or more",
                            *request.max_reasoning_token_count);
   }
-  if (const int64_t count = std::ssize(request.expected_tokens); request.replay && count < budget) {
-    if (prompt_count + count <= context_token_count) return absl::OkStatus();
+  if (const int64_t count = std::min<int64_t>(std::ssize(request.expected_tokens), budget);
+      request.replay && prompt_count + count > context_token_count) {
     return InvalidArgument("the prompt has {} tokens and the reply {}, but the context holds {}",
                            prompt_count, count, context_token_count);
-  }
-  if (prompt_count + budget > context_token_count) {
-    return InvalidArgument(
-        "the prompt has {} tokens and max_tokens is {}, together {}, but the context holds {}",
-        prompt_count, budget, prompt_count + budget, context_token_count);
   }
   return absl::OkStatus();
 }
 
 }  // namespace
+
+absl::Status WithContextOverflow(ContextOverflow overflow, absl::Status error) {
+  error.SetPayload(kOverflowPayload, absl::Cord(fmt::format("{} {}", overflow.prompt_token_count,
+                                                            overflow.context_token_count)));
+  return error;
+}
+
+std::optional<ContextOverflow> ContextOverflowOf(const absl::Status& error) {
+  const auto payload = error.GetPayload(kOverflowPayload);
+  if (!payload) return std::nullopt;
+  ContextOverflow overflow;
+  std::istringstream(std::string(*payload)) >> overflow.prompt_token_count >>
+      overflow.context_token_count;
+  return overflow;
+}
 
 absl::Status CheckSampling(const SamplingSpec& spec) {
   if (!std::isfinite(spec.temperature) || spec.temperature < 0) {

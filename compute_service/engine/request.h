@@ -64,12 +64,14 @@ struct Request {
   // If the answer's first token starts with a space, that space is no part of the text. The masks
   // must be made under the same rule.
   bool strips_leading_space = false;
-  // The budget, which counts the end token. If it is unset, the budget is the rest of the context.
-  // It may be 0 if the prompt is scored.
+  // The budget, which counts the end token. It is at most the rest of the context, which is also
+  // the default. It may be 0 if the prompt is scored.
   std::optional<int> max_token_count;
   // Nothing ends the output before it has this many tokens, unless the constraint allows no way to
   // continue.
   int min_token_count = 0;
+  bool ignores_end_tokens =
+      false;  // They are forbidden, unless the constraint allows nothing else.
   // The thinking is closed after this many tokens, which also count against the budget.
   std::optional<int> max_reasoning_token_count;
   // The text ends before the first occurrence of any of these strings. Under a constraint, a stop
@@ -114,6 +116,14 @@ struct ModelLimits {
 absl::Status CheckRequest(const Request& request, const ModelLimits& limits);
 absl::Status CheckSampling(const SamplingSpec& spec);
 
+// The sizes behind the error for a prompt that leaves no room in the context.
+struct ContextOverflow {
+  int64_t prompt_token_count = 0;  // A lower bound, if the prompt was too long to count.
+  int context_token_count = 0;
+};
+absl::Status WithContextOverflow(ContextOverflow overflow, absl::Status error);
+std::optional<ContextOverflow> ContextOverflowOf(const absl::Status& error);
+
 enum class FinishReason {
   kStop,       // The model wrote an end token or a stop string, or a text that cannot go on.
   kLength,     // The budget ran out. Under a constraint, the output may be incomplete.
@@ -125,7 +135,8 @@ struct GeneratedToken {
   // Valid UTF-8. Empty while a character or a possible stop string is unfinished; a later token
   // then carries it. Control tokens add no text.
   std::string text;
-  std::string reasoning;  // The reasoning text, under the same rules as `text`.
+  std::string reasoning;      // The reasoning text, under the same rules as `text`.
+  bool is_reasoning = false;  // Also for the markers around the reasoning.
   // Set when the request asked for logprobs.
   std::optional<float> logprob;
   std::vector<TokenLogprob> top_logprobs;
@@ -157,6 +168,7 @@ struct Summary {
   Fallbacks fallbacks;
   int reused_token_count = 0;  // Prompt tokens that came from the prefix cache.
   std::vector<ScoredToken> prompt_scores;
+  std::string stop_string;  // The one that ended the text, if any did.
 };
 
 // Called on the engine's thread, so it must not block. It may call the engine.

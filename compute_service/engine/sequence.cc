@@ -280,7 +280,8 @@ void Sequence::Commit(const Choice& choice, std::optional<std::string_view> byte
   } else if (is_last) {
     Finish(FinishReason::kLength);
   }
-  output_.Send(choice, output_.is_finished() ? reasoning_.TakeRest() : reasoning_.TakeSettled());
+  output_.Send(choice, output_.is_finished() ? reasoning_.TakeRest() : reasoning_.TakeSettled(),
+               reasoning_.token_count());
 }
 
 void Sequence::Finish(FinishReason reason) {

@@ -36,10 +36,12 @@ bool SequenceOutput::Append(Piece piece) {
   return false;
 }
 
-void SequenceOutput::Send(const Choice& choice, std::string reasoning) {
+void SequenceOutput::Send(const Choice& choice, std::string reasoning, int reasoning_token_count) {
   GeneratedToken token = {.id = choice.token,
                           .text = is_finished() ? text_.TakeRest() : text_.TakeSettled(),
-                          .reasoning = std::move(reasoning)};
+                          .reasoning = std::move(reasoning),
+                          .is_reasoning = reasoning_token_count > reasoning_token_count_};
+  reasoning_token_count_ = reasoning_token_count;
   if (sends_logprobs_) {
     token.logprob = choice.logprob;
     token.top_logprobs.assign(choice.top.begin(), choice.top.begin() + choice.top_count);
@@ -52,6 +54,7 @@ void SequenceOutput::Finish(Summary summary) {
   summary.queue_seconds = SecondsOf(*start_time_ - arrival_time_);
   summary.prefill_seconds = SecondsOf(first_token_time_ - *start_time_);
   summary.decode_seconds = SecondsOf(last_token_time_ - first_token_time_);
+  summary.stop_string = text_.stop_string();
   summary.fallbacks = fallbacks_;
   outcome_ = std::move(summary);
 }

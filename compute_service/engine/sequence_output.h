@@ -41,8 +41,9 @@ class SequenceOutput {
   };
   // Returns true if a stop string has ended the text.
   bool Append(Piece piece);
-  // Streams the token, with the text that has become safe to send.
-  void Send(const Choice& choice, std::string reasoning);
+  // Streams the token, with the text that has become safe to send. The count is that of the whole
+  // reply so far.
+  void Send(const Choice& choice, std::string reasoning, int reasoning_token_count);
 
   Fallbacks& fallbacks() { return fallbacks_; }
 
@@ -64,6 +65,7 @@ class SequenceOutput {
   const std::shared_ptr<Listener> listener_;
   const bool sends_logprobs_;
   bool strips_space_;
+  int reasoning_token_count_ = 0;
   OutputText text_;
   Digest digest_;
   Fallbacks fallbacks_;

@@ -9,6 +9,7 @@ TokenRules::TokenRules(const Request& request, const Vocabulary& vocabulary)
     : vocabulary_(vocabulary),
       penalties_(request.penalties),
       min_token_count_(request.min_token_count),
+      ignores_end_tokens_(request.ignores_end_tokens),
       own_end_tokens_(request.stop_tokens) {
   if (penalties_.repetition != 1) {
     for (const TokenId token : std::set(request.prompt.begin(), request.prompt.end())) {
@@ -47,21 +48,21 @@ bool TokenRules::MayEnd(const TokenMask& mask) const {
 }
 
 bool TokenRules::CanSampleAhead(const TokenMask& mask) const {
-  return penalties_ == Penalties() && is_long_enough() &&
+  return penalties_ == Penalties() && is_long_enough() && !ignores_end_tokens_ &&
          std::ranges::all_of(own_end_tokens_, [&](TokenId end) { return mask.Allows(end); });
 }
 
 const TokenMask* TokenRules::ApplyStopRules(const TokenMask* mask) {
-  if (is_long_enough()) {
-    const auto is_allowed = [&](TokenId end) { return mask->Allows(end); };
-    if (std::ranges::all_of(own_end_tokens_, is_allowed)) return mask;
-    mask_ = *mask;
-    for (const TokenId end : own_end_tokens_) mask_->Allow(end);
-    return &*mask_;
-  }
+  const bool may_end = is_long_enough() && !ignores_end_tokens_;
+  if (may_end &&
+      std::ranges::all_of(own_end_tokens_, [&](TokenId end) { return mask->Allows(end); }))
+    return mask;
   mask_ = *mask;
-  for (const TokenId end : vocabulary_.end_tokens()) mask_->Forbid(end);
-  for (const TokenId end : own_end_tokens_) mask_->Forbid(end);
+  for (const TokenId end : vocabulary_.end_tokens()) {
+    if (!may_end) mask_->Forbid(end);
+  }
+  for (const TokenId end : own_end_tokens_)
+    is_long_enough() ? mask_->Allow(end) : mask_->Forbid(end);
   return mask_->AllowedCount() > 0 ? &*mask_ : mask;
 }
 

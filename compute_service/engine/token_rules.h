@@ -1,4 +1,5 @@
-// Applies a request's logit bias, penalties, stop token ids and `min_tokens`. Not thread-safe.
+// Applies a request's logit bias, penalties, stop token ids, `min_tokens` and `ignore_eos`. Not
+// thread-safe.
 
 #pragma once
 
@@ -29,7 +30,7 @@ class TokenRules {
 
   // Call it where the output may end. Returns `mask` with the request's stop tokens added. Before
   // `min_tokens` is reached, it instead removes all end and stop tokens, unless nothing else is
-  // allowed. Valid until the next call.
+  // allowed. `ignore_eos` removes the end tokens in the same way. Valid until the next call.
   const TokenMask* ApplyStopRules(const TokenMask* mask);
 
   // Whether the adjustments will stay the same for later tokens, and ApplyStopRules would leave
@@ -42,6 +43,7 @@ class TokenRules {
   const Vocabulary& vocabulary_;
   const Penalties penalties_;
   const int min_token_count_;
+  const bool ignores_end_tokens_;
   const std::vector<TokenId> own_end_tokens_;
   int generated_count_ = 0;
   std::vector<Adjustment> adjustments_;

@@ -30,6 +30,6 @@ fi
 
 install_build_packages() {
   install_packages ca-certificates cmake g++ ninja-build pkgconf "${core_packages[@]}" \
-    libcivetweb-dev libcurl4-openssl-dev libgrpc++-dev libprotobuf-dev \
+    libcivetweb-dev libcsv-dev libcurl4-openssl-dev libgrpc++-dev libprotobuf-dev \
     prometheus-cpp-dev protobuf-compiler protobuf-compiler-grpc zlib1g-dev
 }

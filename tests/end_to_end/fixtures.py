@@ -5,6 +5,7 @@ import subprocess
 import pytest
 from end_to_end.api import TIMEOUT_SECONDS, ComputeClient
 from end_to_end.processes import Server, environment
+from support.scripted_models import write_scripted_model
 from support.tiny_models import write_byte_tokenizer, write_tiny_model
 
 from benchmarks.llama_cpp import LlamaCpp
@@ -65,6 +66,23 @@ def served(build, smol):
     """`lockstep serve`, with gRPC and HTTP."""
     flags = ["--model", smol, "--served-model-name", "org/smol", "--http", 0]
     with Server(build / "bin/lockstep", "serve", *flags, "--max-model-len", 2048) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def thinker(build, smol, tmp_path_factory):
+    """A server whose model thinks "Hm", says "Let me see" and then calls a tool if it can."""
+    folder = write_scripted_model(
+        tmp_path_factory.mktemp("thinker"),
+        smol,
+        "qwen3",
+        ["<|im_end|>"],
+        ["<think>", "</think>", "<tool_call>", "</tool_call>"],
+        ["\n<think>Hm</think>Let me see<tool_call>"],
+        noise=0.01,
+    )
+    flags = ["--model", folder, "--served-model-name", "m", "--http", 0, "--max-model-len", 2048]
+    with Server(build / "bin/lockstep", "serve", *flags, "--threads", 1) as server:
         yield server
 
 

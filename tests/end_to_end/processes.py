@@ -1,14 +1,17 @@
 """Runs Lockstep's servers on loopback, on ports that the system chooses."""
 
+import json
 import os
 import re
 import socket
 import subprocess
 import tempfile
 import time
+import urllib.error
 import urllib.request
 from pathlib import Path
 
+import anthropic
 import grpc
 import openai
 import pytest
@@ -45,6 +48,30 @@ def openai_client(server, **options):
     options = {"api_key": "none", "max_retries": 0, "timeout": TIMEOUT_SECONDS} | options
     options.setdefault("http_client", openai.DefaultHttpxClient(trust_env=False))
     return openai.OpenAI(base_url=server.url, **options)
+
+
+def anthropic_client(server, **options):
+    options = {"api_key": "none", "max_retries": 0, "timeout": TIMEOUT_SECONDS} | options
+    options.setdefault("http_client", anthropic.DefaultHttpxClient(trust_env=False))
+    return anthropic.Anthropic(base_url=server.root_url, **options)
+
+
+def post_json(server, path, body, **headers):
+    """The status, and the reply's JSON or the list of its events."""
+    data = body if isinstance(body, bytes) else json.dumps(body).encode()
+    request = urllib.request.Request(server.root_url + path, data, headers)
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        reply = opener.open(request, timeout=TIMEOUT_SECONDS)
+    except urllib.error.HTTPError as error:
+        reply = error
+    with reply:
+        text = reply.read().decode()
+    if "event-stream" not in reply.headers["Content-Type"]:
+        return reply.status, json.loads(text)
+    events = re.findall(r"^(?:event: (.*)\n)?data: (\{.*)$", text, re.MULTILINE)
+    assert all(name == json.loads(data).get("type", "") for name, data in events)
+    return reply.status, [json.loads(data) for _, data in events]
 
 
 def refusing_socket():
@@ -92,6 +119,10 @@ class Server:
     def url(self):
         """Of the HTTP API."""
         return self.wait_for_log(r"API at (\S+)")[1]
+
+    @property
+    def root_url(self):
+        return self.url.removesuffix("/v1")
 
     def log(self):
         return self._log.read_text()

@@ -217,6 +217,24 @@ def test_a_native_call_is_returned_as_a_call(build, case):
     assert calls_of(reply) == BOTH[: case.format.reply.count("run")]
 
 
+def test_a_custom_tools_input_matches_its_grammar(build, case):
+    case.write_model(pieces=PIECES, noise=0.5)
+    grammar = {"syntax": "lark", "definition": 'start: "<" /(?s:.{1,3})/ ("\\n" | "\\"" | "\\\\")+'}
+    tools = [
+        {
+            "type": "custom",
+            "custom": {"name": "patch", "format": {"type": "grammar", "grammar": grammar}},
+        }
+    ]
+    line = {"messages": QUESTION, "tools": tools, "tool_choice": "required", "temperature": 50}
+    line |= {"max_tokens": 160, "forced_end": True, "max_reasoning_tokens": 0}
+    for reply in generate(build, case.folder, [line | {"seed": seed} for seed in range(6)]):
+        assert calls_of(reply)
+        for name, arguments in calls_of(reply):
+            assert (name, list(arguments)) == ("patch", ["input"])
+            assert re.fullmatch(r'(?s)<.{1,3}[\n"\\]+', arguments["input"]), arguments
+
+
 def test_a_round_trip_renders_as_in_transformers(build, case):
     case.write_model()
     calls = [

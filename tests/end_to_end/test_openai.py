@@ -200,7 +200,7 @@ IMAGE = [{"type": "image_url", "image_url": {"url": "data:,"}}]
         ({"reasoning_effort": "vast"}, "reasoning_effort", "high, xhigh or max"),
         ({"response_format": {"type": "xml"}}, "response_format", "json_schema"),
         (
-            {"response_format": {"type": "json_object", "schema": {}}},
+            {"response_format": {"type": "json_object", "json_schema": {}}},
             "response_format",
             "schema is not",
         ),

@@ -4,7 +4,6 @@
 #include <boost/asio/ssl/error.hpp>
 
 #include "common/base/clock.h"
-#include "compute_service/server/http/errors.h"
 
 namespace lockstep::compute::http {
 namespace {
@@ -17,17 +16,30 @@ constexpr size_t kMaxUnparsedSizeBytes = 2 * kMaxHeaderSizeBytes;
 // Closing with bytes unread would reset the connection, and the client might miss its answer.
 constexpr double kLingerSeconds = 5;
 
+// By ContentType.
+constexpr std::array kContentTypes = {"application/json", "text/event-stream; charset=utf-8",
+                                      "text/html; charset=utf-8"};
+// The page may talk to this server alone, and no other site may frame it.
+constexpr std::string_view kPagePolicy =
+    "Content-Security-Policy: default-src 'none'; script-src 'unsafe-inline'; style-src "
+    "'unsafe-inline'; img-src data:; connect-src 'self'; form-action 'none'; base-uri 'none'; "
+    "frame-ancestors 'none'\r\n";
+
+std::string PathOf(beast::string_view target) {
+  return std::string(target.substr(0, target.find('?')));
+}
+
 std::string HeadOf(const Part& part, bool is_chunked, bool keeps_alive) {
   const auto reason = beast::http::obsolete_reason(beast::http::int_to_status(part.status));
   std::string head = fmt::format(
       "HTTP/1.1 {} {}\r\nContent-Type: {}\r\nCache-Control: no-store\r\nConnection: {}\r\n",
       part.status, std::string_view(reason.data(), reason.size()),
-      part.is_event_stream ? "text/event-stream; charset=utf-8" : "application/json",
-      keeps_alive ? "keep-alive" : "close");
+      kContentTypes[static_cast<int>(part.type)], keeps_alive ? "keep-alive" : "close");
   if (part.is_last) head += fmt::format("Content-Length: {}\r\n", part.bytes.size());
   if (is_chunked) head += "Transfer-Encoding: chunked\r\n";
   // Otherwise nginx would buffer the stream.
-  if (part.is_event_stream) head += "X-Accel-Buffering: no\r\n";
+  if (part.type == ContentType::kEventStream) head += "X-Accel-Buffering: no\r\n";
+  if (part.type == ContentType::kPage) head += kPagePolicy;
   if (part.status == 401) head += "WWW-Authenticate: Bearer\r\n";
   if (part.status == 429 || part.status == 503) head += "Retry-After: 1\r\n";
   return head;
@@ -40,7 +52,7 @@ Connection::Connection(Socket socket, const Context& context)
   if (context_.tls != nullptr) tls_.emplace(socket_, *context_.tls);
 }
 
-void Connection::Start(std::optional<Part> refusal) {
+void Connection::Start(std::optional<HttpError> refusal) {
   refusal_ = std::move(refusal);
   if (!tls_) return AwaitRequest();
   SetTimer(context_.timeout_seconds);
@@ -95,15 +107,13 @@ void Connection::Parse() {
     unparsed_.erase(0, parser_->put(asio::buffer(unparsed_), error));
     if (error == beast::http::error::need_more && unparsed_.size() <= kMaxUnparsedSizeBytes) return;
     if (error == beast::http::error::body_limit) {
-      return Refuse(
-          ErrorPart(413, fmt::format("the body has more than {} bytes (see --max-request-bytes)",
-                                     context_.max_body_size_bytes)));
+      return Refuse({413, fmt::format("the body has more than {} bytes (see --max-request-bytes)",
+                                      context_.max_body_size_bytes)});
     }
     if (error == beast::http::error::header_limit) {
-      return Refuse(
-          ErrorPart(431, fmt::format("the header has more than {} bytes", kMaxHeaderSizeBytes)));
+      return Refuse({431, fmt::format("the header has more than {} bytes", kMaxHeaderSizeBytes)});
     }
-    if (error) return Refuse(ErrorPart(400, "this is not HTTP/1.1: " + error.message()));
+    if (error) return Refuse({400, "this is not HTTP/1.1: " + error.message()});
     if (!had_header && parser_->is_header_done() && !OnHeader()) return;
     if (parser_->is_done()) Dispatch();
   }
@@ -111,19 +121,24 @@ void Connection::Parse() {
 
 bool Connection::OnHeader() {
   const auto& header = parser_->get();
-  const std::string target(header.target());
   request_ = {.method = std::string(header.method_string()),
-              .path = target.substr(0, target.find('?')),
+              .path = PathOf(header.target()),
               .authorization = std::string(header[beast::http::field::authorization]),
               .host = std::string(header[beast::http::field::host]),
               .origin = std::string(header[beast::http::field::origin])};
+  if (const auto key = header["x-api-key"]; request_.authorization.empty() && !key.empty())
+    request_.authorization = "Bearer " + std::string(key);
   takes_chunks_ = header.version() >= 11;
   keeps_alive_ = header.keep_alive() && takes_chunks_;
-  std::optional<Part> refusal = refusal_ ? refusal_ : context_.guard.CheckHeaders(request_);
+  if (!refusal_ && context_.guard.IsPreflight(request_)) {
+    AnswerEarly({.bytes = "{}"});
+    return false;
+  }
+  std::optional<HttpError> refusal = refusal_ ? refusal_ : context_.guard.CheckHeaders(request_);
   if (!refusal) refusal = context_.handler.CheckHeaders(request_);
   if (const auto coding = header[beast::http::field::content_encoding];
       !refusal && !coding.empty() && coding != "identity") {
-    refusal = ErrorPart(415, "Content-Encoding is not supported; send the body as it is");
+    refusal = {415, "Content-Encoding is not supported; send the body as it is"};
   }
   if (refusal) {
     Refuse(*refusal);
@@ -155,7 +170,12 @@ void Connection::Dispatch() {
   });
 }
 
-void Connection::Refuse(const Part& part) {
+void Connection::Refuse(const HttpError& error) {
+  // The parser has the request's first line, even if the rest of the header is bad.
+  AnswerEarly(context_.handler.Refusal(PathOf(parser_->get().target()), error));
+}
+
+void Connection::AnswerEarly(const Part& part) {
   phase_ = Phase::kResponding;
   keeps_alive_ = false;
   unparsed_.clear();
@@ -229,8 +249,8 @@ void Connection::SetTimer(double seconds) {
 void Connection::OnTimeout() {
   if (phase_ == Phase::kResponding && written_.empty()) return;
   if (phase_ != Phase::kReading || !parser_ || !parser_->got_some()) return Close();
-  Refuse(ErrorPart(408, fmt::format("the request did not arrive within {} s (see --http-timeout)",
-                                    context_.timeout_seconds)));
+  Refuse({408, fmt::format("the request did not arrive within {} s (see --http-timeout)",
+                           context_.timeout_seconds)});
 }
 
 }  // namespace lockstep::compute::http

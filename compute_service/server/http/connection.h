@@ -32,7 +32,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Connection(Socket socket, const Context& context);
 
   // If `refusal` is set, it is the response to the connection's first request.
-  void Start(std::optional<Part> refusal);
+  void Start(std::optional<HttpError> refusal);
   // Stops its response's work too.
   void Close();
 
@@ -59,7 +59,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool OnHeader();
   void Dispatch();
   // Answers without reading the rest of the request, and so ends the connection.
-  void Refuse(const Part& part);
+  void AnswerEarly(const Part& part);
+  void Refuse(const HttpError& error);
 
   void Pull();
   void Send(const Part& part);
@@ -75,7 +76,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::optional<boost::asio::ssl::stream<Socket&>> tls_;
   boost::asio::steady_timer timer_;
   Phase phase_ = Phase::kReading;
-  std::optional<Part> refusal_;
+  std::optional<HttpError> refusal_;
 
   // A read is also pending while the response is sent, which is how a closed connection is noticed.
   bool is_reading_ = false;

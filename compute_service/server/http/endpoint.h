@@ -1,4 +1,4 @@
-// An HTTP API that generates. It only translates: a request's body into typed requests, and their
+// A route of an HTTP API. It only translates: a request's body into typed requests, and their
 // outputs into its own form.
 //
 // To add one, write apis/some_name.cc with a function `Endpoint SomeNameEndpoint()`. The build
@@ -36,8 +36,15 @@ class Translation {
   virtual std::string WriteEvents(const Samples& parts) = 0;
   // The events that end a stream which did not fail.
   virtual std::string WriteLastEvents() = 0;
-  // The event that ends a stream which failed. `body` is from the endpoint's `write_error`.
-  virtual std::string WriteErrorEvent(std::string_view body) = 0;
+  // The events that end a stream which failed.
+  virtual std::string WriteErrorEvents(const HttpError& error) = 0;
+
+  // The tokens of the prompts that have begun. It is set before each call above.
+  void set_prompt_token_count(int64_t count) { prompt_token_count_ = count; }
+  int64_t prompt_token_count() const { return prompt_token_count_; }
+
+ private:
+  int64_t prompt_token_count_ = 0;
 };
 
 struct RequestContext {
@@ -48,8 +55,11 @@ struct RequestContext {
 struct Endpoint {
   std::string_view path;
   // An error should record the field that it is about.
-  absl::StatusOr<std::unique_ptr<Translation>> (*translate)(json::object body,
-                                                            const RequestContext& context);
+  absl::StatusOr<std::unique_ptr<Translation>> (*translate)(
+      json::object body, const RequestContext& context) = nullptr;
+  // A route that does not generate has this instead. It returns the whole reply.
+  absl::StatusOr<json::object> (*answer)(json::object body,
+                                         const RequestContext& context) = nullptr;
   ErrorWriter write_error = WriteOpenAiError;
 };
 

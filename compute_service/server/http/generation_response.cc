@@ -14,6 +14,7 @@ struct Inbox {
   std::function<void()> wake;         // Null once the response is gone.
   std::map<int, v1::Sample> samples;  // By choice.
   size_t running_count = 0;
+  int64_t prompt_token_count = 0;
   absl::Status status;
 };
 
@@ -22,6 +23,11 @@ class Collector final : public ResponseSink {
  public:
   Collector(std::shared_ptr<Inbox> inbox, int choice_offset, bool is_streamed)
       : inbox_(std::move(inbox)), choice_offset_(choice_offset), is_streamed_(is_streamed) {}
+
+  void OnPrompt(int token_count) override {
+    const std::scoped_lock lock(inbox_->mutex);
+    inbox_->prompt_token_count += token_count;
+  }
 
   void OnOutput(int sample_index, const v1::Output& part) override {
     const std::scoped_lock lock(inbox_->mutex);
@@ -78,16 +84,17 @@ class GenerationResponse final : public Response {
     const bool is_last = inbox_->running_count == 0 || !status.ok();
     if (!is_last && (!translation_->is_streamed() || inbox_->samples.empty())) return std::nullopt;
     const std::map<int, v1::Sample> samples = std::exchange(inbox_->samples, {});
+    translation_->set_prompt_token_count(inbox_->prompt_token_count);
     lock.unlock();
     if (!status.ok() && !has_begun_) return ErrorPart(ToHttpError(status), write_error_);
     if (!translation_->is_streamed()) return Part{.bytes = translation_->WriteWhole(samples)};
 
     has_begun_ = true;
-    Part part = {
-        .is_event_stream = true, .bytes = translation_->WriteEvents(samples), .is_last = is_last};
+    Part part = {.type = ContentType::kEventStream,
+                 .bytes = translation_->WriteEvents(samples),
+                 .is_last = is_last};
     if (!status.ok()) {
-      part.bytes +=
-          translation_->WriteErrorEvent(ErrorPart(ToHttpError(status), write_error_).bytes);
+      part.bytes += translation_->WriteErrorEvents(ToHttpError(status));
     } else if (is_last) {
       part.bytes += translation_->WriteLastEvents();
     }

@@ -51,8 +51,8 @@ class Acceptor final : public Listener {
                  tls_.get(),
                  static_cast<size_t>(server.max_request_size_bytes),
                  service.http_timeout_seconds} {
-    spdlog::info("OpenAI's API at http{}://{}/v1", tls_ ? "s" : "",
-                 listener_->address().ToString());
+    spdlog::info("the playground at http{0}://{1}/ and the API at http{0}://{1}/v1",
+                 tls_ ? "s" : "", listener_->address().ToString());
     listener_->Start([this](Connection::Socket socket) { Admit(std::move(socket)); });
   }
 
@@ -69,10 +69,10 @@ class Acceptor final : public Listener {
   void Admit(Connection::Socket socket) {
     std::erase_if(connections_, [](const auto& weak) { return weak.expired(); });
     if (connections_.size() >= max_count_ + kMaxRefusedCount) return;
-    std::optional<Part> refusal;
+    std::optional<HttpError> refusal;
     if (connections_.size() >= max_count_) {
-      refusal = ErrorPart(
-          503, fmt::format("{} connections are open (see --max-http-connections)", max_count_));
+      refusal = {503,
+                 fmt::format("{} connections are open (see --max-http-connections)", max_count_)};
     }
     const auto connection = std::make_shared<Connection>(std::move(socket), context_);
     connections_.push_back(connection);

@@ -12,6 +12,7 @@
 #include "compute_service/server/http/errors.h"
 #include "compute_service/server/http/generation_response.h"
 #include "generated/http_apis.h"
+#include "generated/playground_page.h"
 
 namespace lockstep::compute::http {
 
@@ -21,6 +22,7 @@ LOCKSTEP_HTTP_APIS(LOCKSTEP_DECLARE)
 
 namespace {
 
+constexpr std::string_view kPlaygroundPath = "/";
 constexpr std::string_view kModelsPath = "/v1/models";
 constexpr std::string_view kModelPath = "/v1/models/";
 
@@ -82,13 +84,13 @@ absl::StatusOr<std::unique_ptr<Translation>> Translate(const Endpoint& endpoint,
   return translation;
 }
 
-std::unique_ptr<Response> Generate(const Endpoint& endpoint, Generator& generator,
-                                   const Request& request, std::function<void()> wake) {
+std::unique_ptr<Response> Serve(const Endpoint& endpoint, Generator& generator,
+                                const Request& request, std::function<void()> wake) {
   const auto refuse = [&](const HttpError& error) {
     return Answer(ErrorPart(error, endpoint.write_error));
   };
   const absl::StatusOr<json::value> body =
-      ParseJson(request.body, kDefaultMaxJsonDepth, HugeNumbers::kRefuse);
+      ParseJson(ReplaceLoneSurrogates(request.body), kDefaultMaxJsonDepth, HugeNumbers::kRefuse);
   if (!body.ok())
     return refuse({400, fmt::format("the body is not JSON: {}", Message(body.status()))});
   if (!body->is_object()) return refuse(ToHttpError(Expected("a JSON object", *body)));
@@ -98,13 +100,18 @@ std::unique_ptr<Response> Generate(const Endpoint& endpoint, Generator& generato
   }
 
   const std::string request_id = NewRequestId();
-  auto translation = Translate(endpoint, body->get_object(), generator, request_id);
-  if (!translation.ok()) {
-    HttpError error = ToHttpError(translation.status());
-    if (std::string field = FieldOf(translation.status()); body->get_object().contains(field))
+  const auto refuse_request = [&](const absl::Status& status) {
+    HttpError error = ToHttpError(status);
+    if (std::string field = FieldOf(status); body->get_object().contains(field))
       error.field = std::move(field);
     return refuse(error);
+  };
+  if (endpoint.answer != nullptr) {
+    const auto reply = endpoint.answer(body->get_object(), {generator.model(), request_id});
+    return reply.ok() ? Answer({.bytes = WriteJson(*reply)}) : refuse_request(reply.status());
   }
+  auto translation = Translate(endpoint, body->get_object(), generator, request_id);
+  if (!translation.ok()) return refuse_request(translation.status());
   return StartGeneration(
       generator,
       {*std::move(translation), endpoint.write_error, request_id, TenantOf(request.authorization)},
@@ -115,34 +122,44 @@ class Router final : public Handler {
  public:
   explicit Router(RouterDependencies backing) : backing_(std::move(backing)) {}
 
-  std::optional<Part> CheckHeaders(const Request& request) override {
+  std::optional<HttpError> CheckHeaders(const Request& request) override {
     const std::string& path = request.path;
-    if (path != kHealthPath) {
+    const bool is_public = path == kHealthPath || path == kPlaygroundPath;
+    if (!is_public) {
       const absl::Status status = backing_.authenticate(request.authorization);
-      if (!status.ok()) return Refusal(path, ToHttpError(status));
+      if (!status.ok()) return ToHttpError(status);
     }
     const bool is_posted = FindEndpoint(path) != nullptr;
-    if (!is_posted && path != kModelsPath && !path.starts_with(kModelPath) && path != kHealthPath) {
+    if (!is_posted && !is_public && path != kModelsPath && !path.starts_with(kModelPath)) {
       std::vector<std::string_view> paths(endpoints_.size());
       std::ranges::transform(endpoints_, paths.begin(), &Endpoint::path);
-      return ErrorPart(404, fmt::format("there is no {}; the routes are {} and {}",
-                                        Excerpt(path, 100), fmt::join(paths, ", "), kModelsPath));
+      return HttpError{404, fmt::format("there is no {}; the routes are {} and {}",
+                                        Excerpt(path, 100), fmt::join(paths, ", "), kModelsPath)};
     }
     if (is_posted ? request.method == "POST" : request.method == "GET" || request.method == "HEAD")
       return std::nullopt;
-    return Refusal(
-        path, {405, fmt::format("{} takes {}", Excerpt(path, 100), is_posted ? "POST" : "GET")});
+    return HttpError{405,
+                     fmt::format("{} takes {}", Excerpt(path, 100), is_posted ? "POST" : "GET")};
+  }
+
+  Part Refusal(std::string_view path, const HttpError& error) const override {
+    const auto endpoint = std::ranges::find_if(
+        endpoints_, [&](const Endpoint& each) { return path.starts_with(each.path); });
+    return ErrorPart(error,
+                     endpoint == endpoints_.end() ? WriteOpenAiError : endpoint->write_error);
   }
 
   std::unique_ptr<Response> Handle(const Request& request, std::function<void()> wake) override {
+    if (request.path == kPlaygroundPath)
+      return Answer({.type = ContentType::kPage, .bytes = kPlaygroundPage});
     const absl::StatusOr<Generator*> generator = backing_.generator();
     if (!generator.ok()) return Answer(Refusal(request.path, ToHttpError(generator.status())));
     if (const Endpoint* endpoint = FindEndpoint(request.path))
-      return Generate(*endpoint, **generator, request, std::move(wake));
+      return Serve(*endpoint, **generator, request, std::move(wake));
     if (request.path != kHealthPath)
       return Answer(DescribeModel((*generator)->model(), request.path));
     return Answer(backing_.is_serving() ? Part{.bytes = "{}"}
-                                        : ErrorPart(503, "the service is not serving"));
+                                        : ErrorPart({503, "the service is not serving"}));
   }
 
  private:
@@ -166,11 +183,6 @@ class Router final : public Handler {
   const Endpoint* FindEndpoint(std::string_view path) const {
     const auto found = std::ranges::find(endpoints_, path, &Endpoint::path);
     return found == endpoints_.end() ? nullptr : &*found;
-  }
-
-  Part Refusal(std::string_view path, const HttpError& error) const {
-    const Endpoint* endpoint = FindEndpoint(path);
-    return ErrorPart(error, endpoint == nullptr ? WriteOpenAiError : endpoint->write_error);
   }
 
   const std::vector<Endpoint> endpoints_ = AllEndpoints();

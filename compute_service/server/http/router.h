@@ -1,4 +1,4 @@
-// Sends each HTTP request to its endpoint, and answers /health and /v1/models itself.
+// Sends each HTTP request to its endpoint, and answers /, /health and /v1/models itself.
 //
 // The listener (listener.h) accepts a connection (connection.h), which reads a request and passes
 // it here. The endpoint (endpoint.h) translates the body into typed requests. StartGeneration

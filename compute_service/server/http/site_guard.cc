@@ -8,7 +8,6 @@
 #include "absl/strings/str_split.h"
 #include "common/base/json_fields.h"
 #include "common/program/address.h"
-#include "compute_service/server/http/errors.h"
 
 namespace lockstep::compute::http {
 namespace {
@@ -91,15 +90,14 @@ bool SiteGuard::IsKnownHost(std::string_view host) const {
   return site && (IsIpLiteral(site->host) || std::ranges::any_of(hosts_, names_it));
 }
 
-std::optional<Part> SiteGuard::CheckHeaders(const Request& request) const {
+std::optional<HttpError> SiteGuard::CheckHeaders(const Request& request) const {
   const bool is_listed = IsListedOrigin(request.origin);
-  if (is_listed && request.method == "OPTIONS") return Part{.bytes = "{}"};
   if (request.path == kHealthPath) return std::nullopt;
   if (checks_host_ && !request.host.empty() && !IsKnownHost(request.host)) {
-    return ErrorPart(403,
+    return HttpError{403,
                      fmt::format("this server has no token, and so does not answer to the host "
                                  "\"{}\"; allow it with --allow-host",
-                                 Excerpt(request.host, kMaxShownSizeBytes)));
+                                 Excerpt(request.host, kMaxShownSizeBytes))};
   }
   if (request.origin.empty() || is_listed) return std::nullopt;
   const std::optional<Site> origin = Site::Parse(request.origin);
@@ -109,10 +107,10 @@ std::optional<Part> SiteGuard::CheckHeaders(const Request& request) const {
   if (!checks_origin_ || (own && own->host == origin->host && own->port == origin->port)) {
     return std::nullopt;
   }
-  return ErrorPart(403,
+  return HttpError{403,
                    fmt::format("this server has no token, and so refuses requests from the page "
                                "\"{}\"; allow it with --allow-origin",
-                               Excerpt(request.origin, kMaxShownSizeBytes)));
+                               Excerpt(request.origin, kMaxShownSizeBytes))};
 }
 
 std::string SiteGuard::HeadersFor(const Request& request) const {

@@ -25,8 +25,11 @@ class SiteGuard {
 
   static absl::StatusOr<SiteGuard> Create(const Spec& spec);
 
-  // A refusal, or the answer to a browser's preflight request.
-  std::optional<Part> CheckHeaders(const Request& request) const;
+  // Whether it is the request with which an allowed origin's browser asks for permission.
+  bool IsPreflight(const Request& request) const {
+    return request.method == "OPTIONS" && IsListedOrigin(request.origin);
+  }
+  std::optional<HttpError> CheckHeaders(const Request& request) const;
   // The lines of a reply's header that let an allowed origin's page read it.
   std::string HeadersFor(const Request& request) const;
 

@@ -25,17 +25,19 @@ class SchemaOptions(TypedDict, total=False):
     lenient: bool
     literal_schema: bool
     max_whitespace_bytes: int
+    whitespace_pattern: str
     max_digit_count: int
 
 
 class Constraint(SchemaOptions, total=False):
-    """At most one of the first five."""
+    """At most one of the first six."""
 
     schema: Any  # A type that Pydantic knows, or a JSON Schema as a dict or as text.
     regex: str
     choice: Sequence[str]
     lark: str
     gbnf: str
+    structural_tag: Mapping[str, Any] | str
     start: str
 
 
@@ -51,11 +53,14 @@ class Settings(SchemaOptions, total=False):
     variables: Mapping[str, Any]
     date: str
     schema_description: str
+    continue_final_message: bool
+    add_generation_prompt: bool
     hide_schema: bool
     forced_end: bool
     no_forced_end: bool
     max_tokens: int
     min_tokens: int
+    ignore_eos: bool
     max_reasoning_tokens: int
     temperature: float
     top_k: int
@@ -85,7 +90,7 @@ class Request(Options, total=False):
     prompt: Required[Prompt]
 
 
-_KINDS = ("schema", "regex", "choice", "lark", "gbnf")
+_KINDS = ("schema", "regex", "choice", "lark", "gbnf", "structural_tag")
 _OF_CHATS = (
     "system",
     "tools",
@@ -95,6 +100,8 @@ _OF_CHATS = (
     "variables",
     "date",
     "schema_description",
+    "continue_final_message",
+    "add_generation_prompt",
 )
 _SEED_BIT_COUNT = 53  # As many as any JSON reader keeps.
 
@@ -149,6 +156,8 @@ def take_grammar(options: dict[str, Any]) -> dict[str, Any]:
         grammar["json_schema"] = schema_text(
             grammar.pop("schema"), is_literal=grammar.get("literal_schema", False)
         )
+    if isinstance(grammar.get("structural_tag"), Mapping):
+        grammar["structural_tag"] = _json(grammar["structural_tag"])
     if isinstance(grammar.get("choice"), str):
         raise InvalidRequestError("choice: expected a list of texts, but found one text")
     if "choice" in grammar:
@@ -173,17 +182,27 @@ def _chat(turns: Sequence[Mapping[str, Any]], options: dict[str, Any]) -> dict[s
         turns = [{"role": "system", "content": options["system"]}, *turns]
     chat: dict[str, Any] = {"messages": [_message(turn) for turn in turns]}
     chat |= {f"{k}_json": _json(options[k]) for k in ("tools", "variables") if k in options}
-    for name in options.keys() & {"date", "lenient_tools", "schema_description"}:
+    for name in options.keys() & {
+        "date",
+        "lenient_tools",
+        "schema_description",
+        "continue_final_message",
+    }:
         chat[name] = options[name]
     chat["no_parallel_tool_calls"] = not options.get("parallel_tool_calls", True)
+    chat["no_generation_prompt"] = not options.get("add_generation_prompt", True)
     match options.get("tool_choice", "auto"):
         case "auto" | "none" | "required" as choice:
             chat["tool_choice"] = f"TOOL_CHOICE_{choice.upper()}"
-        case {"function": {"name": name}}:
+        case {"function": {"name": name}} | {"custom": {"name": name}}:
             chat["tool_name"] = name
+        case {"allowed_tools": {"mode": "auto" | "required" as mode, "tools": [_, *_] as tools}}:
+            chat["tool_choice"] = f"TOOL_CHOICE_{mode.upper()}"
+            named = [tool.get("custom") or tool.get("function") or {} for tool in tools]
+            chat["allowed_tool_names"] = [each.get("name", "") for each in named]
         case other:
             raise InvalidRequestError(
-                f"tool_choice: {other!r} is not auto, none, required or a function"
+                f"tool_choice: {other!r} is not auto, none, required, a tool or allowed_tools"
             )
     return chat
 

@@ -66,9 +66,10 @@ def has_more_room(row: Row, call: Any, info: ModelInfo | None) -> bool:
     """Whether the reply was cut by a smaller budget than it would have now."""
     if row["finish_reason"] == "stop":
         return False
-    if call.generation.HasField("max_tokens"):
-        return bool(call.generation.max_tokens > row["max_tokens"])
     used_count = row["prompt_token_count"] + row["max_tokens"]
+    if call.generation.HasField("max_tokens"):
+        is_larger = bool(call.generation.max_tokens > row["max_tokens"])
+        return is_larger and (info is None or info.context_token_count > used_count)
     return info is not None and info.context_token_count > used_count
 
 

@@ -7,6 +7,7 @@
 #include <map>
 #include <string>
 
+#include "compute_service/server/http/apis/custom_tools.h"
 #include "compute_service/server/http/apis/openai_request.h"
 #include "compute_service/server/http/endpoint.h"
 
@@ -20,7 +21,7 @@ class OpenAiTranslation : public Translation {
   std::string WriteWhole(const Samples& samples) final;
   std::string WriteEvents(const Samples& parts) final;
   std::string WriteLastEvents() final;
-  std::string WriteErrorEvent(std::string_view body) final;
+  std::string WriteErrorEvents(const HttpError& error) final;
 
  protected:
   struct Names {
@@ -34,6 +35,7 @@ class OpenAiTranslation : public Translation {
     const v1::Generation& generation;
     bool has_begun = false;
     bool has_calls = false;
+    std::optional<CustomInput> custom_input;  // Set while the latest call is a custom tool's.
     int64_t character_count = 0;  // The length of the tokens whose logprobs have been written.
   };
 
@@ -53,7 +55,6 @@ class OpenAiTranslation : public Translation {
 
  private:
   json::object WriteChoice(int index, const v1::Sample& part);
-  void AddSummary(const v1::Summary& summary, const ChoiceState& state, json::object& choice) const;
   json::value Usage() const;
   std::string Envelope(json::array choices, json::value usage) const;
 
@@ -64,11 +65,17 @@ class OpenAiTranslation : public Translation {
   const int sample_count_;
   const int64_t created_ = std::time(nullptr);
   std::map<int, ChoiceState> choices_;
-  int64_t prompt_count_ = 0;
   int64_t cached_count_ = 0;
   int64_t generated_count_ = 0;
   int64_t reasoning_count_ = 0;
 };
+
+// Adds what every API says of a finished output beyond its own fields: the digest, the seed and, if
+// there are any, the receipt and the other results that Lockstep alone has.
+void AddOwnResults(const v1::Summary& summary, json::object& reply);
+
+// The output's tokens from index `first` on, but for the end token, with their logprobs.
+json::array WriteTokenLogprobs(const v1::Output& output, int first, const Vocabulary& vocabulary);
 
 // JSON has no infinity. This is what OpenAI sends for it.
 inline double FiniteLogprob(float logprob) { return std::max(-9999.0, double{logprob}); }
