@@ -144,6 +144,8 @@ absl::Status Batch::OpenInput(const std::string& file) {
   }
   ASSIGN_OR_RETURN(TableBatch batch, TableBatch::Read(file, options_.table));
   lines_ = BatchReader::OfLines(std::move(batch.lines));
+  if (options_.output_file.ends_with(".xlsx"))
+    return InvalidArgument("--out: Lockstep writes no workbooks; name a .csv file");
   if (!IsTableName(options_.output_file)) return absl::OkStatus();
   if (IntegerOf(Member(defaults_, "n")) > 1)
     return InvalidArgument("--samples: a table has room for one answer in each row");
@@ -153,11 +155,11 @@ absl::Status Batch::OpenInput(const std::string& file) {
 
 absl::Status Batch::Run(compute::v1::ComputeService::Stub& service,
                         const compute::v1::GetModelInfoResponse& model) {
+  if (table_) RETURN_IF_ERROR(At("--out", table_->KeepCopy()));
   if (file_) {
     RETURN_IF_ERROR(
         At("--out", file_->Resume(model.fingerprint(), model.plan().context_token_count())));
   }
-  if (table_) table_->Remove();
   absl::Status status = RunLines(service, model);
   if (table_) RETURN_IF_ERROR(At("--out", table_->Write()));
   return status;

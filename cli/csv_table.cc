@@ -2,13 +2,16 @@
 
 #include <csv.h>
 #include <fmt/ranges.h>
+#include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <optional>
 #include <tuple>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "common/base/json.h"
 #include "common/base/json_fields.h"
 
@@ -62,12 +65,18 @@ Split SplitRows(std::string_view text, char delimiter) {
   return split;
 }
 
+// A title is narrower than the header, or an empty row sets it apart. So a row of data that happens
+// to hold the name of a column is not taken for the header.
 std::optional<size_t> FindHeader(const Split& split, std::span<const std::string> columns) {
+  int64_t title_width = 0;  // The most cells with text in a row since the last empty row.
   for (size_t i = 0; i < std::min(split.rows.size(), kMaxTitleRowCount); ++i) {
+    if (i > 0 && split.rows[i].number > split.rows[i - 1].number + 1) title_width = 0;
+    const int64_t width = std::ranges::count_if(split.rows[i].cells, std::not_fn(IsBlank));
     const auto has = [&](std::string_view column) {
       return std::ranges::count(split.rows[i].cells, column, Trimmed) > 0;
     };
-    if (std::ranges::all_of(columns, has)) return i;
+    if (width > title_width && std::ranges::all_of(columns, has)) return i;
+    title_width = std::max(title_width, width);
   }
   return std::nullopt;
 }
@@ -121,8 +130,8 @@ bool IsFormula(std::string_view cell) {
   const std::string_view text = Trimmed(cell);
   const auto starts_with = [&](std::string_view mark) { return text.starts_with(mark); };
   const bool is_number =
-      IsJsonNumber(text) ||
-      (text.size() > 1 && text.find_first_not_of("0123456789.,", 1) == std::string_view::npos);
+      IsJsonNumber(text) || (text.size() > 1 && absl::ascii_isdigit(text.back()) &&
+                             text.find_first_not_of("0123456789.,", 1) == std::string_view::npos);
   // Some spreadsheets take the full-width forms too.
   return std::ranges::any_of(std::array{"=", "@", "＝", "＠", "＋", "－"}, starts_with) ||
          ((starts_with("+") || starts_with("-")) && !is_number);
@@ -139,6 +148,9 @@ absl::StatusOr<CsvTable> CsvTable::Parse(std::string_view text,
     if (!best || FitOf(split) > FitOf(*best)) best = std::move(split);
   }
   RETURN_IF_ERROR(CheckSplit(*best, columns));
+  if (*best->header > 0 && !best->rows[0].cells[0].starts_with("sep="))
+    spdlog::warn("the header is row {}, so the rows above it are skipped",
+                 best->rows[*best->header].number);
   CsvTable table = {best->delimiter, std::move(best->rows[*best->header].cells)};
   // A single column shows no delimiter.
   if (table.header.size() == 1 && table.delimiter != ';') table.delimiter = ',';

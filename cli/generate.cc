@@ -167,7 +167,7 @@ GenerateCommand::GenerateCommand(Command& command) : command_(command) {
   command.AddText({"--encoding", "NAME", "The table's encoding, if it is not Unicode"},
                   batch_.table.encoding);
   command.AddText(
-      {"--out", "FILE", "Write the results here, and resume from them; a .csv gets a table"},
+      {"--out", "FILE", "Write the results here, and resume from them; a table may go to a .csv"},
       batch_.output_file);
   command.AddNumber(
       {"--concurrency", "N", "Requests under way; by default, twice the server's batch"},

@@ -121,18 +121,25 @@ absl::Status ResultTable::CheckReplaceable() const {
   const absl::StatusOr<MappedFile> file = MappedFile::Open(path_);
   if (absl::IsNotFound(file.status())) return absl::OkStatus();
   RETURN_IF_ERROR(file.status());
+  const std::string_view bytes = file->bytes();
   if (std::filesystem::is_regular_file(path_) &&
-      (file->bytes().empty() || file->bytes() == Render().value_or("")))
+      (bytes.empty() || bytes == Render().value_or("") ||
+       bytes == ReadFile(copy_path(), bytes.size()).value_or(""))) {
     return absl::OkStatus();
+  }
   return InvalidArgument(
       "{}: it is not the table that this batch wrote, or it has been edited; name another file, or "
       "remove this one",
       path_.string());
 }
 
-void ResultTable::Remove() const {
-  std::error_code ignored;
-  std::filesystem::remove(path_, ignored);
+absl::Status ResultTable::KeepCopy() const {
+  std::error_code error;
+  if (std::filesystem::exists(path_, error))
+    std::filesystem::copy_file(path_, copy_path(),
+                               std::filesystem::copy_options::overwrite_existing, error);
+  return error ? InvalidArgument("{}: {}", copy_path().string(), error.message())
+               : absl::OkStatus();
 }
 
 absl::Status ResultTable::Write() const {
@@ -143,6 +150,7 @@ absl::Status ResultTable::Write() const {
   RETURN_IF_ERROR(file.Sync());
   std::error_code error;
   std::filesystem::rename(file.path(), path_, error);
+  if (!error) std::filesystem::remove(copy_path(), error);
   return error ? InvalidArgument("{}: {}", path_.string(), error.message()) : absl::OkStatus();
 }
 

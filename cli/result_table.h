@@ -19,12 +19,14 @@ class ResultTable {
 
   // Refuses a file at the path, unless it is exactly what the results give, and so may be replaced.
   absl::Status CheckReplaceable() const;
-  // Call it before the results change, so that a run which is killed leaves no stale table.
-  void Remove() const;
+  // Call it before the results change. After a run that was killed, the copy shows that the table
+  // is still as it was written.
+  absl::Status KeepCopy() const;
   // Writes the rows that have results. The file appears whole or not at all.
   absl::Status Write() const;
 
  private:
+  std::filesystem::path copy_path() const { return path_.string() + ".previous"; }
   absl::StatusOr<std::string> Render() const;
 
   std::filesystem::path path_;

@@ -56,7 +56,7 @@ absl::Status ResolvePrompt(const ServedModel& model, const v1::Generation& gener
   const int context_token_count = model.engine().plan().context_token_count;
   if (const int count = generation.prompt().chat().messages_size(); count > context_token_count) {
     return WithContextOverflow(
-        {count, context_token_count},
+        {0, context_token_count},
         InvalidArgument("the chat has {} messages, but the context holds only {} tokens", count,
                         context_token_count));
   }
@@ -68,7 +68,7 @@ absl::Status ResolvePrompt(const ServedModel& model, const v1::Generation& gener
     if (absl::IsOutOfRange(tokens.status())) {
       is_too_long_to_count = true;
       return WithContextOverflow(
-          {context_token_count + int64_t{1}, context_token_count},
+          {0, context_token_count},
           InvalidArgument("the prompt has {}, but the context holds {}, the output included",
                           Message(tokens.status()), context_token_count));
     }

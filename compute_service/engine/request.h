@@ -118,7 +118,7 @@ absl::Status CheckSampling(const SamplingSpec& spec);
 
 // The sizes behind the error for a prompt that leaves no room in the context.
 struct ContextOverflow {
-  int64_t prompt_token_count = 0;  // A lower bound, if the prompt was too long to count.
+  int64_t prompt_token_count = 0;  // It is 0 if the prompt was too long to count.
   int context_token_count = 0;
 };
 absl::Status WithContextOverflow(ContextOverflow overflow, absl::Status error);

@@ -32,6 +32,13 @@ struct Instance {
   auto operator<=>(const Instance&) const = default;
 };
 
+// The terminal or pattern that is all of a rule's body, or null.
+const LarkExpression* OnlyTerminalOf(const LarkExpression& body) {
+  if (body.kind == LarkKind::kTerminal || body.kind == LarkKind::kPattern) return &body;
+  const bool is_group = body.kind == LarkKind::kAlternatives || body.kind == LarkKind::kSequence;
+  return is_group && body.parts.size() == 1 ? OnlyTerminalOf(body.parts[0]) : nullptr;
+}
+
 // What all the files of one grammar share.
 struct LarkJob {
   const CompileOptions& options;
@@ -162,9 +169,15 @@ class RuleTranslator {
     Instance instance = {named.pending_template};
     const size_t wanted = instance.definition ? instance.definition->parameters.size() : 0;
     if (value.parts.empty() && (wanted > 0 || instance.definition == nullptr)) return named;
-    if (value.parts.size() != wanted) {
+    if (instance.definition == nullptr || value.parts.size() != wanted) {
       return file_.Refuse(value.offset_bytes, fmt::format("\"{}\" takes {} arguments, not {}",
                                                           value.text, wanted, value.parts.size()));
+    }
+    // As a rule, it would have one LALR state for all its uses, where terminals would compete that
+    // llguidance keeps apart.
+    if (const LarkExpression* only = OnlyTerminalOf(instance.definition->body);
+        only != nullptr && wanted == 0 && file_.dialect == LarkDialect::kLlguidance) {
+      return MeaningOf(*only, scope);
     }
     for (const LarkExpression& argument : value.parts) {
       ASSIGN_OR_RETURN(instance.arguments.emplace_back(), MeaningOf(argument, scope));

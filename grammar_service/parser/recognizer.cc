@@ -244,7 +244,7 @@ void Recognizer::MergeEquivalent(ParserConfigs& configs) {
   const auto key = [](const ParserConfig& config) {
     // A framed stack has one path, so it merges only with its equal.
     return std::tuple(config.lexeme, config.scanner, config.stack->state, config.stack->layout,
-                      config.size_bytes, config.token_count,
+                      config.size_bytes,
                       config.is_framed() ? config.stack->fingerprint : Fingerprint());
   };
   std::ranges::sort(configs, {}, key);
@@ -252,6 +252,8 @@ void Recognizer::MergeEquivalent(ParserConfigs& configs) {
   for (size_t i = 1; i < configs.size(); ++i) {
     if (key(configs[i]) == key(configs[last])) {
       configs[last].stack = Merge(configs[last].stack, configs[i].stack);
+      // The lexeme that has used fewer tokens allows all that the other does.
+      configs[last].token_count = std::min(configs[last].token_count, configs[i].token_count);
       budget_.Spend(5 + 2 * configs[last].stack->parents.size());
     } else if (++last != i) {
       configs[last] = std::move(configs[i]);

@@ -85,7 +85,8 @@ def server(start):
 
 
 def head(path, size, more=""):
-    return f"POST {path} HTTP/1.1\r\nx-api-key: {TOKEN}\r\n{more}Content-Length: {size}\r\n\r\n".encode()
+    headers = f"x-api-key: {TOKEN}\r\n{more}Content-Length: {size}\r\n"
+    return f"POST {path} HTTP/1.1\r\n{headers}\r\n".encode()
 
 
 def assert_is_error_of(path, reply):

@@ -258,6 +258,16 @@ def test_a_tool_round_trip_has_one_digest_and_one_receipt_in_every_api(thinker, 
     assert (verified.returncode, verified.stdout.count("digest v1:")) == (0, 5), verified.stdout
 
 
+def test_blocks_of_text_do_not_run_together(thinker):
+    blocks = [{"type": "text", "text": text} for text in ("You are Bob.", "Be brief", " today.")]
+    joined = "You are Bob.\nBe brief today."
+    digests = {send(thinker, system=each)[0].digest for each in (blocks, joined)}
+    digests.add(
+        respond(thinker, input=[{"role": "system", "content": blocks}, *QUESTION])[0].digest
+    )
+    assert len(digests) == 1
+
+
 def user_parts(*parts):
     return [{"role": "user", "content": list(parts)}]
 
@@ -277,7 +287,7 @@ def user_parts(*parts):
         ({"input": [7]}, r"input\[0\]: expected"),
         ({"input": []}, "input: it has no message"),
         ({"text": {"format": {"type": "json_schema"}}}, "schema: expected a JSON Schema"),
-        ({"reasoning": {"effort": "some"}}, "reasoning_effort: expected none"),
+        ({"reasoning": {"effort": "some"}}, "reasoning.effort: expected none"),
         (
             {"tools": [CUSTOM | {"format": CUSTOM["format"] | {"definition": "\nstart: x"}}]},
             'the grammar of "patch": .*line 2',

@@ -155,7 +155,7 @@ def test_a_grammar_that_names_the_end_of_the_thinking_covers_the_whole_reply(thi
             REPORTED["guided-json"],
             "guided_json: this field is retired; use structured_outputs.json",
         ),
-        (FRUIT | {"functions": []}, "use tools"),
+        (FRUIT | {"functions": [{"name": "a"}]}, "use tools"),
         (FRUIT | {"function_call": "auto"}, "use tool_choice"),
         (FRUIT | {"grammar": 'root ::= "a"', "json_schema": {}}, "one constraint"),
         (FRUIT | {"continue_final_message": True, "add_generation_prompt": True}, "cannot be true"),
@@ -181,7 +181,7 @@ def test_an_overlong_prompt_has_openais_code_and_wording(served, extra):
 def test_a_budget_past_the_context_ends_at_the_context(thinker):
     body = {
         "messages": [{"role": "user", "content": "1" * 2000}],
-        "max_tokens": 32000,
+        "max_tokens": 2**40,
         "ignore_eos": True,
     }
     reply = complete(thinker, body)

@@ -134,7 +134,7 @@ def chat_with(**fields):
         (compute.Generation(), "none of text, token_ids and chat"),
         (compute.Generation(prompt={"token_ids": {"ids": [1, 999999]}}), "999999"),
         (raw("a", max_tokens=0), "max_tokens"),
-        (raw("a", max_tokens=2**31 - 1), "512"),
+        (raw("1" * 600), "512"),
         (raw("a", temperature=math.nan), "temperature"),
         (raw("a", constraint={}), "none of json_schema"),
         (raw("a", constraint={"regex": "é("}), "column"),

@@ -136,7 +136,9 @@ def test_structured_outputs_takes_each_kind(ask, structure, pattern):
 
 
 def test_json_object_gives_an_object(ask):
-    reply = ask(response_format={"type": "json_object"}, max_tokens=20)
+    reply = ask(
+        response_format={"type": "json_object"}, max_tokens=20, extra_body={"forced_end": True}
+    )
     assert isinstance(json.loads(reply.choices[0].message.content), dict)
 
 
@@ -184,15 +186,9 @@ IMAGE = [{"type": "image_url", "image_url": {"url": "data:,"}}]
     ("fields", "parameter", "message"),
     [
         ({"model": "gpt-4"}, "model", f'"{MODEL}" is'),
-        ({"prediction": {"type": "content", "content": "a"}}, "prediction", "not supported"),
-        ({"store": True}, "store", "not supported"),
-        ({"functions": [{"name": "f"}]}, "functions", "not supported"),
-        ({"extra_body": {"guided_json": {}}}, "guided_json", "not supported"),
-        (
-            {"extra_body": {"structured_outputs": {"structural_tag": "a"}}},
-            "structured_outputs",
-            "structural_tag",
-        ),
+        ({"audio": {"voice": "a"}}, "audio", "not supported"),
+        ({"functions": [{"name": "f"}]}, "functions", "retired"),
+        ({"extra_body": {"structured_outputs": {"xml": "a"}}}, "structured_outputs", "xml"),
         ({"content": IMAGE}, "messages", '"image_url" is not supported'),
         ({"messages": []}, "messages", "a list of messages"),
         ({"temperature": "hot"}, "temperature", "a number"),
@@ -206,7 +202,7 @@ IMAGE = [{"type": "image_url", "image_url": {"url": "data:,"}}]
         ),
         ({"max_tokens": 1, "max_completion_tokens": 2}, "max_completion_tokens", "differs"),
         ({"temperature": -1}, None, "temperature is -1"),
-        ({"max_tokens": 5000, "stream": True}, None, "the context holds 2048"),
+        ({"content": "1" * 3000, "stream": True}, None, "the context holds 2048"),
         ({"extra_body": {"structured_outputs": {"regex": "("}}, "stream": True}, None, "column"),
     ],
 )

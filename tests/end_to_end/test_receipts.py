@@ -161,7 +161,7 @@ def test_every_field_of_a_generation_reaches_its_receipt(client, verify):
     """A field that is added to the proto must be added to receipts, or be named here."""
     fields = {"max_tokens": 4, "temperature": 0.7, "top_k": 9, "top_p": 0.9, "min_p": 0.01}
     fields |= {"seed": 2**63, "stop": ["z"], "logprobs": 0, "max_reasoning_tokens": 1}
-    fields |= {"hide_schema": True, "forced_end": True}
+    fields |= {"hide_schema": True, "forced_end": True, "ignore_eos": True}
     fields |= {"min_tokens": 1, "stop_token_ids": [9], "logit_bias": {7: 0.1}, "sample_index": 3}
     fields |= {"presence_penalty": 0.1, "frequency_penalty": -1, "repetition_penalty": 1.2}
     fields |= {"prompt_logprobs": 1, "choice_probabilities": True}

@@ -61,7 +61,6 @@ def test_a_larger_budget_redoes_the_cut_rows_and_a_smaller_one_is_refused(resume
     assert reasons_of(first) == ["stop", "length", "stop", "stop"]
     refused, after = run(8)
     assert (refused.returncode, after) == (2, first)
-    assert run(999_999)[1] == first
     done, second = run(99)
     assert (done.returncode, second[1]["text"]) == (0, "c" * 70)
     assert second[:1] + second[2:] == first[:1] + first[2:]

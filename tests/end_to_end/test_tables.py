@@ -3,8 +3,10 @@
 import csv
 import io
 import json
+import subprocess
 
 import pytest
+from end_to_end.processes import wait_until
 
 ROWS = [["id", "the text"], ["1", 'Café "Ø", 1;2'], ["2", "two\nlines {id}"]]
 PROMPTS = ['{1}: Café "Ø", 1;2', "{2}: two\nlines {id}"]
@@ -71,6 +73,11 @@ def test_a_single_column_may_hold_bare_commas(run):
     [
         (saved(), [], "a table needs --prompt-template"),
         (saved(), ["--prompt-template", "{txt}"], "columns, txt; the first row has id, the text"),
+        (
+            "Name,Question\nAnn,a\nBob,question\nCy,c\n",
+            ["--prompt-template", "{question}"],
+            "no header row",
+        ),
         (saved(), ["--prompt-template", "Hello"], "it names no column"),
         (saved(), ["--prompt-template", "{id"], "never closed"),
         (saved().encode("cp1252"), TEMPLATE, "--encoding windows-1252"),
@@ -156,3 +163,21 @@ def test_a_run_resumes_and_never_replaces_a_file_that_it_did_not_write(run, tmp_
         2,
         saved().encode(),
     )
+
+
+def test_a_run_that_is_killed_keeps_the_earlier_table(run, build, thinker, tmp_path):
+    out, results = tmp_path / "out.csv", tmp_path / "out.csv.jsonl"
+    flags = [*TEMPLATE, "--ignore-eos", "--max-tokens", 60, "--out", out]
+    run(saved(ROWS[:2]), *flags)
+    earlier = out.read_bytes()
+    (tmp_path / "more.csv").write_text(saved(ROWS + ROWS[1:] * 2000), newline="")
+    command = [build / "bin/lockstep", "generate", "--server", thinker.address, "--concurrency", 1]
+    with subprocess.Popen(
+        map(str, [*command, "--batch", tmp_path / "more.csv", *flags])
+    ) as process:
+        wait_until(lambda: results.read_text().count("\n") > 1)
+        process.kill()
+    assert out.read_bytes() == earlier
+    done = run(saved(ROWS + ROWS[1:] * results.read_text().count("\n")), *flags)
+    assert (done.returncode, opened(out)[2][:2]) == (0, ROWS[2]), done.stderr
+    assert sorted(path.name for path in tmp_path.glob("out*")) == [out.name, results.name]

@@ -74,12 +74,15 @@ std::string WriteOpenAiError(const HttpError& error) {
 }
 
 std::string WriteAnthropicError(const HttpError& error) {
-  // Agents know this error by its wording, and read the two numbers from it.
-  const std::string message =
-      !error.overflow ? error.message
-                      : fmt::format("prompt is too long: {} tokens > {} maximum ({})",
-                                    error.overflow->prompt_token_count,
-                                    error.overflow->context_token_count - 1, error.message);
+  std::string message = error.message;
+  if (const std::optional<ContextOverflow>& overflow = error.overflow) {
+    // Agents know this error by its wording, and read the two numbers from it.
+    if (overflow->prompt_token_count > 0) {
+      message = fmt::format("{} tokens > {} maximum ({})", overflow->prompt_token_count,
+                            overflow->context_token_count - 1, message);
+    }
+    message.insert(0, "prompt is too long: ");
+  }
   json::object body = {{"type", "error"}};
   body["error"] = {{"type", AnthropicTypeOf(error.status)}, {"message", message}};
   return WriteJson(body);

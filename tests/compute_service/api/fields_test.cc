@@ -27,7 +27,8 @@ TEST(FieldTable, RandomSettingsComeBackFromAReceiptAsTheyWereSent) {
       "hide_schema": true, "forced_end": true, "no_forced_end": true, "max_tokens": 0,
       "max_reasoning_tokens": 0, "temperature": 0.7, "top_k": 0, "top_p": 0.9, "min_p": 0.0,
       "seed": 18446744073709551615, "stop": ["a", "b"], "logprobs": 0, "prompt_logprobs": 2,
-      "choice_probabilities": true, "sample_index": 3, "min_tokens": 4, "stop_token_ids": [9, 2],
+      "choice_probabilities": true, "sample_index": 3, "min_tokens": 4, "ignore_eos": true,
+      "stop_token_ids": [9, 2],
       "logit_bias": {"2": -0.1, "10": 5.0}, "presence_penalty": 0.1, "frequency_penalty": -0.3,
       "repetition_penalty": 1.1})");
   EXPECT_EQ(std::ssize(all),

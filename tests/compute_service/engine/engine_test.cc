@@ -185,8 +185,8 @@ TEST(Engine, BadRequestsAreRefusedWithTheirValues) {
   EXPECT_EQ(error({}), "the prompt is empty");
   EXPECT_THAT(error({.prompt = PromptOf(600)}),
               HasSubstr("has 600 tokens, but the context holds 512"));
-  EXPECT_THAT(error({.prompt = PromptOf(500), .max_token_count = 13}),
-              HasSubstr("together 513, but the context holds 512"));
+  EXPECT_THAT(error({.prompt = PromptOf(500), .max_token_count = 99, .min_token_count = 13}),
+              HasSubstr("from 0 to the budget, 12"));
   EXPECT_THAT(error({.prompt = {1}, .max_token_count = 0}), HasSubstr("max_tokens is 0"));
   EXPECT_THAT(error({.prompt = {1, 263}}), HasSubstr("position 1 is 263"));
   EXPECT_THAT(error({.prompt = {1}, .sampling = {.temperature = std::nanf("")}}),

@@ -91,7 +91,7 @@ GRAMMARS = {
         "abc12.",
     ),
     "suffixes": (
-        'start: a b "!"\na[suffix="aab", capture="x"]: /[ab]*/\nb[suffix=END]: /[a-c]+/\nEND: /c+b/',
+        'start: a b "!"\na[suffix="aab", capture]: /[ab]*/\nb[suffix=END]: /[a-c]+/\nEND: /c+b/',
         "abc!",
     ),
     "a stop": ('start: line "\\n" "x"\nline[stop="\\n", stop_capture="s"]: /[a\\n]*/', "a\nx"),
@@ -133,6 +133,37 @@ def test_walks_of_each_engine_pass_in_the_other(engine, name):
     walked = {oracle_walk(theirs, seeded, favourites) for _ in range(150)} - {None}
     assert walked
     assert engine.sentences(list(walked)) == walked
+
+
+def random_terminal(seeded, depth=0):
+    if depth == 2 or seeded.random() < 0.3:
+        return seeded.choice(['"a"', '"b"', '"ab"', '""', "/[ab]/", "/a*/", "/[bc]+/", "/.?/"])
+    form = seeded.choice(
+        ["({} {})", "({} | {})", "({} & {})", "({} & ~{})", "({})*", "({}){{1,2}}"]
+    )
+    return form.format(random_terminal(seeded, depth + 1), random_terminal(seeded, depth + 1))
+
+
+def test_random_grammars_have_no_dead_end_and_take_llguidances_texts(engine):
+    engine.use_pieces("abc,", 2)
+    for seed in range(150):
+        seeded = random.Random(seed)
+        options = seeded.choices(["capture", "capture", "lazy", 'suffix="c"'], k=2)
+        start = seeded.choice(['x "," y', "x y", '(x | y "c") ","', '(x ",")* y', "x{1,2} y?"])
+        rules = [
+            f"{name}[{option}]: {name.upper()}\n{name.upper()}: {random_terminal(seeded)}"
+            for name, option in zip("xy", options, strict=True)
+        ]
+        grammar = "\n".join([f"%llguidance {{}}\nstart: {start}", *rules])
+        report = engine.try_compile("lark", grammar)
+        if "unsatisfiable" in report or "can spell no text" in report:
+            continue
+        assert isinstance(report, dict), grammar
+        print(grammar)  # A walk's error does not show it.
+        assert len(engine.walks(3, seed, [])) == 3
+        theirs = oracle(grammar)
+        accepted = {text for text in engine.all_texts("abc,", 4) if oracle_accepts(theirs, text)}
+        assert engine.sentences(list(accepted)) == accepted, grammar
 
 
 def verdicts(lockstep, tmp_path, grammar, texts, *flags, kind="lark"):

@@ -1,4 +1,4 @@
-"""Structural tags, each compared on all short texts with a regular expression that means the same."""
+"""Structural tags, each compared on all short texts with an equivalent regular expression."""
 
 import json
 import re

@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "common/base/json_access.h"
 #include "common/base/json_fields.h"
 #include "compute_service/api/request_fields.h"
@@ -25,7 +26,8 @@ absl::Status RenameChatFields(json::object& request) {
       older && newer && *older != *newer) {
     return InvalidField("max_completion_tokens", "it differs from max_tokens; give one of them");
   }
-  return Read<int>(request, "max_completion_tokens", [&](int n) { request["max_tokens"] = n; });
+  return Read<int64_t>(request, "max_completion_tokens",
+                       [&](int64_t n) { request["max_tokens"] = n; });
 }
 
 absl::Status ReadChatPrompt(const json::object& request, v1::Generation& out) {
@@ -65,6 +67,9 @@ absl::StatusOr<OpenAiRequest> ReadChatRequest(json::object body) {
   std::vector<std::string_view> names = {"max_completion_tokens", "top_logprobs",
                                          "chat_template_kwargs", "reasoning_effort"};
   names.insert(names.end(), ConversationFieldNames().begin(), ConversationFieldNames().end());
+  // A chat gets only the tokens that its template writes, which is what this asks for.
+  if (const json::value* adds = Find(body, "add_special_tokens"); adds != nullptr && *adds == false)
+    body.erase("add_special_tokens");
   ASSIGN_OR_RETURN(OpenAiRequest request, StartOpenAiRequest(body, names));
   RETURN_IF_ERROR(RenameChatFields(body));
   ASSIGN_OR_RETURN(request.generations.emplace_back(), ReadOpenAiSettings(body));
@@ -83,6 +88,33 @@ absl::Status PutField(json::object& body, std::string_view name, json::value val
     return InvalidField(name, "the request sets this already, with a field of this API's own");
   body[name] = std::move(value);
   return absl::OkStatus();
+}
+
+void AppendBlock(std::string_view block, std::string& text) {
+  if (!text.empty() && !block.empty() && !absl::ascii_isspace(text.back()) &&
+      !absl::ascii_isspace(block[0]))
+    text += '\n';
+  text += block;
+}
+
+absl::StatusOr<std::string> TextOfBlocks(const json::value& content) {
+  if (!content.is_array()) return ContentOf(content);
+  std::string text;
+  for (const json::value& block : content.get_array()) {
+    ASSIGN_OR_RETURN(const std::string own, ContentOf(json::array(1, block)));
+    AppendBlock(own, text);
+  }
+  return text;
+}
+
+absl::Status NameOrigin(const absl::Status& error, FieldOrigins origins) {
+  for (const auto& [name, origin] : origins) {
+    if (FieldOf(error) != name || !Message(error).starts_with(name)) continue;
+    return WithField(
+        origin.substr(0, origin.find('.')),
+        WithMessage(error, fmt::format("{}{}", origin, Message(error).substr(name.size()))));
+  }
+  return error;
 }
 
 json::object FunctionTool(const json::value& name, const json::value& description,

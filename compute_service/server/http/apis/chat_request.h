@@ -16,6 +16,17 @@ json::value TakeField(json::object& body, std::string_view name);
 // the client has set that field too.
 absl::Status PutField(json::object& body, std::string_view name, json::value value);
 
+// Appends a block of text. Unlike the parts of a chat's message, the blocks of the other APIs are
+// whole paragraphs, so a line end goes between two that no white space separates.
+void AppendBlock(std::string_view block, std::string& text);
+// Takes a string, or a list of text blocks.
+absl::StatusOr<std::string> TextOfBlocks(const json::value& content);
+
+// Pairs of a field of chat completions and the field of another API that it comes from.
+using FieldOrigins = std::initializer_list<std::pair<std::string_view, std::string_view>>;
+// Lets an error of ReadChatRequest name the field that the client sent.
+absl::Status NameOrigin(const absl::Status& error, FieldOrigins origins);
+
 // A function in the form of chat completions. Members that are null are left out.
 json::object FunctionTool(const json::value& name, const json::value& description,
                           const json::value& parameters, const json::value& strict);

@@ -5,7 +5,6 @@
 
 #include "common/base/json_access.h"
 #include "common/base/json_fields.h"
-#include "compute_service/api/request_fields.h"
 #include "compute_service/server/http/apis/block_reply.h"
 #include "compute_service/server/http/apis/chat_request.h"
 
@@ -32,7 +31,8 @@ absl::Status ReadContentBlock(const json::value& block, const json::value& role,
   const json::value& type = Member(block, "type");
   if (type == "tool_result" && role == "user") {
     const json::value& content = Member(block, "content");
-    ASSIGN_OR_RETURN(std::string text, content.is_null() ? "" : At("content", ContentOf(content)));
+    ASSIGN_OR_RETURN(std::string text,
+                     content.is_null() ? "" : At("content", TextOfBlocks(content)));
     // No chat template has a place for this flag.
     if (Member(block, "is_error") == true) text.insert(0, "Error: ");
     turn.results.emplace_back(json::object{
@@ -45,8 +45,8 @@ absl::Status ReadContentBlock(const json::value& block, const json::value& role,
   } else if (type == "thinking" && role == "assistant") {
     turn.reasoning += StringOf(Member(block, "thinking"));
   } else if (type != "redacted_thinking") {  // Only Anthropic can read that.
-    ASSIGN_OR_RETURN(const std::string text, ContentOf(json::array(1, block)));
-    turn.text = std::move(turn.text).value_or("") + text;
+    ASSIGN_OR_RETURN(const std::string text, TextOfBlocks(json::array(1, block)));
+    AppendBlock(text, turn.text ? *turn.text : turn.text.emplace());
   }
   return absl::OkStatus();
 }
@@ -74,7 +74,7 @@ absl::Status ReadAnthropicMessage(const json::value& message, json::array& messa
 absl::Status ReadAnthropicMessages(json::object& body) {
   json::array messages;
   if (const json::value system = TakeField(body, "system"); !system.is_null()) {
-    ASSIGN_OR_RETURN(const std::string text, AtField("system", ContentOf(system)));
+    ASSIGN_OR_RETURN(const std::string text, AtField("system", TextOfBlocks(system)));
     if (!text.empty()) messages.emplace_back(json::object{{"role", "system"}, {"content", text}});
   }
   const json::value given = TakeField(body, "messages");
@@ -96,8 +96,7 @@ absl::Status ReadAnthropicTools(json::object& body) {
     if (const json::value& type = Member(tool, "type"); !type.is_null() && type != "custom") {
       return InvalidArgument(
           "tools[{}]: Lockstep has no built-in tools, so it has no {}; turn that tool off, or "
-          "offer "
-          "it with an input_schema and run it in the client",
+          "offer it with an input_schema and run it in the client",
           tools.size(), Excerpt(WriteJson(type), 100));
     }
     if (const json::value& schema = Member(tool, "input_schema"); !schema.is_object())
@@ -187,7 +186,11 @@ absl::StatusOr<MessagesRequest> ReadMessagesRequest(json::object body) {
       AtField("output_format", ReadOutputFormat(TakeField(body, "output_format"), body)));
   RETURN_IF_ERROR(AtField("thinking", ReadThinking(TakeField(body, "thinking"), body)));
   RETURN_IF_ERROR(PutField(body, "stop", TakeField(body, "stop_sequences")));
-  ASSIGN_OR_RETURN(request.chat, ReadChatRequest(std::move(body)));
+  absl::StatusOr<OpenAiRequest> chat = ReadChatRequest(std::move(body));
+  RETURN_IF_ERROR(NameOrigin(chat.status(), {{"reasoning_effort", "output_config.effort"},
+                                             {"max_reasoning_tokens", "thinking.budget_tokens"},
+                                             {"stop", "stop_sequences"}}));
+  request.chat = *std::move(chat);
   RETURN_IF_ERROR(CheckHasOneSample(request.chat));
   if (request.chat.generations[0].has_logprobs())
     return InvalidField("logprobs", "this API has none; use chat completions");

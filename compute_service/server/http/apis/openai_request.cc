@@ -35,18 +35,23 @@ bool AsksForNothing(std::string_view name, const json::value& value) {
   static const json::object no_ops = {{"best_of", 1},
                                       {"echo", false},
                                       {"include_stop_str_in_output", false},
+                                      {"include_reasoning", true},
                                       {"length_penalty", 1},
                                       {"modalities", json::array(1, "text")},
                                       {"skip_special_tokens", true},
                                       {"suffix", ""},
                                       {"use_beam_search", false}};
-  return value.is_null() || (no_ops.contains(name) && AreEqual(value, no_ops.at(name)));
+  return value.is_null() || (value.is_array() && value.get_array().empty()) ||
+         (no_ops.contains(name) && AreEqual(value, no_ops.at(name)));
 }
 
 absl::Status RefuseField(std::string_view name) {
   for (const auto& [retired, successor] : kSuccessors) {
     if (name == retired) return InvalidField(name, "this field is retired; use {}", successor);
   }
+  if (name == "n_predict" || name == "repeat_penalty")
+    return InvalidField(name, "here it is called {}",
+                        name == "n_predict" ? "max_tokens" : "repetition_penalty");
   if (name.starts_with("guided_"))
     return InvalidField(Excerpt(name, 100), "this field is retired; use structured_outputs");
   return InvalidField(Excerpt(name, 100), "this option is not supported here");
@@ -224,6 +229,9 @@ absl::StatusOr<v1::Generation> ReadOpenAiSettings(json::object& body) {
   if (json::value* seed = body.if_contains("seed"); seed != nullptr && seed->is_int64()) {
     *seed = static_cast<uint64_t>(seed->get_int64());  // OpenAI allows a negative seed.
   }
+  if (json::value* cap = body.if_contains("max_tokens");
+      cap != nullptr && IntegerOf(*cap) > INT32_MAX)
+    *cap = INT32_MAX;
   v1::Generation generation;
   RETURN_IF_ERROR(ReadSettings(body, generation));
   if (generation.top_k() == -1) generation.set_top_k(0);  // vLLM's clients turn top-k off with -1.

@@ -4,7 +4,6 @@
 
 #include "common/base/json_access.h"
 #include "common/base/json_fields.h"
-#include "compute_service/api/request_fields.h"
 #include "compute_service/server/http/apis/block_reply.h"
 #include "compute_service/server/http/apis/chat_request.h"
 
@@ -59,7 +58,7 @@ absl::Status ReadCallItem(const json::value& item, json::array& messages) {
 
 absl::Status ReadItem(const json::value& item, json::array& messages) {
   const auto text_of = [&](std::string_view key) -> absl::StatusOr<std::string> {
-    return Member(item, key).is_null() ? "" : At(key, ContentOf(Member(item, key)));
+    return Member(item, key).is_null() ? "" : At(key, TextOfBlocks(Member(item, key)));
   };
   const json::value& type = Member(item, "type");
   const json::value& role = Member(item, "role");
@@ -110,6 +109,13 @@ absl::StatusOr<json::array> ReadInputItems(json::object& body) {
   return messages;
 }
 
+absl::Status HostedToolError(const json::value& type) {
+  return InvalidArgument(
+      "Lockstep hosts no tools, so it has no {}; turn that tool off, or offer it as a function or "
+      "custom tool that the client runs",
+      Excerpt(WriteJson(type), 100));
+}
+
 absl::StatusOr<json::object> ChatToolOf(const json::value& tool, const json::value& space) {
   const json::value name(QualifiedName(StringOf(Member(space, "name")), tool));
   json::value description = Member(tool, "description");
@@ -120,11 +126,7 @@ absl::StatusOr<json::object> ChatToolOf(const json::value& tool, const json::val
     return FunctionTool(name, description, Member(tool, "parameters"), Member(tool, "strict"));
   if (!type.is_string()) return Expected("a tool with a type", tool);
   if (type != "custom") {
-    return InvalidArgument(
-        "Lockstep hosts no tools, so it has no {}; turn that tool off, or offer it as a function "
-        "or "
-        "custom tool that the client runs",
-        Excerpt(WriteJson(type), 100));
+    return HostedToolError(type);
   }
   json::value format = Member(tool, "format");
   if (Member(format, "type") == "grammar") format = {{"type", "grammar"}, {"grammar", format}};
@@ -216,10 +218,14 @@ absl::StatusOr<ResponsesRequest> ReadResponsesRequest(json::object body) {
   ASSIGN_OR_RETURN(json::array messages, ReadInputItems(body));
   body["messages"] = std::move(messages);
   RETURN_IF_ERROR(ReadResponsesTools(body, request));
-  RETURN_IF_ERROR(PutField(body, "tool_choice", ChatToolChoiceOf(TakeField(body, "tool_choice"))));
+  json::value choice = ChatToolChoiceOf(TakeField(body, "tool_choice"));
+  if (const json::value& type = Member(choice, "type");
+      type.is_string() && type != "function" && type != "allowed_tools")
+    return AtField("tool_choice", HostedToolError(type));
+  body["tool_choice"] = std::move(choice);
   RETURN_IF_ERROR(AtField("text", ReadTextOptions(TakeField(body, "text"), body)));
   RETURN_IF_ERROR(AtField("reasoning", ReadReasoningOptions(TakeField(body, "reasoning"), body)));
-  int budget = 1;
+  int64_t budget = 1;
   RETURN_IF_ERROR(ReadInto(body, "max_output_tokens", budget));
   if (budget < 1) return InvalidField("max_output_tokens", "it must be 1 or more");
   RETURN_IF_ERROR(PutField(body, "max_tokens", TakeField(body, "max_output_tokens")));
@@ -229,7 +235,10 @@ absl::StatusOr<ResponsesRequest> ReadResponsesRequest(json::object body) {
   if (std::ranges::count(included, "message.output_text.logprobs") > 0 ||
       Find(body, "top_logprobs") != nullptr)
     body["logprobs"] = true;
-  ASSIGN_OR_RETURN(request.chat, ReadChatRequest(std::move(body)));
+  absl::StatusOr<OpenAiRequest> chat = ReadChatRequest(std::move(body));
+  RETURN_IF_ERROR(NameOrigin(chat.status(), {{"response_format", "text.format"},
+                                             {"reasoning_effort", "reasoning.effort"}}));
+  request.chat = *std::move(chat);
   RETURN_IF_ERROR(CheckHasOneSample(request.chat));
   return request;
 }
