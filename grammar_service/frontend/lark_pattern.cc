@@ -80,7 +80,7 @@ LarkPattern LarkPattern::OfSubstrings(const std::vector<std::string>& chunks) {
   LarkPattern pattern = {.value = "(?%", .has_operator_groups = true};
   for (const std::string& chunk : chunks)
     pattern.value += LarkPattern{.is_string = true, .value = chunk}.ToRegex() + "|";
-  pattern.value += ")";
+  pattern.value += ')';
   return pattern;
 }
 

@@ -19,7 +19,8 @@ inline ConstraintSource Pattern(std::string text) {
   return {ConstraintKind::kRegex, std::move(text)};
 }
 inline ConstraintSource Schema(std::string text, CompileOptions options = {}) {
-  return {.kind = ConstraintKind::kJsonSchema, .text = std::move(text), .options = options};
+  return {
+      .kind = ConstraintKind::kJsonSchema, .text = std::move(text), .options = std::move(options)};
 }
 
 inline std::string Times(int count, std::string_view text) {

@@ -22,7 +22,8 @@ absl::StatusOr<json::object> Detokenize(json::object body, const RequestContext&
       return InvalidField("tokens", "there is the token {}, but the vocabulary has ids 0 to {}",
                           token, vocabulary.token_count() - 1);
     }
-    if ((bytes += vocabulary.bytes(token)).size() > kMaxDetokenizedSizeBytes)
+    bytes += vocabulary.bytes(token);
+    if (bytes.size() > kMaxDetokenizedSizeBytes)
       return InvalidField("tokens", "their text has more than {} bytes", kMaxDetokenizedSizeBytes);
   }
   if (tokenizer.strips_leading_space() && bytes.starts_with(' ')) bytes.erase(0, 1);
