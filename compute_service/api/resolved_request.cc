@@ -34,17 +34,21 @@ void ResolveSampling(const v1::Generation& generation, const SamplingSpec& usual
 }
 
 // Whether the constraint itself says where the thinking ends. In a grammar, only the token's name
-// counts, and not a string or a pattern with its text.
+// counts, and not a string, a pattern or a comment with its text.
 bool DescribesThinking(const grammar::v1::Grammar& constraint) {
   constexpr std::string_view kClose = "</think>";
   if (Mentions(constraint.structural_tag(), kClose)) return true;
-  const std::string& text = constraint.has_lark() ? constraint.lark() : constraint.gbnf();
+  const std::string_view text = constraint.has_lark() ? constraint.lark() : constraint.gbnf();
   bool is_in_string = false;
   for (size_t at = 0; at < text.size(); at += text[at] == '\\' ? 2 : 1) {
-    if (text[at] == '"' || text[at] == '\n') is_in_string = text[at] == '"' && !is_in_string;
-    if (!is_in_string && absl::ascii_isspace(text[at]) &&
-        text.compare(at + 1, kClose.size(), kClose) == 0)
-      return true;
+    const std::string_view rest = text.substr(at);
+    const bool starts_word = !is_in_string && (at == 0 || absl::ascii_isspace(text[at - 1]));
+    if (starts_word && rest.starts_with(kClose)) return true;
+    if (starts_word && (rest.starts_with('#') || rest.starts_with("//"))) {
+      at = std::min(text.find('\n', at), text.size() - 1);
+    } else if (text[at] == '"' || text[at] == '\n') {
+      is_in_string = text[at] == '"' && !is_in_string;
+    }
   }
   return false;
 }

@@ -272,7 +272,7 @@ const ContextualLexer::Boundary& ContextualLexer::AfterTerminal(ScannerId scanne
     if (WritableByFirstMatch(alone, kept).empty()) kept = KeptOutPart(guard, terminal);
     if (kept == kNoText || WritableByFirstMatch(alone, kept).empty()) {
       alone = AloneFor(terminal, newlines, Lexer::Mode::kLoose);
-      kept = kAnyText;
+      if (kept == kNoText) kept = kAnyText;
     }
     for (const Start& start : AfterIgnored(alone, kept).starts)
       boundary.starts.push_back({alone, start.state, terminal});

@@ -5,7 +5,8 @@
 // Lark's lexing rule can make a terminal that the parser expects impossible to write. With `start:
 // A A` and `A: /a+/`, the first A takes every `a`. That would be a dead end, so there the rule is
 // relaxed: the terminal is also lexed alone, without its competitors and, if necessary, without the
-// guard. The invariant is that any terminal which the parser can shift can be written.
+// guard. The invariant is that any terminal which the parser can shift can be written, unless it
+// would complete Grammar::kept_out_text.
 //
 // Where longest matches count too, a second lexeme starts beside the first and yields only the
 // hidden matches (see Lexer). It does not affect what is relaxed, so it only adds texts.

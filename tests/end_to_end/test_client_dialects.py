@@ -146,6 +146,7 @@ def test_each_engines_way_to_give_a_constraint_works(thinker, fields, text):
 def test_a_grammar_that_names_the_end_of_the_thinking_covers_the_whole_reply(thinker):
     grammar = 'root ::= <think> !</think>* </think> "yes"'
     assert text_of(thinker, FRUIT | {"grammar": grammar}) == "<think>Hm</think>yes"
+    assert text_of(thinker, FRUIT | {"grammar": 'root ::= "yes" # after </think>'}) == "yes"
 
 
 @pytest.mark.parametrize(

@@ -227,6 +227,14 @@ def test_a_quoted_grammar_has_its_own_texts_in_the_notation_around_it(engine, em
     assert engine.sentences(values) == set(values)
 
 
+@pytest.mark.parametrize("inner", ['/[^>]*/ ">"', '/[^>]*/ ">" /.*/', '/[^\\/]*/ "/parameter>"'])
+def test_a_terminal_that_must_follow_free_text_cannot_complete_the_closing_tag(engine, inner):
+    quoted = json.dumps(f"start: {inner}")
+    engine.compile("lark", f'start: %lark[tagged] {quoted} "\\n</parameter>"')
+    at_line_start, in_line = (f"x{gap}</parameter>\n</parameter>" for gap in ["\n", "\n "])
+    assert engine.sentences([at_line_start, in_line]) == {in_line}
+
+
 REFUSED = {
     'start: a\na[temperature=0.5]: "a"': "line 2, column 3: the option temperature",
     'start: a\na[max_tokens=0]: "a"': "max_tokens must be 1 or more",
