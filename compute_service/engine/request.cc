@@ -89,8 +89,9 @@ absl::Status CheckLengths(const Request& request, int context_token_count) {
 }  // namespace
 
 absl::Status WithContextOverflow(ContextOverflow overflow, absl::Status error) {
-  error.SetPayload(kOverflowPayload, absl::Cord(fmt::format("{} {}", overflow.prompt_token_count,
-                                                            overflow.context_token_count)));
+  const std::string counts =
+      fmt::format("{} {}", overflow.prompt_token_count, overflow.context_token_count);
+  error.SetPayload(kOverflowPayload, absl::Cord(absl::string_view(counts)));
   return error;
 }
 
