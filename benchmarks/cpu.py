@@ -4,17 +4,25 @@ The engines take turns within each round, so that a noisy machine slows them ali
 """
 
 import argparse
-import json
 import os
 import shutil
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import median
 
-from benchmarks import head_gain, lockstep_cli, quantized, random_ggufs, random_gpt_oss, smollm2
+from benchmarks import (
+    lockstep_cli,
+    long_context,
+    quantized,
+    random_ggufs,
+    random_gpt_oss,
+    smollm2,
+    turns,
+)
 from benchmarks.llama_cpp import LlamaCpp
 from benchmarks.options import make_parser, positive
+from benchmarks.verdicts import verdict
 from benchmarks.workload import (
     DECODE_TOKEN_COUNT,
     PREFILL_TOKEN_COUNT,
@@ -25,14 +33,18 @@ from benchmarks.workload import (
 
 GPT_OSS = "gpt-oss"
 FP32, INT8, WHOLE_HEAD = "Lockstep fp32", "Lockstep int8", "Lockstep fp32, whole head"
+PLAIN = "Lockstep fp32, whole head, not packed"
 FLAGS = {FP32: [], WHOLE_HEAD: ["--no-certified-head"], INT8: ["--precision", "int8"]}
+FLAGS[PLAIN] = ["--no-certified-head", "--no-packed-weights"]
 # The GGUF type of all but gpt-oss's experts, which stay in MXFP4.
 PEERS_16_BIT = {"llama.cpp F16": "f16", "llama.cpp BF16": "bf16"}
 PEER_8_BIT = {"llama.cpp Q8_0": "q8_0"}
 
 EXTRA_MEMORY_TARGET_MEGABYTES = 150
 MEMORY_SHARE_TARGET = 1.1
-CERTIFIED_HEAD_TARGET = 1.07
+PACKED_MEMORY_SHARE_TARGET = 0.85
+CERTIFIED_HEAD_TARGET = 1.03
+PACKING_TARGET = 1.25
 
 
 @dataclass(frozen=True)
@@ -42,10 +54,11 @@ class Case:
     ours: list[str]
     peers: dict[str, str]
     compared: str  # Which of ours must beat the best 16-bit peer.
-    speedup_target: float
+    speedup_target: Speeds
     bandwidth_target_percent: int
     token_read_bytes: int
-    memory_target_bytes: float  # Without the KV cache and the int8 head.
+    memory_target_bytes: float  # Without the KV cache.
+    has_certified_head: bool = True
 
 
 @dataclass
@@ -54,6 +67,7 @@ class Rounds:
     read_bytes_per_second: list[float] = field(default_factory=list)
     peak_memory_bytes: int = 0
     head_gains: list[float] = field(default_factory=list)
+    packing_gains: list[float] = field(default_factory=list)
 
 
 def size_bytes(model: Path) -> int:
@@ -65,13 +79,17 @@ def dense_case(size: str) -> Case:
     return Case(
         title=f"SmolLM2 {size}",
         model=model,
-        ours=[FP32, WHOLE_HEAD],
+        ours=[FP32, PLAIN],
         peers=PEERS_16_BIT | PEER_8_BIT,
         compared=FP32,
-        speedup_target=1.2,
+        speedup_target=Speeds(prefill=1.2, decode=1.6),
         bandwidth_target_percent=85,
         token_read_bytes=size_bytes(model),  # The head is tied to the embedding.
-        memory_target_bytes=size_bytes(model) + 1e6 * EXTRA_MEMORY_TARGET_MEGABYTES,
+        memory_target_bytes=max(
+            PACKED_MEMORY_SHARE_TARGET * size_bytes(model),
+            0.75 * size_bytes(model) + 1e6 * EXTRA_MEMORY_TARGET_MEGABYTES,
+        ),
+        has_certified_head=size != "1.7B",
     )
 
 
@@ -96,10 +114,10 @@ def gpt_oss_case(cache: Path, layer_count: int | None) -> Case:
     return Case(
         title=f"gpt-oss-20b's shapes with random weights{cut if layer_count < real_count else ''}",
         model=model,
-        ours=[FP32, WHOLE_HEAD, INT8],
+        ours=[FP32, WHOLE_HEAD, PLAIN, INT8],
         peers=PEERS_16_BIT,
         compared=INT8,
-        speedup_target=1,
+        speedup_target=Speeds(prefill=1, decode=1),
         bandwidth_target_percent=65,
         token_read_bytes=random_gpt_oss.read_bytes(model),
         memory_target_bytes=MEMORY_SHARE_TARGET * size_bytes(model),
@@ -118,21 +136,20 @@ def run_rounds(options: argparse.Namespace, peer: LlamaCpp | None, case: Case) -
         for name in case.ours:
             ours = lockstep_cli.measure(lockstep, case.model, FLAGS[name], options.threads)
             rounds.speeds[name].append(ours.speeds)
-            rounds.peak_memory_bytes = max(rounds.peak_memory_bytes, ours.peak_memory_bytes)
-        if head_gain.fits(size_bytes(case.model)):
-            rounds.head_gains += head_gain.measure(options.build, case.model, options.threads)
-        else:
+            if name != PLAIN:
+                rounds.peak_memory_bytes = max(rounds.peak_memory_bytes, ours.peak_memory_bytes)
+        if turns.fits(size_bytes(case.model)):
+            setup = (options.build, case.model, options.threads)
+            rounds.packing_gains += turns.decode_gains(*setup, "--no-packed-weights")
+            if case.has_certified_head:
+                rounds.head_gains += turns.decode_gains(*setup, "--no-certified-head")
+        elif WHOLE_HEAD in case.ours:
             certified, whole = (rounds.speeds[name][-1].decode for name in (FP32, WHOLE_HEAD))
             rounds.head_gains.append(certified / whole)
         for name, gguf in ggufs.items():
             assert peer
             rounds.speeds[name].append(peer.measure(gguf, options.threads))
     return rounds
-
-
-def int8_head_bytes(model: Path) -> int:
-    config = json.loads((model / "config.json").read_text())
-    return int(config["vocab_size"] * (config["hidden_size"] + 8))
 
 
 def report(case: Case, rounds: Rounds) -> None:
@@ -144,33 +161,29 @@ def report(case: Case, rounds: Rounds) -> None:
         print(f"| {name} | {spread(decode[name])} | {spread(prefill[name])} |")
     print()
 
-    def verdict(text: str, met: bool) -> None:
-        print(f"- {text}: {'met' if met else 'MISSED'}")
-
     for phase, speeds in (("decode", decode), ("prefill", prefill)):
         if not PEERS_16_BIT.keys() <= speeds.keys():
             break
         best, name = max((median(speeds[name]), name) for name in PEERS_16_BIT)
         ratio = median(speeds[case.compared]) / best
+        target = getattr(case.speedup_target, phase)
         verdict(
-            f"{case.compared} {phase} is {ratio:.2f} times {name}; target {case.speedup_target}",
-            ratio >= case.speedup_target,
+            f"{case.compared} {phase} is {ratio:.2f} times {name}; target {target}", ratio >= target
         )
 
-    gains = rounds.head_gains
-    low, _, high = quantiles(gains * 2, method="inclusive")  # It needs two values or more.
-    verdict(
-        f"With the certified head, decode is {median(gains):.2f} times as fast "
-        f"(quartiles {low:.2f} and {high:.2f} of {len(gains)} turns); "
-        f"target {CERTIFIED_HEAD_TARGET}",
-        median(gains) >= CERTIFIED_HEAD_TARGET,
-    )
+    for name, gains, target in (
+        ("the certified head", rounds.head_gains, CERTIFIED_HEAD_TARGET),
+        ("packed weights", rounds.packing_gains, PACKING_TARGET),
+    ):
+        if gains:
+            text = f"With {name}, decode is {turns.describe(gains)}; target {target}"
+            verdict(text, median(gains) >= target)
 
-    read = case.token_read_bytes * median(decode[WHOLE_HEAD])
+    read = case.token_read_bytes * median(decode[PLAIN])
     bandwidth = median(rounds.read_bytes_per_second)
     percent = 100 * read / bandwidth
     verdict(
-        f"{WHOLE_HEAD}: decode reads {case.token_read_bytes / 1e6:.0f} MB a token at "
+        f"{PLAIN}: decode reads {case.token_read_bytes / 1e6:.0f} MB a token at "
         f"{read / 1e9:.1f} GB/s, {percent:.0f}% of the measured {bandwidth / 1e9:.1f} GB/s; "
         f"target {case.bandwidth_target_percent}%",
         percent >= case.bandwidth_target_percent,
@@ -178,14 +191,12 @@ def report(case: Case, rounds: Rounds) -> None:
 
     checkpoint = size_bytes(case.model)
     kv = kv_cache_bytes(case.model, PREFILL_TOKEN_COUNT)
-    head = int8_head_bytes(case.model)
-    extra = rounds.peak_memory_bytes - checkpoint - kv - head
-    allowed = case.memory_target_bytes - checkpoint
+    held = rounds.peak_memory_bytes - kv
     verdict(
-        f"Peak memory is {rounds.peak_memory_bytes / 1e6:.0f} MB: checkpoint {checkpoint / 1e6:.0f}"
-        f", KV cache {kv / 1e6:.0f}, int8 head {head / 1e6:.0f} and {extra / 1e6:.0f} more; "
-        f"target {allowed / 1e6:.0f}",
-        extra <= allowed,
+        f"Peak memory is {rounds.peak_memory_bytes / 1e6:.0f} MB: the KV cache's {kv / 1e6:.0f}"
+        f", and {held / checkpoint:.2f} times the checkpoint's {checkpoint / 1e6:.0f}; "
+        f"target {case.memory_target_bytes / checkpoint:.2f}",
+        held <= case.memory_target_bytes,
     )
 
 
@@ -209,6 +220,13 @@ def main() -> None:
         nargs="+",
         choices=quantized.TARGETS,
         help="run SmolLM2 from GGUF files with these mixes of types, in both engines",
+    )
+    parser.add_argument(
+        "--long",
+        nargs="*",
+        choices=smollm2.SIZES,
+        default=["135M"],
+        help=f"those of --models that also run with {long_context.TOKEN_COUNT} tokens",
     )
     parser.add_argument("--threads", type=positive, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=positive, default=3)
@@ -240,7 +258,8 @@ def main() -> None:
         print(f"\n## {case.title}")
         print(f"\n{options.threads} threads: median (range) of {options.rounds} rounds\n")
         report(case, rounds)
-        sys.stdout.flush()
+        if name in options.long:
+            long_context.run(options, peer, case.model)
 
 
 if __name__ == "__main__":

@@ -74,10 +74,32 @@ class LlamaCpp:
     def quantize_file(self, source: Path, target: Path, mix: str) -> None:
         _run(self.build("llama-quantize"), source, target, mix)
 
-    def measure(self, gguf: Path, thread_count: int) -> Speeds:
+    def _bench(self, gguf: Path, thread_count: int, counts: dict[str, int]) -> list[float]:
         self._llama_bench = self._llama_bench or self.build("llama-bench")
-        options = {"-t": thread_count, "-p": PREFILL_TOKEN_COUNT, "-n": DECODE_TOKEN_COUNT}
-        options |= {"-fa": 1, "-ngl": 0, "-r": 1}
+        options = {"-t": thread_count, "-fa": 1, "-ngl": 0, "-r": 1} | counts
         words = [str(word) for option in options.items() for word in option]
-        prefill, decode = json.loads(_run(self._llama_bench, "-m", gguf, "-o", "json", *words))
-        return Speeds(prefill=prefill["avg_ts"], decode=decode["avg_ts"])
+        if counts.get("-p", 0) > PREFILL_TOKEN_COUNT:
+            words.append("--no-warmup")  # It would run the whole prompt.
+        results = json.loads(_run(self._llama_bench, "-m", gguf, "-o", "json", *words))
+        return [result["avg_ts"] for result in results]
+
+    def measure(self, gguf: Path, thread_count: int) -> Speeds:
+        counts = {"-p": PREFILL_TOKEN_COUNT, "-n": DECODE_TOKEN_COUNT}
+        return Speeds(*self._bench(gguf, thread_count, counts))
+
+    def measure_decode(self, gguf: Path, thread_count: int) -> float:
+        return self._bench(gguf, thread_count, {"-p": 0, "-n": DECODE_TOKEN_COUNT})[0]
+
+    def measure_at(self, gguf: Path, thread_count: int, token_count: int) -> Speeds:
+        """The prefill of so many tokens, and decoding after them."""
+        (prefill,) = self._bench(gguf, thread_count, {"-p": token_count, "-n": 0})
+        counts = {"-p": 0, "-n": DECODE_TOKEN_COUNT, "-d": token_count}
+        return Speeds(prefill, *self._bench(gguf, thread_count, counts))
+
+    def perplexity(self, gguf: Path, text: Path, chunk_count: int, chunk_token_count: int) -> float:
+        """Over the second half of each of the text's first chunks."""
+        command = [str(self.build("llama-perplexity")), "-m", str(gguf), "-f", str(text)]
+        command += ["-c", str(chunk_token_count), "--chunks", str(chunk_count), "-ngl", "0"]
+        command += ["--no-warmup", "--no-escape"]
+        log = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)
+        return float(log.partition("Final estimate: PPL = ")[2].split()[0])

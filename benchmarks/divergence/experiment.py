@@ -5,6 +5,7 @@ from pathlib import Path
 
 from transformers import AutoTokenizer
 
+from benchmarks import svg_plot
 from benchmarks.divergence import layers, llama_runs, measures, plot, report, transformers_runs
 from benchmarks.divergence.lockstep_runs import Lockstep, Mode
 from benchmarks.divergence.prompts import PROMPTS
@@ -100,7 +101,7 @@ class Experiment:
             plot.margin_panel(margins),
             plot.layer_panel({f"Lockstep {name}": each.layers for name, each in errors.items()}),
         ]
-        plot.write(self._options.plot, panels)
+        svg_plot.write(self._options.plot, panels)
         print(f"The plot is in {self._options.plot}")
 
     def _encode(self, question: str) -> list[int]:

@@ -22,6 +22,28 @@ std::string Fingerprint(const PromptEncoder& prompts, const Engine& engine) {
                      NameOf(engine.plan().kv.type), hasher.Hex());
 }
 
+// Which control tokens end a reply may differ, and so may the unused ids at the end.
+absl::Status CheckSameTokens(const Vocabulary& model, const std::filesystem::path& draft_path) {
+  ASSIGN_OR_RETURN(const std::shared_ptr<const Tokenizer> tokenizer, Tokenizer::Load(draft_path));
+  const Vocabulary& draft = *tokenizer->vocabulary();
+  const auto bytes_of = [](const Vocabulary& vocabulary, TokenId token) {
+    const bool is_used =
+        token < vocabulary.token_count() && vocabulary.kind(token) != TokenKind::kUnused;
+    return is_used ? vocabulary.bytes(token) : "";
+  };
+  const auto shown = [](std::string_view bytes) {
+    return bytes.empty() ? "unused" : fmt::format("{:?}", bytes);
+  };
+  for (TokenId token = 0; token < std::max(model.token_count(), draft.token_count()); ++token) {
+    if (bytes_of(model, token) == bytes_of(draft, token)) continue;
+    return InvalidArgument(
+        "its vocabulary differs from the model's: token {} is {} in the draft model and {} in the "
+        "model",
+        token, shown(bytes_of(draft, token)), shown(bytes_of(model, token)));
+  }
+  return absl::OkStatus();
+}
+
 v1::Plan ToProto(const Plan& plan) {
   v1::Plan message;
   message.set_device(std::string(plan.device()));
@@ -39,6 +61,9 @@ v1::Plan ToProto(const Plan& plan) {
   message.set_certified_head(plan.certified_head);
   message.set_margin(plan.margin);
   message.set_drafts(plan.drafts);
+  constexpr std::array kDraftModelNames = {"", "separate", "prediction_head"};
+  message.set_draft_model(kDraftModelNames[static_cast<int>(plan.draft_model)]);
+  message.set_packed_weights(plan.packed_weights);
   message.set_prefix_cache_token_count(plan.prefix_page_count * kPageTokenCount);
   for (const auto& [setting, reason] : plan.downgrades) message.add_notes(reason);
   return message;
@@ -60,17 +85,26 @@ absl::StatusOr<ModelLocation> FetchModel(const std::string& model) {
 
 absl::StatusOr<ServedModel> ServedModel::Load(const ModelOptions& options) {
   if (!options.date.empty()) RETURN_IF_ERROR(At("--date", CheckDate(options.date)));
+  if (!options.draft_model.empty() && options.engine.no_drafts)
+    return InvalidArgument("--draft-model cannot be used with --no-drafts");
   ASSIGN_OR_RETURN(const ModelLocation location, FetchModel(options.model));
+  absl::StatusOr<ModelLocation> draft = ModelLocation();
+  if (!options.draft_model.empty()) draft = At("--draft-model", FetchModel(options.draft_model));
+  RETURN_IF_ERROR(draft.status());
   if (options.on_fetched) options.on_fetched();
   const std::filesystem::path& path = location.path;
   ASSIGN_OR_RETURN(PromptEncoder prompts, PromptEncoder::Load(path, options.chat_template_file));
+  if (!draft->path.empty()) {
+    RETURN_IF_ERROR(
+        At("--draft-model", CheckSameTokens(*prompts.tokenizer().vocabulary(), draft->path)));
+  }
   RequestDefaults defaults = {.date = options.date,
                               .forces_end = options.forces_end,
                               .strips_leading_space = prompts.tokenizer().strips_leading_space()};
   ASSIGN_OR_RETURN(defaults.sampling, ReadModelSampling(path));
   ASSIGN_OR_RETURN(std::unique_ptr<Engine> engine,
                    Engine::Create(path, prompts.tokenizer().vocabulary(), options.engine,
-                                  prompts.verbatim_encoder()));
+                                  prompts.verbatim_encoder(), draft->path));
   return ServedModel(
       ReplaceInvalidUtf8(options.served_name.empty() ? options.model : options.served_name),
       location.commit, std::move(prompts), std::move(engine), std::move(defaults));

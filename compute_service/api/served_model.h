@@ -20,6 +20,7 @@ struct ModelOptions {
   std::string model;        // A folder or a Hugging Face name.
   std::string served_name;  // If empty, `model` is used as typed.
   std::string chat_template_file;
+  std::string draft_model;           // Named as `model` is. May be empty.
   std::function<void()> on_fetched;  // Called between the download and the loading. May be null.
   // The defaults of requests.
   bool forces_end = false;

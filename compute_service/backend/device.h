@@ -75,6 +75,11 @@ class Device {
   // Fills some of one expert's outputs. In the tensor-core modes the weights must be operands.
   virtual void UploadRows(WeightRows rows, int expert, int first_output, const Matrix& matrix) = 0;
 
+  // Returns the matrix in a smaller layout with the same values, if the device has one for it, and
+  // otherwise as it is. `matrix` must be filled, and be the last thing that was allocated. Only the
+  // result may be used afterwards.
+  virtual absl::StatusOr<Matrix> Compress(const Matrix& matrix) { return matrix; }
+
   // Runs `operations` for one batch. Operations that take a batch may be called only from there.
   virtual void RunPass(const Batch& batch, GraphCapture capture,
                        absl::FunctionRef<void()> operations) = 0;

@@ -44,6 +44,7 @@ struct Matrix {
   // [expert, input], or null: the column of the input that each column of weights meets. It is for
   // weights whose columns were sorted to bring each group together.
   const int* input_order = nullptr;
+  bool is_packed = false;  // See Device::Compress.
 };
 
 // Whole rows of a matrix as a checkpoint stores them, [output, input]. They need not be aligned.

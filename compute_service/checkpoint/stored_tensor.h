@@ -45,11 +45,24 @@ struct StoredTensor {
 };
 
 struct StoredTensors {
+  using ByName = std::map<std::string, StoredTensor, std::less<>>;
+
   // Adds one file's tensors. It is an error if a name stands twice, or if two tensors share bytes.
   absl::Status Add(std::vector<std::pair<std::string, StoredTensor>> tensors);
 
+  // Moves the tensors whose names begin so from `by_name` to `drafting_by_name`.
+  void SetAsideForDrafting(const std::string& prefix) {
+    for (auto entry = by_name.lower_bound(prefix);
+         entry != by_name.end() && entry->first.starts_with(prefix);) {
+      drafting_by_name.insert(by_name.extract(entry++));
+    }
+  }
+
   std::filesystem::path listing;  // The file that names them all: the only one, or the index.
-  std::map<std::string, StoredTensor, std::less<>> by_name;
+  ByName by_name;
+  // The tensors of a multi-token-prediction head, which only drafts tokens. `stored_name_of`
+  // knows them by names that begin with "mtp.".
+  ByName drafting_by_name;
   bool is_gguf = false;
   // Turns the name that a tensor has in a text-only model of transformers into the file's.
   std::function<std::string(const std::string&)> stored_name_of = std::identity();

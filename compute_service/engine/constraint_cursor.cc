@@ -1,13 +1,16 @@
 #include "compute_service/engine/constraint_cursor.h"
 
+#include <thread>
+
 namespace lockstep::compute {
 
 ConstraintCursor::ConstraintCursor(std::shared_ptr<MaskSource> source,
                                    std::shared_ptr<const TokenMask> free_mask)
     : source_(std::move(source)),
-      token_count_(free_mask->token_count()),
+      free_mask_(std::move(free_mask)),
+      token_count_(free_mask_->token_count()),
       state_(source_ ? State::kAwaiting : State::kReady),
-      mask_(source_ ? nullptr : std::move(free_mask)) {}
+      mask_(source_ ? nullptr : free_mask_) {}
 
 void ConstraintCursor::Advance(TokenId token) {
   state_ = State::kAwaiting;
@@ -52,6 +55,12 @@ void ConstraintCursor::PrefetchMasks(std::span<const TokenId> draft) {
 
 std::span<const std::shared_ptr<const TokenMask>> ConstraintCursor::PrefetchedMasks() {
   prefetched_masks_ = source_->PrefetchedMasks();
+  return prefetched_masks_;
+}
+
+std::span<const std::shared_ptr<const TokenMask>> ConstraintCursor::AwaitPrefetchedMasks(
+    Clock::time_point deadline) {
+  while (PrefetchedMasks().empty() && Clock::now() < deadline) std::this_thread::yield();
   return prefetched_masks_;
 }
 

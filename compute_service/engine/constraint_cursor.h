@@ -36,6 +36,7 @@ class ConstraintCursor {
   // The mask for the token after the last committed token. Under a constraint, there is no mask
   // before the first SetMask.
   const TokenMask& mask() const { return *mask_; }
+  const TokenMask& free_mask() const { return *free_mask_; }
 
   // Asks for the state after `token`. The cursor must be ready.
   void Advance(TokenId token);
@@ -56,12 +57,16 @@ class ConstraintCursor {
   // The prefetched masks that have arrived, for the draft tokens that have not been consumed yet.
   // Valid until the next call.
   std::span<const std::shared_ptr<const TokenMask>> PrefetchedMasks();
+  // The same, but it waits until `deadline` while none has arrived.
+  std::span<const std::shared_ptr<const TokenMask>> AwaitPrefetchedMasks(
+      Clock::time_point deadline);
 
   // Closes the grammar session. Nothing may be called afterwards.
   void Close() { source_ = nullptr; }
 
  private:
   std::shared_ptr<MaskSource> source_;
+  const std::shared_ptr<const TokenMask> free_mask_;
   const int token_count_;
   State state_;
   Clock::time_point blocked_time_;

@@ -19,9 +19,11 @@ struct EngineCounters {
   int64_t preemption_total = 0;
   int64_t step_total = 0;
   double step_seconds_total = 0;
-  double mask_wait_seconds_total = 0;  // The part of the steps spent waiting for a mask.
-  int64_t draft_token_total = 0;       // Draft tokens that were verified.
-  int64_t accepted_token_total = 0;    // Draft tokens that were accepted.
+  double mask_wait_seconds_total = 0;   // The part of the steps spent waiting for a mask.
+  int64_t draft_token_total = 0;        // Draft tokens that were verified.
+  int64_t accepted_token_total = 0;     // Draft tokens that were accepted.
+  int64_t draft_model_token_total = 0;  // Guesses of the draft model, verified or not.
+  double draft_model_seconds_total = 0;
   int64_t margin_fallback_total = 0;
   int64_t overflow_fallback_total = 0;
   int64_t gpu_used_bytes = 0;  // By all processes. Both are 0 on a CPU.

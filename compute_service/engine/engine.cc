@@ -6,6 +6,7 @@
 #include "compute_service/engine/devices.h"
 #include "compute_service/engine/kept_ending.h"
 #include "compute_service/engine/loop.h"
+#include "compute_service/engine/speculation/draft_parts.h"
 
 namespace lockstep::compute {
 namespace {
@@ -34,27 +35,35 @@ std::shared_ptr<const TokenMask> MaskOfUsedTokens(const Vocabulary& vocabulary) 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(const std::filesystem::path& folder,
                                                        std::shared_ptr<const Vocabulary> vocabulary,
                                                        const EngineOptions& options,
-                                                       TextEncoder encode) {
+                                                       TextEncoder encode,
+                                                       const std::filesystem::path& draft_folder) {
   ASSIGN_OR_RETURN(const Checkpoint checkpoint, OpenCheckpoint(folder));
-  return Create(checkpoint, std::move(vocabulary), options, std::move(encode));
+  if (draft_folder.empty())
+    return Create(checkpoint, std::move(vocabulary), options, std::move(encode));
+  ASSIGN_OR_RETURN(const Checkpoint draft, At("--draft-model", OpenCheckpoint(draft_folder)));
+  return Create(checkpoint, std::move(vocabulary), options, std::move(encode), &draft);
 }
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(const Checkpoint& checkpoint,
                                                        std::shared_ptr<const Vocabulary> vocabulary,
                                                        const EngineOptions& options,
-                                                       TextEncoder encode) {
-  ASSIGN_OR_RETURN(Plan plan, PlanForThisMachine(options, checkpoint));
+                                                       TextEncoder encode,
+                                                       const Checkpoint* draft) {
+  ASSIGN_OR_RETURN(Plan plan, PlanForThisMachine(options, checkpoint, draft));
   spdlog::info("running on {}", plan.DeviceName());
   for (const auto& [setting, reason] : plan.downgrades) spdlog::warn("{}", reason);
   ASSIGN_OR_RETURN(vocabulary, FirstTokens(std::move(vocabulary), checkpoint.spec.token_count));
-  ASSIGN_OR_RETURN(std::unique_ptr<Runner> runner, Runner::Create(checkpoint, plan));
+  const auto threads = std::make_shared<ThreadPool>(plan.thread_count);
+  ASSIGN_OR_RETURN(std::unique_ptr<Runner> runner, Runner::Create(checkpoint, plan, threads));
+  ASSIGN_OR_RETURN(DraftPlanner::Parts draft_parts,
+                   LoadDraftParts({checkpoint, plan, *runner, vocabulary, threads}, draft));
   ModelFacts facts = {.architecture = checkpoint.spec.architecture,
-                      .weights_hash = runner->weights_hash(),
+                      .weights_hash = runner->weights().hash,
                       .arithmetic_version = kArithmeticVersion,
                       .token_count = checkpoint.spec.token_count,
                       .parameter_count = checkpoint.totals.parameter_count,
                       .weight_size_bytes = checkpoint.totals.size_bytes};
-  auto loop = std::make_unique<Loop>(plan, std::move(runner));
+  auto loop = std::make_unique<Loop>(plan, std::move(runner), std::move(draft_parts));
   return std::unique_ptr<Engine>(new Engine(std::move(plan), std::move(facts),
                                             std::move(vocabulary), std::move(encode),
                                             std::move(loop)));

@@ -41,13 +41,15 @@ class Loop;
 class Engine {
  public:
   // Loads the checkpoint in `folder` and starts the engine's thread. `encode` tokenizes draft text
-  // for speculative decoding.
+  // for speculative decoding. A draft model must have the same vocabulary.
   static absl::StatusOr<std::unique_ptr<Engine>> Create(
       const std::filesystem::path& folder, std::shared_ptr<const Vocabulary> vocabulary,
-      const EngineOptions& options, TextEncoder encode = nullptr);
+      const EngineOptions& options, TextEncoder encode = nullptr,
+      const std::filesystem::path& draft_folder = {});
   static absl::StatusOr<std::unique_ptr<Engine>> Create(
       const Checkpoint& checkpoint, std::shared_ptr<const Vocabulary> vocabulary,
-      const EngineOptions& options, TextEncoder encode = nullptr);
+      const EngineOptions& options, TextEncoder encode = nullptr,
+      const Checkpoint* draft = nullptr);
 
   // Ends what is still running with UNAVAILABLE.
   ~Engine();

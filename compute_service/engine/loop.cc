@@ -17,8 +17,10 @@ constexpr std::chrono::seconds kWarningInterval(10);
 
 }  // namespace
 
-Loop::Loop(const Plan& plan, std::unique_ptr<Runner> runner)
-    : scheduler_(plan, counters_), pass_(plan, std::move(runner), counters_) {
+Loop::Loop(const Plan& plan, std::unique_ptr<Runner> runner, DraftPlanner::Parts draft_parts)
+    : drafts_(std::move(draft_parts), counters_),
+      scheduler_(plan, drafts_, counters_),
+      pass_(plan, std::move(runner), drafts_, counters_) {
   counters_.kv_block_count = scheduler_.paging().pool().page_count();
   published_ = counters_;
   thread_ = std::jthread([this] { Run(); });
@@ -110,16 +112,16 @@ void Loop::AwaitBlocked(microseconds patience) {
 
 // A mask takes far less time than a forward pass. So if a sequence's next grammar state could
 // supply draft tokens, and few other sequences would be delayed, the loop waits briefly for that
-// state before it schedules the pass.
+// state before it schedules the pass. It also waits for the masks that a draft model guesses under.
 void Loop::AwaitStatesForDrafts() {
   const bool may_wait = scheduler_.running_count() <= kMaxCountWaitingForDraftStates;
   const Clock::time_point start = Clock::now();
   for (int i = 0; i < scheduler_.running_count(); ++i) {
     Sequence& sequence = *scheduler_.sequences()[i];
     sequence.AwaitMask(microseconds(0), Sequence::IfLate::kKeepAwaiting);
-    if (!may_wait || sequence.constraint().state() == ConstraintCursor::State::kReady ||
-        !sequence.speculation().needs_grammar_state())
-      continue;
+    const bool is_wanted =
+        drafts_.is_using_model() || (may_wait && sequence.speculation().needs_grammar_state());
+    if (!is_wanted || sequence.constraint().state() == ConstraintCursor::State::kReady) continue;
     const Clock::time_point now = Clock::now();
     sequence.AwaitMask(std::max(microseconds(0),
                                 std::chrono::ceil<microseconds>(start + kDraftStateTimeout - now)),

@@ -19,7 +19,7 @@ namespace lockstep::compute {
 
 class Loop {
  public:
-  Loop(const Plan& plan, std::unique_ptr<Runner> runner);
+  Loop(const Plan& plan, std::unique_ptr<Runner> runner, DraftPlanner::Parts draft_parts);
   // Fails what is left with UNAVAILABLE.
   ~Loop();
 
@@ -51,6 +51,7 @@ class Loop {
 
   // Only the engine's thread uses the following members.
   EngineCounters counters_;
+  DraftPlanner drafts_;
   Scheduler scheduler_;
   Pass pass_;
   Clock::time_point next_warning_time_;

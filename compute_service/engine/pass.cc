@@ -13,12 +13,16 @@ constexpr microseconds kLateMaskTimeout(10'000);
 
 }  // namespace
 
-Pass::Pass(const Plan& plan, std::unique_ptr<Runner> runner, EngineCounters& counters)
+Pass::Pass(const Plan& plan, std::unique_ptr<Runner> runner, DraftPlanner& drafts,
+           EngineCounters& counters)
     : runner_(std::move(runner)),
       max_query_count_(plan.max_query_count()),
       may_redo_(Has16Bits(plan.precision)),
+      drafts_(drafts),
       counters_(counters) {
   work_.reserve(plan.max_batch_count);
+  input_.items.reserve(plan.max_batch_count);
+  input_.tokens.reserve(plan.max_row_count());
   parts_.reserve(plan.max_batch_count);
   queries_.reserve(max_query_count_);
   samples_.reserve(max_query_count_);
@@ -40,21 +44,36 @@ absl::Status Pass::RunWith(Rounding rounding, std::span<const Work> all) {
   std::ranges::copy_if(all, std::back_inserter(work_),
                        [&](const Work& each) { return each.rounding == rounding; });
   if (work_.empty()) return absl::OkStatus();
-  runner_->StartPass(work_, rounding);
-  parts_.clear();
-  for (int row = 0; const Work& each : work_) {
-    parts_.push_back({each.sequence, row, each.sequence->cache().computed_count()});
-    row += each.token_count;
-    each.sequence->cache().Commit(each.token_count);
-    counters_.draft_token_total += each.sequence->speculation().draft_count();
-  }
+  const Clock::time_point start = Clock::now();
+  const double earlier_wait_seconds = counters_.mask_wait_seconds_total;
+  Start(rounding);
   do {
     GatherSamples();
     RETURN_IF_ERROR(runner_->Choose(samples_));
     for (const Part& part : parts_) AcceptSamples(part);
   } while (!samples_.empty());
   for (const Work& each : work_) each.sequence->EndPass();
+  drafts_.EndPass(work_,
+                  SecondsSince(start) - (counters_.mask_wait_seconds_total - earlier_wait_seconds));
   return absl::OkStatus();
+}
+
+void Pass::Start(Rounding rounding) {
+  input_.Clear();
+  parts_.clear();
+  for (const Work& each : work_) {
+    Sequence& sequence = *each.sequence;
+    parts_.push_back({&sequence, static_cast<int>(input_.tokens.size()), each.first_position});
+    // No token is sampled from the logits of a row that could have come from the prefix cache.
+    input_.items.push_back({&sequence.cache().tables(), each.first_position, each.token_count,
+                            std::clamp(sequence.CacheNeeds().reusable_count - each.first_position,
+                                       0, each.token_count)});
+    for (int i = 0; i < each.token_count; ++i)
+      input_.tokens.push_back(sequence.TokenAt(each.first_position + i));
+    sequence.cache().Commit(each.token_count);
+    counters_.draft_token_total += sequence.speculation().draft_count();
+  }
+  runner_->StartPass(input_, rounding);
 }
 
 void Pass::AwaitMask(Sequence& sequence, Clock::time_point deadline) {

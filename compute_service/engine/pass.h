@@ -20,13 +20,15 @@
 
 #include "compute_service/engine/counters.h"
 #include "compute_service/engine/runner.h"
+#include "compute_service/engine/speculation/draft_planner.h"
 
 namespace lockstep::compute {
 
 class Pass {
  public:
-  // `counters` must outlive it.
-  Pass(const Plan& plan, std::unique_ptr<Runner> runner, EngineCounters& counters);
+  // `drafts` and `counters` must outlive it.
+  Pass(const Plan& plan, std::unique_ptr<Runner> runner, DraftPlanner& drafts,
+       EngineCounters& counters);
 
   // An error means that the device is lost.
   absl::Status Run(std::span<const Work> work);
@@ -45,6 +47,7 @@ class Pass {
   };
 
   absl::Status RunWith(Rounding rounding, std::span<const Work> all);
+  void Start(Rounding rounding);
   void GatherSamples();
   void AcceptSamples(const Part& part);
   // Whether the logits and the mask for the sequence's next token are both available. Waits for the
@@ -54,9 +57,11 @@ class Pass {
   const std::unique_ptr<Runner> runner_;
   const size_t max_query_count_;
   const bool may_redo_;
+  DraftPlanner& drafts_;
   EngineCounters& counters_;
 
   std::vector<Work> work_;
+  PassInput input_;
   std::vector<Part> parts_;
   std::vector<SamplingQuery> queries_;
   std::vector<SampleRow> samples_;

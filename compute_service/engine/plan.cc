@@ -6,20 +6,14 @@
 #include <algorithm>
 #include <array>
 
-#include "common/base/rounding.h"
-#include "compute_service/model/head.h"
+#include "compute_service/engine/memory_plan.h"
 
 namespace lockstep::compute {
 namespace {
 
 constexpr int kMaxThreadCount = 1024;
 constexpr int kMaxBatchCount = 4096;
-constexpr int kMaxCount = 1 << 30;
 constexpr int kMaxSavedStateCount = 1 << 16;
-// Memory set aside for the tokenizer, the servers and their requests.
-constexpr int64_t kReservedBytes = int64_t{128} << 20;
-// The KV cache's share of the remaining memory, unless the options or one full context need more.
-constexpr double kDefaultKvShare = 0.5;
 // The share of a GPU's memory that the model and the KV cache may use.
 constexpr double kDefaultGpuMemoryFraction = 0.9;
 
@@ -33,6 +27,11 @@ constexpr PassSizes kLargePasses = {256, 2048};
 
 // A difference of logits. docs/divergence.md has the measurements behind it.
 constexpr double kDefaultMargin = 0.13;
+
+// The least share of a token's bytes that the certified head must save on a CPU. Below that,
+// bounding and refining the estimates takes the gain back.
+constexpr double kMinCertifiedSaving = 0.03;
+constexpr double kPackedShare = 0.75;
 
 // Each list is in the order of its enum.
 constexpr auto kPrecisionNames =
@@ -60,21 +59,23 @@ absl::Status CheckCount(std::string_view flag, std::optional<int> value, int max
 absl::Status CheckCounts(const EngineOptions& options, const ModelSpec& model) {
   RETURN_IF_ERROR(CheckCount("--threads", options.thread_count, kMaxThreadCount));
   RETURN_IF_ERROR(CheckCount("--max-batch", options.max_batch_count, kMaxBatchCount));
-  RETURN_IF_ERROR(CheckCount("--prefill-chunk", options.prefill_chunk_token_count, kMaxCount));
-  RETURN_IF_ERROR(CheckCount("--kv-tokens", options.kv_token_count, kMaxCount));
-  RETURN_IF_ERROR(CheckCount("--prefix-cache-tokens", options.prefix_token_count, kMaxCount));
+  RETURN_IF_ERROR(
+      CheckCount("--prefill-chunk", options.prefill_chunk_token_count, kMaxPlannedCount));
+  RETURN_IF_ERROR(CheckCount("--kv-tokens", options.kv_token_count, kMaxPlannedCount));
+  RETURN_IF_ERROR(
+      CheckCount("--prefix-cache-tokens", options.prefix_token_count, kMaxPlannedCount));
   RETURN_IF_ERROR(
       CheckCount("--prefix-cache-states", options.prefix_state_count, kMaxSavedStateCount));
   if ((options.prefix_token_count || options.prefix_state_count) && options.no_prefix_cache) {
     return InvalidArgument("--prefix-cache-{} cannot be used with --no-prefix-cache",
                            options.prefix_token_count ? "tokens" : "states");
   }
-  RETURN_IF_ERROR(CheckCount("--max-queue", options.max_waiting_count, kMaxCount));
+  RETURN_IF_ERROR(CheckCount("--max-queue", options.max_waiting_count, kMaxPlannedCount));
   if (options.context_token_count > model.context_token_count) {
     return InvalidArgument("--max-model-len is {}, but the model's context has {} tokens",
                            *options.context_token_count, model.context_token_count);
   }
-  RETURN_IF_ERROR(CheckCount("--max-model-len", options.context_token_count, kMaxCount));
+  RETURN_IF_ERROR(CheckCount("--max-model-len", options.context_token_count, kMaxPlannedCount));
   if (options.kv_token_count && options.context_token_count > options.kv_token_count) {
     return InvalidArgument("--max-model-len is {}, but --kv-tokens holds only {}",
                            *options.context_token_count, *options.kv_token_count);
@@ -189,9 +190,20 @@ absl::Status ChooseArithmetic(const EngineOptions& options, const ModelNeeds& mo
   return absl::OkStatus();
 }
 
+// Whether reading an int8 copy in place of the head makes a token enough cheaper.
+bool EarnsItsMemory(const ModelNeeds& model, const Plan& plan) {
+  const double weight_count = static_cast<double>(model.spec.token_count) * model.spec.hidden_size;
+  const double share =
+      plan.packed_weights && model.head_type == NumberType::kBf16 ? kPackedShare : 1;
+  const double saved_bytes =
+      weight_count * (share * static_cast<double>(SizeBytes(model.head_type)) - 1);
+  return saved_bytes >= kMinCertifiedSaving * share * static_cast<double>(model.token_read_bytes);
+}
+
 void ChooseHead(const EngineOptions& options, const ModelNeeds& model, Plan& plan) {
-  plan.certified_head = !Has16Bits(plan.precision) && !SumsAsTensorCores(plan.precision) &&
-                        !options.no_certified_head && !model.has_quantized_head;
+  plan.sparse_head = !Has16Bits(plan.precision) && !SumsAsTensorCores(plan.precision) &&
+                     !options.no_certified_head && !FormatOf(model.head_type).is_quantized();
+  plan.certified_head = plan.sparse_head && (plan.gpu || EarnsItsMemory(model, plan));
   if (Has16Bits(plan.precision)) {
     plan.margin = static_cast<float>(options.margin.value_or(kDefaultMargin));
   } else if (options.margin.value_or(0) > 0) {
@@ -200,134 +212,17 @@ void ChooseHead(const EngineOptions& options, const ModelNeeds& model, Plan& pla
   }
 }
 
-// Chooses the batch size, the prefill chunk sizes and the cost model for drafts. Rough figures are
-// enough, since they affect only speed.
-void ChooseBatchSizes(const EngineOptions& options, const ModelSpec& model, PassSizes sizes,
-                      Plan& plan) {
+// Chooses the batch size and the prefill chunk sizes. Rough figures are enough, since they affect
+// only speed.
+void ChooseBatchSizes(const EngineOptions& options, PassSizes sizes, Plan& plan) {
   plan.max_batch_count = options.max_batch_count.value_or(sizes.batch_count);
   plan.prefill_chunk_token_count =
       std::min(options.prefill_chunk_token_count.value_or(sizes.chunk_token_count),
                plan.context_token_count);
   // So that a prompt holds up the other streams for about a tenth of a second.
-  const int gpu_busy_count = plan.precision == Precision::kFp32 ? 512 : kMaxCount;
+  const int gpu_busy_count = plan.precision == Precision::kFp32 ? 512 : kMaxPlannedCount;
   plan.busy_chunk_token_count =
       std::min(plan.prefill_chunk_token_count, plan.gpu ? gpu_busy_count : 128);
-  plan.drafts = !options.no_drafts;
-  plan.pass_overhead_row_count = plan.isa == "avx512" ? 16 : plan.isa == "scalar" ? 0 : 8;
-  // Fewer bytes of weights hide less arithmetic.
-  if (!plan.grouped_types.empty()) plan.pass_overhead_row_count /= 2;
-  // In a mixture of experts, each extra row makes the pass read more experts' weights.
-  if (model.routing.chosen_count > 0) plan.pass_overhead_row_count /= 4;
-}
-
-// A sliding-window group gets as many pages as the running sequences can hold at once, so that it
-// never runs out before the full-attention group does. A sequence holds its window, a token that
-// may be rolled back and a token to compute, which together may straddle one more page. Its share
-// of the prefill chunk may begin another page.
-KvCacheSpec CacheOf(const Plan& plan, int64_t page_count) {
-  KvCacheSpec cache = plan.kv;
-  for (CacheGroupSpec& group : cache.groups) {
-    const int64_t each = CeilDivide(int64_t{group.window_token_count} + 1, kPageTokenCount) + 2;
-    const int64_t held =
-        each * plan.max_batch_count + CeilDivide(plan.prefill_chunk_token_count, kPageTokenCount);
-    group.page_count =
-        static_cast<int>(group.window_token_count == 0 ? page_count : std::min(page_count, held));
-  }
-  return cache;
-}
-
-// On a CPU a page takes real memory only once it is used, so the prefix cache is limited there.
-void SizePrefixCache(const EngineOptions& options, const ModelSpec& model, Plan& plan) {
-  constexpr int64_t kCpuSizeBytes = int64_t{1} << 30;
-  constexpr int64_t kCpuLeastPageCount = 8192 / kPageTokenCount;
-  KvCacheSpec one_page = CacheOf(plan, 1);
-  one_page.states = {};
-  const int64_t page_bytes = std::max<int64_t>(1, KvCache::SizeBytes(model.Attentions(), one_page));
-  int64_t count = plan.gpu ? kMaxCount : std::max(kCpuLeastPageCount, kCpuSizeBytes / page_bytes);
-  if (options.prefix_token_count) count = CeilDivide(*options.prefix_token_count, kPageTokenCount);
-  plan.prefix_page_count = options.no_prefix_cache
-                               ? 0
-                               : static_cast<int>(std::min<int64_t>(count, plan.kv.page_count()));
-}
-
-// Unless the options say otherwise, the running sequences' recurrent states take at most a fifth of
-// the spare memory, and so do the saved ones. On a CPU the saved ones also stay within 2 GiB.
-void SizeStates(const EngineOptions& options, double spare_bytes, Plan& plan) {
-  if (!plan.kv.has_states()) return;
-  StateCacheSpec& states = plan.kv.states;
-  const auto count_within = [&](double size_bytes, int most) {
-    return static_cast<int>(
-        std::clamp<double>(size_bytes / static_cast<double>(states.SlotSizeBytes()), 1, most));
-  };
-  const double share_bytes = spare_bytes / 5;
-  if (!options.max_batch_count)
-    plan.max_batch_count = count_within(share_bytes, plan.max_batch_count);
-  const int usual_count =
-      count_within(plan.gpu ? share_bytes : std::min(share_bytes, 0x1p31), 1024);
-  states.saved_count =
-      options.no_prefix_cache ? 0 : options.prefix_state_count.value_or(usual_count);
-  states.slot_count = plan.max_batch_count + states.saved_count;
-}
-
-int64_t PagesWithin(const ModelSpec& model, const Plan& plan, double size_bytes) {
-  const std::vector<AttentionSpec> layers = model.Attentions();
-  int64_t fitting = 0;
-  for (int64_t step = kMaxCount / kPageTokenCount; step > 0; step /= 2) {
-    if (fitting + step > kMaxCount / kPageTokenCount) continue;
-    const int64_t needed = KvCache::SizeBytes(layers, CacheOf(plan, fitting + step));
-    if (static_cast<double>(needed) <= size_bytes) fitting += step;
-  }
-  return fitting;
-}
-
-// Sets the cache's size, and shrinks the context to it.
-absl::Status FitInMemory(const EngineOptions& options, const ModelNeeds& model,
-                         int64_t available_bytes, Plan& plan) {
-  const ModelSpec& spec = model.spec;
-  const int64_t reserved_bytes =
-      plan.gpu ? GpuReservedBytes(model.weight_size_bytes, plan.max_query_count(),
-                                  plan.context_token_count, spec.token_count)
-               : kReservedBytes;
-  const int64_t head_bytes = plan.has_head_bounds() ? HeadBoundsSizeBytes(spec, plan.precision) : 0;
-  // Doubles, since absurd shapes must not wrap around.
-  const double fixed_bytes =
-      static_cast<double>(reserved_bytes + model.weight_size_bytes + head_bytes) +
-      static_cast<double>(Activations::RowSizeBytes(spec, plan.precision)) * plan.max_row_count() +
-      static_cast<double>(Activations::LogitRowSizeBytes(spec)) * plan.max_query_count();
-  const double spare_bytes = static_cast<double>(available_bytes) - fixed_bytes;
-  SizeStates(options, spare_bytes, plan);
-  const int64_t fitting_pages = PagesWithin(spec, plan, spare_bytes);
-  const int least_tokens = options.kv_token_count.value_or(options.context_token_count.value_or(1));
-  int64_t pages = CeilDivide(least_tokens, kPageTokenCount);
-  if (pages > fitting_pages) {
-    // Where a smaller cache would fit, the options are at fault and not the machine.
-    return Error(
-        fitting_pages > 0 ? absl::StatusCode::kInvalidArgument
-                          : absl::StatusCode::kResourceExhausted,
-        "the model and a KV cache of {} tokens need {:.0f} bytes of {}, but {} are available{}",
-        pages * kPageTokenCount,
-        fixed_bytes +
-            static_cast<double>(KvCache::SizeBytes(spec.Attentions(), CacheOf(plan, pages))),
-        plan.gpu ? "GPU memory" : "memory", available_bytes,
-        plan.gpu ? " (see --gpu-memory-fraction and --device cpu)" : "");
-  }
-  if (!options.kv_token_count) {
-    const int64_t context_pages = CeilDivide(plan.context_token_count, kPageTokenCount);
-    pages = std::clamp(PagesWithin(spec, plan, (plan.gpu ? 1 : kDefaultKvShare) * spare_bytes),
-                       context_pages, context_pages * plan.max_batch_count);
-    pages = std::min(pages, fitting_pages);
-  }
-  plan.kv = CacheOf(plan, pages);
-  SizePrefixCache(options, spec, plan);
-  if (plan.kv_token_count() < plan.context_token_count) {
-    plan.downgrades[Setting::kContext] = fmt::format(
-        "the context shrinks from {} to {} tokens to fit {}", plan.context_token_count,
-        plan.kv_token_count(),
-        options.kv_token_count ? "--kv-tokens"
-                               : fmt::format("the {} bytes of available memory", available_bytes));
-    plan.context_token_count = plan.kv_token_count();
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace
@@ -351,6 +246,9 @@ absl::StatusOr<Plan> ResolvePlan(const EngineOptions& options, const ModelNeeds&
   const int context_token_count =
       options.context_token_count.value_or(model.spec.context_token_count);
   Plan plan = {.thread_count = options.thread_count.value_or(machine.cpu_count),
+               .drafts = !options.no_drafts,
+               .draft_model = model.draft_kind,
+               .fixed_draft_cost = options.fixed_draft_cost,
                .context_token_count = context_token_count,
                .max_waiting_count = options.max_waiting_count};
   plan.kv.groups.clear();
@@ -360,6 +258,8 @@ absl::StatusOr<Plan> ResolvePlan(const EngineOptions& options, const ModelNeeds&
       model.spec.ShortRopeTokenCount().value_or(plan.short_rope_token_count);
   RETURN_IF_ERROR(ChooseDevice(options, machine, plan));
   RETURN_IF_ERROR(ChooseArithmetic(options, model, plan));
+  plan.packed_weights = !plan.gpu && plan.isa != "scalar" && !options.no_packed_weights &&
+                        !SumsAsTensorCores(plan.precision);
   ChooseHead(options, model, plan);
   int64_t available_bytes = machine.available_memory_bytes;
   if (plan.gpu) {
@@ -368,14 +268,14 @@ absl::StatusOr<Plan> ResolvePlan(const EngineOptions& options, const ModelNeeds&
         std::min(plan.gpu->free_bytes,
                  static_cast<int64_t>(fraction * static_cast<double>(plan.gpu->total_bytes)));
     Plan large = plan;
-    ChooseBatchSizes(options, model.spec, kLargePasses, large);
+    ChooseBatchSizes(options, kLargePasses, large);
     if (FitInMemory(options, model, available_bytes, large).ok() &&
         large.context_token_count >=
-            std::min(context_token_count, options.kv_token_count.value_or(kMaxCount))) {
+            std::min(context_token_count, options.kv_token_count.value_or(kMaxPlannedCount))) {
       return large;
     }
   }
-  ChooseBatchSizes(options, model.spec, kSmallPasses, plan);
+  ChooseBatchSizes(options, kSmallPasses, plan);
   if (FitInMemory(options, model, available_bytes, plan).ok()) return plan;
   plan.certified_head = false;
   RETURN_IF_ERROR(FitInMemory(options, model, available_bytes, plan));

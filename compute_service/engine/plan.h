@@ -38,6 +38,10 @@ struct EngineOptions {
   // --prefix-cache-tokens: cached tokens kept besides those in use.
   std::optional<int> prefix_token_count;
   std::optional<int> prefix_state_count;  // --prefix-cache-states: the same for recurrent states.
+  bool no_packed_weights = false;
+  // No flag sets this, but tests that count draft tokens do. No time is then measured, and a step
+  // of a draft model counts as this share of a pass.
+  std::optional<double> fixed_draft_cost;
 };
 
 // The settings that a plan may downgrade from what the options asked for.
@@ -62,12 +66,21 @@ std::string_view NameOf(Setting setting);
 // Whether both are names of the kind that NameOf gives.
 bool NamesArithmetic(std::string_view precision, std::string_view kv_type);
 
+enum class DraftModelKind { kNone, kSeparate, kPredictionHead };
+
+// What a separate draft model takes at once.
+inline constexpr int kMaxDraftedSequenceCount = 32;
+inline constexpr int kDraftChunkTokenCount = 512;
+inline constexpr int kDraftSavedStateCount = 8;
+
 struct Plan {
   std::optional<GpuFacts> gpu;  // Empty if the model runs on the CPU.
   Precision precision = Precision::kFp32;
   AttentionKernel attention = AttentionKernel::kFused;
   KvCacheSpec kv;
   bool certified_head = false;            // Only in fp32 and int8.
+  bool sparse_head = false;               // A mask of few tokens reads only their rows of the head.
+  bool packed_weights = false;            // BF16 matrices are packed, where the CPU gains by it.
   float margin = 0;                       // Only in bf16 and fp16.
   std::vector<NumberType> grouped_types;  // The model's, which a GPU's self-test must cover.
   std::string gpu_tuning;
@@ -78,8 +91,8 @@ struct Plan {
   int busy_chunk_token_count = 0;  // The prefill chunk size while other requests are decoding.
   int prefix_page_count = 0;  // The most unused pages that the prefix cache keeps. 0 turns it off.
   bool drafts = false;
-  // The cost model for drafts: this many extra rows about double the time of a one-row pass.
-  int pass_overhead_row_count = 0;
+  DraftModelKind draft_model = DraftModelKind::kNone;
+  std::optional<double> fixed_draft_cost;
   int context_token_count = 0;
   int short_rope_token_count = std::numeric_limits<int>::max();  // See ModelSpec.
   int max_waiting_count = 0;
@@ -105,7 +118,10 @@ struct ModelNeeds {
   bool has_int8_products = false;
   bool prefers_int8 = false;              // Decides the precision "auto".
   std::vector<NumberType> grouped_types;  // Such weights run only in fp32 and int8.
-  bool has_quantized_head = false;        // An int8 copy of it would be no smaller.
+  NumberType head_type = NumberType::kFp32;
+  int64_t token_read_bytes = 0;  // The weights that one token's pass reads.
+  DraftModelKind draft_kind = DraftModelKind::kNone;
+  const ModelNeeds* draft = nullptr;
 };
 
 struct MachineFacts {

@@ -12,9 +12,10 @@ constexpr int kMaxEstimatedRowCount = 8;
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Runner>> Runner::Create(const Checkpoint& checkpoint,
-                                                       const Plan& plan) {
+                                                       const Plan& plan,
+                                                       std::shared_ptr<ThreadPool> threads) {
   const ModelSpec& spec = checkpoint.spec;
-  ASSIGN_OR_RETURN(std::unique_ptr<Device> device, CreateDevice(plan, spec));
+  ASSIGN_OR_RETURN(std::unique_ptr<Device> device, CreateDevice(plan, spec, std::move(threads)));
   ASSIGN_OR_RETURN(Weights weights,
                    LoadWeights(checkpoint, plan.precision, *device,
                                plan.has_head_bounds() ? HeadForm::kBounded : HeadForm::kPlain));
@@ -27,7 +28,20 @@ absl::StatusOr<std::unique_ptr<Runner>> Runner::Create(const Checkpoint& checkpo
                                   activations, RopeRows(spec, plan.max_row_count()), plan);
 }
 
-Runner::Runner(std::unique_ptr<Device> device, Weights weights, KvCache cache,
+absl::StatusOr<std::unique_ptr<Runner>> Runner::CreateForPredictionHead(
+    const Checkpoint& checkpoint, Plan plan) const {
+  ASSIGN_OR_RETURN(Weights weights,
+                   LoadPredictionHead(checkpoint, plan.precision, *device_, weights_));
+  const ModelSpec& spec = checkpoint.prediction_head->spec;
+  plan.kv = {.type = plan.kv.type, .groups = {plan.kv.groups[0]}};
+  plan.margin = 0;
+  ASSIGN_OR_RETURN(KvCache cache, KvCache::Create(*device_, spec.Attentions(), plan.kv));
+  RETURN_IF_ERROR(device_->Finish());
+  return std::make_unique<Runner>(device_, std::move(weights), std::move(cache), activations_,
+                                  RopeRows(spec, plan.max_row_count()), plan);
+}
+
+Runner::Runner(std::shared_ptr<Device> device, Weights weights, KvCache cache,
                const Activations& activations, RopeRows rope, const Plan& plan)
     : device_(std::move(device)),
       weights_(std::move(weights)),
@@ -35,7 +49,10 @@ Runner::Runner(std::unique_ptr<Device> device, Weights weights, KvCache cache,
       activations_(activations),
       rope_(std::move(rope)),
       margin_(plan.margin),
+      has_sparse_head_(plan.sparse_head),
       has_sharing_layers_(CachingLayerCount(weights_) < std::ssize(weights_.layers)),
+      cache_group_count_(plan.kv.groups.size()),
+      has_states_(plan.kv.has_states()),
       choices_(plan.max_query_count()) {
   runs_.reserve(plan.max_batch_count);
   tokens_.reserve(plan.max_row_count());
@@ -45,59 +62,55 @@ Runner::Runner(std::unique_ptr<Device> device, Weights weights, KvCache cache,
   queries_.reserve(choices_.size());
 }
 
-Batch Runner::BatchOf(std::span<const Work> pass, Rows rows) {
+Batch Runner::BatchOf(const PassInput& input, Rows rows) {
   runs_.clear();
   tokens_.clear();
   pass_rows_.clear();
-  for (int pass_row = 0; const auto& [sequence, token_count, _] : pass) {
-    const PageTables& tables = sequence->cache().tables();
-    const int begin = sequence->cache().computed_count();
-    const int end = begin + token_count;
-    // No token is sampled from the logits of a row that could have come from the prefix cache.
-    const int first =
-        rows == Rows::kAll ? begin : std::clamp(sequence->CacheNeeds().reusable_count, begin, end);
-    if (first < end) {
+  for (int pass_row = 0; const PassInput::Item& item : input.items) {
+    const int first = rows == Rows::kAll ? 0 : item.unsampled_count;
+    if (first < item.token_count) {
       runs_.push_back({.first_row = static_cast<int>(tokens_.size()),
-                       .row_count = end - first,
-                       .first_position = first,
-                       .states = tables.states.run,
-                       .rope_length = tables.rope_length});
-      std::ranges::copy(tables.pages, runs_.back().pages.begin());
+                       .row_count = item.token_count - first,
+                       .first_position = item.first_position + first,
+                       .states = has_states_ ? item.tables->states.run : RunStates(),
+                       .rope_length = item.tables->rope_length});
+      std::copy_n(item.tables->pages.begin(), cache_group_count_, runs_.back().pages.begin());
     }
-    for (int position = first; position < end; ++position) {
-      tokens_.push_back(sequence->TokenAt(position));
-      pass_rows_.push_back(pass_row + position - begin);
+    for (int row = pass_row + first; row < pass_row + item.token_count; ++row) {
+      tokens_.push_back(input.tokens[row]);
+      pass_rows_.push_back(row);
     }
-    pass_row += token_count;
+    pass_row += item.token_count;
   }
   return {runs_, tokens_, rope_.For(runs_)};
 }
 
-bool Runner::CanSkipRows(std::span<const Work> pass) const {
+bool Runner::CanSkipRows(const PassInput& input) const {
   if (!has_sharing_layers_) return false;
-  int skipped_count = 0;
-  int row_count = 0;
-  for (const auto& [sequence, token_count, _] : pass) {
-    skipped_count += std::clamp(
-        sequence->CacheNeeds().reusable_count - sequence->cache().computed_count(), 0, token_count);
-    row_count += token_count;
-  }
-  return skipped_count > 0 && row_count - skipped_count <= std::ssize(choices_);
+  size_t skipped_count = 0;
+  for (const PassInput::Item& item : input.items) skipped_count += item.unsampled_count;
+  return skipped_count > 0 && input.tokens.size() - skipped_count <= choices_.size();
 }
 
-void Runner::StartPass(std::span<const Work> pass, Rounding rounding) {
+void Runner::StartPass(const PassInput& input, absl::FunctionRef<void(const Batch&)> operations) {
+  device_->ops().SetRounding(rounding_ = Rounding::kToPrecision);
+  const Batch batch = BatchOf(input, Rows::kAll);
+  device_->RunPass(batch, GraphCapture::kNever, [&] { operations(batch); });
+}
+
+void Runner::StartPass(const PassInput& input, Rounding rounding) {
   Ops& ops = device_->ops();
   rounding_ = rounding;
   ops.SetRounding(rounding);
-  const Batch batch = BatchOf(pass, Rows::kAll);
-  if (!CanSkipRows(pass)) {
+  const Batch batch = BatchOf(input, Rows::kAll);
+  if (!CanSkipRows(input)) {
     return device_->RunPass(
         batch, rounding == Rounding::kNone ? GraphCapture::kNever : GraphCapture::kForEqualShapes,
         [&] { Forward(ops, weights_, batch, cache_, activations_); });
   }
   device_->RunPass(batch, GraphCapture::kNever,
                    [&] { ForwardCachingLayers(ops, weights_, batch, cache_, activations_); });
-  const Batch sampled = BatchOf(pass, Rows::kSampled);
+  const Batch sampled = BatchOf(input, Rows::kSampled);
   if (sampled.runs.empty()) return;
   device_->RunPass(sampled, GraphCapture::kNever, [&] {
     ForwardSharingLayers(ops, weights_, sampled, pass_rows_, cache_, activations_);
@@ -127,7 +140,7 @@ HeadRows Runner::SortByHeadMode(std::span<SampleRow> samples) {
   ordered_.clear();
   HeadMode dense_mode = HeadMode::kEstimated;
   for (SampleRow& sample : samples) {
-    sample.mode = weights_.int8_head ? CheapestHeadMode(weights_, sample.query) : HeadMode::kWhole;
+    sample.mode = has_sparse_head_ ? CheapestHeadMode(weights_, sample.query) : HeadMode::kWhole;
     dense_mode = std::min(dense_mode, sample.mode);
     if (sample.mode != HeadMode::kSparse) ordered_.push_back(&sample);
   }

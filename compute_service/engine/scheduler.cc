@@ -5,6 +5,7 @@
 #include "compute_service/engine/scheduler.h"
 
 #include <algorithm>
+#include <functional>
 
 namespace lockstep::compute {
 namespace {
@@ -20,11 +21,10 @@ bool IsBlocked(const Sequence& sequence) { return sequence.state() == Sequence::
 
 }  // namespace
 
-Scheduler::Scheduler(const Plan& plan, EngineCounters& counters)
-    : plan_(plan), counters_(counters), paging_(plan.kv, plan.prefix_page_count) {
+Scheduler::Scheduler(const Plan& plan, DraftPlanner& drafts, EngineCounters& counters)
+    : plan_(plan), drafts_(drafts), counters_(counters), paging_(plan.kv, plan.prefix_page_count) {
   pass_.reserve(plan.max_batch_count);
   prompts_.reserve(plan.max_batch_count);
-  draft_tokens_.reserve(plan.max_batch_count * kMaxDraftTokenCount);
 }
 
 void Scheduler::Add(std::unique_ptr<Sequence> sequence) {
@@ -46,6 +46,7 @@ bool Scheduler::ReservePages(Sequence& sequence) {
 void Scheduler::Preempt(int index) {
   const auto place = sequences_.begin() + index;
   (*place)->cache().Release(paging_);
+  drafts_.Forget(**place);
   std::rotate(place, place + 1, sequences_.begin() + running_count_--);
   ++counters_.preemption_total;
 }
@@ -134,44 +135,12 @@ int Scheduler::DividePrefillChunk() {
   return chunk - room;
 }
 
-// Chooses the draft tokens to verify, at most `row_count` of them. In the cost model, a pass of R
-// rows takes time proportional to R + pass_overhead_row_count. Draft tokens are added in order of
-// falling acceptance probability, for as long as each raises the expected number of tokens per unit
-// of time
-// (`yield` / `cost`). For example, with one sequence and a pass_overhead_row_count of 8, the first
-// draft token needs a probability above 1/9.
-void Scheduler::AddDrafts(int row_count) {
-  draft_tokens_.clear();
-  float yield = 0;
-  for (Work& work : pass_) {
-    if (work.token_count != 1 || LeftCount(*work.sequence) != 1) continue;
-    ++yield;
-    for (const float chance : work.sequence->ProposeDraft())
-      draft_tokens_.emplace_back(chance, &work);
-  }
-  std::ranges::sort(draft_tokens_, std::greater());
-  float cost = yield + static_cast<float>(plan_.pass_overhead_row_count);
-  for (const auto& [chance, work] : draft_tokens_) {
-    if (row_count == 0 || chance * cost <= yield) break;
-    // A draft takes no page that a sequence could need in the next pass.
-    const PagePool& pool = paging_.pool();
-    Sequence& sequence = *work->sequence;
-    const int count = sequence.token_count() + work->token_count;
-    if (count > std::ssize(sequence.cache().tables().pages[0]) * kPageTokenCount &&
-        (pool.page_count() - pool.used_count() <= running_count_ ||
-         !sequence.cache().Grow(paging_, count))) {
-      continue;
-    }
-    ++work->token_count;
-    --row_count;
-    yield += chance;
-    ++cost;
-  }
-  for (const Work& work : pass_) {
-    if (const int count = work.token_count - LeftCount(*work.sequence); count > 0) {
-      work.sequence->StartDraft(count);
-    }
-  }
+// A draft takes no page that a sequence could need in the next pass.
+bool Scheduler::GrowForDraft(Sequence& sequence, int token_count) {
+  const PagePool& pool = paging_.pool();
+  return token_count <= std::ssize(sequence.cache().tables().pages[0]) * kPageTokenCount ||
+         (pool.page_count() - pool.used_count() > running_count_ &&
+          sequence.cache().Grow(paging_, token_count));
 }
 
 std::span<const Work> Scheduler::NextPass() {
@@ -190,13 +159,14 @@ std::span<const Work> Scheduler::NextPass() {
     Sequence& sequence = *sequences_[i];
     if (IsBlocked(sequence) || WaitsForSharedPrefix(sequence)) continue;
     const bool is_prompt = LeftCount(sequence) > 1;
-    pass_.push_back({&sequence, is_prompt ? 0 : 1,
+    pass_.push_back({&sequence, sequence.cache().computed_count(), is_prompt ? 0 : 1,
                      sequence.is_redone_in_fp32() ? Rounding::kNone : Rounding::kToPrecision});
     if (is_prompt) prompts_.push_back(&pass_.back());
   }
   const int spare_count = plan_.prefill_chunk_token_count - DividePrefillChunk();
   std::erase_if(pass_, [](const Work& work) { return work.token_count == 0; });
-  if (plan_.drafts) AddDrafts(spare_count);
+  if (plan_.drafts)
+    drafts_.AddDrafts(pass_, spare_count, std::bind_front(&Scheduler::GrowForDraft, this));
   for (const Work& work : pass_) {
     work.sequence->cache().PrepareRun(paging_, work.token_count,
                                       static_cast<int>(work.sequence->SettledTokens().size()));
@@ -213,6 +183,7 @@ std::vector<std::unique_ptr<Sequence>> Scheduler::TakeFinished() {
     if (sequence.state() != Sequence::State::kFinished) continue;
     if (sequence.output().has_succeeded()) Publish(sequence);
     sequence.cache().Release(paging_);
+    drafts_.Forget(sequence);
     if (i < was_running_count) --running_count_;
     finished.push_back(std::move(sequences_[i]));
   }

@@ -19,25 +19,17 @@
 #include <span>
 #include <vector>
 
-#include "compute_service/backend/ops.h"
 #include "compute_service/engine/counters.h"
 #include "compute_service/engine/plan.h"
-#include "compute_service/engine/sequence.h"
+#include "compute_service/engine/speculation/draft_planner.h"
+#include "compute_service/engine/work.h"
 
 namespace lockstep::compute {
 
-// One sequence's share of a pass: its next `token_count` tokens that are not in the KV cache yet.
-// Their pages are already allocated.
-struct Work {
-  Sequence* sequence;
-  int token_count;
-  Rounding rounding;  // Fixed when the sequence is scheduled.
-};
-
 class Scheduler {
  public:
-  // `counters` must outlive it.
-  Scheduler(const Plan& plan, EngineCounters& counters);
+  // `drafts` and `counters` must outlive it.
+  Scheduler(const Plan& plan, DraftPlanner& drafts, EngineCounters& counters);
 
   void Add(std::unique_ptr<Sequence> sequence);
 
@@ -69,17 +61,18 @@ class Scheduler {
   bool WaitsForSharedPrefix(const Sequence& sequence);
   // Divides the prefill chunk among the prompts, and returns how many rows they take.
   int DividePrefillChunk();
-  void AddDrafts(int row_count);
+  // Makes sure that the sequence has pages for `token_count` tokens, if they can be spared.
+  bool GrowForDraft(Sequence& sequence, int token_count);
   void CountCacheFull(Sequence& sequence);
 
   const Plan plan_;
+  DraftPlanner& drafts_;
   EngineCounters& counters_;
   Paging paging_;
   std::deque<std::unique_ptr<Sequence>> sequences_;
   int running_count_ = 0;
   std::vector<Work> pass_;
   std::vector<Work*> prompts_;
-  std::vector<std::pair<float, Work*>> draft_tokens_;  // Each has its acceptance probability.
 };
 
 }  // namespace lockstep::compute

@@ -62,17 +62,32 @@ CacheState::Needs Sequence::CacheNeeds() const {
           .is_prompt = is_prompt};
 }
 
-std::span<const float> Sequence::ProposeDraft() {
-  if (generated_count() == 0 || is_redone_in_fp32() ||
+int Sequence::MaxDraftCount() const {
+  if (generated_count() == 0 || is_redone_in_fp32() || speculation_.has_expected_tokens() ||
       forced_ending_.state() == ForcedEnding::State::kForcing) {
-    return {};
+    return 0;
   }
-  return speculation_.Propose(tokens_, std::min(most_generated_count_ - generated_count() - 1,
-                                                DraftLimit() - token_count()));
+  return std::clamp(std::min(remaining_count() - 1, DraftLimit() - token_count()), 0,
+                    int{kMaxDraftTokenCount});
 }
 
-void Sequence::StartDraft(int count) {
-  constraint_.PrefetchMasks(speculation_.Start(token_count(), count));
+std::optional<SamplingQuery> Sequence::QueryForGuess(size_t draft_count,
+                                                     Clock::time_point deadline) {
+  if (draft_count == 0 && constraint_.state() == ConstraintCursor::State::kReady)
+    return NextQuery();
+  SamplingQuery query = NextQueryUnder(constraint_.free_mask());
+  query.position += static_cast<int>(draft_count);
+  if (draft_count == 0 || !constraint_.has_advanced()) return query;
+  const auto masks = constraint_.AwaitPrefetchedMasks(deadline);
+  if (masks.empty()) return query;
+  if (masks.size() < draft_count) return std::nullopt;
+  query.mask = masks[draft_count - 1].get();
+  return query;
+}
+
+void Sequence::StartDraft(std::span<const TokenId> draft) {
+  speculation_.Start(token_count(), draft);
+  constraint_.PrefetchMasks(draft);
 }
 
 void Sequence::Start() {
@@ -149,13 +164,16 @@ bool Sequence::MayRegainLogits() const {
 SamplingQuery Sequence::NextQuery() {
   const TokenMask* answer_mask = &constraint_.mask();
   if (MayEndHere()) answer_mask = rules_.ApplyStopRules(answer_mask);
-  const TokenMask* mask =
-      reasoning_.Narrow(answer_mask, forced_ending_.SpareCount(generated_count()));
+  return NextQueryUnder(
+      *reasoning_.Narrow(answer_mask, forced_ending_.SpareCount(generated_count())));
+}
+
+SamplingQuery Sequence::NextQueryUnder(const TokenMask& mask) const {
   const bool is_greedy = is_answer_greedy_ && !reasoning_.is_thinking();
   return {.spec = is_greedy ? SamplingSpec{.top_logprob_count = sampling_.top_logprob_count}
                             : sampling_,
           .position = token_count(),
-          .mask = mask,
+          .mask = &mask,
           .logprob_base =
               constraint_.is_constrained() ? LogprobBase::kAllowedTokens : LogprobBase::kWholeRow,
           .adjustments = rules_.adjustments()};
@@ -184,15 +202,16 @@ void Sequence::AddQueries(size_t max_count, std::vector<SamplingQuery>& queries)
   const int computed_count = cache_.computed_count();
   if (!scorer_.is_done()) return scorer_.AddQueries(tokens_, computed_count, max_count, queries);
   SamplingQuery query = queries.emplace_back(NextQuery());
-  if (token_count() == computed_count || !rules_.CanSampleAhead(constraint_.mask())) return;
+  if (token_count() == computed_count || !rules_.CanSampleAhead()) return;
 
   const bool is_constrained = constraint_.is_constrained();
   std::span<const std::shared_ptr<const TokenMask>> prefetched;
   if (is_constrained) prefetched = constraint_.PrefetchedMasks();
+  if (!is_constrained) query.mask = rules_.ApplyStopRules(&constraint_.mask());
   for (size_t ahead = 0; queries.size() < max_count && ++query.position <= computed_count;
        ++ahead) {
     if (is_constrained && ahead >= prefetched.size()) return;
-    query.mask = is_constrained ? prefetched[ahead].get() : &constraint_.mask();
+    if (is_constrained) query.mask = prefetched[ahead].get();
     if (query.mask->AllowedCount() == 0) return;
     queries.push_back(query);
   }

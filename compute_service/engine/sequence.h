@@ -56,6 +56,10 @@ class Sequence {
 
   // The prompt and what was generated, the tentative token included.
   int token_count() const { return static_cast<int>(tokens_.size()); }
+  std::span<const TokenId> tokens() const { return tokens_; }
+  int generated_count() const { return token_count() - prompt_token_count_; }
+  // How many more tokens the budget allows.
+  int remaining_count() const { return most_generated_count_ - generated_count(); }
   // Positions past token_count() hold the draft tokens.
   TokenId TokenAt(int position) const {
     return position < token_count() ? tokens_[position] : speculation_.TokenAt(position);
@@ -73,11 +77,17 @@ class Sequence {
   RopeLength rope_length() const {
     return token_count() > short_rope_token_count_ ? RopeLength::kLong : RopeLength::kShort;
   }
-  // Proposes draft tokens. Returns, for each, the probability that it and all draft tokens before
-  // it are accepted. Call it only when the last token is the only one left to compute.
-  std::span<const float> ProposeDraft();
-  // Adds the first `count` proposed tokens to the next pass, and prefetches their masks.
-  void StartDraft(int count);
+  // The most draft tokens that the next pass may run. The next methods are only for a sequence
+  // whose last token is the only one left to compute.
+  int MaxDraftCount() const;
+  Proposal ProposeDraft() { return speculation_.Propose(tokens_, MaxDraftCount()); }
+  void PrefetchMasks(std::span<const TokenId> draft) { constraint_.PrefetchMasks(draft); }
+  // The query by which a draft model should guess the token after `draft_count` draft tokens. It
+  // waits for their prefetched masks until `deadline`, and goes without a mask that it lacks.
+  // Returns nothing if the constraint has refused the draft. Valid until the next call.
+  std::optional<SamplingQuery> QueryForGuess(size_t draft_count, Clock::time_point deadline);
+  // Adds draft tokens to the next pass, and prefetches their masks.
+  void StartDraft(std::span<const TokenId> draft);
   // Call it whenever the sequence is scheduled.
   void Start();
 
@@ -121,10 +131,10 @@ class Sequence {
  private:
   enum class Redo { kNothing, kStep, kAll };
 
-  int generated_count() const { return token_count() - prompt_token_count_; }
   // The position at which a run with draft tokens must end.
   int DraftLimit() const;
   SamplingQuery NextQuery();
+  SamplingQuery NextQueryUnder(const TokenMask& mask) const;
   // Whether the text may end here, so that `stop_token_ids` and `min_tokens` apply.
   bool MayEndHere() const;
   // Whether the constrained output is complete, and only an end token (or, in JSON, white space)

@@ -47,11 +47,6 @@ bool TokenRules::MayEnd(const TokenMask& mask) const {
                              [&](TokenId end) { return mask.Allows(end); });
 }
 
-bool TokenRules::CanSampleAhead(const TokenMask& mask) const {
-  return penalties_ == Penalties() && is_long_enough() && !ignores_end_tokens_ &&
-         std::ranges::all_of(own_end_tokens_, [&](TokenId end) { return mask.Allows(end); });
-}
-
 const TokenMask* TokenRules::ApplyStopRules(const TokenMask* mask) {
   const bool may_end = is_long_enough() && !ignores_end_tokens_;
   if (may_end &&

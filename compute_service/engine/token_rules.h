@@ -33,9 +33,12 @@ class TokenRules {
   // allowed. `ignore_eos` removes the end tokens in the same way. Valid until the next call.
   const TokenMask* ApplyStopRules(const TokenMask* mask);
 
-  // Whether the adjustments will stay the same for later tokens, and ApplyStopRules would leave
-  // `mask` unchanged. Only then can later positions be sampled in advance.
-  bool CanSampleAhead(const TokenMask& mask) const;
+  // Whether the adjustments will stay the same for later tokens, and so will the contents of any
+  // mask that ApplyStopRules returns for the same argument. Only then can later positions be
+  // sampled in advance.
+  bool CanSampleAhead() const {
+    return penalties_ == Penalties() && (is_long_enough() || own_end_tokens_.empty());
+  }
 
  private:
   size_t IndexFor(TokenId token);

@@ -63,6 +63,18 @@ struct StoredLayer {
   std::optional<StoredTensor> output_scale;
 };
 
+// A multi-token-prediction head: one more attention layer. From the model's last hidden state at a
+// position and the token after it, it predicts the token after that.
+struct StoredPredictionHead {
+  ModelSpec spec;  // The model's, with that one layer.
+  StoredTensor embedding_norm;
+  StoredTensor hidden_norm;
+  StoredLinear projection;  // Of the two normed vectors, joined in that order.
+  StoredLayer layer;
+  StoredTensor final_norm;
+  TensorTotals totals;
+};
+
 struct Checkpoint {
   const StoredMatrix& head_matrix() const { return (head ? *head : embedding).weights[0]; }
 
@@ -73,7 +85,10 @@ struct Checkpoint {
   StoredTensor final_norm;
   std::optional<StoredLinear> head;  // Absent when it is the embedding.
   float norm_offset = 0;  // Added to the weights of every norm but those in StoredRecurrence.
-  TensorTotals totals;
+  TensorTotals totals;    // Without the prediction head.
+  // NOT_FOUND if there is none. It changes no output, so its faults do not keep the model from
+  // running.
+  absl::StatusOr<StoredPredictionHead> prediction_head = NotFound("there is no prediction head");
 };
 
 }  // namespace lockstep::compute

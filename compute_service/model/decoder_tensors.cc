@@ -131,4 +131,26 @@ void ReadDecoderTensors(TensorReader& reader, Checkpoint& checkpoint,
   }
 }
 
+absl::StatusOr<StoredPredictionHead> ReadPredictionHead(
+    StoredTensors tensors, const ModelSpec& model, void (*take_layer)(const LayerReader& layer)) {
+  StoredPredictionHead head = {.spec = model};
+  head.spec.layers.clear();
+  for (const LayerSpec& layer : model.layers) {
+    if (!layer.recurrence && layer.window_token_count == 0) head.spec.layers = {layer};
+  }
+  if (head.spec.layers.empty())
+    return InvalidArgument("the model has no layer with full attention");
+  TensorReader reader(std::move(tensors));
+  const int width = model.hidden_size;
+  head.embedding_norm = reader.Take("mtp.pre_fc_norm_embedding.weight", {width});
+  head.hidden_norm = reader.Take("mtp.pre_fc_norm_hidden.weight", {width});
+  head.projection = reader.TakeLinear({{"mtp.fc", width}}, 2 * width, /*biased=*/false);
+  take_layer({head.spec, head.spec.layers[0], "mtp.layers.0.", reader, head.layer});
+  head.final_norm = reader.Take("mtp.norm.weight", {width});
+  // Some files repeat the model's own tables here.
+  for (const char* table : {"mtp.embed_tokens", "mtp.shared_head_head"}) reader.Drop(table);
+  ASSIGN_OR_RETURN(head.totals, reader.Finish());
+  return head;
+}
+
 }  // namespace lockstep::compute

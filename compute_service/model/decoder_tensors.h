@@ -59,6 +59,10 @@ void ReadDecoderTensors(TensorReader& reader, Checkpoint& checkpoint,
                         void (*take_layer)(const LayerReader& layer),
                         const std::string& final_norm = "model.norm");
 
+// Its layer has the settings of the model's last one with full attention.
+absl::StatusOr<StoredPredictionHead> ReadPredictionHead(
+    StoredTensors tensors, const ModelSpec& model, void (*take_layer)(const LayerReader& layer));
+
 // For ModelFamily::read_tensors.
 template <void (*kTakeLayer)(const LayerReader&)>
 void ReadTensorsWith(TensorReader& reader, Checkpoint& checkpoint) {

@@ -47,8 +47,8 @@ absl::StatusOr<ModelFamily> FindFamily(const json::value& config) {
   return UnsupportedArchitecture(name.empty() ? model_type : name, model_type, obstacle);
 }
 
-// Leaves out the towers of a multimodal model and any layers that only draft tokens, and finds the
-// names of the rest.
+// Leaves out the towers of a multimodal model, sets aside any layers that only draft tokens, and
+// finds the names of the rest.
 void KeepTextModel(const json::value& config, StoredTensors& tensors) {
   std::string prefix = "model.";
   std::string head = "lm_head.";
@@ -59,12 +59,14 @@ void KeepTextModel(const json::value& config, StoredTensors& tensors) {
     if (name.starts_with("language_model.lm_head.")) head = "language_model.lm_head.";
   }
   const bool has_towers = Member(config, "text_config").is_object() && prefix != "model.";
+  tensors.SetAsideForDrafting(prefix + "mtp.");
+  const std::string drafting_prefix = tensors.drafting_by_name.empty() ? "" : prefix;
+  tensors.SetAsideForDrafting("mtp.");
   std::erase_if(tensors.by_name, [&](const auto& entry) {
-    const std::string& name = entry.first;
-    return name.starts_with("mtp.") || name.starts_with(prefix + "mtp.") ||
-           (has_towers && !name.starts_with(prefix) && !name.starts_with(head));
+    return has_towers && !entry.first.starts_with(prefix) && !entry.first.starts_with(head);
   });
-  tensors.stored_name_of = [prefix, head](const std::string& name) {
+  tensors.stored_name_of = [prefix, head, drafting_prefix](const std::string& name) {
+    if (name.starts_with("mtp.")) return drafting_prefix + name;
     return (name.starts_with("model.") ? prefix : head) + name.substr(name.find('.') + 1);
   };
 }
@@ -138,6 +140,14 @@ absl::StatusOr<Checkpoint> MakeCheckpoint(const ModelSpec& spec, StoredTensors t
     return InvalidArgument("the architecture \"{}\" is not supported", spec.architecture);
   }
   Checkpoint checkpoint = {.spec = spec};
+  if (family->take_prediction_layer != nullptr && !tensors.drafting_by_name.empty()) {
+    checkpoint.prediction_head = ReadPredictionHead({.listing = tensors.listing,
+                                                     .by_name = std::move(tensors.drafting_by_name),
+                                                     .is_gguf = tensors.is_gguf,
+                                                     .stored_name_of = tensors.stored_name_of,
+                                                     .quantization = tensors.quantization},
+                                                    spec, family->take_prediction_layer);
+  }
   TensorReader reader(std::move(tensors));
   family->read_tensors(reader, checkpoint);
   ASSIGN_OR_RETURN(checkpoint.totals, reader.Finish());

@@ -12,7 +12,7 @@
 #include <string_view>
 
 #include "compute_service/checkpoint/config_reader.h"
-#include "compute_service/model/checkpoint.h"
+#include "compute_service/model/decoder_tensors.h"
 #include "compute_service/model/gguf_settings.h"
 
 namespace lockstep::compute {
@@ -45,6 +45,8 @@ struct ModelFamily {
   ModelSpec (*read_settings)(ConfigReader& config);
   // Fills in the tensors of `checkpoint`, whose spec is set.
   void (*read_tensors)(TensorReader& reader, Checkpoint& checkpoint);
+  // Takes the layer of a multi-token-prediction head, if the family may have one.
+  void (*take_prediction_layer)(const LayerReader& layer) = nullptr;
   GgufDialect gguf;
 };
 

@@ -27,6 +27,16 @@ void EmbedTokens(Ops& ops, const Weights& weights, const Batch& batch, const Act
             a.layer_inputs);
 }
 
+void EmbedPrediction(Ops& ops, const Weights& weights, const Batch& batch, Tensor joined,
+                     const Activations& a) {
+  const PredictionInputWeights& own = weights.prediction_input;
+  const int width = a.residual.column_count;
+  ops.Embed(batch, weights.embedding, a.residual);
+  ops.RmsNorm(a.residual, own.embedding_norm, joined.Columns(0, width));
+  ops.RmsNorm(joined.Columns(width, width), own.hidden_norm, joined.Columns(width, width));
+  ops.Linear(joined, own.projection, Write::kReplace, a.residual);
+}
+
 void AddBranch(Ops& ops, const Layer& layer, const std::optional<NormWeights>& norm,
                const Activations& a) {
   if (norm) ops.RmsNorm(a.branch, *norm, a.branch);
@@ -42,11 +52,16 @@ void ProjectAndAdd(Ops& ops, const Layer& layer, Tensor input, const LinearWeigh
   AddBranch(ops, layer, norm, a);
 }
 
-void Attend(Ops& ops, const Layer& layer, const Batch& batch, KvPages pages, const Activations& a) {
+void StoreKv(Ops& ops, const Layer& layer, const Batch& batch, KvPages pages,
+             const Activations& a) {
   if (layer.value_norm) ops.RmsNorm(layer.values_are_keys ? a.k : a.v, *layer.value_norm, a.v);
   if (layer.query_norm) ops.RmsNorm(a.q, *layer.query_norm, a.q);
   if (layer.key_norm) ops.RmsNorm(a.k, *layer.key_norm, a.k);
   ops.RopeAndStoreKv(batch, layer.attention, a.q, a.k, a.v, pages);
+}
+
+void Attend(Ops& ops, const Layer& layer, const Batch& batch, KvPages pages, const Activations& a) {
+  StoreKv(ops, layer, batch, pages, a);
   ops.Attend(batch, layer.attention, layer.sinks, a.q, pages, a.attended);
   if (layer.has_output_gate) ops.Apply({Kind::kSigmoidGate}, a.attended, a.output_gate, a.attended);
 }
@@ -176,6 +191,23 @@ void ForwardSharingLayers(Ops& ops, const Weights& weights, const Batch& batch,
   if (weights.layer_inputs) EmbedTokens(ops, weights, batch, rows);
   ops.Apply({Kind::kScale}, rows.branch, rows.branch, rows.residual);
   RunLayers(ops, weights, CachingLayerCount(weights), LayerCountOf(weights), batch, cache, rows);
+}
+
+void StorePredictionKv(Ops& ops, const Weights& weights, const Batch& batch, const KvCache& cache,
+                       const Activations& all, Tensor joined) {
+  const Layer& layer = weights.layers[0];
+  const Activations a = all.FirstRows(joined.row_count).ForLayer(layer);
+  EmbedPrediction(ops, weights, batch, joined, a);
+  ops.RmsNorm(a.residual, layer.attention_norm, a.normed);
+  ops.Linear(a.normed, layer.qkv, Write::kReplace, a.qkv);
+  StoreKv(ops, layer, batch, cache.PagesOf(0), a);
+}
+
+void ForwardPrediction(Ops& ops, const Weights& weights, const Batch& batch, const KvCache& cache,
+                       const Activations& all, Tensor joined) {
+  const Activations rows = all.FirstRows(joined.row_count);
+  EmbedPrediction(ops, weights, batch, joined, rows);
+  RunLayers(ops, weights, 0, 1, batch, cache, rows);
 }
 
 }  // namespace lockstep::compute

@@ -25,4 +25,12 @@ void ForwardSharingLayers(Ops& ops, const Weights& weights, const Batch& batch,
                           std::span<const int> earlier_rows, const KvCache& cache,
                           const Activations& all);
 
+// These two run a prediction head. `joined` is [token, 2 * hidden], and has each row's hidden
+// state, after the final norm, in its second half. The batch has the tokens that follow those
+// states. The first only stores the keys and values.
+void StorePredictionKv(Ops& ops, const Weights& weights, const Batch& batch, const KvCache& cache,
+                       const Activations& all, Tensor joined);
+void ForwardPrediction(Ops& ops, const Weights& weights, const Batch& batch, const KvCache& cache,
+                       const Activations& all, Tensor joined);
+
 }  // namespace lockstep::compute

@@ -34,12 +34,23 @@ constexpr auto kGgufTensorNames = std::to_array<std::pair<std::string_view, std:
     {"mlp.up_exps", "ffn_up_exps"},
     {"mlp.gate_up_exps", "ffn_gate_up_exps"},
     {"mlp.down_exps", "ffn_down_exps"},
+    {"mtp.fc", "nextn.eh_proj"},
+    {"mtp.pre_fc_norm_embedding", "nextn.enorm"},
+    {"mtp.pre_fc_norm_hidden", "nextn.hnorm"},
+    {"mtp.norm", "nextn.shared_head_norm"},
+    {"mtp.embed_tokens", "nextn.embed_tokens"},
+    {"mtp.shared_head_head", "nextn.shared_head_head"},
 });
 
-std::string GgufTensorName(const GgufDialect& dialect, std::string_view name) {
+// A prediction head is the block after the model's last.
+std::string GgufTensorName(const GgufDialect& dialect, int layer_count, std::string_view name) {
   constexpr std::string_view kLayers = "model.layers.";
+  constexpr std::string_view kPredictionLayer = "mtp.layers.0.";
   std::string layer;
-  if (name.starts_with(kLayers)) {
+  if (name.starts_with("mtp.")) {
+    layer = fmt::format("blk.{}.", layer_count);
+    if (name.starts_with(kPredictionLayer)) name.remove_prefix(kPredictionLayer.size());
+  } else if (name.starts_with(kLayers)) {
     const size_t end = name.find('.', kLayers.size()) + 1;
     layer = fmt::format("blk.{}", name.substr(kLayers.size(), end - kLayers.size()));
     name.remove_prefix(end);
@@ -90,11 +101,10 @@ absl::StatusOr<ModelFamily> FindGgufFamily(const GgufFile& file) {
 
 // Splits a fused query, key and value projection, and notes the order of the rows.
 absl::Status PrepareProjections(const GgufDialect& dialect, const LayerSpec& layer, int index,
-                                std::string_view suffix, StoredTensors& tensors) {
+                                std::string_view suffix, StoredTensors::ByName& all) {
   const auto name = [&](std::string_view part) {
     return fmt::format("blk.{}.attn_{}.{}", index, part, suffix);
   };
-  auto& all = tensors.by_name;
   if (!all.contains(name("q")) && all.contains(name("qkv"))) {
     const StoredTensor fused = all.extract(name("qkv")).mapped();
     const int query_size = layer.query_size() * (layer.output_gate ? 2 : 1);
@@ -141,10 +151,16 @@ absl::StatusOr<Checkpoint> OpenGgufCheckpoint(const std::filesystem::path& path)
     const LayerSpec& layer = model.spec.layers[index];
     if (layer.recurrence) continue;
     for (const char* suffix : {"weight", "bias"}) {
-      RETURN_IF_ERROR(PrepareProjections(model.dialect, layer, index, suffix, model.tensors));
+      RETURN_IF_ERROR(
+          PrepareProjections(model.dialect, layer, index, suffix, model.tensors.by_name));
     }
+    // A prediction head has the settings of such a layer. If it does not, reading it fails later.
+    PrepareProjections(model.dialect, layer, model.spec.layer_count(), "weight",
+                       model.tensors.drafting_by_name)
+        .IgnoreError();
   }
-  model.tensors.stored_name_of = std::bind_front(GgufTensorName, model.dialect);
+  model.tensors.stored_name_of =
+      std::bind_front(GgufTensorName, model.dialect, model.spec.layer_count());
   return MakeCheckpoint(model.spec, std::move(model.tensors));
 }
 

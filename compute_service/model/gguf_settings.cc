@@ -100,17 +100,14 @@ json::array GgufSettings::TakeNumbers(const std::string& tensor) {
 }
 
 // The layers that predict further tokens come last, and the count of blocks includes them.
-void GgufSettings::DropDraftingLayers() {
+void GgufSettings::SetAsideDraftingLayers() {
   const auto count_of = [&](std::string_view name) {
     return static_cast<int>(
         std::clamp<int64_t>(IntegerOf(Peek(name)).value_or(0), 0, kMaxLayerCount));
   };
   layer_count_ = std::max(0, count_of("block_count") - count_of("nextn_predict_layers"));
-  for (int index = layer_count_; index < count_of("block_count"); ++index) {
-    const std::string prefix = fmt::format("blk.{}.", index);
-    std::erase_if(tensors_.by_name,
-                  [&](const auto& entry) { return entry.first.starts_with(prefix); });
-  }
+  for (int index = layer_count_; index < count_of("block_count"); ++index)
+    tensors_.SetAsideForDrafting(fmt::format("blk.{}.", index));
 }
 
 absl::StatusOr<json::object> GgufSettings::MakeConfig() {
@@ -206,7 +203,7 @@ absl::Status GgufSettings::TakeRopeDivisors(ModelSpec& spec) {
 
 absl::StatusOr<ModelSpec> GgufSettings::ReadSpec() {
   const std::string path = tensors_.listing.string();
-  DropDraftingLayers();
+  SetAsideDraftingLayers();
   ASSIGN_OR_RETURN(json::object config, At(path, MakeConfig()));
   ASSIGN_OR_RETURN(ModelSpec spec,
                    At(path + ": the metadata, under the names that a config.json has",

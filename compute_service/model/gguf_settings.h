@@ -19,8 +19,8 @@ struct ModelFamily;
 // be read by the family, or the file is refused.
 class GgufSettings {
  public:
-  // All three must outlive this. Tensors that hold settings, or that only draft tokens, are taken
-  // out of `tensors`.
+  // All three must outlive this. Tensors that hold settings are taken out of `tensors`, and those
+  // that only draft tokens are set aside.
   GgufSettings(const GgufFile& file, const ModelFamily& family, StoredTensors& tensors)
       : file_(file), family_(family), tensors_(tensors) {}
 
@@ -46,7 +46,7 @@ class GgufSettings {
   std::string Key(std::string_view name) const;
   // As operator[], but the key does not count as read by the family.
   json::value Peek(std::string_view name) const { return file_.Value(Key(name)); }
-  void DropDraftingLayers();
+  void SetAsideDraftingLayers();
   absl::StatusOr<json::object> MakeConfig();
   absl::Status CheckUnreadSettings(const ModelSpec& spec) const;
   absl::Status TakeRopeDivisors(ModelSpec& spec);

@@ -27,14 +27,15 @@ void WholeHead(Ops& ops, const Weights& weights, Tensor input, Tensor logits) {
 }  // namespace
 
 HeadMode CheapestHeadMode(const Weights& weights, const SamplingQuery& query) {
-  if (weights.head_bounds.radii == nullptr || query.given ||
+  if (query.given ||
       (query.spec.top_logprob_count && query.logprob_base == LogprobBase::kWholeRow)) {
     return HeadMode::kWhole;
   }
   if (query.mask->AllowedCount() <= query.mask->token_count() / kSparseDivisor) {
     return HeadMode::kSparse;
   }
-  return CanRuleOutTokens(query) ? HeadMode::kEstimated : HeadMode::kWhole;
+  return weights.head_bounds.radii != nullptr && CanRuleOutTokens(query) ? HeadMode::kEstimated
+                                                                         : HeadMode::kWhole;
 }
 
 Tensor Head(Ops& ops, const Weights& weights, std::span<const int> rows, const Activations& all) {

@@ -19,7 +19,8 @@ namespace lockstep::compute {
 // Ordered from the most expensive to the cheapest.
 enum class HeadMode { kWhole, kEstimated, kSparse };
 
-// The cheapest mode that can answer `query`. Without error bounds, that is always the full head.
+// The cheapest mode that can answer `query`. Without error bounds, that is never kEstimated.
+// The head must not be quantized.
 HeadMode CheapestHeadMode(const Weights& weights, const SamplingQuery& query);
 
 // All logits that follow some rows of the last pass, [rows.size(), vocabulary].

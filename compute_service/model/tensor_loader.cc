@@ -118,6 +118,7 @@ absl::StatusOr<LinearWeights> TensorLoader::LoadLinear(const StoredLinear& store
     }));
     first_row += next_row;
   }
+  ASSIGN_OR_RETURN(linear.matrix, device_.Compress(linear.matrix));
   if (!stored.biases.empty()) {
     ASSIGN_OR_RETURN(linear.bias, Upload(ReadBiases(stored, output_count)));
   }

@@ -44,6 +44,21 @@ class WeightLoader {
     return weights;
   }
 
+  absl::StatusOr<Weights> LoadPredictionHead(const Weights& model) {
+    ASSIGN_OR_RETURN(const StoredPredictionHead stored, checkpoint_.prediction_head);
+    Weights weights = {
+        .embedding = model.embedding,
+        .prediction_input = {Norm(stored.embedding_norm), Norm(stored.hidden_norm),
+                             Linear(stored.projection)},
+        .layers = {LoadLayer(stored.layer, stored.spec.layers[0], stored.spec.Attentions()[0])},
+        .final_norm = Norm(stored.final_norm),
+        .head = model.head,
+        .head_bounds = {.logit_cap = spec_.logit_cap},
+        .later_parts = tensors_.later_parts()};
+    RETURN_IF_ERROR(status_);
+    return weights;
+  }
+
  private:
   template <typename T>
   T ValueOrEmpty(absl::StatusOr<T> result) {
@@ -155,8 +170,9 @@ class WeightLoader {
   }
 
   absl::Status LoadHeadBounds(const StoredMatrix& stored, Weights& weights) {
-    Matrix shape = weights.head.matrix;
-    shape.type = NumberType::kInt8;
+    const Matrix shape = {.type = NumberType::kInt8,
+                          .output_count = stored.shape.output_count,
+                          .input_count = stored.shape.input_count};
     if (!Has16Bits(precision_)) {
       ASSIGN_OR_RETURN(weights.int8_head.emplace().matrix, device_.AllocateMatrix(shape));
     }
@@ -217,6 +233,11 @@ absl::StatusOr<Weights> LoadWeights(const Checkpoint& checkpoint, Precision prec
   ASSIGN_OR_RETURN(Weights weights, WeightLoader(checkpoint, precision, device).Load(head_form));
   RETURN_IF_ERROR(device.Finish());
   return weights;
+}
+
+absl::StatusOr<Weights> LoadPredictionHead(const Checkpoint& checkpoint, Precision precision,
+                                           Device& device, const Weights& model) {
+  return WeightLoader(checkpoint, precision, device).LoadPredictionHead(model);
 }
 
 }  // namespace lockstep::compute

@@ -68,10 +68,18 @@ struct Layer {
   float output_scale = 1;    // Multiplies the residual at the layer's end.
 };
 
+// What makes a prediction head's input: see StoredPredictionHead.
+struct PredictionInputWeights {
+  NormWeights embedding_norm;
+  NormWeights hidden_norm;
+  LinearWeights projection;
+};
+
 struct Weights {
   Matrix embedding;
   float embedding_scale = 1;
   std::optional<LayerInputWeights> layer_inputs;
+  PredictionInputWeights prediction_input;  // Only in a prediction head.
   std::vector<Layer> layers;
   NormWeights final_norm;
   LinearWeights head;
@@ -94,5 +102,9 @@ int64_t HeadBoundsSizeBytes(const ModelSpec& spec, Precision precision);
 
 absl::StatusOr<Weights> LoadWeights(const Checkpoint& checkpoint, Precision precision,
                                     Device& device, HeadForm head_form = HeadForm::kPlain);
+
+// The checkpoint's prediction head, as a model of one layer that shares the tables of `model`.
+absl::StatusOr<Weights> LoadPredictionHead(const Checkpoint& checkpoint, Precision precision,
+                                           Device& device, const Weights& model);
 
 }  // namespace lockstep::compute

@@ -63,6 +63,11 @@ void AddEngineFlags(Command& command, ServiceOptions& options) {
       engine.margin, 0.0, 1e6);
   command.AddSwitch({"--no-certified-head", "", "Compute the whole head, and keep no int8 copy"},
                     engine.no_certified_head);
+  command.AddSwitch({"--no-packed-weights", "", "On a CPU, keep BF16 weights in 16 bits, not 12"},
+                    engine.no_packed_weights);
+  command.AddText({"--draft-model", "MODEL",
+                   "A smaller model with the same vocabulary, which guesses the next tokens"},
+                  options.draft_model);
   command.AddSwitch({"--no-drafts", "", "Decode one token a pass"}, engine.no_drafts);
   command.AddSwitch({"--no-prefix-cache", "", "Compute every prompt whole"},
                     engine.no_prefix_cache);

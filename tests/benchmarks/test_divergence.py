@@ -9,6 +9,7 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
+from benchmarks import svg_plot
 from benchmarks.divergence import measures, plot, report
 from benchmarks.divergence.prompts import PROMPTS, Prompt
 from benchmarks.divergence.runs import Output, Run, Store, Workload
@@ -86,5 +87,5 @@ def test_the_plot_takes_empty_series_and_zeros_on_a_logarithmic_axis(tmp_path):
         plot.margin_panel({"none": [], "tie": [0, 0.1]}),
         plot.layer_panel({"exact": [0, 0]}),
     ]
-    plot.write(tmp_path / "plot.svg", panels)
+    svg_plot.write(tmp_path / "plot.svg", panels)
     assert "a < b" in ElementTree.parse(tmp_path / "plot.svg").getroot().itertext()

@@ -23,8 +23,8 @@ def start_grammar(build):
 
 @pytest.fixture(scope="session")
 def start_compute(build, smol):
-    def start(grammar_address, *flags):
-        program = [build / "bin/lockstep-compute", "--model", smol, "--threads", 1]
+    def start(grammar_address, *flags, model=smol):
+        program = [build / "bin/lockstep-compute", "--model", model, "--threads", 1]
         return Server(*program, "--grammar-service", grammar_address, *flags)
 
     return start

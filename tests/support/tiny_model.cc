@@ -209,6 +209,21 @@ TinyModel TinyModel::Gemma4() {
   return model;
 }
 
+TinyModel TinyModel::WithPredictionHead() const {
+  TinyModel model = *this;
+  Random random(5);
+  constexpr std::string_view kLayer = "model.layers.1.";
+  for (const auto& [name, tensor] : tensors) {
+    if (!name.starts_with(kLayer)) continue;
+    model.tensors["mtp.layers.0." + name.substr(kLayer.size())] =
+        RandomBf16(tensor.shape, 0.3f, random);
+  }
+  for (const std::string norm : {"norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden"})
+    model.tensors["mtp." + norm + ".weight"] = RandomBf16({64}, 0.5f, random);
+  model.tensors["mtp.fc.weight"] = RandomBf16({64, 128}, 0.3f, random);
+  return model;
+}
+
 void TinyModel::WriteTo(const TemporaryFolder& folder) const {
   folder.Write("config.json", WriteJson(config));
   folder.Write("model.safetensors", SafetensorsBytes(tensors));

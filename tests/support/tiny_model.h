@@ -31,6 +31,9 @@ struct TinyModel {
   // With a window of 40 tokens, embeddings for each layer, shared keys and values, and a logit cap.
   static TinyModel Gemma4();
 
+  // Gives a Qwen35 a multi-token-prediction head with random weights.
+  TinyModel WithPredictionHead() const;
+
   // Writes config.json and model.safetensors.
   void WriteTo(const TemporaryFolder& folder) const;
 

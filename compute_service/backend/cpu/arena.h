@@ -23,6 +23,8 @@ class Arena {
 
   // Aligned to a cache line.
   absl::StatusOr<void*> Allocate(size_t size_bytes);
+  // Takes back all but the first `size_bytes` of the last allocation, which starts at `data`.
+  void ShrinkLast(void* data, size_t size_bytes);
 
  private:
   std::vector<std::span<std::byte>> mappings_;

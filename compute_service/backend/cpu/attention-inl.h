@@ -47,10 +47,18 @@ class Attention {
     std::fill_n(scratch_.outputs, task_.query_count * stride_, 0.f);
 
     const Range all = {rows_[0].visible.begin, rows_[task_.query_count - 1].visible.end};
-    for (int block = all.begin / kAttentionBlockSize; block * kAttentionBlockSize < all.end;
-         ++block) {
-      AttendBlock(all.Within({block * kAttentionBlockSize, (block + 1) * kAttentionBlockSize}));
+    const int first_block = all.begin / kAttentionBlockSize;
+    const int block_count = CeilDivide(all.end, kAttentionBlockSize) - first_block;
+    for (int index = block_count * task_.slice / task_.slice_count;
+         index < block_count * (task_.slice + 1) / task_.slice_count; ++index) {
+      const int begin = (first_block + index) * kAttentionBlockSize;
+      const Range block = all.Within({begin, begin + kAttentionBlockSize});
+      if (task_.stage != Stage::kFold) AttendBlock(block);
+      for (int i = 0; i < task_.query_count; ++i) {
+        if (!rows_[i].visible.Within(block).empty()) EndBlock(index, i);
+      }
     }
+    if (task_.stage == Stage::kSlice) return;
 
     for (int i = 0; i < task_.query_count; ++i) {
       float* output = scratch_.outputs + i * stride_;
@@ -62,6 +70,8 @@ class Attention {
   }
 
  private:
+  using Stage = AttentionTask::Stage;
+
   // A range of positions. It is empty unless begin < end.
   struct Range {
     int begin;
@@ -82,19 +92,23 @@ class Attention {
 
   static constexpr bool kIsFp32 = std::is_same_v<Element, float>;
   static constexpr bool kHasScales = std::is_same_v<Element, int8_t>;
-  static constexpr int kTileRowCount = Tiling<float>::kRowCount;
+  static constexpr int kTileRowCount = Tiling<KvFloat>::kRowCount;
 
-  // A page's keys or values in FP32, and the offset from them to the memory to prefetch.
+  // A page's keys or values in FP32, and those to prefetch meanwhile.
   struct Widened {
-    const float* data;
-    ptrdiff_t prefetch_distance_bytes = 0;
+    Widened(const float* own, const float* next)
+        : data(reinterpret_cast<const KvFloat*>(own)),
+          upcoming(reinterpret_cast<const KvFloat*>(next)) {}
+
+    const KvFloat* data;
+    const KvFloat* upcoming;
   };
 
   // The page's values lie right behind its keys, and are fetched along with them.
   Widened KeysOf(int page) {
     const KvHead<Element> head = task_.HeadOf<Element>(page);
     if constexpr (kIsFp32) {
-      return {head.keys, (head.values - head.keys) * ptrdiff_t{sizeof(float)}};
+      return {head.keys, head.values};
     } else {
       for (int i = 0; i < spec_.head_size * kPageTokenCount; i += kLaneCount) {
         __builtin_prefetch(head.values + i);
@@ -102,7 +116,7 @@ class Attention {
         Store(kHasScales ? keys * Load(head.key_scales() + i % kPageTokenCount) : keys,
               scratch_.widened + i);
       }
-      return {scratch_.widened};
+      return {scratch_.widened, scratch_.widened};
     }
   }
 
@@ -114,7 +128,7 @@ class Attention {
         task_.HeadOf<Element>(std::min(page + kAttentionBlockSize / kPageTokenCount, last_page))
             .keys;
     if constexpr (kIsFp32) {
-      return {head.values, (later_keys - head.values) * ptrdiff_t{sizeof(float)}};
+      return {head.values, later_keys};
     } else {
       // A token's last vector may run into the next token, which then writes over it.
       for (int token = 0; token < kPageTokenCount; ++token) {
@@ -125,7 +139,7 @@ class Attention {
                 scratch_.widened + i);
         }
       }
-      return {scratch_.widened};
+      return {scratch_.widened, scratch_.widened};
     }
   }
 
@@ -141,26 +155,23 @@ class Attention {
     for (int page = first_page; page < end_page; ++page) {
       WeighPage(block.Within({page * kPageTokenCount, (page + 1) * kPageTokenCount}));
     }
-    for (int i = 0; i < task_.query_count; ++i) {
-      if (!rows_[i].visible.Within(block).empty()) Fold(i);
-    }
   }
 
   // Scores the whole page. The scores of positions that a row cannot see are dropped later.
   void Score(int page) {
     const Widened keys = KeysOf(page);
-    Multiply<float>(task_.query_count, kPageTokenCount / kPanelWidth,
-                    {.inputs = scratch_.queries,
-                     .input_stride = static_cast<size_t>(stride_),
-                     .weights = keys.data,
-                     .panel_stride = kPanelWidth,
-                     .step_stride = kPageTokenCount,
-                     .prefetch_distance_bytes = keys.prefetch_distance_bytes,
-                     .step_count = spec_.head_size,
-                     .sums = scratch_.scores + page * kPageTokenCount % kAttentionBlockSize,
-                     .sum_row_stride = kAttentionBlockSize,
-                     .sum_panel_stride = kPanelWidth,
-                     .ends = ChainEnds::kStore});
+    Multiply<KvFloat>(task_.query_count, kPageTokenCount / kPanelWidth,
+                      {.inputs = scratch_.queries,
+                       .input_stride = static_cast<size_t>(stride_),
+                       .weights = keys.data,
+                       .panel_stride = kPanelWidth,
+                       .step_stride = kPageTokenCount,
+                       .upcoming = keys.upcoming,
+                       .step_count = spec_.head_size,
+                       .sums = scratch_.scores + page * kPageTokenCount % kAttentionBlockSize,
+                       .sum_row_stride = kAttentionBlockSize,
+                       .sum_panel_stride = kPanelWidth,
+                       .ends = ChainEnds::kStore});
   }
 
   // Turns a row's scores into weights, and notes their maximum and total.
@@ -213,24 +224,36 @@ class Attention {
   // Continues some rows' chains over positions of one page.
   HWY_INLINE void Weigh(int first_row, int row_count, Range positions, Widened values) {
     if (positions.empty()) return;
-    Multiply<float>(row_count, stride_ / kPanelWidth,
-                    {.inputs = scratch_.scores + first_row * kAttentionBlockSize +
-                               positions.begin % kAttentionBlockSize,
-                     .input_stride = kAttentionBlockSize,
-                     .weights = values.data + positions.begin % kPageTokenCount * spec_.head_size,
-                     .panel_stride = kPanelWidth,
-                     .step_stride = static_cast<size_t>(spec_.head_size),
-                     .prefetch_distance_bytes = values.prefetch_distance_bytes,
-                     .step_count = positions.end - positions.begin,
-                     .sums = scratch_.block_outputs + first_row * stride_,
-                     .sum_row_stride = static_cast<size_t>(stride_),
-                     .sum_panel_stride = kPanelWidth,
-                     .ends = ChainEnds::kContinue});
+    Multiply<KvFloat>(row_count, stride_ / kPanelWidth,
+                      {.inputs = scratch_.scores + first_row * kAttentionBlockSize +
+                                 positions.begin % kAttentionBlockSize,
+                       .input_stride = kAttentionBlockSize,
+                       .weights = values.data + positions.begin % kPageTokenCount * spec_.head_size,
+                       .panel_stride = kPanelWidth,
+                       .step_stride = static_cast<size_t>(spec_.head_size),
+                       .upcoming = values.upcoming,
+                       .step_count = positions.end - positions.begin,
+                       .sums = scratch_.block_outputs + first_row * stride_,
+                       .sum_row_stride = static_cast<size_t>(stride_),
+                       .sum_panel_stride = kPanelWidth,
+                       .ends = ChainEnds::kContinue});
   }
 
-  void Fold(int i) {
-    const Softmax::Factors factors = rows_[i].all.Fold(rows_[i].block);
-    const float* block = scratch_.block_outputs + i * stride_;
+  // Folds or stores row i's result for the visible block with this index.
+  void EndBlock(int index, int i) {
+    const float* own = scratch_.block_outputs + i * stride_;
+    if (task_.stage == Stage::kWhole) return Fold(i, rows_[i].block, own);
+    float* partial =
+        task_.partials + (index * task_.query_count + i) * AttentionTask::PartialSize(spec_);
+    if (task_.stage == Stage::kFold)
+      return Fold(i, {partial[stride_], partial[stride_ + 1]}, partial);
+    std::copy_n(own, stride_, partial);
+    partial[stride_] = rows_[i].block.maximum;
+    partial[stride_ + 1] = rows_[i].block.total;
+  }
+
+  void Fold(int i, Softmax softmax, const float* block) {
+    const Softmax::Factors factors = rows_[i].all.Fold(softmax);
     float* output = scratch_.outputs + i * stride_;
     for (int j = 0; j < stride_; j += kLaneCount) {
       Store(Fma(Load(block + j), Splat(factors.block), Load(output + j) * Splat(factors.earlier)),

@@ -13,11 +13,12 @@ namespace {
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(const Kernels& kernels, int thread_count, const DeviceSpec& spec)
+  CpuDevice(const Kernels& kernels, const CpuSpec& cpu, const DeviceSpec& spec)
       : panel_width_(kernels.panel_width),
         precision_(spec.precision),
-        pool_(thread_count),
-        ops_(kernels, pool_, spec) {}
+        packs_weights_(cpu.packs_weights && !SumsAsTensorCores(spec.precision)),
+        pool_(cpu.threads ? cpu.threads : std::make_shared<ThreadPool>(cpu.thread_count)),
+        ops_(kernels, *pool_, spec) {}
 
   Ops& ops() override { return ops_; }
 
@@ -43,7 +44,7 @@ class CpuDevice final : public Device {
   void UploadRows(WeightRows rows, int expert, int first_output, const Matrix& all) override {
     constexpr int kTaskRowCount = 32;
     const Matrix matrix = ExpertOf(all, panel_width_, expert);
-    pool_.Run(CeilDivide(rows.count, kTaskRowCount), [&](int task, int) {
+    pool_->Run(CeilDivide(rows.count, kTaskRowCount), [&](int task, int) {
       const int first = task * kTaskRowCount;
       const WeightRows part = rows.Rows(first, std::min(kTaskRowCount, rows.count - first));
       switch (matrix.type) {
@@ -60,6 +61,18 @@ class CpuDevice final : public Device {
     });
   }
 
+  absl::StatusOr<Matrix> Compress(const Matrix& matrix) override {
+    if (!packs_weights_) return matrix;
+    const PackedPanels panels = PackPanels(matrix, panel_width_, *pool_);
+    if (panels.segments.empty()) return matrix;
+    arena_.ShrinkLast(matrix.data, panels.size_bytes);
+    Matrix packed = matrix;
+    packed.is_packed = true;
+    ASSIGN_OR_RETURN(packed, AllocateMatrix(packed));
+    UploadBytes(std::as_bytes(std::span(panels.segments)), packed.data);
+    return packed;
+  }
+
   void RunPass(const Batch& /*batch*/, GraphCapture /*capture*/,
                absl::FunctionRef<void()> operations) override {
     operations();
@@ -70,8 +83,9 @@ class CpuDevice final : public Device {
  private:
   const int panel_width_;
   const Precision precision_;
+  const bool packs_weights_;
   Arena arena_;
-  ThreadPool pool_;
+  const std::shared_ptr<ThreadPool> pool_;
   CpuOps ops_;
 };
 
@@ -87,7 +101,7 @@ absl::StatusOr<std::unique_ptr<Device>> CreateCpuDevice(const CpuSpec& cpu,
                                                         const DeviceSpec& spec) {
   for (Kernels kernels : SupportedKernels()) {
     kernels.has_dot_products &= cpu.allows_dot_products;
-    if (kernels.isa == cpu.isa) return std::make_unique<CpuDevice>(kernels, cpu.thread_count, spec);
+    if (kernels.isa == cpu.isa) return std::make_unique<CpuDevice>(kernels, cpu, spec);
   }
   return InvalidArgument("this processor cannot run the instruction set \"{}\"", cpu.isa);
 }

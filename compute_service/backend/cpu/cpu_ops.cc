@@ -14,6 +14,8 @@ namespace {
 // Handing another thread less than this costs more than it saves.
 constexpr int kMinTaskElementCount = 8192;
 
+constexpr size_t kAttentionPartialFloatCount = size_t{4} << 20;
+
 struct Share {
   int first;
   int count;
@@ -41,6 +43,30 @@ struct LinearPartition {
   int group_count = 0;
 };
 
+// How the tasks of an attention are sliced: see AttentionTask.
+struct AttentionSlicing {
+  AttentionSlicing(const Batch& batch, const AttentionSpec& spec, int task_count,
+                   int thread_count) {
+    // That many tasks spread evenly enough as they are.
+    if (task_count >= 4 * thread_count) return;
+    int block_count = 0;
+    int row_count = 0;
+    for (const Run& run : batch.runs) {
+      block_count = std::max(
+          block_count, CeilDivide(run.first_position + run.row_count, kAttentionBlockSize) -
+                           spec.FirstVisiblePosition(run.first_position) / kAttentionBlockSize);
+      row_count = std::max(row_count, run.row_count * spec.query_head_count / spec.kv_head_count);
+    }
+    task_float_count = size_t{1} * block_count * std::min(row_count, kAttentionTaskRowCount) *
+                       AttentionTask::PartialSize(spec);
+    if (task_count * task_float_count <= kAttentionPartialFloatCount)
+      slice_count = std::clamp(block_count / 2, 1, thread_count);
+  }
+
+  int slice_count = 1;
+  size_t task_float_count = 0;
+};
+
 size_t Int8BlockCount(int row_count, int input_count) {
   return size_t{kSegmentBlockCount} * row_count * CeilDivide(input_count, kSegmentSize);
 }
@@ -66,6 +92,7 @@ CpuOps::CpuOps(const Kernels& kernels, ThreadPool& pool, const DeviceSpec& spec)
       panels_(std::make_unique_for_overwrite<int[]>(pool.thread_count() * max_logit_count_)),
       reordered_input_(std::make_unique_for_overwrite<float[]>(size_t{1} * spec.max_row_count *
                                                                spec.max_input_count)),
+      attention_partials_(std::make_unique_for_overwrite<float[]>(kAttentionPartialFloatCount)),
       int8_input_(std::make_unique_for_overwrite<Int8Block[]>(MaxInt8BlockCount(spec))),
       grouped_input_(std::make_unique_for_overwrite<GroupedInput[]>(MaxInt8BlockCount(spec))) {}
 
@@ -254,24 +281,43 @@ void CpuOps::Attend(const Batch& batch, const AttentionSpec& spec, const float* 
   if (SumsAsTensorCores(precision_)) attend = kernels_.attend_as_tensor_cores;
   int part_count = 0;
   for (const Run& run : batch.runs) part_count += part_count_of(run);
-  pool_.Run(part_count * spec.kv_head_count, [&](int task, int thread) {
+  const int task_count = part_count * spec.kv_head_count;
+  const AttentionSlicing slicing(batch, spec, task_count,
+                                 attend == kernels_.attend_fused ? pool_.thread_count() : 1);
+  using Stage = AttentionTask::Stage;
+  const auto run_stage = [&](Stage stage, int slice_count, int index, int thread) {
+    const int task = index / slice_count;
     // A run's last queries attend to the most positions, so their tasks start first.
     int part = part_count - 1 - task % part_count;
     const Run* run = batch.runs.data();
     while (part >= part_count_of(*run)) part -= part_count_of(*run++);
     const int first_query = part * kAttentionTaskRowCount;
-    attend({.precision = precision_,
-            .spec = spec,
-            .sinks = sinks,
-            .run = *run,
-            .queries = queries,
-            .pages = pages,
-            .output = output,
-            .kv_head = task / part_count,
-            .first_query = first_query,
-            .query_count =
-                std::min(kAttentionTaskRowCount, run->row_count * group_size - first_query)},
-           scratch_[thread]);
+    attend(
+        {.precision = precision_,
+         .spec = spec,
+         .sinks = sinks,
+         .run = *run,
+         .queries = queries,
+         .pages = pages,
+         .output = output,
+         .kv_head = task / part_count,
+         .first_query = first_query,
+         .query_count = std::min(kAttentionTaskRowCount, run->row_count * group_size - first_query),
+         .stage = stage,
+         .slice = index % slice_count,
+         .slice_count = slice_count,
+         .partials = stage == Stage::kWhole
+                         ? nullptr
+                         : &attention_partials_[task * slicing.task_float_count]},
+        scratch_[thread]);
+  };
+  const int slice_count = slicing.slice_count;
+  if (slice_count > 1) {
+    pool_.Run(task_count * slice_count,
+              [&](int index, int thread) { run_stage(Stage::kSlice, slice_count, index, thread); });
+  }
+  pool_.Run(task_count, [&](int index, int thread) {
+    run_stage(slice_count > 1 ? Stage::kFold : Stage::kWhole, 1, index, thread);
   });
   Round(output);
 }

@@ -68,6 +68,7 @@ class CpuOps final : public Ops {
   const std::unique_ptr<float[]> raw_logits_;      // [thread, adjustment]
   const std::unique_ptr<int[]> panels_;            // [thread, panel]
   const std::unique_ptr<float[]> reordered_input_;
+  const std::unique_ptr<float[]> attention_partials_;
   const std::unique_ptr<Int8Block[]> int8_input_;
   const std::unique_ptr<GroupedInput[]> grouped_input_;
 };

@@ -36,6 +36,7 @@
 #include "compute_service/backend/cpu/grouped_signs-inl.h"
 #include "compute_service/backend/cpu/grouped-inl.h"
 #include "compute_service/backend/cpu/tensor_cores-inl.h"
+#include "compute_service/backend/cpu/packed-inl.h"
 #include "compute_service/backend/cpu/linear-inl.h"
 #include "compute_service/backend/cpu/attention-inl.h"
 #include "compute_service/backend/cpu/plain_attention-inl.h"

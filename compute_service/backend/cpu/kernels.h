@@ -9,6 +9,7 @@
 
 #include "compute_service/backend/cpu/kv_layout.h"
 #include "compute_service/backend/cpu/mxfp4_panels.h"
+#include "compute_service/backend/cpu/packed_panels.h"
 #include "compute_service/backend/device.h"
 #include "compute_service/backend/grouped_panels.h"
 #include "compute_service/numerics/estimates.h"
@@ -116,7 +117,18 @@ struct LinearTask {
 
 // A run's queries of one KV head are numbered by token and then by query head. A task takes at
 // most kAttentionTaskRowCount of them.
+//
+// So that a few long sequences keep all threads busy, the fused kernel can also take a task in
+// slices. Each slice computes some blocks of positions and stores their results. A last call folds
+// them in the order in which one call would have, so the bits are the same.
 struct AttentionTask {
+  enum class Stage { kWhole, kSlice, kFold };
+
+  // The floats that a query's result for one block takes: its outputs and its Softmax.
+  static int PartialSize(const AttentionSpec& spec) {
+    return RoundUp(spec.head_size, kMaxPanelWidth) + kMaxPanelWidth / 2;
+  }
+
   struct Query {
     int position;
     std::optional<float> sink;
@@ -150,6 +162,10 @@ struct AttentionTask {
   int kv_head;
   int first_query;
   int query_count;
+  Stage stage = Stage::kWhole;
+  int slice = 0;
+  int slice_count = 1;
+  float* partials = nullptr;  // [visible block, query, PartialSize]
 };
 
 struct Kernels {

@@ -164,7 +164,11 @@ inline void LinearKernel(const LinearTask& task, Scratch& scratch) {
   const bool takes_steps = SumsAsTensorCores(task.precision);
   switch (task.weights.matrix.type) {
     case NumberType::kBf16:
-      (takes_steps ? SumPanelsInSteps<Bf16> : SumPanels<Bf16>)(task, scratch);
+      if (task.weights.matrix.is_packed) {
+        SumPackedPanels(task, scratch);
+      } else {
+        (takes_steps ? SumPanelsInSteps<Bf16> : SumPanels<Bf16>)(task, scratch);
+      }
       break;
     case NumberType::kFp16:
       SumPanels<Fp16>(task, scratch);

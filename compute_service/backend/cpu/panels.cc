@@ -6,23 +6,28 @@
 
 #include "common/base/rounding.h"
 #include "compute_service/backend/cpu/mxfp4_panels.h"
+#include "compute_service/backend/cpu/packed_panels.h"
 #include "compute_service/backend/grouped_panels.h"
 
 namespace lockstep::compute {
 namespace {
 
+// An output's place among a panel's weights for one input.
+template <typename T>
+int SlotOf(int output, int panel_width) {
+  const int slot = output % panel_width;
+  // In BF16 the two vectors are interleaved, so that a shift converts one to FP32 and a bit mask
+  // converts the other.
+  const int lane_count = panel_width / 2;
+  return std::is_same_v<T, Bf16> ? slot % lane_count * 2 + slot / lane_count : slot;
+}
+
 // The address of an output's first weight. Its other weights follow at a stride of `panel_width`.
 template <typename T>
 T* FirstWeight(const Matrix& matrix, int panel_width, int output) {
-  int slot = output % panel_width;
-  if constexpr (std::is_same_v<T, Bf16>) {
-    // The two vectors are interleaved, so that a shift converts one to FP32 and a bit mask converts
-    // the other.
-    const int lane_count = panel_width / 2;
-    slot = slot % lane_count * 2 + slot / lane_count;
-  }
   const size_t outputs_before = output - output % panel_width;
-  return static_cast<T*>(matrix.data) + outputs_before * matrix.input_count + slot;
+  return static_cast<T*>(matrix.data) + outputs_before * matrix.input_count +
+         SlotOf<T>(output, panel_width);
 }
 
 }  // namespace
@@ -34,7 +39,9 @@ size_t ExpertSizeBytes(const Matrix& matrix, int panel_width) {
     case NumberType::kFp16:
     case NumberType::kFp32:
     case NumberType::kInt8:
-      panel_bytes = SizeBytes(matrix.type) * panel_width * matrix.input_count;
+      panel_bytes = matrix.is_packed
+                        ? sizeof(PackedSegment) * CeilDivide(matrix.input_count, kSegmentSize)
+                        : SizeBytes(matrix.type) * panel_width * matrix.input_count;
       break;
     case NumberType::kMxfp4:
       panel_bytes = Mxfp4PanelSizeBytes(matrix.input_count, panel_width);
@@ -75,6 +82,12 @@ void WriteToPanels(std::string_view rows, int first_output, const Matrix& matrix
 void ReadFromPanels(const Matrix& matrix, int panel_width, int output, float* row) {
   if (FormatOf(matrix.type).is_grouped())
     return ReadFromGroupedPanels(matrix, panel_width, output, row);
+  if (matrix.is_packed) {
+    const size_t input_count = matrix.input_count;
+    return ReadFromPackedPanel(static_cast<const PackedSegment*>(matrix.data) +
+                                   output / panel_width * CeilDivide(input_count, kSegmentSize),
+                               panel_width, SlotOf<Bf16>(output, panel_width), {row, input_count});
+  }
   VisitNumberType(matrix.type, [&]<typename T>(T) {
     const T* weights = FirstWeight<T>(matrix, panel_width, output);
     for (int i = 0; i < matrix.input_count; ++i) row[i] = Widen(weights[i * panel_width]);

@@ -4,7 +4,8 @@
 // outputs: first their 16 weights for input 0, then those for input 1, and so on.
 //
 // The last panel is padded with zeros. Each expert has its own panels. Quantized formats have other
-// orders within a panel: see mxfp4_panels.h and backend/grouped_panels.h.
+// orders within a panel: see mxfp4_panels.h and backend/grouped_panels.h, and packed_panels.h for
+// BF16.
 
 #pragma once
 

@@ -18,6 +18,14 @@ struct Tiling {
   }
 };
 
+// A key or a value. A tile reads these with a stride, so it does not prefetch at a distance from
+// them. It prefetches as many bytes from Tile::upcoming on, in order, which memory serves faster.
+struct KvFloat {
+  float value;
+};
+
+HWY_INLINE Pair LoadPair(const KvFloat* from) { return LoadPair(&from->value); }
+
 enum class ChainEnds {
   kStore,     // Start at +0, and replace the sums.
   kAdd,       // Start at +0, and add to the sums.
@@ -33,6 +41,7 @@ struct Tile {
   size_t panel_stride;
   size_t step_stride;
   ptrdiff_t prefetch_distance_bytes;  // From a weight being read to one that will be needed.
+  const Weight* upcoming;             // For KvFloat alone.
   int step_count;
   float* sums;  // [row, panel, kPanelWidth]
   size_t sum_row_stride;
@@ -66,11 +75,18 @@ HWY_NOINLINE void MultiplyTile(const Tile<Weight>& tile) {
 
   // This loop is not unrolled: given two steps, g++ interleaves them and runs out of registers.
   const Weight* weights = tile.weights;
+  const Weight* upcoming = tile.upcoming;
   for (const float* inputs = tile.inputs; inputs != tile.inputs + tile.step_count; ++inputs) {
 #pragma GCC unroll 4
     for (int panel = 0; panel < kPanels; ++panel) {
       const Weight* step = weights + panel * tile.panel_stride;
-      __builtin_prefetch(reinterpret_cast<const char*>(step) + tile.prefetch_distance_bytes);
+      if constexpr (std::is_same_v<Weight, KvFloat>) {
+#pragma GCC unroll 2
+        for (int i = 0; i < kPanelWidth; i += 64 / sizeof(Weight)) __builtin_prefetch(upcoming + i);
+        upcoming += kPanelWidth;
+      } else {
+        __builtin_prefetch(reinterpret_cast<const char*>(step) + tile.prefetch_distance_bytes);
+      }
       const Pair pair = LoadPair(step);
 #pragma GCC unroll 12
       for (int row = 0; row < kRows; ++row) {
@@ -113,6 +129,8 @@ HWY_NOINLINE void Multiply(int row_count, int panel_count, const Tile<Weight>& f
   Tile<Weight> tile = first;
   for (int panel = 0; panel < panel_count; panel += panel_step) {
     tile.weights = first.weights + panel * first.panel_stride;
+    if constexpr (std::is_same_v<Weight, KvFloat>)
+      tile.upcoming = first.upcoming + panel * first.step_count * kPanelWidth;
     for (int row = 0, tiles_left = tile_count; tiles_left > 0; --tiles_left) {
       const int rows = CeilDivide(row_count - row, tiles_left);
       tile.inputs = first.inputs + row * first.input_stride;

@@ -8,8 +8,6 @@ namespace {
 // The prior acceptance rate of each DraftSource, used until a request has its own statistics.
 constexpr std::array<float, kDraftSourceCount> kPriorAcceptanceRates = {
     0.9f, 0.95f, 0.55f, 0.8f, 0.6f, 0.3f, 0.2f, 0.45f, 0.75f};
-constexpr float kFirstChanceWeight = 6;
-constexpr float kDecay = 0.96f;  // The decay of a source's statistics with each new observation.
 
 // Only this many recent tokens are searched, so that drafting stays cheap at any context length.
 constexpr size_t kMaxSearchedTokenCount = 16'384;
@@ -42,8 +40,7 @@ Drafter::Drafter(const Vocabulary& vocabulary, TextEncoder encode, std::span<con
 void Drafter::Observe(TokenId token) {
   if (observed_count_ >= proposal_.size()) return;
   const bool is_right = proposal_[observed_count_] == token;
-  Record& record = records_[static_cast<int>(sources_[observed_count_])];
-  record = {record.right_count * kDecay + (is_right ? 1.f : 0.f), record.count * kDecay + 1};
+  rates_[static_cast<int>(sources_[observed_count_])].Observe(is_right);
   observed_count_ = is_right ? observed_count_ + 1 : proposal_.size();
 }
 
@@ -66,8 +63,7 @@ void Drafter::Receive(const MaskState& state) {
 
 float Drafter::ChanceOf(DraftSource source) const {
   const int index = static_cast<int>(source);
-  return (records_[index].right_count + kFirstChanceWeight * kPriorAcceptanceRates[index]) /
-         (records_[index].count + kFirstChanceWeight);
+  return rates_[index].Estimate(kPriorAcceptanceRates[index]);
 }
 
 void Drafter::ProposeText() {

@@ -20,6 +20,7 @@
 
 #include "common/tokens/vocabulary.h"
 #include "compute_service/engine/mask_source.h"
+#include "compute_service/engine/speculation/acceptance_rate.h"
 #include "compute_service/engine/speculation/json_draft.h"
 
 namespace lockstep::compute {
@@ -50,11 +51,6 @@ class Drafter {
   std::span<const TokenId> proposal() const { return proposal_; }
 
  private:
-  struct Record {
-    float right_count = 0;
-    float count = 0;
-  };
-
   float ChanceOf(DraftSource source) const;
   void ProposeText();
   void ProposeByLookup(std::span<const TokenId> tokens);
@@ -66,7 +62,7 @@ class Drafter {
   bool is_narrow_ = false;  // The last grammar state allowed only a few tokens.
   bool needs_grammar_state_ = false;
 
-  std::array<Record, kDraftSourceCount> records_ = {};
+  std::array<AcceptanceRate, kDraftSourceCount> rates_ = {};
   std::vector<TokenId> proposal_;  // The next two vectors are parallel to this one.
   std::vector<DraftSource> sources_;
   std::vector<float> chances_;

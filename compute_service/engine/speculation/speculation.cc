@@ -18,16 +18,16 @@ Speculation::Speculation(std::optional<Drafter> drafter, const Request& request,
   draft_.erase(std::ranges::find_if(draft_, is_unknown), draft_.end());
 }
 
-std::span<const float> Speculation::Propose(std::span<const TokenId> tokens, int max_count) {
-  if (!drafter_ || has_expected_tokens_) return {};
-  return drafter_->Propose(tokens, std::max(0, max_count));
+Proposal Speculation::Propose(std::span<const TokenId> tokens, int max_count) {
+  if (!drafter_ || max_count == 0) return {};
+  const std::span<const float> chances = drafter_->Propose(tokens, max_count);
+  return {drafter_->proposal(), chances};
 }
 
-std::span<const TokenId> Speculation::Start(int position, int count) {
-  draft_.assign(drafter_->proposal().begin(), drafter_->proposal().begin() + count);
+void Speculation::Start(int position, std::span<const TokenId> draft) {
+  draft_.assign(draft.begin(), draft.end());
   first_position_ = position;
   has_diverged_ = false;
-  return draft_;
 }
 
 void Speculation::Observe(int position, TokenId token) {

@@ -10,8 +10,9 @@
 // For example, after `{"na` the draft is `me`, `":`, ` "`. If the model samples `me` and `":` and
 // then ` null`, one pass has produced three tokens.
 //
-// A draft comes from the Drafter and lasts for one pass. A request may instead bring its expected
-// output, as a receipt does. That draft runs with the prompt, and lasts until the model diverges.
+// A draft comes from the DraftPlanner and lasts for one pass. A request may instead bring its
+// expected output, as a receipt does. That draft runs with the prompt, and lasts until the model
+// diverges.
 
 #pragma once
 
@@ -24,6 +25,12 @@
 
 namespace lockstep::compute {
 
+// The Drafter's tokens, each with the probability that it and all before it are accepted.
+struct Proposal {
+  std::span<const TokenId> tokens;
+  std::span<const float> chances;
+};
+
 class Speculation {
  public:
   // Without a drafter, only the request's expected tokens are used. `request.max_token_count` must
@@ -35,17 +42,17 @@ class Speculation {
     return has_diverged_ ? 0 : first_position_ + static_cast<int>(draft_.size());
   }
   TokenId TokenAt(int position) const { return draft_[position - first_position_]; }
-  // The drafter's tokens in the current pass. Expected tokens do not count.
+  // The draft tokens in the current pass. Expected tokens do not count.
   int draft_count() const { return has_expected_tokens_ ? 0 : static_cast<int>(draft_.size()); }
   bool has_expected_tokens() const { return has_expected_tokens_; }
   // Whether the last sampled token differs from the draft, or lies past its end.
   bool has_diverged() const { return has_diverged_; }
   bool needs_grammar_state() const { return drafter_ && drafter_->needs_grammar_state(); }
 
-  // Calls Drafter::Propose. Proposes nothing while the request's expected tokens are in use.
-  std::span<const float> Propose(std::span<const TokenId> tokens, int max_count);
-  // Makes the first `count` proposed tokens the draft, from `position` on, and returns them.
-  std::span<const TokenId> Start(int position, int count);
+  // Calls Drafter::Propose.
+  Proposal Propose(std::span<const TokenId> tokens, int max_count);
+  // Makes these tokens the draft, from `position` on.
+  void Start(int position, std::span<const TokenId> draft);
 
   // Compares a sampled token with the draft.
   void Observe(int position, TokenId token);

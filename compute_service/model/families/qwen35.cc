@@ -175,6 +175,7 @@ std::vector<ModelFamily> Qwen35Families() {
            .defaults = kQwen35Defaults,
            .read_settings = ReadQwen35Settings,
            .read_tensors = ReadQwen35Tensors,
+           .take_prediction_layer = TakeQwen35Layer,
            .gguf = Qwen35Dialect("qwen35")},
           {.model_type = "qwen3_5_moe_text",
            .architecture = "Qwen3_5MoeForCausalLM",
@@ -182,12 +183,14 @@ std::vector<ModelFamily> Qwen35Families() {
            .defaults = kQwen35Defaults,
            .read_settings = ReadQwen35ExpertSettings,
            .read_tensors = ReadQwen35Tensors,
+           .take_prediction_layer = TakeQwen35Layer,
            .gguf = Qwen35Dialect("qwen35moe")},
           {.model_type = "qwen3_next",
            .architecture = "Qwen3NextForCausalLM",
            .defaults = kQwen35Defaults,
            .read_settings = ReadQwen35ExpertSettings,
            .read_tensors = ReadQwen3NextTensors,
+           .take_prediction_layer = TakeQwen35Layer,
            .gguf = Qwen35Dialect("qwen3next")}};
 }
 

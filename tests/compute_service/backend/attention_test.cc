@@ -104,6 +104,11 @@ TEST_P(AttentionTest, AttentionEqualsItsDefinition) {
       CheckAttention(kernel, type, {2, 2, 64, 9.f, window}, sequences);
     }
     CheckAttention(kernel, type, {50, 1, 2, 1.f, 0}, {{140, 3}});
+    // So few heads of such long sequences are sliced among the threads.
+    for (const int window : {0, 500}) {
+      CheckAttention(kernel, type, {6, 2, 18, 0.25f, window}, {{890, 9}, {5, 1}});
+      CheckAttention(kernel, type, {20, 1, 64, 2.f, window}, {{638, 4}});
+    }
     const int widest = kernel == kFused ? kMaxFusedHeadSize : kMaxHeadSize;
     CheckAttention(kernel, type, {1, 1, widest, 0.05f, 0}, {{120, 15}});
   }

@@ -3,6 +3,7 @@
 #include "compute_service/backend/self_test/self_test.h"
 #include "compute_service/engine/devices.h"
 #include "tests/compute_service/cuda/hardware.h"
+#include "tests/compute_service/engine/draft_models.h"
 #include "tests/compute_service/engine/fallbacks.h"
 #include "tests/compute_service/engine/golden.h"
 #include "tests/compute_service/engine/layers.h"
@@ -65,6 +66,21 @@ TEST(EmulatedEngine, TheMarginGatePartsTokensThatTieIn16Bits) {
 TEST(EmulatedEngine, DraftsChangeNoOutput) {
   ExpectDraftsToChangeNothing({.device = "cuda"}, TinyModel::GptOss());
   ExpectDraftsToChangeNothing({.device = "cuda"}, TinyModel::Qwen35());
+}
+
+TEST(EmulatedEngine, AGoodAndAUselessDraftModelKeepTheGoldenDigests) {
+  const EngineOptions options = {
+      .device = "cuda", .kv_token_count = 480, .fixed_draft_cost = kCheapDraftCost};
+  const Variant dense = GoldenVariants()[0];
+  EXPECT_GT(ExpectGoldenDigestsWithDraft(dense, dense.model(), options, 1).accepted_token_total,
+            100);
+  ExpectGoldenDigestsWithDraft(dense, TinyModel::Qwen35(), options, 2);
+}
+
+TEST(EmulatedEngine, APredictionHeadKeepsTheGoldenDigests) {
+  ExpectARandomHeadToChangeNothing(
+      {.device = "cuda", .kv_token_count = 480, .fixed_draft_cost = kCheapDraftCost}, 1);
+  ExpectAGoodHeadToBeAccepted({.device = "cuda"});
 }
 
 TEST(EmulatedEngine, ThePrefixCacheChangesNoOutput) {

@@ -12,7 +12,7 @@ TEST(Drafts, ChangeNoOutput) {
 }
 
 TEST(Drafts, HardlyRunWhereNothingRepeats) {
-  const auto engine = StartEngine();
+  const auto engine = StartEngine({.fixed_draft_cost = 0});
   const auto reply = Submit(*engine, {.prompt = PromptOf(100),
                                       .sampling = {.temperature = 100, .seed = 1},
                                       .max_token_count = 400,

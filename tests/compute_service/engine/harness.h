@@ -56,6 +56,18 @@ inline std::unique_ptr<Engine> StartEngine(
   return Engine::Create(folder.path(), std::move(vocabulary), options, EncodeBytes).value();
 }
 
+inline std::unique_ptr<Engine> StartWithDraftModel(
+    const EngineOptions& options, const TinyModel& model, const TinyModel& draft,
+    std::shared_ptr<const Vocabulary> vocabulary = Vocabulary::OfBytes()) {
+  const TemporaryFolder folder;
+  const TemporaryFolder draft_folder;
+  model.WriteTo(folder);
+  draft.WriteTo(draft_folder);
+  return Engine::Create(folder.path(), std::move(vocabulary), options, EncodeBytes,
+                        draft_folder.path())
+      .value();
+}
+
 inline std::shared_ptr<Reply> Submit(Engine& engine, Request request) {
   auto reply = std::make_shared<Reply>();
   reply->id = engine.Submit(std::move(request), reply).value();

@@ -49,6 +49,38 @@ TEST(Plan, TakesHalfOfTheSpareMemoryOrWhatTheBatchCanUse) {
   EXPECT_EQ(Resolve({}, 2100)->kv_token_count(), 1024);
 }
 
+TEST(Plan, ADraftModelsWeightsAndCacheComeOutOfTheSameMemory) {
+  const ModelSpec spec = SpecWithWindows(0);
+  const ModelNeeds draft = {.spec = spec, .weight_size_bytes = 2000 * kMebibyte};
+  const auto token_count = [&](const ModelNeeds* own) {
+    const ModelNeeds needs = {
+        .spec = spec,
+        .draft_kind = own == nullptr ? DraftModelKind::kNone : DraftModelKind::kSeparate,
+        .draft = own};
+    return ResolvePlan({}, needs, {{"avx2"}, 2, 10'000 * kMebibyte})->kv_token_count();
+  };
+  EXPECT_NEAR(token_count(&draft), (token_count(nullptr) - 1000) / 2.0, 64);
+}
+
+TEST(Plan, OnACpuTheCertifiedHeadIsKeptOnlyIfItSavesEnoughBytes) {
+  const auto plan_for = [](int hidden_size, int64_t size_bytes, const EngineOptions& options) {
+    ModelSpec spec = SpecWithWindows(0);
+    spec.token_count = 49'152;
+    spec.hidden_size = hidden_size;
+    return ResolvePlan(
+               options,
+               {.spec = spec, .head_type = NumberType::kBf16, .token_read_bytes = size_bytes},
+               {{"avx2"}, 2, 9000 * kMebibyte})
+        .value();
+  };
+  // The sizes of SmolLM2 135M and 1.7B.
+  EXPECT_TRUE(plan_for(576, 269'000'000, {}).certified_head);
+  const Plan large = plan_for(2048, 3'423'000'000, {});
+  EXPECT_FALSE(large.certified_head);
+  EXPECT_TRUE(large.sparse_head);
+  EXPECT_FALSE(plan_for(2048, 3'423'000'000, {.no_certified_head = true}).sparse_head);
+}
+
 TEST(Plan, TheCacheIsSizedForTheTypeThatItEndsUpWith) {
   EXPECT_EQ(Resolve({.kv_type = "bf16"}, 9000)->kv_token_count(), 8000);
   EXPECT_EQ(Resolve({.kv_type = "int8"}, 9000)->kv_token_count(), 15488);  // 132 bytes for 512.

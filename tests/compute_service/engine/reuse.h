@@ -73,6 +73,7 @@ inline Request DraftedRequest(int index) {
 
 inline void ExpectDraftsToChangeNothing(EngineOptions options, const TinyModel& model) {
   constexpr int kCount = 6;
+  options.fixed_draft_cost = 0;
   const auto plain = StartEngine({.device = "cpu", .no_drafts = true}, model);
   std::vector<std::shared_ptr<Reply>> expected;
   for (int index = 0; index < kCount; ++index) {

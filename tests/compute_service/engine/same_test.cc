@@ -45,7 +45,8 @@ TEST_P(SameTest, UnderAnyMixOfSettingsAndOrderOfArrival) {
                                 .max_batch_count = random.Between(1, 7),
                                 .prefill_chunk_token_count = random.Between(1, 200),
                                 .kv_token_count = random.Between(320, 1200),
-                                .no_certified_head = random.Between(0, 1) == 0}),
+                                .no_certified_head = random.Between(0, 1) == 0,
+                                .no_packed_weights = seed % 2 == 0}),
                         seed);
   }
 }
