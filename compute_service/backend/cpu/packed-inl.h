@@ -21,11 +21,29 @@ HWY_INLINE const uint8_t* Reread(const uint8_t* address) {
   return address;
 }
 
+constexpr hn::ScalableTag<uint8_t> kOctets;
+using Octets = hn::Vec<decltype(kOctets)>;
+
+// The high bytes for the first or the second two inputs of a packed quad.
+HWY_INLINE Octets HighBytesOf(const PackedSegment& segment, const uint8_t* quad, int half) {
+  const auto both = hn::BitCast(kWords, hn::LoadU(kOctets, Reread(quad) + 2 * kPackedUnitBytes));
+  const auto indices =
+      hn::And(half == 0 ? both : hn::ShiftRight<4>(both), hn::Set(kWords, 0x0F0F0F0F));
+  return hn::TableLookupBytes(hn::LoadDup128(kOctets, Reread(segment.high_bytes.data())),
+                              hn::BitCast(kOctets, indices));
+}
+
+// The BF16 weights for one input of a packed quad.
+HWY_INLINE Words WeightsOf(const uint8_t* quad, int input, Octets high) {
+  const Octets low = hn::LoadU(kOctets, Reread(quad) + input / 2 * kPackedUnitBytes);
+  return hn::BitCast(kWords, input % 2 == 0 ? hn::InterleaveLower(kOctets, low, high)
+                                            : hn::InterleaveUpper(kOctets, low, high));
+}
+
 // Calls use(input, its weights as BF16) for the four inputs of a quad, and moves `quad` past it.
 template <typename Use>
 HWY_INLINE void RestoreQuad(const PackedSegment& segment, uint64_t quad_bit, const uint8_t*& quad,
                             Use use) {
-  constexpr hn::ScalableTag<uint8_t> kOctets;
   if (HWY_UNLIKELY((segment.plain_quads & quad_bit) != 0)) {
 #pragma GCC unroll 4
     for (int input = 0; input < kQuadInputCount; ++input, quad += kPackedUnitBytes)
@@ -33,18 +51,10 @@ HWY_INLINE void RestoreQuad(const PackedSegment& segment, uint64_t quad_bit, con
     return;
   }
 #pragma GCC unroll 2
-  for (int half = 0; half < 2; ++half) {
-    const auto both = hn::BitCast(kWords, hn::LoadU(kOctets, Reread(quad) + 2 * kPackedUnitBytes));
-    const auto indices =
-        hn::And(half == 0 ? both : hn::ShiftRight<4>(both), hn::Set(kWords, 0x0F0F0F0F));
-    const auto high = hn::TableLookupBytes(
-        hn::LoadDup128(kOctets, Reread(segment.high_bytes.data())), hn::BitCast(kOctets, indices));
-    const int low = half * kPackedUnitBytes;
-    use(2 * half, hn::BitCast(kWords, hn::InterleaveLower(
-                                          kOctets, hn::LoadU(kOctets, Reread(quad) + low), high)));
-    use(2 * half + 1,
-        hn::BitCast(kWords,
-                    hn::InterleaveUpper(kOctets, hn::LoadU(kOctets, Reread(quad) + low), high)));
+  for (int input = 0; input < kQuadInputCount; input += 2) {
+    const Octets high = HighBytesOf(segment, quad, input / 2);
+    use(input, WeightsOf(quad, input, high));
+    use(input + 1, WeightsOf(quad, input + 1, high));
   }
   quad += kPackedQuadBytes;
 }
@@ -90,9 +100,11 @@ struct PackedChains {
     const PackedTile tile = given;  // A copy, which the stores cannot alias.
     Pair chains[kPanels][kRows];
     const uint8_t* quads[kPanels];
+    uint64_t plain_quads = 0;  // In any panel.
 #pragma GCC unroll 4
     for (int panel = 0; panel < kPanels; ++panel) {
       quads[panel] = tile.segments[panel * tile.segment_stride].quads;
+      plain_quads |= tile.segments[panel * tile.segment_stride].plain_quads;
       __builtin_prefetch(tile.segments + panel * tile.segment_stride + 2);
 #pragma GCC unroll 12
       for (int row = 0; row < kRows; ++row) chains[panel][row] = {Splat(0), Splat(0)};
@@ -105,8 +117,26 @@ struct PackedChains {
 #pragma GCC unroll 3
         for (int line = 0; line < kPackedQuadBytes; line += 64)
           __builtin_prefetch(quads[panel] + line + 3072 / kPanels);
-        RestoreQuad(tile.segments[panel * tile.segment_stride], quad_bit, quads[panel],
-                    Extend{inputs, chains[panel]});
+      }
+      if (kPanels == 1 || HWY_UNLIKELY((plain_quads & quad_bit) != 0)) {
+#pragma GCC unroll 4
+        for (int panel = 0; panel < kPanels; ++panel) {
+          RestoreQuad(tile.segments[panel * tile.segment_stride], quad_bit, quads[panel],
+                      Extend{inputs, chains[panel]});
+        }
+        continue;
+      }
+      // The panels take turns at each input, so that no sum waits for the one just before it.
+      Octets highs[kPanels];
+#pragma GCC unroll 16
+      for (int i = 0; i < kQuadInputCount * kPanels; ++i) {
+        const int input = i / kPanels;
+        const int panel = i % kPanels;
+        if (input % 2 == 0)
+          highs[panel] =
+              HighBytesOf(tile.segments[panel * tile.segment_stride], quads[panel], input / 2);
+        Extend{inputs, chains[panel]}(input, WeightsOf(quads[panel], input, highs[panel]));
+        if (input + 1 == kQuadInputCount) quads[panel] += kPackedQuadBytes;
       }
     }
 #pragma GCC unroll 24
