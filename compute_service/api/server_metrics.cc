@@ -36,7 +36,7 @@ void AddEngineSeries(Metrics& metrics, const std::function<EngineCounters()>& re
       &EngineCounters::accepted_token_total);
   add(kCounter, "draft_model_tokens_total", "Tokens that the draft model guessed.",
       &EngineCounters::draft_model_token_total);
-  add(kCounter, "draft_model_seconds_total", "The part of the steps spent in the draft model.",
+  add(kCounter, "draft_model_seconds_total", "Time spent in the draft model.",
       &EngineCounters::draft_model_seconds_total);
   for (const auto& [kind, field] : {std::pair("margin", &EngineCounters::margin_fallback_total),
                                     {"overflow", &EngineCounters::overflow_fallback_total}}) {

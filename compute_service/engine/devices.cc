@@ -48,15 +48,24 @@ absl::StatusOr<Plan> PlanWithDraft(const EngineOptions& options, ModelNeeds need
   return ResolvePlan(options, needs, machine);
 }
 
-// Adds the head to `plan`, unless that would cost the model anything but spare KV cache.
+// Adds the head to `plan`, unless that would cost the model more than some cache.
 void TryPredictionHead(const EngineOptions& options, const ModelNeeds& needs,
                        const StoredPredictionHead& head, const MachineFacts& machine, Plan& plan) {
   ModelNeeds own = {.spec = head.spec, .weight_size_bytes = head.totals.size_bytes};
   AddMatrixTypes(head.totals, own);
+  // The model's precision may then be one that cannot run such weights.
   if (!own.grouped_types.empty() && needs.grouped_types.empty()) return;
   absl::StatusOr<Plan> with_head =
       PlanWithDraft(options, needs, DraftModelKind::kPredictionHead, own, machine);
-  if (!with_head.ok() || with_head->context_token_count < plan.context_token_count) return;
+  const auto sizes_of = [](const Plan& each) {
+    return std::tuple(each.context_token_count, each.prefill_chunk_token_count,
+                      each.certified_head);
+  };
+  // The recurrent states take a share of the spare memory, so the batch may shrink a little.
+  if (!with_head.ok() || sizes_of(*with_head) != sizes_of(plan) ||
+      with_head->max_batch_count < plan.max_batch_count * 9 / 10) {
+    return;
+  }
   plan = *std::move(with_head);
   for (const NumberType type : own.grouped_types) {
     if (std::ranges::count(plan.grouped_types, type) == 0) plan.grouped_types.push_back(type);

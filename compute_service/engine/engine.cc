@@ -57,6 +57,7 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(const Checkpoint& checkpo
   ASSIGN_OR_RETURN(std::unique_ptr<Runner> runner, Runner::Create(checkpoint, plan, threads));
   ASSIGN_OR_RETURN(DraftPlanner::Parts draft_parts,
                    LoadDraftParts({checkpoint, plan, *runner, vocabulary, threads}, draft));
+  if (draft_parts.model == nullptr) plan.draft_model = DraftModelKind::kNone;
   ModelFacts facts = {.architecture = checkpoint.spec.architecture,
                       .weights_hash = runner->weights().hash,
                       .arithmetic_version = kArithmeticVersion,

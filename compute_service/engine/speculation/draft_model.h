@@ -16,8 +16,8 @@ namespace lockstep::compute {
 
 class DraftModel {
  public:
-  // A request for the logits that follow a sequence and its draft so far.
-  struct Question {
+  // A sequence and its draft so far, after which the next token is to be guessed.
+  struct Prefix {
     int token_count() const { return sequence->token_count() + static_cast<int>(draft.size()); }
     TokenId TokenAt(int position) const {
       const int known_count = sequence->token_count();
@@ -26,18 +26,18 @@ class DraftModel {
 
     const Sequence* sequence;
     std::span<const TokenId> draft;
-    // Set by Start: the row of runner()'s pass with those logits, unless the model has not read all
-    // of the sequence yet.
+    // Set by Start: the row of runner()'s pass with that token's logits, unless the model has not
+    // read all of the sequence yet.
     std::optional<int> row;
   };
 
   virtual ~DraftModel() = default;
 
-  // Gets ready for a question, and returns how many tokens it must read to answer it. Returns
-  // nothing if it cannot answer. The sequence must have pages for its draft.
-  virtual std::optional<int> Prepare(const Question& question) = 0;
-  // Starts one step for questions that have been prepared, and returns what that computes.
-  virtual PassLoad Start(std::span<Question> questions) = 0;
+  // Returns how many tokens of the prefix it has yet to read, and reserves room for them. Returns
+  // nothing if it cannot guess after this prefix. The sequence must have pages for its draft.
+  virtual std::optional<int> Prepare(const Prefix& prefix) = 0;
+  // Starts one step for prefixes that have been prepared, and returns what that computes.
+  virtual PassLoad Start(std::span<Prefix> prefixes) = 0;
   virtual Runner& runner() = 0;
 
   // Call it after each pass of the served model, before anything else uses its activations.

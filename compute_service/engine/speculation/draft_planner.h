@@ -19,13 +19,13 @@ namespace lockstep::compute {
 class DraftPlanner {
  public:
   struct Parts {
-    PassCost::Guess guess;
+    PassCost::Prior cost_prior;
     std::unique_ptr<ModelDrafter> model;  // May be null.
   };
 
   // `counters` must outlive it.
   DraftPlanner(Parts parts, EngineCounters& counters)
-      : cost_(parts.guess), model_(std::move(parts.model)), counters_(counters) {}
+      : cost_(parts.cost_prior), model_(std::move(parts.model)), counters_(counters) {}
 
   // Adds at most `spare_row_count` draft tokens to the sequences of `pass` that are decoding.
   void AddDrafts(std::span<Work> pass, int spare_row_count, GrowPages grow);

@@ -13,13 +13,13 @@ constexpr std::array kPriorLevelRates = {0.35f, 0.6f, 0.8f, 0.95f};
 constexpr float kPriorOverallRate = 0.7f;
 constexpr float kSharedDecay = 0.99f;
 
-constexpr double kTrialShare = 0.01;
-constexpr int kFirstTrialCount = 16;
+constexpr double kExplorationShare = 0.01;
+// So many first steps run whatever they cost, to measure that, unless they would prefill much.
+constexpr int kWarmUpStepCount = 16;
+constexpr int kMaxWarmUpUnreadCount = 64;
 constexpr std::chrono::microseconds kGuessMaskTimeout(500);
 
-DraftModel::Question QuestionFor(const Draft& draft) {
-  return {draft.work->sequence, draft.tokens};
-}
+DraftModel::Prefix PrefixFor(const Draft& draft) { return {draft.work->sequence, draft.tokens}; }
 
 PassLoad LoadOfRun(int first_position, int row_count) {
   PassLoad load;
@@ -45,31 +45,31 @@ double ModelDrafter::GainOfAsking(const Draft& draft, const DraftPrices& prices)
   const auto gain_of = [&](float chance) {
     return std::max(0.0, draft.chance() * chance * prices.token_seconds - row_seconds);
   };
-  const float rate = records_[draft.work->sequence->id()].rates.overall.Estimate(
+  const float rate = stats_[draft.work->sequence->id()].rates.overall.Estimate(
       shared_rates_.overall.Estimate(kPriorOverallRate));
   return gain_of(rate) - gain_of(draft.ProposedChance());
 }
 
-double ModelDrafter::CatchUpSeconds(const DraftModel::Question& question, int unread_count) const {
-  const int end = question.token_count();
+double ModelDrafter::CatchUpSeconds(const DraftModel::Prefix& prefix, int unread_count) const {
+  const int end = prefix.token_count();
   return cost_.Seconds(LoadOfRun(end - unread_count, unread_count)) -
          cost_.Seconds(LoadOfRun(end - 1, 1));
 }
 
-std::optional<double> ModelDrafter::PrepareQuestion(Draft& draft, const DraftPrices& prices,
-                                                    double step_seconds, GrowPages grow) {
+std::optional<double> ModelDrafter::PreparePrefix(Draft& draft, const DraftPrices& prices,
+                                                  double step_seconds, GrowPages grow) {
   Sequence& sequence = *draft.work->sequence;
   for (; draft.size() < draft.max_count; draft.AddProposedToken()) {
     if (const double gain = GainOfAsking(draft, prices); gain > step_seconds) {
       if (!grow(sequence, draft.end_position() + 1)) break;
-      const std::optional<int> unread_count = model_->Prepare(QuestionFor(draft));
+      const std::optional<int> unread_count = model_->Prepare(PrefixFor(draft));
       if (!unread_count) break;
       // What the model has not read yet must be paid for by the passes to come. A reply is assumed
       // to go on for about as long as it has lasted.
       const int count = sequence.generated_count();
       const double pass_count = std::min(count + 4, sequence.remaining_count()) *
-                                (records_[sequence.id()].pass_count + 1.0) / (count + 1);
-      if (CatchUpSeconds(QuestionFor(draft), *unread_count) <=
+                                (stats_[sequence.id()].pass_count + 1.0) / (count + 1);
+      if (CatchUpSeconds(PrefixFor(draft), *unread_count) <=
           (gain - step_seconds) * std::max(1.0, pass_count)) {
         return gain;
       }
@@ -79,16 +79,17 @@ std::optional<double> ModelDrafter::PrepareQuestion(Draft& draft, const DraftPri
   return std::nullopt;
 }
 
-bool ModelDrafter::PrepareTrial(const Draft& draft) {
-  const DraftModel::Question question = QuestionFor(draft);
-  const double step_seconds = cost_.Seconds(LoadOfRun(question.token_count() - 1, 1));
-  const bool is_unmeasured = step_count_ < kFirstTrialCount;
-  if (draft.max_count == 0 || (!is_unmeasured && step_seconds > trial_seconds_)) return false;
-  const std::optional<int> unread_count = model_->Prepare(question);
-  if (!unread_count || is_unmeasured) return unread_count.has_value();
-  const double seconds = step_seconds + CatchUpSeconds(question, *unread_count);
-  if (seconds > trial_seconds_) return false;
-  trial_seconds_ -= seconds;
+bool ModelDrafter::PrepareExploration(const Draft& draft) {
+  const DraftModel::Prefix prefix = PrefixFor(draft);
+  const double step_seconds = cost_.Seconds(LoadOfRun(prefix.token_count() - 1, 1));
+  const bool is_unmeasured = step_count_ < kWarmUpStepCount;
+  if (draft.max_count == 0 || (!is_unmeasured && step_seconds > exploration_seconds_)) return false;
+  const std::optional<int> unread_count = model_->Prepare(prefix);
+  if (!unread_count) return false;
+  if (is_unmeasured && *unread_count <= kMaxWarmUpUnreadCount) return true;
+  const double seconds = step_seconds + CatchUpSeconds(prefix, *unread_count);
+  if (seconds > exploration_seconds_) return false;
+  exploration_seconds_ -= seconds;
   return true;
 }
 
@@ -112,7 +113,7 @@ double ModelDrafter::Extend(std::span<Draft> drafts, const DraftPrices& prices, 
     const double share_seconds = step_seconds() / static_cast<double>(asked_.size());
     double gain = 0;
     std::erase_if(asked_, [&](Draft* draft) {
-      const std::optional<double> own = PrepareQuestion(*draft, current, share_seconds, grow);
+      const std::optional<double> own = PreparePrefix(*draft, current, share_seconds, grow);
       gain += own.value_or(0);
       return !own;
     });
@@ -124,7 +125,7 @@ double ModelDrafter::Extend(std::span<Draft> drafts, const DraftPrices& prices, 
     Draft& draft = drafts.back();
     const Draft whole = std::exchange(draft, {draft.work, draft.max_count, draft.proposal});
     asked_ = {&draft};
-    if (PrepareTrial(draft)) {
+    if (PrepareExploration(draft)) {
       seconds = Step(counters);
     } else {
       draft = whole;
@@ -153,18 +154,18 @@ std::optional<SamplingQuery> ModelDrafter::QueryFor(const Draft& draft,
 
 double ModelDrafter::Step(EngineCounters& counters) {
   const Clock::time_point start = Clock::now();
-  questions_.clear();
+  prefixes_.clear();
   for (const Draft* draft : asked_) {
-    questions_.push_back(QuestionFor(*draft));
+    prefixes_.push_back(PrefixFor(*draft));
     if (draft->size() > 0) draft->work->sequence->PrefetchMasks(draft->tokens);
   }
-  const PassLoad load = model_->Start(questions_);
+  const PassLoad load = model_->Start(prefixes_);
 
   const Clock::time_point deadline = Clock::now() + kGuessMaskTimeout;
   samples_.clear();
   narrowed_masks_.clear();
   for (size_t i = 0; i < asked_.size(); ++i) {
-    const std::optional<int> row = questions_[i].row;
+    const std::optional<int> row = prefixes_[i].row;
     const std::optional<SamplingQuery> query = row ? QueryFor(*asked_[i], deadline) : std::nullopt;
     if (!row || !query) continue;
     asked_[samples_.size()] = asked_[i];
@@ -188,12 +189,12 @@ bool ModelDrafter::TakeGuess(const Choice& choice, Draft& draft) {
   const Sequence& sequence = *draft.work->sequence;
   const size_t level =
       std::ranges::upper_bound(kLevelEnds, std::exp(choice.logprob)) - kLevelEnds.begin();
-  Record& record = records_[sequence.id()];
-  record.guesses.push_back({draft.end_position(), choice.finite ? choice.token : -1, level});
-  record.draft.assign(draft.tokens.begin(), draft.tokens.end());
-  record.first_position = sequence.token_count();
+  SequenceStats& stats = stats_[sequence.id()];
+  stats.guesses.push_back({draft.end_position(), choice.finite ? choice.token : -1, level});
+  stats.draft.assign(draft.tokens.begin(), draft.tokens.end());
+  stats.first_position = sequence.token_count();
   if (!choice.finite) return false;
-  const float chance = record.rates.by_level[level].Estimate(
+  const float chance = stats.rates.by_level[level].Estimate(
       shared_rates_.by_level[level].Estimate(kPriorLevelRates[level]));
   if (draft.ProposedChance() > chance) {
     draft.AddProposedToken();
@@ -209,35 +210,35 @@ bool ModelDrafter::TakeGuess(const Choice& choice, Draft& draft) {
 
 void ModelDrafter::EndPass(std::span<const Work> pass, double seconds) {
   model_->FollowPass(pass);
-  if (!std::exchange(was_asked_, false)) trial_seconds_ += kTrialShare * seconds;
+  if (!std::exchange(was_asked_, false)) exploration_seconds_ += kExplorationShare * seconds;
   for (const Work& work : pass) {
-    const auto found = records_.find(work.sequence->id());
-    if (found == records_.end()) continue;
-    Record& record = found->second;
-    ++record.pass_count;
-    if (record.guesses.empty()) {
-      record.rates.overall.Fade();
+    const auto found = stats_.find(work.sequence->id());
+    if (found == stats_.end()) continue;
+    SequenceStats& stats = found->second;
+    ++stats.pass_count;
+    if (stats.guesses.empty()) {
+      stats.rates.overall.Fade();
       continue;
     }
     // A guess can be judged if the draft tokens before it were sampled, and a token after them.
     const std::span<const TokenId> tokens = work.sequence->tokens();
-    const auto sampled = tokens.subspan(std::min<size_t>(record.first_position, tokens.size()));
+    const auto sampled = tokens.subspan(std::min<size_t>(stats.first_position, tokens.size()));
     const auto agreed_end =
-        std::ranges::mismatch(sampled, record.draft).in1 - sampled.begin() + record.first_position;
-    for (const Guess& guess : record.guesses) {
+        std::ranges::mismatch(sampled, stats.draft).in1 - sampled.begin() + stats.first_position;
+    for (const Guess& guess : stats.guesses) {
       if (guess.position > agreed_end || guess.position >= std::ssize(tokens)) break;
       const bool is_right = tokens[guess.position] == guess.token;
-      record.rates.overall.Observe(is_right);
-      record.rates.by_level[guess.level].Observe(is_right);
+      stats.rates.overall.Observe(is_right);
+      stats.rates.by_level[guess.level].Observe(is_right);
       shared_rates_.overall.Observe(is_right, kSharedDecay);
       shared_rates_.by_level[guess.level].Observe(is_right, kSharedDecay);
     }
-    record.guesses.clear();
+    stats.guesses.clear();
   }
 }
 
 void ModelDrafter::Forget(const Sequence& sequence) {
-  records_.erase(sequence.id());
+  stats_.erase(sequence.id());
   model_->Forget(sequence);
 }
 

@@ -1,10 +1,10 @@
 // Lengthens drafts with a DraftModel, for as long as each step is expected to save more time than
 // it takes. Not thread-safe.
 //
-// A step guesses one token for each sequence in it, under that sequence's own mask, sampling
-// settings and noise. With the same noise, two similar distributions mostly give the same token. At
-// a position where the grammar or the prompt proposes a token that is about as likely to be right,
-// that token is taken and the model is not asked.
+// A step guesses one token for each sequence in it, under that sequence's own sampling settings and
+// noise, and under its mask if that arrives in time. With the same noise, two similar distributions
+// mostly give the same token. At a position where the grammar or the prompt proposes a token that
+// is about as likely to be right, that token is taken and the model is not asked.
 //
 // The model's own probability for its guess says much about whether the guess is right. So there is
 // an acceptance rate for each of a few levels of confidence, for each request and, as its prior,
@@ -34,9 +34,9 @@ struct DraftPrices {
 
 class ModelDrafter {
  public:
-  ModelDrafter(std::unique_ptr<DraftModel> model, PassCost::Guess guess,
+  ModelDrafter(std::unique_ptr<DraftModel> model, PassCost::Prior cost_prior,
                std::shared_ptr<const Vocabulary> vocabulary)
-      : model_(std::move(model)), cost_(guess), vocabulary_(std::move(vocabulary)) {}
+      : model_(std::move(model)), cost_(cost_prior), vocabulary_(std::move(vocabulary)) {}
 
   // Returns the seconds that its steps should have taken, by the measured prices.
   double Extend(std::span<Draft> drafts, const DraftPrices& prices, GrowPages grow,
@@ -59,7 +59,7 @@ class ModelDrafter {
     size_t level;
   };
 
-  struct Record {
+  struct SequenceStats {
     Rates rates;
     int pass_count = 0;
     // The guesses for the current pass, and the draft that they assumed.
@@ -72,13 +72,13 @@ class ModelDrafter {
   // without the cost of a step.
   double GainOfAsking(const Draft& draft, const DraftPrices& prices);
   // Moves on along the proposal to a position at which the model is worth asking, and prepares that
-  // question. Returns its gain, or nothing if the draft is finished.
-  std::optional<double> PrepareQuestion(Draft& draft, const DraftPrices& prices,
-                                        double step_seconds, GrowPages grow);
+  // prefix. Returns its gain, or nothing if the draft is finished.
+  std::optional<double> PreparePrefix(Draft& draft, const DraftPrices& prices, double step_seconds,
+                                      GrowPages grow);
   // Whether the model should be asked about this draft only to learn its cost and accuracy.
-  bool PrepareTrial(const Draft& draft);
-  // The cost of reading more than one token for a question.
-  double CatchUpSeconds(const DraftModel::Question& question, int unread_count) const;
+  bool PrepareExploration(const Draft& draft);
+  // The cost of reading more than one token for a prefix.
+  double CatchUpSeconds(const DraftModel::Prefix& prefix, int unread_count) const;
   // Runs one step for `asked_`, and leaves there the drafts that may grow further.
   double Step(EngineCounters& counters);
   std::optional<SamplingQuery> QueryFor(const Draft& draft, Clock::time_point deadline);
@@ -88,13 +88,13 @@ class ModelDrafter {
   PassCost cost_;
   const std::shared_ptr<const Vocabulary> vocabulary_;
   Rates shared_rates_;
-  std::map<RequestId, Record> records_;
+  std::map<RequestId, SequenceStats> stats_;
   int64_t step_count_ = 0;
-  double trial_seconds_ = 0;  // What trials may still spend.
-  bool was_asked_ = false;    // For the current pass.
+  double exploration_seconds_ = 0;  // What exploration may still spend.
+  bool was_asked_ = false;          // For the current pass.
 
   std::vector<Draft*> asked_;
-  std::vector<DraftModel::Question> questions_;
+  std::vector<DraftModel::Prefix> prefixes_;
   std::vector<SampleRow> samples_;
   std::deque<TokenMask> narrowed_masks_;
 };

@@ -9,10 +9,10 @@ namespace {
 
 // A row's price as a share of the weights' price. The upper limit keeps a nearly certain draft
 // token worth trying, so that a price that is too high gets corrected.
-constexpr double kGuessedRowShare = 0.1;
+constexpr double kPriorRowShare = 0.1;
 constexpr double kMinRowShare = 0.001;
 constexpr double kMaxRowShare = 0.8;
-constexpr double kGuessedAttendedShare = 0.25;
+constexpr double kPriorAttendedShare = 0.25;
 
 // The variances of logarithms. At first: of all prices together, of all rows' prices together, and
 // of each price by itself.
@@ -28,11 +28,11 @@ constexpr double kMaxSurprise = 2.5;
 
 }  // namespace
 
-PassCost::PassCost(Guess guess) : is_fixed_(guess.is_fixed) {
-  prices_.fill(kGuessedRowShare * guess.weight_seconds);
-  prices_[0] = guess.weight_seconds;
-  prices_[kTermCount - 2] = guess.position_seconds;
-  prices_[kTermCount - 1] = kGuessedAttendedShare * guess.position_seconds;
+PassCost::PassCost(Prior prior) : is_fixed_(prior.is_fixed) {
+  prices_.fill(kPriorRowShare * prior.weight_seconds);
+  prices_[0] = prior.weight_seconds;
+  prices_[kTermCount - 2] = prior.position_seconds;
+  prices_[kTermCount - 1] = kPriorAttendedShare * prior.position_seconds;
   for (size_t i = 0; i < kTermCount; ++i) {
     for (size_t j = 0; j < kTermCount; ++j) {
       covariances_[i][j] = kFirstCommonVariance + (i == j ? kFirstOwnVariance : 0) +

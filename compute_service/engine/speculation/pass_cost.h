@@ -35,13 +35,13 @@ struct PassLoad {
 class PassCost {
  public:
   // What is assumed until passes have been timed.
-  struct Guess {
+  struct Prior {
     double weight_seconds;    // To read the weights once.
     double position_seconds;  // To read one position's keys and values.
     bool is_fixed = false;    // Observe does nothing.
   };
 
-  explicit PassCost(Guess guess);
+  explicit PassCost(Prior prior);
 
   double Seconds(const PassLoad& load) const;
   void Observe(const PassLoad& load, double seconds);

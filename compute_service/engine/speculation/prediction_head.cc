@@ -53,27 +53,26 @@ class PredictionHead final : public DraftModel {
     });
   }
 
-  std::optional<int> Prepare(const Question& question) override {
-    if (IndexOf(question) == std::ssize(states_) || StepCountOf(question) < 1) return std::nullopt;
-    return StepCountOf(question);
+  std::optional<int> Prepare(const Prefix& prefix) override {
+    if (IndexOf(prefix) == std::ssize(states_) || StepCountOf(prefix) < 1) return std::nullopt;
+    return StepCountOf(prefix);
   }
 
-  // Each position needs the output of the one before it. A question that lags further behind starts
+  // Each position needs the output of the one before it. A prefix that lags further behind starts
   // earlier, so that all end in the last pass.
-  PassLoad Start(std::span<Question> questions) override {
+  PassLoad Start(std::span<Prefix> prefixes) override {
     int most_count = 0;
-    for (const Question& question : questions)
-      most_count = std::max(most_count, StepCountOf(question));
+    for (const Prefix& prefix : prefixes) most_count = std::max(most_count, StepCountOf(prefix));
     PassLoad load;
     for (int left_count = most_count; left_count > 0; --left_count) {
       input_.Clear();
       rows_.clear();
-      for (Question& question : questions) {
-        if (StepCountOf(question) < left_count) continue;
-        question.row = static_cast<int>(rows_.size());
-        const int position = states_[rows_.emplace_back(IndexOf(question))].position++;
-        input_.items.push_back({&question.sequence->cache().tables(), position, 1});
-        input_.tokens.push_back(question.TokenAt(position + 1));
+      for (Prefix& prefix : prefixes) {
+        if (StepCountOf(prefix) < left_count) continue;
+        prefix.row = static_cast<int>(rows_.size());
+        const int position = states_[rows_.emplace_back(IndexOf(prefix))].position++;
+        input_.items.push_back({&prefix.sequence->cache().tables(), position, 1});
+        input_.tokens.push_back(prefix.TokenAt(position + 1));
         load.AddRun(position, 1);
       }
       runner_->StartPass(input_, [&](const Batch& batch) { Step(batch); });
@@ -95,12 +94,12 @@ class PredictionHead final : public DraftModel {
   }
   Tensor residual() const { return runner_->activations().residual; }
 
-  int IndexOf(const Question& question) const {
-    return static_cast<int>(std::ranges::find(states_, question.sequence->id(), &State::id) -
+  int IndexOf(const Prefix& prefix) const {
+    return static_cast<int>(std::ranges::find(states_, prefix.sequence->id(), &State::id) -
                             states_.begin());
   }
-  int StepCountOf(const Question& question) const {
-    return question.token_count() - 1 - states_[IndexOf(question)].position;
+  int StepCountOf(const Prefix& prefix) const {
+    return prefix.token_count() - 1 - states_[IndexOf(prefix)].position;
   }
 
   void Step(const Batch& batch) {

@@ -19,92 +19,92 @@ class SeparateDraftModel final : public DraftModel {
         vocabulary_(std::move(vocabulary)),
         paging_(plan.kv, plan.prefix_page_count) {}
 
-  std::optional<int> Prepare(const Question& question) override {
-    const Sequence& sequence = *question.sequence;
-    const int token_count = question.token_count();
-    Reader* reader = token_count > plan_.context_token_count ? nullptr : ReaderOf(sequence);
-    if (reader == nullptr) return std::nullopt;
-    Update(*reader, question);
-    CacheState& cache = reader->cache;
+  std::optional<int> Prepare(const Prefix& prefix) override {
+    const Sequence& sequence = *prefix.sequence;
+    const int token_count = prefix.token_count();
+    CachedSequence* cached =
+        token_count > plan_.context_token_count ? nullptr : FindOrAdd(sequence);
+    if (cached == nullptr) return std::nullopt;
+    Update(*cached, prefix);
+    CacheState& cache = cached->cache;
     cache.SetRopeLength(paging_, sequence.token_count() > plan_.short_rope_token_count
                                      ? RopeLength::kLong
                                      : RopeLength::kShort);
     cache.Settle(paging_, sequence.SettledTokens());
-    if (cache.Reserve(paging_, {token_count, reader->settled_count, /*is_prompt=*/false}))
+    if (cache.Reserve(paging_, {token_count, cached->settled_count, /*is_prompt=*/false}))
       return token_count - cache.computed_count();
     Forget(sequence);
     return std::nullopt;
   }
 
-  PassLoad Start(std::span<Question> questions) override {
+  PassLoad Start(std::span<Prefix> prefixes) override {
     input_.Clear();
     PassLoad load;
-    for (Question& question : questions) {
-      Reader& reader = readers_.at(question.sequence->id());
-      const int first = reader.cache.computed_count();
-      const int left_count = static_cast<int>(reader.tokens.size()) - first;
+    for (Prefix& prefix : prefixes) {
+      CachedSequence& cached = sequences_.at(prefix.sequence->id());
+      const int first = cached.cache.computed_count();
+      const int left_count = static_cast<int>(cached.tokens.size()) - first;
       const int count = std::min(left_count, plan_.prefill_chunk_token_count - load.row_count);
       if (count == 0) continue;
-      reader.cache.PrepareRun(paging_, count, reader.settled_count);
-      reader.cache.Commit(count);
+      cached.cache.PrepareRun(paging_, count, cached.settled_count);
+      cached.cache.Commit(count);
       load.AddRun(first, count);
-      if (count == left_count) question.row = load.row_count - 1;
+      if (count == left_count) prefix.row = load.row_count - 1;
       input_.items.push_back(
-          {&reader.cache.tables(), first, count, question.row ? count - 1 : count});
+          {&cached.cache.tables(), first, count, prefix.row ? count - 1 : count});
       // The served model may have more rows of padding, and a prompt may use them.
-      for (const TokenId token : std::span(reader.tokens).subspan(first, count))
+      for (const TokenId token : std::span(cached.tokens).subspan(first, count))
         input_.tokens.push_back(token < runner_->logit_count() ? token : 0);
     }
     runner_->StartPass(input_, Rounding::kToPrecision);
     // The sliding windows have pages for only one chunk at a time.
-    for (const Question& question : questions)
-      readers_.at(question.sequence->id())
-          .cache.Settle(paging_, question.sequence->SettledTokens());
+    for (const Prefix& prefix : prefixes)
+      sequences_.at(prefix.sequence->id()).cache.Settle(paging_, prefix.sequence->SettledTokens());
     return load;
   }
 
   Runner& runner() override { return *runner_; }
 
   void Forget(const Sequence& sequence) override {
-    if (auto node = readers_.extract(sequence.id())) node.mapped().cache.Release(paging_);
+    if (auto node = sequences_.extract(sequence.id())) node.mapped().cache.Release(paging_);
   }
 
  private:
   // How far the draft model has read one sequence.
-  struct Reader {
+  struct CachedSequence {
     CacheState cache;
-    std::vector<TokenId> tokens;  // Those of the last question.
+    std::vector<TokenId> tokens;  // Those of the last prefix.
     int settled_count = 0;        // This many of them can never change.
   };
 
   // Null if too many sequences are being read.
-  Reader* ReaderOf(const Sequence& sequence) {
-    if (const auto found = readers_.find(sequence.id()); found != readers_.end())
+  CachedSequence* FindOrAdd(const Sequence& sequence) {
+    if (const auto found = sequences_.find(sequence.id()); found != sequences_.end())
       return &found->second;
-    if (std::ssize(readers_) == plan_.max_batch_count) return nullptr;
+    if (std::ssize(sequences_) == plan_.max_batch_count) return nullptr;
     const auto prompt =
         sequence.tokens().first(sequence.token_count() - sequence.generated_count());
-    Reader reader = {CacheState(sequence.cache().tables().salt, prompt, *vocabulary_)};
-    return &readers_.emplace(sequence.id(), std::move(reader)).first->second;
+    CachedSequence cached = {CacheState(sequence.cache().tables().salt, prompt, *vocabulary_)};
+    return &sequences_.emplace(sequence.id(), std::move(cached)).first->second;
   }
 
-  // Takes the question's tokens, and rolls the cache back to where they differ from the last ones.
-  static void Update(Reader& reader, const Question& question) {
-    const int count = question.token_count();
-    reader.tokens.resize(count, -1);
-    for (int position = reader.settled_count; position < count; ++position) {
-      const TokenId token = question.TokenAt(position);
-      if (std::exchange(reader.tokens[position], token) != token) reader.cache.Rollback(position);
+  // Takes the prefix's tokens, and rolls the cache back to where they differ from the last ones.
+  static void Update(CachedSequence& cached, const Prefix& prefix) {
+    const int count = prefix.token_count();
+    cached.tokens.resize(count, -1);
+    for (int position = cached.settled_count; position < count; ++position) {
+      const TokenId token = prefix.TokenAt(position);
+      if (std::exchange(cached.tokens[position], token) != token) cached.cache.Rollback(position);
     }
-    reader.cache.Rollback(count - 1);
-    reader.settled_count = static_cast<int>(question.sequence->SettledTokens().size());
+    cached.cache.Rollback(count - 1);
+    cached.settled_count = static_cast<int>(prefix.sequence->SettledTokens().size());
   }
 
   const std::unique_ptr<Runner> runner_;
   const Plan plan_;
   const std::shared_ptr<const Vocabulary> vocabulary_;
   Paging paging_;
-  std::map<RequestId, Reader> readers_;
+  std::map<RequestId, CachedSequence> sequences_;
   PassInput input_;
 };
 

@@ -126,10 +126,15 @@ TEST(PredictionHead, IsLeftOutIfItIsBrokenOrDraftsAreOff) {
   TinyModel model = TinyModel::Qwen35().WithPredictionHead();
   EXPECT_EQ(StartEngine({}, model)->plan().draft_model, DraftModelKind::kPredictionHead);
   EXPECT_EQ(StartEngine({.no_drafts = true}, model)->plan().draft_model, DraftModelKind::kNone);
+  // The first fault shows when the tensors are listed, and the second when they are loaded.
+  TinyModel mixed = model;
   model.tensors.erase("mtp.fc.weight");
-  const auto engine = StartEngine({.device = "cpu"}, model);
-  EXPECT_EQ(engine->plan().draft_model, DraftModelKind::kNone);
-  ExpectGoldenDigests(*engine, 0, kQwen35Digests);
+  mixed.tensors["mtp.layers.0.mlp.experts.1.down_proj.weight"].type = "F16";
+  for (const TinyModel& broken : {model, mixed}) {
+    const auto engine = StartEngine({.device = "cpu"}, broken);
+    EXPECT_EQ(engine->plan().draft_model, DraftModelKind::kNone);
+    ExpectGoldenDigests(*engine, 0, kQwen35Digests);
+  }
 }
 
 }  // namespace
