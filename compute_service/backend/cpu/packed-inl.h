@@ -116,7 +116,7 @@ struct PackedChains {
       for (int panel = 0; panel < kPanels; ++panel) {
 #pragma GCC unroll 3
         for (int line = 0; line < kPackedQuadBytes; line += 64)
-          __builtin_prefetch(quads[panel] + line + 3072 / kPanels);
+          __builtin_prefetch(quads[panel] + line + (kPanels == 1 ? 3072 : 1536));
       }
       if (kPanels == 1 || HWY_UNLIKELY((plain_quads & quad_bit) != 0)) {
 #pragma GCC unroll 4
