@@ -141,20 +141,23 @@ bool IsFormula(std::string_view cell) {
 
 absl::StatusOr<CsvTable> CsvTable::Parse(std::string_view text,
                                          std::span<const std::string> columns) {
-  std::optional<Split> best;
-  for (const char delimiter : kDelimiters) {
+  const auto split_by = [&](char delimiter) {
     Split split = SplitRows(text, delimiter);
     split.header = FindHeader(split, columns);
-    if (!best || FitOf(split) > FitOf(*best)) best = std::move(split);
+    return split;
+  };
+  Split best = split_by(kDelimiters[0]);
+  for (const char delimiter : kDelimiters.substr(1)) {
+    if (Split split = split_by(delimiter); FitOf(split) > FitOf(best)) best = std::move(split);
   }
-  RETURN_IF_ERROR(CheckSplit(*best, columns));
-  if (*best->header > 0 && !best->rows[0].cells[0].starts_with("sep="))
+  RETURN_IF_ERROR(CheckSplit(best, columns));
+  if (*best.header > 0 && !best.rows[0].cells[0].starts_with("sep="))
     spdlog::warn("the header is row {}, so the rows above it are skipped",
-                 best->rows[*best->header].number);
-  CsvTable table = {best->delimiter, std::move(best->rows[*best->header].cells)};
+                 best.rows[*best.header].number);
+  CsvTable table = {best.delimiter, std::move(best.rows[*best.header].cells)};
   // A single column shows no delimiter.
   if (table.header.size() == 1 && table.delimiter != ';') table.delimiter = ',';
-  for (Row& row : std::span(best->rows).subspan(*best->header + 1))
+  for (Row& row : std::span(best.rows).subspan(*best.header + 1))
     table.rows.emplace_back(std::move(row)).cells.resize(table.header.size());
   return table;
 }
