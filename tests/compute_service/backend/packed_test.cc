@@ -59,9 +59,9 @@ TEST_P(PackedTest, RestoresEveryValue) {
 
 TEST_P(PackedTest, TheKernelsRestoreEveryValue) {
   // Each output has one value among zeros, at an input that varies.
-  constexpr int kInputCount = 32;
+  constexpr int kInputCount = 64;
   std::vector<uint16_t> bits(65'536 * kInputCount);
-  for (int value = 0; value < 65'536; ++value) bits[value * kInputCount + value % 31] = value;
+  for (int value = 0; value < 65'536; ++value) bits[value * kInputCount + value % 63] = value;
   const Matrix matrix = *device_->Compress(PlainMatrixOf(bits, 65'536));
   EXPECT_EQ(matrix.is_packed, CanPack());
   for (const int row_count : {1, 13}) {
