@@ -73,8 +73,8 @@ std::vector<int64_t> MatrixShape::OfScales() const {
 }
 
 StoredMatrix::Placement StoredMatrix::PlacementOf(int row) const {
-  if (repeated_parts.empty()) return {row, shape.output_count - row};
   const int period = std::reduce(repeated_parts.begin(), repeated_parts.end());
+  if (period == 0) return {row, shape.output_count - row};
   const int repeat_count = shape.output_count / period;
   int within = row % period;
   int first = 0;

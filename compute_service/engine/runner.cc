@@ -1,5 +1,6 @@
 #include "compute_service/engine/runner.h"
 
+#include "common/base/clock.h"
 #include "compute_service/engine/devices.h"
 
 namespace lockstep::compute {
