@@ -167,8 +167,8 @@ def measure_loss(options: argparse.Namespace) -> None:
         for sample_count in (1, 8):
             seconds: dict[str, list[float]] = {name: [] for name in servers}
             for turn in range(2 * turns.TURN_COUNT):
-                generation = {"prompt": {"text": PROMPTS[turn % len(PROMPTS)]}, "n": sample_count}
-                generation |= {"min_tokens": 24, "max_tokens": 24}
+                generation: dict[str, Any] = {"prompt": {"text": PROMPTS[turn % len(PROMPTS)]}}
+                generation |= {"n": sample_count, "min_tokens": 24, "max_tokens": 24}
                 generation |= {"temperature": 1.2, "seed": turn}
                 for name, server in servers.items():
                     start = time.perf_counter()

@@ -23,7 +23,7 @@ inline EngineCounters ExpectGoldenDigestsWithDraft(const Variant& variant, const
   return engine->counters();
 }
 
-inline void ExpectARandomHeadToChangeNothing(EngineOptions options, uint32_t seed) {
+inline void ExpectARandomHeadToChangeNothing(const EngineOptions& options, uint32_t seed) {
   const auto engine = StartEngine(options, TinyModel::Qwen35().WithPredictionHead());
   ExpectGoldenDigests(*engine, seed,
                       options.precision == "auto" ? kQwen35Digests : kQwen35HopperDigests);
