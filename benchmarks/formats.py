@@ -75,9 +75,7 @@ def draw(path: Path, size: str, points: dict[str, dict[str, svg_plot.Point]]) ->
     perplexities, speeds = zip(*lines[LOCKSTEP], *lines[LLAMA], strict=True)
     step = math.ceil((max(perplexities) - min(perplexities)) * 2.5) / 10
     ends = range(math.floor(min(perplexities) / step), math.ceil(max(perplexities) / step + 1.5))
-    marks = {each[LOCKSTEP]: name for name, each in points.items()} | dict.fromkeys(
-        lines[LLAMA], ""
-    )
+    marks = {point: name for name, each in points.items() for point in each.values()}
     panel = svg_plot.Panel(
         f"SmolLM2 {size}: decode, tokens a second",
         "Perplexity (lower is better)",

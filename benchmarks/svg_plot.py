@@ -85,7 +85,7 @@ def _draw(panel: Panel) -> list[str]:
         for point in (point for point in points if point in panel.marks):
             x, y = panel.place(*point)
             parts.append(f'<circle cx="{x}" cy="{y}" r="3" fill="{colour}"/>')
-            parts.append(_text(x + 4, y - 6, panel.marks[point], "start"))
+            parts.append(_text(x - 6, y - 1, panel.marks[point], "end"))
     return parts
 
 
