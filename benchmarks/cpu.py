@@ -58,7 +58,6 @@ class Case:
     bandwidth_target_percent: int
     token_read_bytes: int
     memory_target_bytes: float  # Without the KV cache.
-    has_certified_head: bool = True
 
 
 @dataclass
@@ -89,7 +88,6 @@ def dense_case(size: str) -> Case:
             PACKED_MEMORY_SHARE_TARGET * size_bytes(model),
             0.75 * size_bytes(model) + 1e6 * EXTRA_MEMORY_TARGET_MEGABYTES,
         ),
-        has_certified_head=size != "1.7B",
     )
 
 
@@ -140,9 +138,8 @@ def run_rounds(options: argparse.Namespace, peer: LlamaCpp | None, case: Case) -
                 rounds.peak_memory_bytes = max(rounds.peak_memory_bytes, ours.peak_memory_bytes)
         if turns.fits(size_bytes(case.model)):
             setup = (options.build, case.model, options.threads)
-            rounds.packing_gains += turns.decode_gains(*setup, "--no-packed-weights")
-            if case.has_certified_head:
-                rounds.head_gains += turns.decode_gains(*setup, "--no-certified-head")
+            rounds.packing_gains += turns.decode_gains(*setup, "packed_weights")
+            rounds.head_gains += turns.decode_gains(*setup, "certified_head")
         elif WHOLE_HEAD in case.ours:
             certified, whole = (rounds.speeds[name][-1].decode for name in (FP32, WHOLE_HEAD))
             rounds.head_gains.append(certified / whole)

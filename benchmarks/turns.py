@@ -45,13 +45,20 @@ def serve(build: Path, model: Path, thread_count: int, flags: Sequence[object]) 
         yield Server(service, stubs.ComputeServiceStub(channel))
 
 
-def decode_gains(build: Path, model: Path, thread_count: int, off_flag: str) -> list[float]:
-    """For each turn, how much faster decoding is without `off_flag` than with it."""
+def decode_gains(build: Path, model: Path, thread_count: int, setting: str) -> list[float]:
+    """For each turn, how much faster decoding is with a setting of the plan than without it.
+
+    The result is empty if the server does not choose that setting by itself.
+    """
+    messages, _ = services.protos("compute")
     lengths = {"min_tokens": TURN_TOKEN_COUNT, "max_tokens": TURN_TOKEN_COUNT}
+    off_flag = f"--no-{setting.replace('_', '-')}"
     with (
         serve(build, model, thread_count, ["--no-drafts"]) as on,
         serve(build, model, thread_count, ["--no-drafts", off_flag]) as off,
     ):
+        if not getattr(on.stub.GetModelInfo(messages.GetModelInfoRequest()).plan, setting):
+            return []
         gains = []
         for turn in range(TURN_COUNT):
             generation = {"prompt": {"text": f"Chapter {turn}. The"}} | lengths
