@@ -35,9 +35,8 @@ KvCacheSpec CacheOf(const Plan& plan, int64_t page_count) {
 void SizePrefixCache(const EngineOptions& options, const ModelSpec& model, Plan& plan) {
   constexpr int64_t kCpuSizeBytes = int64_t{1} << 30;
   constexpr int64_t kCpuLeastPageCount = 8192 / kPageTokenCount;
-  KvCacheSpec one_page = CacheOf(plan, 1);
-  one_page.states = {};
-  const int64_t page_bytes = std::max<int64_t>(1, KvCache::SizeBytes(model.Attentions(), one_page));
+  const int64_t page_bytes =
+      std::max<int64_t>(1, KvCache::PageSizeBytes(model.Attentions(), plan.kv.type));
   int64_t count =
       plan.gpu ? kMaxPlannedCount : std::max(kCpuLeastPageCount, kCpuSizeBytes / page_bytes);
   if (options.prefix_token_count) count = CeilDivide(*options.prefix_token_count, kPageTokenCount);
@@ -70,12 +69,8 @@ double CacheSizeBytes(const ModelNeeds& model, const Plan& plan, int64_t page_co
   const auto size_bytes =
       static_cast<double>(KvCache::SizeBytes(model.spec.Attentions(), CacheOf(plan, page_count)));
   if (model.draft == nullptr) return size_bytes;
-  const KvCacheSpec draft_cache = {
-      .type = plan.kv.type,
-      .groups = std::vector(kMaxCacheGroupCount,
-                            CacheGroupSpec{.page_count = static_cast<int>(page_count)})};
-  return size_bytes +
-         static_cast<double>(KvCache::SizeBytes(model.draft->spec.Attentions(), draft_cache));
+  const int64_t page_bytes = KvCache::PageSizeBytes(model.draft->spec.Attentions(), plan.kv.type);
+  return size_bytes + static_cast<double>(page_count) * static_cast<double>(page_bytes);
 }
 
 // What a draft model takes besides its KV cache.

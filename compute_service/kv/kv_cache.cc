@@ -31,6 +31,12 @@ int64_t KvCache::SizeBytes(std::span<const AttentionSpec> layers, const KvCacheS
   return size_bytes;
 }
 
+int64_t KvCache::PageSizeBytes(std::span<const AttentionSpec> layers, KvType type) {
+  size_t size_bytes = 0;
+  for (const AttentionSpec& layer : layers) size_bytes += LayerPageBytes(layer, type);
+  return static_cast<int64_t>(size_bytes);
+}
+
 absl::StatusOr<KvCache> KvCache::Create(Device& device, std::span<const AttentionSpec> layers,
                                         const KvCacheSpec& spec) {
   std::vector<KvPages> next(spec.groups.size(), {.type = spec.type});  // [group]

@@ -44,6 +44,8 @@ struct KvCacheSpec {
 class KvCache {
  public:
   static int64_t SizeBytes(std::span<const AttentionSpec> layers, const KvCacheSpec& spec);
+  // One page of every layer.
+  static int64_t PageSizeBytes(std::span<const AttentionSpec> layers, KvType type);
   static absl::StatusOr<KvCache> Create(Device& device, std::span<const AttentionSpec> layers,
                                         const KvCacheSpec& spec);
 

@@ -10,10 +10,8 @@ namespace {
 // The first timed pass replaces this scale, so only the proportions matter.
 PassCost::Prior CostPriorOf(const Plan& plan, const ModelSpec& spec, int64_t token_read_bytes) {
   const double bytes_per_second = plan.gpu ? 1e12 : 3e10;
-  const KvCacheSpec one_page = {
-      .type = plan.kv.type,
-      .groups = std::vector(kMaxCacheGroupCount, CacheGroupSpec{.page_count = 1})};
-  const auto page_bytes = static_cast<double>(KvCache::SizeBytes(spec.Attentions(), one_page));
+  const auto page_bytes =
+      static_cast<double>(KvCache::PageSizeBytes(spec.Attentions(), plan.kv.type));
   return {static_cast<double>(token_read_bytes) / bytes_per_second,
           page_bytes / kPageTokenCount / bytes_per_second};
 }

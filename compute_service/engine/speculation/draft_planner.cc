@@ -18,7 +18,7 @@ PassLoad LoadOf(std::span<const Work> pass) {
 
 void DraftPlanner::AddDrafts(std::span<Work> pass, int spare_row_count, GrowPages grow) {
   drafts_.clear();
-  is_using_model_ = false;
+  if (model_) model_->BeginPass();
   PassLoad decoding;
   for (Work& work : pass) {
     Sequence& sequence = *work.sequence;
@@ -33,7 +33,6 @@ void DraftPlanner::AddDrafts(std::span<Work> pass, int spare_row_count, GrowPage
   const DraftPrices prices = {cost_, LoadOf(pass), plain_seconds / decoding.row_count / speedup,
                               spare_row_count};
   const double model_seconds = model_ ? model_->Extend(drafts_, prices, grow, counters_) : 0;
-  is_using_model_ = model_seconds > 0;
 
   ChooseCandidates(prices);
   double yield = decoding.row_count;

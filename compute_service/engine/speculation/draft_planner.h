@@ -35,7 +35,7 @@ class DraftPlanner {
   void Forget(const Sequence& sequence);
 
   // Whether the draft model guessed for the last pass.
-  bool is_using_model() const { return is_using_model_; }
+  bool is_using_model() const { return model_ && model_->was_asked(); }
 
  private:
   struct Candidate {
@@ -49,7 +49,6 @@ class DraftPlanner {
   PassCost cost_;
   const std::unique_ptr<ModelDrafter> model_;
   EngineCounters& counters_;
-  bool is_using_model_ = false;
   // Moving averages, for each decoding sequence and pass: the tokens that were expected, and the
   // time, in passes without drafts.
   double usual_yield_ = 1;

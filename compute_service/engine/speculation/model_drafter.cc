@@ -210,7 +210,7 @@ bool ModelDrafter::TakeGuess(const Choice& choice, Draft& draft) {
 
 void ModelDrafter::EndPass(std::span<const Work> pass, double seconds) {
   model_->FollowPass(pass);
-  if (!std::exchange(was_asked_, false)) exploration_seconds_ += kExplorationShare * seconds;
+  if (!was_asked_) exploration_seconds_ += kExplorationShare * seconds;
   for (const Work& work : pass) {
     const auto found = stats_.find(work.sequence->id());
     if (found == stats_.end()) continue;

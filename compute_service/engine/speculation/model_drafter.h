@@ -38,6 +38,10 @@ class ModelDrafter {
                std::shared_ptr<const Vocabulary> vocabulary)
       : model_(std::move(model)), cost_(cost_prior), vocabulary_(std::move(vocabulary)) {}
 
+  void BeginPass() { was_asked_ = false; }
+  // Whether the model has guessed since BeginPass.
+  bool was_asked() const { return was_asked_; }
+
   // Returns the seconds that its steps should have taken, by the measured prices.
   double Extend(std::span<Draft> drafts, const DraftPrices& prices, GrowPages grow,
                 EngineCounters& counters);
@@ -91,7 +95,7 @@ class ModelDrafter {
   std::map<RequestId, SequenceStats> stats_;
   int64_t step_count_ = 0;
   double exploration_seconds_ = 0;  // What exploration may still spend.
-  bool was_asked_ = false;          // For the current pass.
+  bool was_asked_ = false;
 
   std::vector<Draft*> asked_;
   std::vector<DraftModel::Prefix> prefixes_;
