@@ -105,12 +105,14 @@ void Runner::StartPass(const PassInput& input, Rounding rounding) {
   ops.SetRounding(rounding);
   const Batch batch = BatchOf(input, Rows::kAll);
   if (!CanSkipRows(input)) {
-    return device_->RunPass(
+    device_->RunPass(
         batch, rounding == Rounding::kNone ? GraphCapture::kNever : GraphCapture::kForEqualShapes,
         [&] { Forward(ops, weights_, batch, cache_, activations_); });
+    return rope_.PrepareAfter(batch.runs);
   }
   device_->RunPass(batch, GraphCapture::kNever,
                    [&] { ForwardCachingLayers(ops, weights_, batch, cache_, activations_); });
+  rope_.PrepareAfter(batch.runs);
   const Batch sampled = BatchOf(input, Rows::kSampled);
   if (sampled.runs.empty()) return;
   device_->RunPass(sampled, GraphCapture::kNever, [&] {

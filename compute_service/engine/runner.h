@@ -65,7 +65,7 @@ class Runner {
   const Activations& activations() const { return activations_; }
   int logit_count() const { return activations_.logits.column_count; }
 
-  // Starts the model's layers.
+  // Starts the model's layers. While a GPU runs them, it prepares the next pass's rope rows.
   void StartPass(const PassInput& input, Rounding rounding);
   // The same, with `operations` in place of the layers.
   void StartPass(const PassInput& input, absl::FunctionRef<void(const Batch&)> operations);
