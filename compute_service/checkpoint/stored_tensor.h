@@ -67,6 +67,10 @@ struct StoredTensors {
   // Turns the name that a tensor has in a text-only model of transformers into the file's.
   std::function<std::string(const std::string&)> stored_name_of = std::identity();
   QuantizationConfig quantization;  // For safetensors alone.
+  // If set, it makes up each tensor that the model calls for and `by_name` lacks. So a benchmark
+  // can have random weights for any family.
+  std::function<StoredTensor(const std::string& name, const std::vector<int64_t>& shape)>
+      make_missing;
 };
 
 }  // namespace lockstep::compute

@@ -39,6 +39,8 @@ absl::StatusOr<StoredTensor> TensorList::Take(const std::string& name) {
 
 absl::StatusOr<StoredTensor> TensorList::Take(const std::string& name,
                                               const std::vector<int64_t>& shape) {
+  if (tensors_.make_missing && Find(name) == nullptr)
+    tensors_.by_name[StoredName(name)] = tensors_.make_missing(name, shape);
   ASSIGN_OR_RETURN(StoredTensor tensor, Take(name));
   if (is_gguf() && WithoutOnes(tensor.shape) == WithoutOnes(shape)) tensor.shape = shape;
   if (tensor.shape == shape) return tensor;

@@ -145,7 +145,8 @@ absl::StatusOr<Checkpoint> MakeCheckpoint(const ModelSpec& spec, StoredTensors t
                                                      .by_name = std::move(tensors.drafting_by_name),
                                                      .is_gguf = tensors.is_gguf,
                                                      .stored_name_of = tensors.stored_name_of,
-                                                     .quantization = tensors.quantization},
+                                                     .quantization = tensors.quantization,
+                                                     .make_missing = tensors.make_missing},
                                                     spec, family->take_prediction_layer);
   }
   TensorReader reader(std::move(tensors));
