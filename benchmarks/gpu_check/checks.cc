@@ -70,22 +70,30 @@ std::string DigestOf(std::span<const TimedReply> replies) {
   return hasher.Hex();
 }
 
+enum class DraftModelUse { kNone, kItself };
+
 // The requests run several times, which gives a race the chance to show.
-absl::StatusOr<std::vector<TimedReply>> RunVariedRequests(const SyntheticModel& model,
-                                                          Subject subject,
-                                                          const char* kv_type = "auto") {
+absl::StatusOr<std::vector<TimedReply>> RunVariedRequests(
+    const SyntheticModel& model, Subject subject, const char* kv_type = "auto",
+    DraftModelUse draft = DraftModelUse::kNone) {
   EngineOptions options = subject.Options();
   options.kv_type = kv_type;
   options.max_batch_count = 12;
   options.context_token_count = 1024;
   options.no_prefix_cache = true;
+  options.fixed_draft_cost = 0.001;  // So that drafts run, whatever they cost on this device.
   ASSIGN_OR_RETURN(const auto engine,
-                   Engine::Create(model.checkpoint(), model.vocabulary(), options));
+                   Engine::Create(model.checkpoint(), model.vocabulary(), options, nullptr,
+                                  draft == DraftModelUse::kItself ? &model.checkpoint() : nullptr));
   const auto run = [&] {
     return RunAll(*engine, VariedRequests(subject.scale, engine->facts().token_count));
   };
   ASSIGN_OR_RETURN(std::vector<TimedReply> replies, run());
   if (engine->counters().draft_token_total == 0) return absl::InternalError("no draft has run");
+  if ((draft == DraftModelUse::kItself || model.checkpoint().prediction_head.ok()) &&
+      engine->counters().draft_model_token_total == 0) {
+    return absl::InternalError("the draft model has guessed no token");
+  }
   if (Has16Bits(subject.precision) || subject.device == "cpu" || subject.scale == Scale::kSmall) {
     return replies;
   }
@@ -114,6 +122,22 @@ Findings CheckRoughly(const SyntheticModel& model, Subject subject) {
   return Error(absl::StatusCode::kInternal,
                "the best logprob is off FP32's by {:.2g}, which is more than 16 bits explain",
                median);
+}
+
+Findings FindDigest(const Subject& subject, DraftModelUse draft) {
+  ASSIGN_OR_RETURN(const SyntheticModel model,
+                   SyntheticModel::Create(subject.family, subject.scale, 2, kTokenCount));
+  if (Has16Bits(subject.precision)) return CheckRoughly(model, subject);
+  std::vector<const char*> kv_types = {"auto"};
+  if (subject.precision == Precision::kFp32 && subject.scale == Scale::kReal) {
+    kv_types.insert(kv_types.end(), {"bf16", "int8"});
+  }
+  Hasher hasher;
+  for (const char* kv_type : kv_types) {
+    ASSIGN_OR_RETURN(const auto replies, RunVariedRequests(model, subject, kv_type, draft));
+    hasher.AddField(DigestOf(replies));
+  }
+  return json::object{{"digest", hasher.Hex().substr(0, kDigestSize)}};
 }
 
 // Fills a cache, whose pages lie scattered, and attends from the end of each chunk: with a run that
@@ -196,20 +220,25 @@ Findings CheckTensorCores(const Subject& subject) {
   return json::object{{"sums", count}};
 }
 
-Findings CheckModel(const Subject& subject) {
+Findings CheckModel(const Subject& subject) { return FindDigest(subject, DraftModelUse::kNone); }
+
+Findings CheckModelWithDraftModel(const Subject& subject) {
+  return FindDigest(subject, DraftModelUse::kItself);
+}
+
+// These models are so narrow that the CPU can compute their digests on the spot.
+Findings CheckFamily(const Subject& subject) {
   ASSIGN_OR_RETURN(const SyntheticModel model,
-                   SyntheticModel::Create(subject.family, subject.scale, 2, kTokenCount));
-  if (Has16Bits(subject.precision)) return CheckRoughly(model, subject);
-  std::vector<const char*> kv_types = {"auto"};
-  if (subject.precision == Precision::kFp32 && subject.scale == Scale::kReal) {
-    kv_types.insert(kv_types.end(), {"bf16", "int8"});
-  }
-  Hasher hasher;
-  for (const char* kv_type : kv_types) {
-    ASSIGN_OR_RETURN(const auto replies, RunVariedRequests(model, subject, kv_type));
-    hasher.AddField(DigestOf(replies));
-  }
-  return json::object{{"digest", hasher.Hex().substr(0, kDigestSize)}};
+                   SyntheticModel::OfModelType(subject.model_type, subject.scale));
+  ASSIGN_OR_RETURN(const auto replies, RunVariedRequests(model, subject));
+  Subject on_cpu = subject;
+  on_cpu.device = "cpu";
+  on_cpu.tuning.clear();
+  ASSIGN_OR_RETURN(const auto expected, RunVariedRequests(model, on_cpu));
+  if (DigestOf(replies) != DigestOf(expected))
+    return absl::InternalError("the digests differ from the CPU's");
+  return json::object{{"requests", replies.size()},
+                      {"prediction_head", model.checkpoint().prediction_head.ok()}};
 }
 
 Findings CheckLongAttention(const Subject& subject) {

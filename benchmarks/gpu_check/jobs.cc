@@ -7,7 +7,6 @@
 #include <fstream>
 
 #include "benchmarks/gpu_check/expected.h"
-#include "benchmarks/gpu_check/parts.h"
 #include "common/base/file.h"
 #include "common/base/hash.h"
 
@@ -36,10 +35,15 @@ std::vector<Part> AllParts() {
   const Words exact = {"fp32", "int8", tensor};
   const Words both = {"llama", "gpt-oss"};
   const Words timed = {"llama", kQuantized, "gpt-oss"};
+  Words model_types;
+  for (const ModelFamily& family : AllFamilies()) model_types.emplace_back(family.model_type);
   return {{"gpu", DescribeGpu, 60},
           {"kernels", CheckKernels, 150, {""}, all},
           {"probe", CheckTensorCores, 60, {""}, {tensor}},
           {"models", CheckModel, 120, {"gpt-oss", "qwen", kQuantized}, all},
+          {"draft-model", CheckModelWithDraftModel, 120, {"qwen"}, {"fp32", tensor}},
+          {"families", CheckFamily, 60, model_types, {"fp32", tensor}},
+          {"services", CheckServices, 90, {""}, {"fp32", tensor}},
           {"long", CheckLongAttention, 60, {""}, {"fp32", tensor}},
           {"cublas", TimeCublas, 60, both, {"bf16"}},
           {"tune", TuneProducts, 180, timed, exact},
@@ -59,7 +63,11 @@ std::string Joined(const Name& name) {
 }
 
 absl::StatusOr<Subject> SubjectOf(const Name& name, const CheckOptions& options) {
-  Subject subject = {.device = options.is_on_cpu ? "cpu" : "cuda", .scale = options.scale};
+  Subject subject = {.device = options.is_on_cpu ? "cpu" : "cuda",
+                     .model_type = name[1],
+                     .scale = options.scale,
+                     .folder = options.folder,
+                     .programs = options.programs};
   if (name[1] == "llama") subject.family = Family::kLlama;
   if (name[1] == "qwen") subject.family = Family::kQwen;
   if (name[1] == kQuantized) subject.family = Family::kQuantizedLlama;
@@ -75,7 +83,7 @@ absl::StatusOr<Subject> SubjectOf(const Name& name, const CheckOptions& options)
 }
 
 absl::Status CheckDigest(Name name, const Subject& subject, std::string_view digest) {
-  if (name[0] == "tuned") name[0] = "models";
+  if (name[0] == "tuned" || name[0] == "draft-model") name[0] = "models";
   name[2] = NameOf(subject.precision);
   const auto* const found =
       std::ranges::find(kExpectedDigests, Joined(name), &ExpectedDigests::job);

@@ -5,8 +5,8 @@
 
 #include <set>
 
+#include "benchmarks/gpu_check/parts.h"
 #include "benchmarks/gpu_check/queue.h"
-#include "benchmarks/gpu_check/synthetic_model.h"
 
 namespace lockstep::compute {
 
@@ -18,6 +18,7 @@ struct CheckOptions {
   std::string tuning;
   // Runs only the jobs that have an expected digest, for both families of tensor cores.
   bool is_on_cpu = false;
+  ServicePrograms programs;
 };
 
 // The tuner adds its winners to tuning.txt in the folder, and the jobs after it use them.

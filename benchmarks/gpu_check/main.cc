@@ -1,5 +1,5 @@
-// Checks the CUDA back end against the CPU, tunes it and measures it. It needs no file and no
-// network. docs/gpu.md describes it.
+// Checks the CUDA back end against the CPU, tunes it and measures it. It downloads
+// nothing. docs/gpu.md describes it.
 
 #include <spdlog/spdlog.h>
 
@@ -22,6 +22,8 @@ absl::Status Check(const CheckOptions& options, double minutes) {
 
 int main(int argc, char** argv) try {
   lockstep::compute::CheckOptions options;
+  const auto bin = std::filesystem::canonical("/proc/self/exe").parent_path().parent_path() / "bin";
+  options.programs = {bin / "lockstep-grammar", bin / "lockstep-compute"};
   double minutes = 28;
   bool is_small = false;
   CLI::App app("Checks, tunes and measures Lockstep on this machine's GPU", "gpu-check");
@@ -29,6 +31,7 @@ int main(int argc, char** argv) try {
   app.add_option("--out", options.folder, "The folder for results; a run in it is resumed");
   app.add_option("--minutes", minutes, "The deadline")->check(CLI::PositiveNumber);
   app.add_option("--gpu-tuning", options.tuning, "Settings for every job");
+  app.add_option("--compute-program", options.programs.compute, "In place of lockstep-compute");
   app.add_flag("--small", is_small, "Tiny models, for the emulator");
   app.add_flag("--on-cpu", options.is_on_cpu, "Confirm the expected digests on the CPU");
   try {

@@ -14,6 +14,11 @@
 
 namespace lockstep::compute {
 
+struct ServicePrograms {
+  std::filesystem::path grammar;
+  std::filesystem::path compute;
+};
+
 // What one job works on.
 struct Subject {
   EngineOptions Options() const {
@@ -22,9 +27,13 @@ struct Subject {
 
   std::string device = "cuda";
   Family family = Family::kGptOss;
+  std::string model_type;  // For CheckFamily.
   Precision precision = Precision::kFp32;
   Scale scale = Scale::kReal;
   std::string tuning;
+  // For CheckServices.
+  std::filesystem::path folder;
+  ServicePrograms programs;
 };
 
 using Findings = absl::StatusOr<json::object>;
@@ -33,9 +42,14 @@ using Findings = absl::StatusOr<json::object>;
 Findings DescribeGpu(const Subject& subject);
 Findings CheckKernels(const Subject& subject);
 Findings CheckTensorCores(const Subject& subject);
-// In the exact modes, these two find a "digest", which is the same on every device.
+Findings CheckFamily(const Subject& subject);
+// In the exact modes, these find a "digest", which is the same on every device.
 Findings CheckModel(const Subject& subject);
+Findings CheckModelWithDraftModel(const Subject& subject);
 Findings CheckLongAttention(const Subject& subject);
+
+// services.cc
+Findings CheckServices(const Subject& subject);
 
 // profile.cc
 Findings ProfileOperations(const Subject& subject);

@@ -29,7 +29,7 @@ std::vector<Request> Requests(const Engine& engine, const Load& load) {
   return requests;
 }
 
-enum class Drafts { kOff, kOn };
+enum class Drafts { kOff, kOn, kWithDraftModel };
 
 absl::StatusOr<std::unique_ptr<Engine>> StartEngine(const Subject& subject, Drafts drafts) {
   ASSIGN_OR_RETURN(const SyntheticModel model,
@@ -39,7 +39,13 @@ absl::StatusOr<std::unique_ptr<Engine>> StartEngine(const Subject& subject, Draf
   options.context_token_count = std::min(16'384, *options.kv_token_count);
   options.no_drafts = drafts == Drafts::kOff;
   options.no_prefix_cache = true;
-  ASSIGN_OR_RETURN(auto engine, Engine::Create(model.checkpoint(), model.vocabulary(), options));
+  std::optional<SyntheticModel> draft;
+  if (drafts == Drafts::kWithDraftModel) {
+    ASSIGN_OR_RETURN(draft, SyntheticModel::Create(Family::kQwen, subject.scale, std::nullopt,
+                                                   model.checkpoint().spec.token_count));
+  }
+  ASSIGN_OR_RETURN(auto engine, Engine::Create(model.checkpoint(), model.vocabulary(), options,
+                                               nullptr, draft ? &draft->checkpoint() : nullptr));
   const Load warming = {2, 2048, 8};
   RETURN_IF_ERROR(RunAll(*engine, Requests(*engine, warming.At(subject.scale))).status());
   return engine;
@@ -88,12 +94,15 @@ Findings MeasureSpeed(const Subject& subject) {
 }
 
 // After a long random prompt, drafts are nearly all wrong. A prompt that already holds the model's
-// own continuation of it makes many of them right.
+// own continuation of it makes many of them right. The draft model is random, so it shows what a
+// useless one costs.
 Findings MeasureDrafts(const Subject& subject) {
   const Load load = Load{1, 8192, 256}.At(subject.scale);
   json::object found;
   std::map<std::string, std::string> digests;
-  for (const Drafts drafts : {Drafts::kOff, Drafts::kOn}) {
+  for (const auto& [drafts, suffix] : {std::pair(Drafts::kOff, ""),
+                                       {Drafts::kOn, "_with_drafts"},
+                                       {Drafts::kWithDraftModel, "_with_draft_model"}}) {
     ASSIGN_OR_RETURN(const auto engine, StartEngine(subject, drafts));
     std::vector<TokenId> prompt = Requests(*engine, load)[0].prompt;
     for (const std::string name : {"random", "repeating"}) {
@@ -102,7 +111,7 @@ Findings MeasureDrafts(const Subject& subject) {
       const EngineCounters before = engine->counters();
       ASSIGN_OR_RETURN(const auto replies, RunAll(*engine, std::move(requests)));
       const EngineCounters after = engine->counters();
-      found[name + (drafts == Drafts::kOn ? "_with_drafts" : "")] = {
+      found[name + suffix] = {
           {"tokens_per_second", DecodeSpeed(replies)},
           {"drafted", after.draft_token_total - before.draft_token_total},
           {"accepted", after.accepted_token_total - before.accepted_token_total}};

@@ -136,6 +136,48 @@ json::object ConfigOf(Family family) {
   return mixed;
 }
 
+// A family ignores the settings that only other families have.
+json::object NarrowConfigOf(const std::string& model_type, Scale scale) {
+  json::object config = ParseJson(R"({
+      "num_hidden_layers": 6, "vocab_size": 2003, "vocab_size_per_layer_input": 2003,
+      "max_position_embeddings": 4096, "hidden_size": 512, "num_attention_heads": 8,
+      "num_key_value_heads": 2, "intermediate_size": 768, "moe_intermediate_size": 256,
+      "shared_intermediate_size": 768, "num_experts": 5, "num_local_experts": 5,
+      "num_experts_per_tok": 2, "top_k_experts": 2})")
+                            ->as_object();
+  const auto add = [&](std::string_view settings) {
+    const json::value parsed = ParseJson(settings).value();
+    for (const json::key_value_pair& member : MembersOf(parsed))
+      config[member.key()] = member.value();
+  };
+  config["model_type"] = model_type;
+  if (scale == Scale::kSmall) {
+    add(R"({"vocab_size": 263, "vocab_size_per_layer_input": 263, "hidden_size": 32, "head_dim": 16,
+            "global_head_dim": 32, "num_attention_heads": 2, "num_key_value_heads": 1,
+            "intermediate_size": 32, "moe_intermediate_size": 32, "shared_intermediate_size": 32,
+            "shared_expert_intermediate_size": 32, "block_multiple_of": 32,
+            "linear_num_key_heads": 1, "linear_num_value_heads": 2, "linear_key_head_dim": 16,
+            "linear_value_head_dim": 16})");
+  }
+  constexpr auto kOwnSettings = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {"gemma", R"({"sliding_window": 40})"},
+      {"gemma4", R"({"final_logit_softcapping": 30, "layer_types": ["sliding_attention",
+                     "full_attention", "sliding_attention", "sliding_attention",
+                     "sliding_attention", "full_attention"]})"},
+      {"gemma4_text", R"({"num_kv_shared_layers": 2, "hidden_size_per_layer_input": 32})"},
+      {"gemma4_unified", R"({"attention_k_eq_v": true, "enable_moe_block": true})"},
+      {"granite", R"({"embedding_multiplier": 12, "residual_multiplier": 0.22, "logits_scaling": 4,
+                      "num_local_experts": 0, "position_embedding_type": "rope"})"},
+      {"granitemoehybrid", R"({"layer_types": ["attention", "attention", "attention", "attention",
+                               "attention", "attention"]})"},
+      {"lfm2", R"({"full_attn_idxs": [2, 4]})"},
+  });
+  for (const auto& [prefix, settings] : kOwnSettings) {
+    if (model_type.starts_with(prefix)) add(settings);
+  }
+  return config;
+}
+
 }  // namespace
 
 absl::StatusOr<SyntheticModel> SyntheticModel::Create(Family family, Scale scale,
@@ -170,11 +212,38 @@ absl::StatusOr<SyntheticModel> SyntheticModel::Create(Family family, Scale scale
     tensors.AddLayer(spec, spec.layers[layer], fmt::format("model.layers.{}.", layer));
   }
   if (family == Family::kQuantizedLlama) tensors.Quantize();
-  SyntheticModel model;
-  ASSIGN_OR_RETURN(model.checkpoint_, MakeCheckpoint(spec, std::move(tensors.all)));
-  std::vector<Vocabulary::Token> tokens(spec.token_count, {"a"});
+  ASSIGN_OR_RETURN(Checkpoint checkpoint, MakeCheckpoint(spec, tensors.all));
+  return Of(std::move(config), std::move(tensors.all.by_name), std::move(checkpoint));
+}
+
+absl::StatusOr<SyntheticModel> SyntheticModel::OfModelType(const std::string& model_type,
+                                                           Scale scale) {
+  json::object config = NarrowConfigOf(model_type, scale);
+  ASSIGN_OR_RETURN(const ModelSpec spec, ParseModelSpec(config));
+  Tensors made;
+  StoredTensors asked;
+  asked.make_missing = [&](const std::string& name, const std::vector<int64_t>& shape) {
+    const bool is_large = shape.size() != 2 || name.find("embed") != std::string::npos;
+    made.Add(name, shape, is_large ? Values::kEmbedding : Values::kWeights);
+    return made.all.by_name.at(name);
+  };
+  // One tensor of a prediction head makes a family that may have one ask for the rest.
+  const std::string head_norm = "mtp.norm.weight";
+  asked.drafting_by_name[head_norm] = asked.make_missing(head_norm, {spec.hidden_size});
+  ASSIGN_OR_RETURN(Checkpoint checkpoint, MakeCheckpoint(spec, std::move(asked)));
+  return Of(std::move(config), std::move(made.all.by_name), std::move(checkpoint));
+}
+
+absl::StatusOr<SyntheticModel> SyntheticModel::Of(json::object config,
+                                                  StoredTensors::ByName tensors,
+                                                  Checkpoint checkpoint) {
+  std::vector<Vocabulary::Token> tokens(checkpoint.spec.token_count, {"a"});
   tokens.back() = {"end", TokenKind::kEnd};
+  SyntheticModel model;
   ASSIGN_OR_RETURN(model.vocabulary_, Vocabulary::Create(tokens));
+  model.config_ = std::move(config);
+  model.tensors_ = std::move(tensors);
+  model.checkpoint_ = std::move(checkpoint);
   return model;
 }
 

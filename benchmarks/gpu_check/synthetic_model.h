@@ -24,11 +24,22 @@ class SyntheticModel {
                                                std::optional<int> layer_count = std::nullopt,
                                                std::optional<int> token_count = std::nullopt);
 
+  // Six narrow layers of any supported `model_type`, with every kind of layer that the family has,
+  // and a prediction head if it may have one. At the real scale, heads have their published sizes.
+  static absl::StatusOr<SyntheticModel> OfModelType(const std::string& model_type, Scale scale);
+
+  const json::object& config() const { return config_; }
+  const StoredTensors::ByName& tensors() const { return tensors_; }
   const Checkpoint& checkpoint() const { return checkpoint_; }
   // The last token is the end.
   const std::shared_ptr<const Vocabulary>& vocabulary() const { return vocabulary_; }
 
  private:
+  static absl::StatusOr<SyntheticModel> Of(json::object config, StoredTensors::ByName tensors,
+                                           Checkpoint checkpoint);
+
+  json::object config_;
+  StoredTensors::ByName tensors_;
   Checkpoint checkpoint_;
   std::shared_ptr<const Vocabulary> vocabulary_;
 };

@@ -105,6 +105,36 @@ TEST_F(GpuCheck, APassOnTheCpuOrUnderOtherSettingsIsNotResumed) {
   EXPECT_THAT(Results(), ElementsAre("long/fp32 passed", "long/fp32 passed", "long/fp32 passed"));
 }
 
+TEST_F(GpuCheck, AMissingServiceFailsItsJobByName) {
+  const Findings found = CheckServices({.scale = Scale::kSmall,
+                                        .folder = folder_.path(),
+                                        .programs = {.grammar = "no/such/program"}});
+  EXPECT_THAT(ErrorOf(found), HasSubstr("no/such/program: it is missing"));
+}
+
+TEST(SyntheticModel, EveryFamilyHasOneAtBothScalesAndTogetherTheyHaveEveryKindOfLayer) {
+  for (const Scale scale : {Scale::kReal, Scale::kSmall}) {
+    std::set<std::string> kinds;
+    for (const ModelFamily& family : AllFamilies()) {
+      SCOPED_TRACE(family.model_type);
+      ASSERT_OK_AND_ASSIGN(const SyntheticModel model,
+                           SyntheticModel::OfModelType(std::string(family.model_type), scale));
+      EXPECT_EQ(model.checkpoint().prediction_head.ok(), family.take_prediction_layer != nullptr);
+      for (const LayerSpec& layer : model.checkpoint().spec.layers) {
+        if (layer.recurrence)
+          kinds.insert(layer.recurrence->key_size > 0 ? "delta" : "convolution");
+        if (layer.window_token_count > 0) kinds.insert("window");
+        if (layer.kv_source_layer >= 0) kinds.insert("shared keys");
+        if (layer.values_are_keys) kinds.insert("keys as values");
+        if (layer.shared_mlp == SharedMlp::kGated) kinds.insert("gated shared MLP");
+        if (layer.shared_mlp == SharedMlp::kNormed) kinds.insert("normed shared MLP");
+      }
+    }
+    EXPECT_THAT(kinds, ElementsAre("convolution", "delta", "gated shared MLP", "keys as values",
+                                   "normed shared MLP", "shared keys", "window"));
+  }
+}
+
 TEST_F(GpuCheck, AWordThatNamesNoJobIsRefused) {
   EXPECT_THAT(ErrorOf(ListJobs({{"sped"}})), HasSubstr("no job has \"sped\""));
 }

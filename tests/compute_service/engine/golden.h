@@ -51,6 +51,14 @@ inline constexpr Digests kDenseHopperDigests = {
     "v1:c44170750544ec756085e98001ecfc020ebc76407daed4e8d35e55f9f50840b0",
     "v1:231d77ec41e0e20275bee7e4f4ba3e249755e29f17862439b5975d48b59902f2",
 };
+inline constexpr Digests kDenseAmpereDigests = {
+    "v1:bfbafd7f7f40e8083d00ca9c64bbc1b75ac1df009d6d1291cc00cfd574e1fe28",
+    "v1:4945c9f813e08cd86f01eda53742f2271fd8773780693bdade637484eb3aceff",
+    "v1:5c287116344d7f0f28f6a568613360fa6924480c9b384484995a9cdc42677893",
+    "v1:233d4d7365ebdb1aa55e9b2e7d3559b2506b0faae24781bd2184e1fa102ae32c",
+    "v1:2894dbf56dfeb1f1609695eae45a7815435c6a1eb52da312c28e8c0c819713b5",
+    "v1:82a04e96d0078264b5c4a93b44bc51154f6f4f3fc42c72844c30199fd5f79d00",
+};
 inline constexpr Digests kGptOssHopperDigests = {
     "v1:ba0ff563712212f43b85d101bdb978aba58cc8ab5cb223c8882c8ba6fe28caaf",
     "v1:63292e8d916241e5571980da6c92e6be08fcdf8a9d0a847b309b52030c5233a6",
@@ -83,6 +91,14 @@ inline constexpr Digests kQwen35HopperDigests = {
     "v1:c3549ead51fc91f74946e53ff09b27c4c2063f505cc03554f9194af6758471ab",
     "v1:e6eecdcd4ced073c36e04dc7994268066a63e02d2889afe385d919866bf17ba0",
     "v1:f65bd6433efaee9dbc77f071d4fbfe0d37e7a62f8a0bdeca346fa5c30bdc72cc",
+};
+inline constexpr Digests kQwen35AmpereDigests = {
+    "v1:bfe0040ced229c79defb499632e9c8f97cc74b55cdd9a84608c1cc23cf062f61",
+    "v1:558a20f2ad1d752a1227b005aebb35065e43825a20c2df0a7eea3e4c29929baa",
+    "v1:995d809c714ac46d2aec04908803852740c895878bbd70ca6a4cc89779e8d6fb",
+    "v1:9c423adaf9eabc5c4d86da105033276b650097b99e1329b5a4b731e777acd6e7",
+    "v1:b0dac7ed4ae7f9fc60dfe22c98acba6de6437e9ebb19cd041ec651cce09c5491",
+    "v1:fa7a3a414420506c35a97955b3ecaa2972ea12fe21d3b606e3e820aa0a360f7e",
 };
 inline constexpr Digests kGemma4Digests = {
     "v1:c52656b9486185fe8d8d80f4e2b0d232332e6e7929fffb051e7753bc181ff075",
@@ -125,10 +141,12 @@ inline std::vector<Variant> GoldenVariants() {
           {"GptOssWithBf16Kv", TinyModel::GptOss, "fp32", "bf16", kGptOssBf16KvDigests},
           {"GptOssInInt8WithInt8Kv", TinyModel::GptOss, "int8", "int8", kGptOssInt8Digests},
           {"DenseAsOnHopper", dense, "bf16-hopper", "bf16", kDenseHopperDigests},
+          {"DenseAsOnAmpere", dense, "bf16-ampere", "bf16", kDenseAmpereDigests},
           {"GptOssAsOnHopper", TinyModel::GptOss, "bf16-hopper", "bf16", kGptOssHopperDigests},
           {"GptOssAsOnAmpere", TinyModel::GptOss, "bf16-ampere", "bf16", kGptOssAmpereDigests},
           {"Qwen35", TinyModel::Qwen35, "fp32", "fp32", kQwen35Digests},
           {"Qwen35AsOnHopper", TinyModel::Qwen35, "bf16-hopper", "bf16", kQwen35HopperDigests},
+          {"Qwen35AsOnAmpere", TinyModel::Qwen35, "bf16-ampere", "bf16", kQwen35AmpereDigests},
           {"Gemma4", TinyModel::Gemma4, "fp32", "fp32", kGemma4Digests},
           {"Gemma4AsOnHopper", TinyModel::Gemma4, "bf16-hopper", "bf16", kGemma4HopperDigests}};
 }
