@@ -7,6 +7,7 @@ if(LOCKSTEP_CORE_ONLY)
   return()
 endif()
 lockstep_library(gpu_check gpu_check lockstep_engine lockstep_compute_proto lockstep_rpc CLI11::CLI11)
+target_compile_definitions(lockstep_gpu_check PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
 # Flags are read once, and CLI11 is slow to optimize.
 set_source_files_properties(gpu_check/main.cc PROPERTIES COMPILE_OPTIONS -O0)
 lockstep_test_program(gpu-check gpu_check/main.cc lockstep_gpu_check)

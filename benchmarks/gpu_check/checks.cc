@@ -193,6 +193,10 @@ Findings DescribeGpu(const Subject& subject) {
                    MeasureGpuBandwidth(std::min(gpu.free_bytes / 2, read_bytes)));
   return json::object{{"name", gpu.name},
                       {"compute_capability", gpu.compute_capability},
+                      {"driver_version", gpu.driver_version},
+                      {"toolkit_version", gpu.toolkit_version},
+                      {"kernel_architecture", gpu.kernel_architecture},
+                      {"lockstep_version", LOCKSTEP_VERSION},
                       {"multiprocessors", gpu.multiprocessor_count},
                       {"free_bytes", gpu.free_bytes},
                       {"tensor_core_mode", NameOf(gpu.tensor_core_mode())},
@@ -235,8 +239,10 @@ Findings CheckFamily(const Subject& subject) {
   on_cpu.device = "cpu";
   on_cpu.tuning.clear();
   ASSIGN_OR_RETURN(const auto expected, RunVariedRequests(model, on_cpu));
-  if (DigestOf(replies) != DigestOf(expected))
-    return absl::InternalError("the digests differ from the CPU's");
+  for (size_t i = 0; i < replies.size(); ++i) {
+    RETURN_IF_ERROR(At(fmt::format("request {}", i),
+                       CompareDigests(DigestOf({&replies[i], 1}), DigestOf({&expected[i], 1}))));
+  }
   return json::object{{"requests", replies.size()},
                       {"prediction_head", model.checkpoint().prediction_head.ok()}};
 }

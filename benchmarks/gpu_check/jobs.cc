@@ -28,7 +28,8 @@ struct Part {
   bool uses_winners = false;
 };
 
-// Checks come before timings. gpt-oss is tuned last, so that it wins the classes that both have.
+// The order is that of importance, in case the deadline cuts the queue short. gpt-oss is tuned
+// last, so that it wins the classes that several models have.
 std::vector<Part> AllParts() {
   const std::string tensor(kTensorCores);
   const Words all = {"fp32", "int8", tensor, "bf16", "fp16"};
@@ -41,16 +42,22 @@ std::vector<Part> AllParts() {
           {"kernels", CheckKernels, 150, {""}, all},
           {"probe", CheckTensorCores, 60, {""}, {tensor}},
           {"models", CheckModel, 120, {"gpt-oss", "qwen", kQuantized}, all},
-          {"draft-model", CheckModelWithDraftModel, 120, {"qwen"}, {"fp32", tensor}},
-          {"families", CheckFamily, 60, model_types, {"fp32", tensor}},
           {"services", CheckServices, 90, {""}, {"fp32", tensor}},
           {"long", CheckLongAttention, 60, {""}, {"fp32", tensor}},
           {"cublas", TimeCublas, 60, both, {"bf16"}},
           {"tune", TuneProducts, 180, timed, exact},
+          {"tune-settings", TuneSettings, 120, {"gpt-oss"}, {"fp32"}},
           {"tuned", CheckModel, 120, {"gpt-oss"}, exact, true},
-          {"profile", ProfileOperations, 120, timed, exact, true},
-          {"speed", MeasureSpeed, 240, timed, {"fp32", "int8", tensor, "bf16"}, true},
-          {"drafts", MeasureDrafts, 240, {"gpt-oss"}, {"fp32", tensor}, true}};
+          {"drafts", MeasureDrafts, 240, {"gpt-oss"}, {"fp32", tensor}, true},
+          {"speed",
+           MeasureSpeed,
+           240,
+           {"gpt-oss", "llama", kQuantized},
+           {"fp32", "int8", tensor, "bf16"},
+           true},
+          {"draft-model", CheckModelWithDraftModel, 120, {"qwen"}, {"fp32", tensor}},
+          {"families", CheckFamily, 60, model_types, {"fp32", tensor}},
+          {"profile", ProfileOperations, 120, timed, exact, true}};
 }
 
 // A job's part, model and precision.
@@ -90,9 +97,7 @@ absl::Status CheckDigest(Name name, const Subject& subject, std::string_view dig
   std::string_view expected = "none";
   if (found != kExpectedDigests.end())
     expected = subject.scale == Scale::kReal ? found->real : found->small;
-  if (digest == expected) return absl::OkStatus();
-  return Error(absl::StatusCode::kInternal, "the digest is {}, but the CPU's is {}", digest,
-               expected);
+  return CompareDigests(digest, expected);
 }
 
 std::filesystem::path WinnersFile(const CheckOptions& options) {
@@ -105,13 +110,18 @@ std::string TuningOf(const Part& part, const CheckOptions& options) {
 }
 
 // The queue's own process must not touch the GPU, so the machine stands for it.
-absl::StatusOr<std::string> HashOfProgramAndMachine() {
+absl::StatusOr<std::string> HashOfProgramsAndMachine(const ServicePrograms& servers) {
   ASSIGN_OR_RETURN(const MappedFile program, MappedFile::Open("/proc/self/exe"));
   std::array<char, 256> host = {};
   gethostname(host.data(), host.size() - 1);
   const char* gpus = std::getenv("CUDA_VISIBLE_DEVICES");
   FastHasher hasher;
   hasher.Add(program.bytes());
+  // A missing server fails only the jobs that start it.
+  for (const std::filesystem::path& path : {servers.grammar, servers.compute}) {
+    if (const absl::StatusOr<MappedFile> server = MappedFile::Open(path); server.ok())
+      hasher.Add(server->bytes());
+  }
   hasher.Add(fmt::format("{} {}", host.data(), gpus == nullptr ? "" : gpus));
   return hasher.Hex();
 }
@@ -127,7 +137,11 @@ Findings RunJob(const Part& part, const Name& name, const CheckOptions& options,
                 const std::string& added_tuning) {
   ASSIGN_OR_RETURN(Subject subject, SubjectOf(name, options));
   subject.tuning = TuningOf(part, options) + " " + added_tuning;
+  const bool has_winners = ReadTextFile(WinnersFile(options), 1 << 20).ok();
+  if (part.name == "tuned" && !has_winners)
+    return absl::FailedPreconditionError("no job of the part \"tune\" has passed in this folder");
   ASSIGN_OR_RETURN(json::object found, part.run(subject));
+  if (part.uses_winners) found["is_tuned"] = has_winners;
   if (const json::value* digest = Find(found, "digest")) {
     RETURN_IF_ERROR(CheckDigest(name, subject, digest->as_string()));
   }
@@ -168,28 +182,35 @@ std::vector<std::pair<Part, Name>> AllJobs(bool is_on_cpu) {
 }  // namespace
 
 absl::StatusOr<std::vector<CheckJob>> ListJobs(const CheckOptions& options) {
+  RETURN_IF_ERROR(CheckGpuTuning(options.tuning));
   const auto all = AllJobs(options.is_on_cpu);
   std::array<bool, 3> is_named = {};  // For each kind of word.
   for (const std::string& word : options.words) {
     const auto has_word = [&](const auto& job) { return std::ranges::count(job.second, word) > 0; };
     const auto job = std::ranges::find_if(all, has_word);
-    if (job == all.end()) return InvalidArgument("no job has \"{}\" in its name", word);
+    if (job == all.end()) {
+      return InvalidArgument("no job has \"{}\" in its name{}", word,
+                             word.starts_with("bf16-") ? "; that mode is \"tensor-cores\"" : "");
+    }
     is_named[std::ranges::find(job->second, word) - job->second.begin()] = true;
   }
-  ASSIGN_OR_RETURN(const std::string program_hash, HashOfProgramAndMachine());
+  ASSIGN_OR_RETURN(const std::string program_hash, HashOfProgramsAndMachine(options.programs));
   std::vector<CheckJob> jobs;
+  std::set<std::string> unused_words = options.words;
   for (const auto& [part, name] : all) {
     bool is_chosen = true;
     for (size_t kind = 0; kind < name.size(); ++kind) {
       is_chosen &= !is_named[kind] || name[kind].empty() || options.words.contains(name[kind]);
     }
     if (!is_chosen) continue;
+    for (const std::string& word : name) unused_words.erase(word);
     jobs.push_back({Joined(name), part.limit_seconds * (options.is_on_cpu ? 10 : 1),
                     std::bind_front(RunJob, part, name, options),
                     std::bind_front(SetupOf, part, options, program_hash)});
   }
-  if (jobs.empty()) return InvalidArgument("no job has all of these words in its name");
-  return jobs;
+  if (unused_words.empty()) return jobs;
+  return InvalidArgument("no job with \"{}\" in its name fits the other words",
+                         *unused_words.begin());
 }
 
 }  // namespace lockstep::compute

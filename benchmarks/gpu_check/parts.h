@@ -38,6 +38,12 @@ struct Subject {
 
 using Findings = absl::StatusOr<json::object>;
 
+inline absl::Status CompareDigests(std::string_view digest, std::string_view of_cpu) {
+  if (digest == of_cpu) return absl::OkStatus();
+  return Error(absl::StatusCode::kInternal, "the digest is {}, but the CPU's is {}", digest,
+               of_cpu);
+}
+
 // checks.cc
 Findings DescribeGpu(const Subject& subject);
 Findings CheckKernels(const Subject& subject);
@@ -55,6 +61,8 @@ Findings CheckServices(const Subject& subject);
 Findings ProfileOperations(const Subject& subject);
 // Finds the times of all kernels, and the winners as "settings".
 Findings TuneProducts(const Subject& subject);
+// The same for the settings that are numbers, with the times of whole passes.
+Findings TuneSettings(const Subject& subject);
 Findings TimeCublas(const Subject& subject);
 
 // speed.cc

@@ -106,6 +106,48 @@ Findings TuneProducts(const Subject& subject) {
   return tuner.Conclude();
 }
 
+Findings TuneSettings(const Subject& subject) {
+  struct Setting {
+    const char* name;
+    std::vector<int> values;
+    std::vector<PassShape> shapes;  // Those on which it has an effect.
+  };
+  const std::vector<Setting> settings = {
+      {"prefetch_percent", {0, 15, 30, 60}, {{1, 1, 1024}, {8, 1, 1024}}},
+      {"split_rows", {8, 16, 32, 64}, {{1, 16, 8192}, {1, 32, 8192}, {1, 64, 8192}}},
+      {"fused_router_rows",
+       {1, 16, 64, 256, 2048},
+       {{16, 1, 256}, {64, 1, 256}, {256, 1, 256}, {1, 2048, 2048}}}};
+  ASSIGN_OR_RETURN(const auto bench, Workbench::Create(subject));
+  json::object microseconds;  // By setting and value, for each shape.
+  std::string winners;
+  for (const Setting& setting : settings) {
+    std::map<int, double> log_seconds;  // Summed over the shapes, so that each counts alike.
+    for (const PassShape& shape : setting.shapes) {
+      RETURN_IF_ERROR(bench->device().Tune(subject.tuning));
+      RETURN_IF_ERROR(
+          bench->Prepare(subject.scale == Scale::kReal ? shape : PassShape{2, 2, 100}).status());
+      const Operation pass = bench->WholePass();
+      ASSIGN_OR_RETURN(const std::string expected, bench->HashOf(pass));
+      for (const int value : setting.values) {
+        const std::string tried = fmt::format("{}={}", setting.name, value);
+        ASSIGN_OR_RETURN(const double seconds,
+                         bench->SecondsOf(pass, subject.tuning + " " + tried));
+        ASSIGN_OR_RETURN(const std::string hash, bench->HashOf(pass));
+        if (hash != expected)
+          return Error(absl::StatusCode::kInternal, "{} changes the bits of a pass", tried);
+        log_seconds[value] += std::log(seconds);
+        json::value& times = microseconds.emplace(tried, json::array()).first->value();
+        times.as_array().emplace_back(Microseconds(seconds));
+      }
+    }
+    const auto best =
+        std::ranges::min_element(log_seconds, {}, [](auto& each) { return each.second; });
+    winners += fmt::format("{}={}\n", setting.name, best->first);
+  }
+  return json::object{{"microseconds", std::move(microseconds)}, {"settings", winners}};
+}
+
 // Experts are taken as one dense matrix with the rows of all their tokens. That is as much
 // arithmetic, so it is a fair baseline for many rows alone.
 Findings TimeCublas(const Subject& subject) {
@@ -120,8 +162,12 @@ Findings TimeCublas(const Subject& subject) {
        {std::tuple("qkv", layer.query_size() + 2 * layer.kv_size(), spec.hidden_size, 1),
         {"attention_output", spec.hidden_size, layer.query_size(), 1},
         {"gate_up", 2 * inner, spec.hidden_size, choice_count},
-        {"down", spec.hidden_size, inner, choice_count}}) {
+        {"down", spec.hidden_size, inner, choice_count},
+        {"router", spec.routing.expert_count, spec.hidden_size, 1},
+        {"head", spec.token_count, spec.hidden_size, 1}}) {
+    if (output_count == 0) continue;
     std::vector<int> row_counts = {1, 8, 64, 512, 2048};
+    if (output_count == spec.token_count) row_counts = {1, 8, 64, 256};
     if (subject.scale == Scale::kSmall) row_counts = {1};
     for (int& count : row_counts) count *= each_count;
     ASSIGN_OR_RETURN(const auto times, MeasureCublas(output_count, input_count, row_counts));

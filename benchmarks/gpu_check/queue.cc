@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <poll.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -22,6 +23,7 @@ json::object Outcome(std::string_view status, std::string_view error) {
 }
 
 [[noreturn]] void RunAsChild(const CheckJob& job, const std::string& tuning, int pipe) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);  // Without the queue, nothing would end a job that hangs.
   const absl::StatusOr<json::object> found = job.run(tuning);
   const std::string text =
       WriteJson(found.ok() ? json::object{{"status", "passed"}, {"found", *found}}
@@ -91,6 +93,8 @@ absl::Status RunQueue(std::span<const CheckJob> jobs, const std::filesystem::pat
         begin < deadline_seconds
             ? Try(job, tuning, std::min(job.limit_seconds, deadline_seconds - begin))
             : Outcome("not run", "the deadline had passed");
+    if (outcome["status"] == "timed out" && deadline_seconds - begin < job.limit_seconds)
+      outcome = Outcome("cut off", "the deadline came before its own time limit");
     json::object line = {{"job", job.name},
                          {"setup", job.setup()},
                          {"seconds", std::round(10 * (SecondsSince(start) - begin)) / 10}};

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "benchmarks/gpu_check/parts.h"
+#include "common/base/hash.h"
 #include "common/base/staged_folder.h"
 #include "common/rpc/channel.h"
 #include "common/rpc/grpc_status.h"
@@ -149,10 +150,12 @@ absl::StatusOr<std::vector<std::string>> AskAll(const ServerProcess& server,
 
 }  // namespace
 
-// After a failure, the model and the servers' logs stay in the folder.
+// After a failure, the model and the servers' logs stay in a folder. A further try with other
+// settings has a folder of its own.
 Findings CheckServices(const Subject& subject) {
   const std::filesystem::path folder =
-      subject.folder / fmt::format("services-{}", NameOf(subject.precision));
+      subject.folder /
+      fmt::format("services-{}-{:.6}", NameOf(subject.precision), Sha256Hex(subject.tuning));
   std::error_code reported_when_writing;
   std::filesystem::remove_all(folder, reported_when_writing);
   ASSIGN_OR_RETURN(const SyntheticModel model, SyntheticModel::OfModelType("qwen3", subject.scale));
@@ -171,7 +174,8 @@ Findings CheckServices(const Subject& subject) {
   const int count = subject.scale == Scale::kReal ? 32 : 3;
   ASSIGN_OR_RETURN(const auto expected, AskAll(*cpu, "cpu", count));
   ASSIGN_OR_RETURN(const auto digests, AskAll(*gpu, "cuda", count));
-  if (digests != expected) return absl::InternalError("the digests differ from the CPU's");
+  for (int i = 0; i < count; ++i)
+    RETURN_IF_ERROR(At(fmt::format("request {}", i), CompareDigests(digests[i], expected[i])));
   std::filesystem::remove_all(folder, reported_when_writing);
   return json::object{{"requests", count}};
 }

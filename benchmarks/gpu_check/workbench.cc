@@ -33,7 +33,14 @@ absl::StatusOr<std::vector<Operation>> Workbench::Prepare(PassShape shape) {
   const size_t page_count = CeilDivide(shape.position_count, kPageTokenCount);
   pages_.resize(shape.run_count * page_count);
   std::iota(pages_.begin(), pages_.end(), 0);
-  window_pages_.assign(page_count, 0);
+  // A window's pages that the pass can see are distinct, so that no two rows write to one place.
+  const int window = weights_.layers[0].attention.window_token_count;
+  const size_t first_seen =
+      std::max(0, shape.position_count - shape.row_count - window) / kPageTokenCount;
+  window_pages_.assign(pages_.size(), 0);
+  for (size_t i = 0, next = 0; i < pages_.size(); ++i) {
+    if (i % page_count >= first_seen) window_pages_[i] = static_cast<int>(next++);
+  }
   runs_.clear();
   for (int i = 0; i < shape.run_count; ++i) {
     runs_.push_back({i * shape.row_count,
@@ -42,7 +49,7 @@ absl::StatusOr<std::vector<Operation>> Workbench::Prepare(PassShape shape) {
                      {std::span(pages_).subspan(i * page_count, page_count)}});
     for (const Layer& layer : weights_.layers) {
       if (const int group = layer.attention.cache_group; group > 0)
-        runs_.back().pages[group] = window_pages_;
+        runs_.back().pages[group] = std::span(window_pages_).subspan(i * page_count, page_count);
     }
   }
   const Activations a = activations_.FirstRows(shape.run_count * shape.row_count);
@@ -53,6 +60,13 @@ absl::StatusOr<std::vector<Operation>> Workbench::Prepare(PassShape shape) {
                    [&] { Forward(device_->ops(), weights_, batch_, cache_, a); });
   RETURN_IF_ERROR(device_->Finish());
   return OperationsOf(a.ForLayer(weights_.layers[1]));
+}
+
+Operation Workbench::WholePass() {
+  const Activations a = activations_.FirstRows(static_cast<int>(tokens_.size()));
+  return {.name = "pass",
+          .run = [this, a](auto&, auto) { Forward(device_->ops(), weights_, batch_, cache_, a); },
+          .output = a.residual};
 }
 
 // In an order in which none spoils the inputs of a later product.
@@ -124,7 +138,8 @@ std::vector<Operation> Workbench::OperationsOf(const Activations& a) {
 absl::StatusOr<double> Workbench::SecondsOf(const Operation& operation, std::string_view tuning) {
   const auto layer_count = static_cast<int>(weights_.layers.size());
   // Short operations are repeated more, so that the wait for the last counts for little.
-  const bool is_short = batch_.tokens.size() <= 64 && operation.name != "head";
+  const bool is_short =
+      batch_.tokens.size() <= 64 && operation.name != "head" && operation.name != "pass";
   const int call_count = layer_count * (is_short && layer_count > 2 ? 8 : 1);
   RETURN_IF_ERROR(device_->Tune(tuning));
   device_->RunPass(batch_, GraphCapture::kNever, [] {});

@@ -18,7 +18,7 @@ struct Operation {
   std::string name;
   std::function<void(const Layer&, KvPages)> run;
   std::optional<Matrix> matrix;  // Of a product.
-  Tensor output;                 // Of a product.
+  Tensor output;                 // Of a product or the whole pass.
 };
 
 class Workbench {
@@ -32,7 +32,9 @@ class Workbench {
   absl::StatusOr<std::vector<Operation>> Prepare(PassShape shape);
   // For one call, as part of a graph, under these settings.
   absl::StatusOr<double> SecondsOf(const Operation& operation, std::string_view tuning);
-  // Of some rows that a product writes, under the last settings.
+  // The last pass as one operation. Its output is the residual.
+  Operation WholePass();
+  // Of some rows that a product or the whole pass writes, under the last settings.
   absl::StatusOr<std::string> HashOf(const Operation& product);
 
  private:

@@ -19,6 +19,8 @@ absl::StatusOr<std::unique_ptr<GpuDevice>> CreateCudaDevice(const DeviceSpec& /*
   return FindGpu().status();
 }
 
+absl::Status CheckGpuTuning(std::string_view /*settings*/) { return absl::OkStatus(); }
+
 std::vector<std::string> GpuKernelNames(Precision /*precision*/, NumberType /*type*/) { return {}; }
 
 absl::StatusOr<double> MeasureGpuBandwidth(size_t /*size_bytes*/) { return FindGpu().status(); }

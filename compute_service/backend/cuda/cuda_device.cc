@@ -144,7 +144,7 @@ absl::StatusOr<GpuFacts> FindGpu() {
                  properties.name, properties.major, properties.minor, cuda::kLeastMajorVersion);
   }
   // A driver that is older than the toolkit cannot compile the kernels for a GPU that is newer.
-  cuda::CompiledArchitecture(calls);
+  const int kernel_architecture = cuda::CompiledArchitecture(calls);
   size_t free_bytes = 0;
   size_t total_bytes = 0;
   if (!calls.Check("cudaMemGetInfo", cudaMemGetInfo(&free_bytes, &total_bytes))) {
@@ -154,7 +154,14 @@ absl::StatusOr<GpuFacts> FindGpu() {
                   .compute_capability = 10 * properties.major + properties.minor,
                   .multiprocessor_count = properties.multiProcessorCount,
                   .free_bytes = static_cast<int64_t>(free_bytes),
-                  .total_bytes = static_cast<int64_t>(total_bytes)};
+                  .total_bytes = static_cast<int64_t>(total_bytes),
+                  .driver_version = version,
+                  .toolkit_version = CUDART_VERSION,
+                  .kernel_architecture = kernel_architecture};
+}
+
+absl::Status CheckGpuTuning(std::string_view settings) {
+  return cuda::Tuning::For("", settings).status();
 }
 
 std::vector<std::string> GpuKernelNames(Precision precision, NumberType type) {

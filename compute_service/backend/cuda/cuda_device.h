@@ -30,6 +30,9 @@ struct GpuFacts {
   int multiprocessor_count = 0;
   int64_t free_bytes = 0;
   int64_t total_bytes = 0;
+  int driver_version = 0;       // The newest CUDA that the driver supports: 13010 means 13.1.
+  int toolkit_version = 0;      // The CUDA that this program was built with.
+  int kernel_architecture = 0;  // The compute capability that the loaded kernels were compiled for.
 };
 
 // NOT_FOUND if the machine has no GPU. Any other error means that there is a GPU, but it cannot be
@@ -57,6 +60,9 @@ class GpuDevice : public Device {
 };
 
 absl::StatusOr<std::unique_ptr<GpuDevice>> CreateCudaDevice(const DeviceSpec& spec);
+
+// Checks settings for DeviceSpec::tuning without using a GPU.
+absl::Status CheckGpuTuning(std::string_view settings);
 
 // The kernels that can multiply by weights of this type.
 std::vector<std::string> GpuKernelNames(Precision precision, NumberType type);

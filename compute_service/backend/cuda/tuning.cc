@@ -54,7 +54,7 @@ absl::Status SetAll(std::string_view settings, Tuning& tuning) {
 absl::StatusOr<Tuning> Tuning::For(std::string_view gpu_name, std::string_view settings) {
   Tuning tuning;
   for (const TuningTable& table : kTuningTables) {
-    if (gpu_name.find(table.gpu) == std::string_view::npos) continue;
+    if (gpu_name != table.gpu) continue;
     RETURN_IF_ERROR(SetAll(table.settings, tuning));
   }
   RETURN_IF_ERROR(SetAll(settings, tuning));

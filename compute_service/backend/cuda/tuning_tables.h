@@ -9,7 +9,7 @@
 namespace lockstep::compute::cuda {
 
 struct TuningTable {
-  std::string_view gpu;  // A part of its name.
+  std::string_view gpu;  // Its whole name, as gpu-check's first job prints it.
   std::string_view settings;
 };
 

@@ -137,6 +137,30 @@ TEST(SyntheticModel, EveryFamilyHasOneAtBothScalesAndTogetherTheyHaveEveryKindOf
 
 TEST_F(GpuCheck, AWordThatNamesNoJobIsRefused) {
   EXPECT_THAT(ErrorOf(ListJobs({{"sped"}})), HasSubstr("no job has \"sped\""));
+  EXPECT_THAT(ErrorOf(ListJobs({{"bf16-hopper"}})), HasSubstr("tensor-cores"));
+  EXPECT_THAT(ErrorOf(ListJobs({{"families", "long", "gpt-oss"}})),
+              HasSubstr("no job with \"families\""));
+  EXPECT_THAT(ErrorOf(ListJobs({.tuning = "speed=1"})), HasSubstr("there is no such setting"));
+}
+
+TEST_F(GpuCheck, TheTunedJobsFailIfNothingWasTuned) {
+  EXPECT_FALSE(Run(Jobs({{"tuned", "int8"}})).ok());
+}
+
+TEST_F(GpuCheck, APassWithAnotherServerProgramIsNotResumed) {
+  for (const char* program : {"one", "one", "another"}) {
+    folder_.Write("server", program);
+    EXPECT_OK(Run(Jobs({.words = {"gpu"}, .programs = {.compute = folder_.path() / "server"}})));
+  }
+  EXPECT_THAT(Results(), ElementsAre("gpu passed", "gpu passed"));
+}
+
+TEST_F(GpuCheck, AJobThatTheDeadlineEndsIsNotCalledAHang) {
+  const std::vector<CheckJob> jobs = {{"slow", 3600, [](const std::string&) -> Findings {
+                                         while (true) pause();
+                                       }}};
+  EXPECT_FALSE(Run(jobs, 0.2).ok());
+  EXPECT_THAT(Results(), ElementsAre(testing::AnyOf("slow cut off", "slow not run")));
 }
 
 }  // namespace

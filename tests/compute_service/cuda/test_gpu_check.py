@@ -18,4 +18,8 @@ def test_every_job_passes_at_small_sizes_and_the_tuner_leaves_its_winners(build,
     found = {line["job"]: line["found"] for line in lines}
     assert found["families/qwen3_5_moe_text/fp32"]["prediction_head"]
     assert sorted(path.name for path in folder.iterdir()) == ["results.jsonl", "tuning.txt"]
-    assert "bf16/mxfp4/experts/1x64=" in (folder / "tuning.txt").read_text()
+    assert found["gpu"]["kernel_architecture"] == 90
+    assert found["speed/gpt-oss/fp32"]["is_tuned"]
+    winners = (folder / "tuning.txt").read_text()
+    assert "bf16/mxfp4/experts/1x64=" in winners
+    assert "split_rows=" in winners
