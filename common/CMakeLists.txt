@@ -1,5 +1,5 @@
 lockstep_library(base base
-  absl::statusor absl::cord Boost::headers fmt::fmt OpenSSL::Crypto PkgConfig::xxhash Threads::Threads)
+  absl::statusor absl::cord Boost::headers ${fmt_library} OpenSSL::Crypto PkgConfig::xxhash Threads::Threads)
 lockstep_library(gguf gguf lockstep_base absl::strings)
 lockstep_library(tokens tokens lockstep_gguf PkgConfig::pcre2 PkgConfig::utf8proc)
 

@@ -7,6 +7,7 @@ lockstep_library(parser parser lockstep_lexer)
 lockstep_library(schema schema lockstep_parser)
 lockstep_library(frontend frontend lockstep_schema)
 lockstep_library(mask mask lockstep_frontend lockstep_tokens)
+add_subdirectory(library)
 
 if(NOT LOCKSTEP_CORE_ONLY)
   add_subdirectory(session)

@@ -10,7 +10,8 @@ ROOT = Path(__file__).resolve().parent.parent
 # A folder may include those before it in its own list, and common/. Its main comes last.
 LAYERS = {
     "common": "base gguf tokens hub program rpc",
-    "grammar_service": "regex grammar lexer parser schema frontend mask session server main.cc",
+    "grammar_service": "regex grammar lexer parser schema frontend mask library session server "
+    "main.cc",
     "compute_service": "numerics backend checkpoint kv model chat engine grammar_client api server "
     "main.cc",
 }

@@ -1,35 +1,21 @@
 #include "grammar_service/server/options.h"
 
+#include "grammar_service/grammar/limit_fields.h"
+
 namespace lockstep::grammar {
 namespace {
 
 constexpr int64_t kNone = 0;
 constexpr int64_t kOne = 1;
 constexpr int kMaxThreadCount = 1024;
-// The compiler recurses, and this many levels fit in a thread's stack.
-constexpr int64_t kMaxNestingDepth = 1000;
 
 }  // namespace
 
 void AddLimitFlags(Command& command, Limits& limits) {
-  command.AddNumber({"--max-source-bytes", "N", "The size of a constraint's text"},
-                    limits.max_source_bytes, kOne);
-  command.AddNumber({"--max-nesting-depth", "N", "Nested groups, definitions and schemas"},
-                    limits.max_nesting_depth, kOne, kMaxNestingDepth);
-  command.AddNumber({"--max-compile-steps", "N", "The work of one compile"},
-                    limits.max_compile_steps, kOne);
-  command.AddNumber({"--max-schema-alternatives", "N", "Alternatives of one value of a schema"},
-                    limits.max_schema_alternatives, kOne);
-  command.AddNumber({"--max-parser-states", "N", "States of an LALR table"},
-                    limits.max_parser_states, kOne);
-  command.AddNumber({"--max-lexer-bytes", "N", "The automaton of one compile or one text"},
-                    limits.max_lexer_bytes, kOne);
-  command.AddNumber({"--max-match-steps", "N", "The work of one advance or one mask"},
-                    limits.max_match_steps, kOne);
-  command.AddNumber({"--max-cache-bytes", "N", "Masks and automata kept for each vocabulary"},
-                    limits.max_cache_bytes, kNone);
-  command.AddNumber({"--max-open-lexer-bytes", "N", "Automata that a vocabulary's sessions hold"},
-                    limits.max_open_lexer_bytes, kNone);
+  for (const LimitField& field : kLimitFields) {
+    command.AddNumber({std::string(field.flag), "N", std::string(field.help)}, limits.*field.member,
+                      field.least, field.most);
+  }
 }
 
 void AddServiceFlags(Command& command, ServiceOptions& options) {

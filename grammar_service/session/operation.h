@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "grammar_service/grammar/source.h"
-#include "grammar_service/session/session.h"
+#include "grammar_service/mask/session.h"
 
 namespace lockstep::grammar {
 

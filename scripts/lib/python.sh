@@ -27,4 +27,7 @@ use_python_environment() {
     touch "$folder/complete"
   fi
   PATH=$folder/bin:$PATH
+  # With these, CMake builds the grammar library's Python module for this environment.
+  # shellcheck disable=SC2034
+  python_options=(-DLOCKSTEP_PYTHON=ON "-DPython_EXECUTABLE=$folder/bin/python")
 }

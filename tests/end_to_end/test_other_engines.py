@@ -1,4 +1,4 @@
-"""The grammar service behind transformers and llama-cpp-python, through the Python package."""
+"""The service and the library behind transformers and llama-cpp-python, through the Python package."""
 
 import gc
 import json
@@ -34,6 +34,13 @@ TOKENS = [
 SMALL = Vocabulary(TOKENS, end_ids=[0], control_ids=[1])
 
 
+@pytest.fixture(params=["service", "library"])
+def connect(request, grammar_server):
+    if request.param == "library":
+        return GrammarClient.in_process
+    return lambda vocabulary: GrammarClient(vocabulary, grammar_server.address)
+
+
 def test_a_matcher_agrees_with_a_regex_through_random_moves_and_a_restart(start_grammar):
     pattern = "(ab|b)+c?[^a]{0,3}"
     seeded = random.Random(3)
@@ -63,6 +70,8 @@ def test_a_matcher_agrees_with_a_regex_through_random_moves_and_a_restart(start_
                 assert matcher.accept([seeded.choice(allowed)])
         assert client.allocate_bitmask(3).shape == (3, 4)
 
+    local = GrammarClient.in_process(SMALL)
+    wander(local, [local.matcher(regex=pattern)])
     with start_grammar() as first, GrammarClient(SMALL, first.address) as client:
         with pytest.raises(InvalidRequestError, match="column"):
             client.matcher(regex="(")
@@ -127,8 +136,8 @@ def test_transformers_writes_valid_json_in_a_sampled_batch_and_with_beams(
     assert reasons == {"stop", "forced_end"}
 
 
-def test_a_small_budget_leaves_the_choice_to_the_model(grammar_server):
-    with GrammarClient(SMALL, grammar_server.address) as client:
+def test_a_small_budget_leaves_the_choice_to_the_model(connect):
+    with connect(SMALL) as client:
         processor = TransformersProcessor(client, 4, forced_end=True, choice=["a", "b"])
         scores = processor(torch.tensor([[5]]), torch.zeros(1, len(TOKENS)))
     assert [TOKENS[token] for token in scores[0].isfinite().nonzero()] == [b"a", b"b"]
@@ -158,18 +167,18 @@ def write_row(processor, budget, favourite):
     ],
 )
 def test_an_ending_is_forced_only_on_request_and_a_final_text_needs_no_end_token(
-    pattern, forced_end, expected, grammar_server
+    pattern, forced_end, expected, connect
 ):
-    with GrammarClient(SMALL, grammar_server.address) as client:
+    with connect(SMALL) as client:
         processor = TransformersProcessor(client, 3, forced_end=forced_end, regex=pattern)
         assert write_row(processor, 3, b"x") == expected
         with pytest.raises(InvalidRequestError, match="max_new_tokens"):
             TransformersProcessor(client, forced_end=True, regex=pattern)
 
 
-def test_a_matcher_reads_a_schema_literally_on_request(grammar_server):
+def test_a_matcher_reads_a_schema_literally_on_request(connect):
     tokens = [TOKENS.index(bytes([byte])) for byte in b'{"story":"","more":1}']
-    with GrammarClient(SMALL, grammar_server.address) as client:
+    with connect(SMALL) as client:
         assert not client.matcher(schema=OPEN).accept(tokens)
         assert client.matcher(schema=OPEN, literal_schema=True).accept(tokens)
 
@@ -183,7 +192,7 @@ def test_a_matcher_reads_a_schema_literally_on_request(grammar_server):
     ],
 )
 def test_an_output_may_begin_with_a_space_that_the_decoder_strips(
-    decoder, strips, grammar_server, tmp_path
+    decoder, strips, connect, tmp_path
 ):
     content = families.tokenizer_json(**families.FAMILIES["mistral"])
     content["decoder"]["decoders"] += decoder
@@ -192,7 +201,7 @@ def test_an_output_may_begin_with_a_space_that_the_decoder_strips(
     vocabulary = Vocabulary.from_transformers(tokenizer)
     assert vocabulary.strips_leading_space == strips
     spaced = tokenizer.encode("world", add_special_tokens=False)
-    with GrammarClient(vocabulary, grammar_server.address) as client:
+    with connect(vocabulary) as client:
         assert not client.matcher(choice=["world"]).accept(spaced)
         assert client.matcher(choice=["world"], strips_leading_space=True).fork().accept(spaced)
         for option, expected in [(None, strips), (False, False)]:

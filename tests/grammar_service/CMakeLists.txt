@@ -1,6 +1,7 @@
 lockstep_test(grammar_frontend frontend lockstep_frontend lockstep_mask)
 lockstep_test(grammar_mask mask lockstep_frontend lockstep_mask)
 lockstep_test_program(matcher_driver mask/matcher_driver.cc lockstep_frontend lockstep_mask)
+add_subdirectory(library)
 if(LOCKSTEP_SANITIZE MATCHES fuzzer)
   lockstep_test_program(fuzzer fuzz/fuzzer.cc lockstep_mask -fsanitize=fuzzer)
 else()

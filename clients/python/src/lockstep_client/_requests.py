@@ -3,7 +3,7 @@
 import functools
 import json
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, get_origin
 
 import pydantic
@@ -160,11 +160,20 @@ def take_grammar(options: dict[str, Any]) -> dict[str, Any]:
         grammar["structural_tag"] = _json(grammar["structural_tag"])
     if isinstance(grammar.get("choice"), str):
         raise InvalidRequestError("choice: expected a list of texts, but found one text")
+    if not isinstance(grammar.get("choice", ()), Iterable):
+        raise InvalidRequestError("choice: expected a list of texts")
     if "choice" in grammar:
         grammar["choice"] = {"texts": list(grammar["choice"])}
     if "start" in grammar:
         grammar["start_rule"] = grammar.pop("start")
     return grammar
+
+
+def grammar_of(constraint: Mapping[str, Any]) -> dict[str, Any]:
+    """The same for options that must be a Constraint, and nothing else."""
+    if grammar := take_grammar(given_options(constraint, Constraint)):
+        return grammar
+    raise InvalidRequestError(f"give one of {', '.join(_KINDS)}")
 
 
 def _message(turn: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,15 +7,13 @@ from typing import Any
 
 import grpc
 import numpy as np
-from numpy.typing import NDArray
 
 from lockstep_client import _wire
 from lockstep_client._errors import LockstepError, UnavailableError, error_of, from_rpc
+from lockstep_client._states import Words
 
 _MAX_BATCH_COUNT = 1024
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
-
-Words = NDArray[np.int32]
 
 
 class SessionStream:

@@ -8,15 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import Self, Unpack
 
-from lockstep_client._errors import InvalidRequestError
+from lockstep_client._guide import Guide
 from lockstep_client._requests import Constraint
-from lockstep_client.matcher import GrammarClient, State
+from lockstep_client._states import State, unpack
+from lockstep_client.matcher import GrammarClient
 
 FinishReason = Literal["stop", "length", "forced_end"]
-
-# A processor cannot take a token back, so it forces the ending this many tokens early, or a
-# quarter of the budget: the next token may lengthen it.
-_RESERVED_TOKEN_COUNT = 12
 
 
 class _Processor:
@@ -35,14 +32,14 @@ class _Processor:
 
         Without `strips_leading_space`, the vocabulary says whether the engine strips it.
         """
-        if forced_end and max_new_tokens is None:
-            raise InvalidRequestError("forced_end needs the engine's max_new_tokens")
-        if strips_leading_space is None:
-            strips_leading_space = client.vocabulary.strips_leading_space
         self._client = client
-        self._budget = max_new_tokens if forced_end else None
-        self._matchers = [client.matcher(strips_leading_space=strips_leading_space, **constraint)]
-        self._end_ids = sorted(client.vocabulary.end_ids)
+        self._guide = Guide(
+            client,
+            max_new_tokens,
+            forced_end=forced_end,
+            strips_leading_space=strips_leading_space,
+            **constraint,
+        )
         self.reset()
 
     def __enter__(self) -> Self:
@@ -53,16 +50,13 @@ class _Processor:
 
     def close(self) -> None:
         """Frees its sessions. No engine tells a processor that it is done."""
-        for matcher in self._matchers:
-            matcher.close()
+        self._guide.close()
 
     def reset(self) -> None:
         """Takes the next input for a prompt. Needed only if that is the last output, unchanged."""
         self._prompts: NDArray[Any] | None = None
         self._longest_count = 0
-        self._forced: list[
-            tuple[int, list[int]]
-        ] = []  # Whole outputs, and where each ending starts.
+        self._guide.forced.clear()
 
     def _outputs(self, rows: NDArray[Any]) -> list[list[int]]:
         width = 0 if self._prompts is None else self._prompts.shape[1]
@@ -75,65 +69,32 @@ class _Processor:
             self.reset()
             self._prompts, width = rows.copy(), rows.shape[1]
         self._longest_count = max(self._longest_count, rows.shape[1])
-        return [self._to_end(row) for row in rows[:, width:].tolist()]
-
-    def _to_end(self, tokens: list[int]) -> list[int]:
-        """Without the padding after an end token."""
-        ends = (tokens.index(end) + 1 for end in self._end_ids if end in tokens)
-        return tokens[: min(ends, default=len(tokens))]
-
-    def _must_end(self, state: State) -> bool:
-        """Whether the text is complete and cannot go on."""
-        if not state.is_sentence:
-            return False
-        allowed = state.allowed(len(self._client.vocabulary.tokens))
-        return bool(allowed.sum() == allowed[self._end_ids].sum())
-
-    def _forced_token(self, output: list[int], state: State) -> int | None:
-        for start, whole in self._forced:
-            if start <= len(output) < len(whole) and whole[: len(output)] == output:
-                return whole[len(output)]
-        if self._budget is None or state.ending is None:
-            return None
-        # A sentence whose next token might not be one is ended too.
-        reserved_count = min(_RESERVED_TOKEN_COUNT, self._budget // 4)
-        ending_count = len(state.ending) + (0 if state.is_ending_final else 1)
-        if len(output) + ending_count + reserved_count < self._budget or self._must_end(state):
-            return None
-        self._forced.append((len(output), [*output, *state.ending, self._end_ids[0]]))
-        return self._forced[-1][1][len(output)]
+        return [self._guide.to_end(row) for row in rows[:, width:].tolist()]
 
     def _forbidden(self, rows: NDArray[Any], token_count: int) -> NDArray[np.bool_]:
         outputs = self._outputs(rows)
-        while len(self._matchers) < len(outputs):
-            self._matchers.append(self._matchers[0].fork())
-        moves = list(zip(self._matchers, outputs, strict=False))
-        states = self._client.move(moves, endings=self._budget is not None)
+        states = self._client.move(
+            self._guide.moves(outputs), endings=self._guide.budget is not None
+        )
         allowed = np.zeros((len(outputs), token_count), np.bool_)
         for row, output, state in zip(allowed, outputs, states, strict=True):
-            if state is None:
-                continue  # Beam search keeps such rows when too few tokens are allowed.
-            if state.is_finished:
-                row[output[-1]] = True
-            elif (token := self._forced_token(output, state)) is not None:
-                row[token] = True
-            else:
-                row[:] = state.allowed(token_count)
+            if state is not None:  # Beam search keeps other rows when too few tokens are allowed.
+                row[:] = unpack(self._guide.allowed_words(output, state), token_count)
         return ~allowed
 
     def _state_after(self, tokens: Sequence[int]) -> State | None:
         """It uses a session of its own, since the processor may have been closed."""
-        with contextlib.closing(self._matchers[0].fork()) as matcher:
+        with contextlib.closing(self._guide.matchers[0].fork()) as matcher:
             return self._client.move([(matcher, tokens)])[0]
 
     def _finish_reason(self, output: Sequence[int]) -> FinishReason:
-        tokens = self._to_end(list(output))
-        if not tokens or tokens[-1] not in self._end_ids:
+        tokens = self._guide.to_end(list(output))
+        if not tokens or tokens[-1] not in self._guide.end_ids:
             state = self._state_after(tokens)
-            if state is None or not self._must_end(state):
+            if state is None or not self._guide.must_end(state):
                 return "length"
-            tokens.append(self._end_ids[0])
-        return "forced_end" if any(whole == tokens for _, whole in self._forced) else "stop"
+            tokens.append(self._guide.end_ids[0])
+        return "forced_end" if any(whole == tokens for _, whole in self._guide.forced) else "stop"
 
 
 class TransformersProcessor(_Processor):
@@ -161,20 +122,20 @@ class LlamaCppProcessor(_Processor):
         [choice], tokens, seen = (
             completion["choices"],
             self._client.vocabulary.tokens,
-            self._matchers[0].tokens,
+            self._guide.matchers[0].tokens,
         )
         text, seen_text = choice["text"].encode(), b"".join(tokens[each] for each in seen)
         if not text.startswith(seen_text):
             return "length"
         # No processor is shown the last token, so it is found by its bytes.
         if rest := text[len(seen_text) :]:
-            allowed = np.flatnonzero(self._matchers[0].state().allowed(len(tokens))).tolist()
+            allowed = np.flatnonzero(self._guide.matchers[0].state().allowed(len(tokens))).tolist()
             last = [token for token in allowed if tokens[token] == rest][:1]
         else:
-            last = self._end_ids[:1] if self._matchers[0].is_sentence else []
+            last = self._guide.end_ids[:1] if self._guide.matchers[0].is_sentence else []
         return self._finish_reason([*seen, *last])
 
     @property
     def was_forced(self) -> bool:
         """Whether the last output's ending was written for the model."""
-        return bool(self._forced)
+        return bool(self._guide.forced)

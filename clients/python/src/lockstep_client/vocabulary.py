@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 
@@ -38,6 +38,15 @@ class Vocabulary:
         controls = {token_id for token_id, token in added.items() if token.special}
         strips = spell is _from_pieces and _strips_one_space(backend, tokens)
         return cls(tokens, ends, controls, strips)
+
+    def cut_to(self, token_count: int) -> "Vocabulary":
+        """Without any tokens that a model with this many logits cannot write."""
+        return replace(
+            self,
+            tokens=self.tokens[:token_count],
+            end_ids={each for each in self.end_ids if each < token_count},
+            control_ids={each for each in self.control_ids if each < token_count},
+        )
 
     @classmethod
     def from_llama_cpp(cls, llama: Any) -> "Vocabulary":

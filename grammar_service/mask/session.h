@@ -49,6 +49,9 @@ class Session {
                                       std::shared_ptr<const VocabularyIndex> index,
                                       int max_token_count, LeadingSpace leading_space, Slice slice);
 
+  int position() const { return static_cast<int>(steps_.size()) - 1; }
+  const Matcher& matcher() const { return steps_.back().matcher; }
+
   // Returns a copy with its own workspace, so that the two can run in parallel.
   Session Fork() const;
 
@@ -67,6 +70,9 @@ class Session {
   absl::StatusOr<SessionState> Advance(int expected_position, std::span<const TokenId> tokens,
                                        StateParts parts);
 
+  // Takes the tokens up to the first that is not allowed, and returns how many it took.
+  absl::StatusOr<int> AdvanceWhileAllowed(std::span<const TokenId> tokens);
+
   absl::StatusOr<SessionState> RollBack(int target_position, StateParts parts);
 
   // The state after each token, up to the first that is not allowed. The session stays where it is.
@@ -83,7 +89,6 @@ class Session {
 
   Session(Matcher matcher, int max_token_count);
 
-  int position() const { return static_cast<int>(steps_.size()) - 1; }
   absl::Status CheckPosition(int expected_position) const;
   // Returns whether the token was allowed, and so taken.
   absl::StatusOr<bool> Take(TokenId token);

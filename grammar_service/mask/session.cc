@@ -1,4 +1,4 @@
-#include "grammar_service/session/session.h"
+#include "grammar_service/mask/session.h"
 
 #include <algorithm>
 #include <utility>
@@ -44,15 +44,25 @@ absl::StatusOr<SessionState> Session::Advance(int expected_position,
                                               std::span<const TokenId> tokens, StateParts parts) {
   RETURN_IF_ERROR(CheckPosition(expected_position));
   absl::Cleanup undo = [&] { Truncate(expected_position); };
-  for (const TokenId token : tokens) {
-    ASSIGN_OR_RETURN(const bool is_allowed, Take(token));
-    if (!is_allowed) {
-      return InvalidArgument("token {} is not allowed at position {}", token, position());
-    }
-  }
+  ASSIGN_OR_RETURN(const int count, AdvanceWhileAllowed(tokens));
+  if (count < std::ssize(tokens))
+    return InvalidArgument("token {} is not allowed at position {}", tokens[count], position());
   ASSIGN_OR_RETURN(SessionState state, Describe(parts));
   std::move(undo).Cancel();
   return state;
+}
+
+absl::StatusOr<int> Session::AdvanceWhileAllowed(std::span<const TokenId> tokens) {
+  const int start = position();
+  for (const TokenId token : tokens) {
+    const absl::StatusOr<bool> is_allowed = Take(token);
+    if (!is_allowed.ok()) {
+      Truncate(start);
+      return is_allowed.status();
+    }
+    if (!*is_allowed) break;
+  }
+  return position() - start;
 }
 
 absl::StatusOr<SessionState> Session::RollBack(int target_position, StateParts parts) {
