@@ -18,7 +18,8 @@ from benchmarks.peers import Peers
 from benchmarks.timings import Summary, TextTiming
 
 PARTS = ["schemas", "lark", "service"]
-MASK_SHARE_TARGET = 1 / 3
+MASK_SHARE_TARGET = 1 / 8
+COMPILE_SHARE_TARGET = 1 / 5
 MEMORY_TARGET_MEGABYTES = 500
 
 
@@ -36,16 +37,37 @@ def passed_by_lockstep(build: Path, o200k: Path, rows: list[Row]) -> list[Row]:
     return [result.row for result in check(build, rows, o200k) if result.has_passed()]
 
 
-def print_ratio(what: str, ratio: float, target: float) -> None:
+def time_second_use(build: Path, o200k: Path, rows: list[Row]) -> Summary:
+    """Each schema's second text, under the grammar that has read its first."""
+    firsts = check(
+        build, [row | {"accept": row["accept"][:1], "reject": []} for row in rows], o200k
+    )
+    both = check(build, [row | {"accept": row["accept"][:2], "reject": []} for row in rows], o200k)
+    seconds = (two.mask_us[len(one.mask_us) :] for one, two in zip(firsts, both, strict=True))
+    return Summary.of([TextTiming(times[0], times[1:]) for times in seconds])
+
+
+def print_ratio(what: str, ratio: float, target: float, peer: str = "llguidance") -> None:
     verdict = "met" if ratio <= target else "MISSED"
-    print(f"- {what}: {ratio:.2f} times llguidance's; target {target:.2f}: {verdict}")
+    print(f"- {what}: {ratio:.3f} times {peer}'s; target {target:.3f}: {verdict}")
 
 
 def print_targets(scope: str, ours: Summary, theirs: Summary) -> None:
-    print_ratio(f"{scope}, mask mean", ours.mask_mean_us / theirs.mask_mean_us, MASK_SHARE_TARGET)
-    print_ratio(f"{scope}, mask p99", ours.mask_p99_us / theirs.mask_p99_us, MASK_SHARE_TARGET)
-    print_ratio(f"{scope}, compile and first mask p50", ours.first_p50_us / theirs.first_p50_us, 1)
-    print_ratio(f"{scope}, compile and first mask p99", ours.first_p99_us / theirs.first_p99_us, 1)
+    for what, ratio, target in [
+        ("mask mean", ours.mask_mean_us / theirs.mask_mean_us, MASK_SHARE_TARGET),
+        ("mask p99", ours.mask_p99_us / theirs.mask_p99_us, MASK_SHARE_TARGET),
+        (
+            "compile and first mask p50",
+            ours.first_p50_us / theirs.first_p50_us,
+            COMPILE_SHARE_TARGET,
+        ),
+        (
+            "compile and first mask p99",
+            ours.first_p99_us / theirs.first_p99_us,
+            COMPILE_SHARE_TARGET,
+        ),
+    ]:
+        print_ratio(f"{scope}, {what}", ratio, target)
 
 
 def summarize(rows: list[Row], timings: list[list[TextTiming]]) -> dict[str, Summary]:
@@ -87,8 +109,12 @@ def compare_schemas(
         "with Python and its libraries"
     )
     if name == "llguidance":
-        for scope in ours:
-            print_targets(scope, ours[scope], theirs[scope])
+        print_targets("First texts", ours["First texts"], theirs["First texts"])
+    repeated = [(row, texts[1]) for row, texts in run.passed if len(texts) > 1]
+    if name == "glrmask" and repeated:
+        warm = time_second_use(options.build, o200k, [row for row, _ in repeated]).mask_mean_us
+        peers_mean = Summary.of([timing for _, timing in repeated]).mask_mean_us
+        print_ratio(f"Second use, mask mean of {warm:.1f} µs", warm / peers_mean, 1, peer.title)
 
 
 def compare_lark(
@@ -114,10 +140,10 @@ def compare_lark(
         if common:
             theirs = Summary.of([timing for _, timing in common])
             print(theirs.line(f"{title}: llguidance"))
-            ratios[title] = ours.mask_mean_us / theirs.mask_mean_us
+            ratios[title] = ours.mask_p99_us / theirs.mask_p99_us
     print("", *left_out, sep="\n")
     for title, ratio in ratios.items():
-        print_ratio(f"{title}, mask mean", ratio, 1)
+        print_ratio(f"{title}, mask p99", ratio, 1)
 
 
 def measure_service(build: Path, o200k: Path, rows: list[Row]) -> None:

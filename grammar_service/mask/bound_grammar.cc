@@ -28,7 +28,7 @@ BoundGrammar::BoundGrammar(const VocabularyTables& tables, std::unique_ptr<Recog
       token_count_(tables.vocabulary->token_count()),
       recognizer_(std::move(recognizer)),
       builder_(*recognizer_, tables.trie, token_count_, tables.lexeme_tokens),
-      memo_(recognizer_->budget()),
+      memo_(*recognizer_),
       tokenizer_(tables.trie) {}
 
 absl::StatusOr<std::unique_ptr<BoundGrammar>> BoundGrammar::Create(const CompiledGrammar& grammar,
@@ -165,7 +165,8 @@ std::shared_ptr<const TokenMask> BoundGrammar::MaskOf(const ParseState& state,
                                                       const ParserConfig& config) {
   const ParserConfig key = ClampCounts(config, tables_.trie, recognizer_->automaton());
   if (budget().spent()) return nullptr;
-  const MaskMemo::Entry* known = memo_.Find(key);
+  const Fingerprint lexeme = Fingerprinter().Add(key.lexeme, key.scanner).Finish();
+  const CachedMask* known = memo_.Find(lexeme, key.stack);
   const bool is_repeat = std::exchange(last_hit_, known) == known;
   if (!is_repeat) repeated_mask_ = nullptr;
   if (auto mask =
@@ -185,11 +186,14 @@ std::shared_ptr<const TokenMask> BoundGrammar::MaskOf(const ParseState& state,
   if (recognizer_->IsComplete(continuations)) {
     for (const TokenId token : tables_.vocabulary->end_tokens()) parts.tokens.push_back(token);
   }
-  if (!budget().Spend((1 + parts.groups.size()) * (token_count_ / kTokensPerStep))) return nullptr;
+  const int64_t dense_count =
+      std::ranges::count_if(parts.groups, [](auto& group) { return group->dense.has_value(); });
+  if (!budget().Spend(parts.groups.size() + (1 + dense_count) * (token_count_ / kTokensPerStep)))
+    return nullptr;
   cached_work_ += parts.cached_work;
   std::shared_ptr<const TokenMask> mask = Intern(parts);
-  memo_.Add(key, std::min(parts.lowest_height, recognizer_->shifter().lowest_height_read()),
-            {mask, parts.unverified, parts.cached_work});
+  memo_.Add(lexeme, key.stack, recognizer_->shifter().lowest_height_read(),
+            {mask, parts.unverified, parts.cached_work}, std::span(parts.unverified).size_bytes());
   return Verify(state, std::move(mask), parts.unverified);
 }
 

@@ -5,7 +5,7 @@
 //
 // 1. Repeat counts that no token is long enough to reach are clamped, so that more states are
 //    equal.
-// 2. MaskMemo is searched for a finished mask.
+// 2. The mask cache, a StackMemo, is searched for a finished mask.
 // 3. On a miss, MaskBuilder finds the allowed text tokens. The allowed special tokens are added,
 //    and so are the end tokens if the text is complete.
 // 4. The few tokens that might repeat a JSON key or a unique item are verified one by one against
@@ -25,8 +25,8 @@
 
 #include "common/base/status.h"
 #include "grammar_service/mask/mask_builder.h"
-#include "grammar_service/mask/mask_memo.h"
 #include "grammar_service/mask/shortest_tokenizer.h"
+#include "grammar_service/mask/stack_memo.h"
 #include "grammar_service/mask/vocabulary_tables.h"
 #include "grammar_service/parser/completion_finder.h"
 
@@ -96,6 +96,13 @@ class BoundGrammar {
     Symbol terminal;
   };
 
+  struct CachedMask {
+    std::weak_ptr<const TokenMask> mask;  // VocabularyTables::masks owns it.
+    // Tokens in the mask that must be checked against the real text.
+    std::vector<TokenId> unverified;
+    Work cached_work;  // See MaskParts.
+  };
+
   BoundGrammar(const VocabularyTables& tables, std::unique_ptr<Recognizer> recognizer);
 
   absl::Status FindSpecialTokens();
@@ -125,11 +132,11 @@ class BoundGrammar {
   const std::unique_ptr<Recognizer> recognizer_;
   std::vector<SpecialToken> special_tokens_;
   MaskBuilder builder_;
-  MaskMemo memo_;
-  MaskMemo::Entry stripped_first_mask_;
+  StackMemo<CachedMask> memo_;
+  CachedMask stripped_first_mask_;
   // Inside a string, every thread returns the same mask again and again. `repeated_mask_` is an
   // alias with its own reference count, so that the threads do not contend for one cache line.
-  const MaskMemo::Entry* last_hit_ = nullptr;
+  const CachedMask* last_hit_ = nullptr;
   std::shared_ptr<const TokenMask> repeated_mask_;
   Work cached_work_;
   std::optional<CompletionFinder> completion_finder_;  // Made on first use.

@@ -199,15 +199,7 @@ class TokenClassifier {
   }
 
   void Add(std::span<const TokenId> tokens, int staying) {
-    LexemeTokens::Staying& group = tokens_.staying[staying];
-    if (group.dense) {
-      for (const TokenId token : tokens) group.dense->Allow(token);
-      return;
-    }
-    group.sparse.insert(group.sparse.end(), tokens.begin(), tokens.end());
-    if (std::cmp_less_equal(group.sparse.size(), token_count_ / 128)) return;
-    group.dense.emplace(token_count_);
-    for (const TokenId token : std::exchange(group.sparse, {})) group.dense->Allow(token);
+    tokens_.staying[staying].Add(tokens, token_count_);
   }
 
   StateInfo Classify(LexerState state, size_t depth) {
@@ -259,9 +251,27 @@ void SortSuffixes(const TokenTrie& trie, LexemeTokens::Leaving& group) {
   std::vector<TokenTrie::NodeId> sorted(group.suffixes.size());
   for (const TokenTrie::NodeId node : group.suffixes) sorted[next_slots[trie.byte(node)]++] = node;
   group.suffixes = std::move(sorted);
+  group.fingerprint = Fingerprint::Of(std::as_bytes(std::span(group.suffixes)));
 }
 
 }  // namespace
+
+void LexemeTokens::Staying::Add(std::span<const TokenId> tokens, int token_count) {
+  if (!dense && std::cmp_less_equal(sparse.size() + tokens.size(), token_count / 128)) {
+    sparse.insert(sparse.end(), tokens.begin(), tokens.end());
+    return;
+  }
+  if (!dense) {
+    dense.emplace(token_count);
+    for (const TokenId token : std::exchange(sparse, {})) dense->Allow(token);
+  }
+  for (const TokenId token : tokens) dense->Allow(token);
+}
+
+size_t LexemeTokens::Staying::size_bytes() const {
+  return kGroupSizeBytes + sparse.capacity() * sizeof(TokenId) +
+         (dense ? dense->words().size_bytes() : 0);
+}
 
 LexemeTokens LexemeTokens::Find(LexerState state, TokenTrie::NodeId node, Automaton& automaton,
                                 const TokenTrie& trie, int token_count) {
@@ -272,8 +282,7 @@ LexemeTokens LexemeTokens::Find(LexerState state, TokenTrie::NodeId node, Automa
   for (Staying& group : tokens.staying) {
     group.fingerprint = Fingerprint::Of(group.dense ? std::as_bytes(group.dense->words())
                                                     : std::as_bytes(std::span(group.sparse)));
-    tokens.size_bytes += kGroupSizeBytes + group.sparse.capacity() * sizeof(TokenId) +
-                         (group.dense ? group.dense->words().size_bytes() : 0);
+    tokens.size_bytes += group.size_bytes();
   }
   tokens.size_bytes += std::span(tokens.large_subtrees).size_bytes();
   for (Leaving& group : tokens.leaving) {

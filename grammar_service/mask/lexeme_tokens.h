@@ -31,6 +31,10 @@ struct LexemeTokens {
   // Tokens that stay inside the lexeme, and after which it has the same reachable ends. They are
   // held either as a list or as a bitmask.
   struct Staying {
+    // `token_count` is the vocabulary's.
+    void Add(std::span<const TokenId> tokens, int token_count);
+    size_t size_bytes() const;
+
     std::string witness;
     std::vector<TokenId> sparse;
     std::optional<TokenMask> dense;
@@ -49,6 +53,7 @@ struct LexemeTokens {
     ByteSet bytes;  // The first bytes of the suffixes. Some guard allows each of them.
     std::vector<TokenTrie::NodeId> suffixes;
     std::array<int32_t, 257> starts = {};
+    Fingerprint fingerprint;  // Of the suffixes.
   };
 
   // A trie node with many tokens below it, at which the lexeme can end, such as the node for a

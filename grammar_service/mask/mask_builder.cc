@@ -19,7 +19,7 @@ MaskParts MaskBuilder::Build(const Continuations& continuations, TokenTrie::Node
   }
   if (!literal_lexemes.configs.empty())
     walk_.AllowBelow(walk_.From(std::move(literal_lexemes)), node, parts);
-  parts.lowest_height = walk_.Finish();
+  walk_.Finish();
   return parts;
 }
 
@@ -71,7 +71,7 @@ void MaskBuilder::AllowViaSuperset(const ParserConfig& config, const ParserConfi
 
 void MaskBuilder::AllowFromCache(const ParserConfig& config, MaskParts& parts,
                                  TokenTrie::NodeId node) {
-  Fingerprint structure = lexer_.Structure(config.lexeme);
+  Fingerprint structure = StructureOf(config.lexeme);
   if (node != TokenTrie::kRoot) structure = Fingerprinter().Add(structure, node).Finish();
   std::shared_ptr<const LexemeTokens> tokens = reads_cache_ ? cache_.Find(structure) : nullptr;
   if (tokens != nullptr) {
@@ -100,21 +100,74 @@ void MaskBuilder::AllowFromCache(const ParserConfig& config, MaskParts& parts,
       }
     }
   }
-  // The cached suffixes were filtered by guards. These lexemes ignore guards, so they need a full
-  // walk.
+  for (const LexemeTokens::Leaving& group : tokens->leaving) {
+    if (group.suffixes.empty() && lexer_.mode(config.lexeme) == Lexer::Mode::kAnyMatch) continue;
+    const ParserConfig at_end = after(group.witness);
+    if (Remembering(at_end, group.fingerprint, parts,
+                    [&](MaskParts& own) { return AllowSuffixes(at_end, group, own); })) {
+      continue;
+    }
+    // The cached suffixes do not cover this end, so all tokens are walked.
+    Remembering(config, Fingerprinter().Add(node).Finish(), parts, [&](MaskParts& own) {
+      walk_.AllowBelow(WalkStateOf(config), node, own);
+      return true;
+    });
+    return;
+  }
+}
+
+bool MaskBuilder::AllowSuffixes(const ParserConfig& config, const LexemeTokens::Leaving& group,
+                                MaskParts& parts) {
+  // The cached suffixes were filtered by guards. These lexemes ignore guards.
   const auto is_unguarded = [&](const ParserConfig& next) {
     return lexer_.mode(next.lexeme) == Lexer::Mode::kLoose ||
            (next.is_framed() && lexer_.mode(config.lexeme) != Lexer::Mode::kAnyMatch);
   };
-  for (const LexemeTokens::Leaving& group : tokens->leaving) {
-    if (group.suffixes.empty() && lexer_.mode(config.lexeme) == Lexer::Mode::kAnyMatch) continue;
-    const TrieWalk::State state = walk_.AfterLexeme(after(group.witness));
-    if (std::ranges::any_of(walk_.ConfigsAt(state), is_unguarded))
-      return walk_.AllowBelow(WalkStateOf(config), node, parts);
-    (walk_.NextBytes(state) & group.bytes).ForEach([&](uint8_t byte) {
-      walk_.AllowThrough(state, byte, group.SuffixesOf(byte), parts);
-    });
+  const TrieWalk::State state = walk_.AfterLexeme(config);
+  if (std::ranges::any_of(walk_.ConfigsAt(state), is_unguarded)) return false;
+  (walk_.NextBytes(state) & group.bytes).ForEach([&](uint8_t byte) {
+    walk_.AllowThrough(state, byte, group.SuffixesOf(byte), parts);
+  });
+  return true;
+}
+
+bool MaskBuilder::Remembering(const ParserConfig& config, const Fingerprint& scope,
+                              MaskParts& parts, absl::FunctionRef<bool(MaskParts&)> walk) {
+  // Under a schema or a regex, a part seldom repeats unless the whole mask does.
+  if (lexer_.mode(config.lexeme) == Lexer::Mode::kAnyMatch) return walk(parts);
+  const Fingerprint key = Fingerprinter().Add(config.lexeme, config.scanner, scope).Finish();
+  if (const Walk* known = walks_.Find(key, config.stack)) {
+    if (known->tokens != nullptr) parts.groups.push_back(known->tokens);
+    return known->is_complete;
   }
+  MaskParts own;
+  Walk done;
+  const int64_t height = recognizer_.shifter().HeightReadBy([&] { done.is_complete = walk(own); });
+  if (recognizer_.budget().spent()) return true;
+  if (!own.tokens.empty()) {
+    const Fingerprint identity = Fingerprint::Of(std::as_bytes(std::span(own.tokens)));
+    std::shared_ptr<const LexemeTokens::Staying>& shared = walked_tokens_[identity];
+    if (shared == nullptr) {
+      LexemeTokens::Staying group = {.fingerprint = identity};
+      group.Add(own.tokens, token_count_);
+      recognizer_.budget().Allocate(group.size_bytes());
+      shared = std::make_shared<LexemeTokens::Staying>(std::move(group));
+    }
+    parts.groups.push_back(done.tokens = shared);
+  }
+  parts.unverified.insert(parts.unverified.end(), own.unverified.begin(), own.unverified.end());
+  if (own.unverified.empty()) walks_.Add(key, config.stack, height, done, 0);
+  return done.is_complete;
+}
+
+Fingerprint MaskBuilder::StructureOf(LexerState state) {
+  if (lexer_.candidates(state).size() == 1) return lexer_.Structure(state);
+  const auto [known, is_new] = structures_.try_emplace(state);
+  if (is_new) {
+    recognizer_.budget().Allocate(2 * sizeof(*known));
+    known->second = lexer_.Structure(state);
+  }
+  return known->second;
 }
 
 ParserConfig ClampCounts(ParserConfig config, const TokenTrie& trie, Automaton& automaton) {

@@ -12,12 +12,17 @@
 //   walked.
 // - A lexeme such as "any string except these keys" would rarely hit that cache. It uses the entry
 //   of a common superset, "any string", and removes the few tokens on which the two differ.
+//
+// In a programming language, a whole mask depends on much of the stack, because of tokens such as
+// `))`, and so seldom repeats. Most of its parts read only a few nodes, and are remembered apart.
 
 #pragma once
 
 #include <optional>
 
+#include "absl/functional/function_ref.h"
 #include "grammar_service/mask/lexeme_tokens.h"
+#include "grammar_service/mask/stack_memo.h"
 #include "grammar_service/mask/trie_walk.h"
 #include "grammar_service/parser/recognizer.h"
 
@@ -32,7 +37,8 @@ class MaskBuilder {
         trie_(trie),
         token_count_(token_count),
         cache_(cache),
-        walk_(recognizer, trie) {}
+        walk_(recognizer, trie),
+        walks_(recognizer) {}
 
   void set_reads_cache(bool reads) { reads_cache_ = reads; }
   size_t size_bytes() const { return walk_.size_bytes(); }
@@ -42,6 +48,12 @@ class MaskBuilder {
   MaskParts Build(const Continuations& continuations, TokenTrie::NodeId node = TokenTrie::kRoot);
 
  private:
+  // The tokens that a walk has found, or null if it found none.
+  struct Walk {
+    std::shared_ptr<const LexemeTokens::Staying> tokens;
+    bool is_complete = true;  // See AllowSuffixes.
+  };
+
   void AllowAnyMatch(const ParserConfig& config, TokenTrie::NodeId node,
                      Continuations& literal_lexemes, MaskParts& parts);
   void AllowViaSuperset(const ParserConfig& config, const ParserConfig& superset,
@@ -49,6 +61,15 @@ class MaskBuilder {
                         MaskParts& parts);
   // Adds the tokens below `node` by way of the lexeme cache. `config` is the state after `node`.
   void AllowFromCache(const ParserConfig& config, MaskParts& parts, TokenTrie::NodeId node);
+  // `config` is the state at which the group's tokens leave the lexeme. Returns false if more
+  // tokens than the group's may leave it there.
+  bool AllowSuffixes(const ParserConfig& config, const LexemeTokens::Leaving& group,
+                     MaskParts& parts);
+  // Calls `walk`, which adds tokens of `scope` from `config`, unless its result is remembered.
+  // Returns what `walk` did.
+  bool Remembering(const ParserConfig& config, const Fingerprint& scope, MaskParts& parts,
+                   absl::FunctionRef<bool(MaskParts&)> walk);
+  Fingerprint StructureOf(LexerState state);
   TrieWalk::State WalkStateOf(const ParserConfig& config) {
     return walk_.From({.configs = {config}});
   }
@@ -60,6 +81,10 @@ class MaskBuilder {
   LexemeTokenCache& cache_;
   bool reads_cache_ = true;
   TrieWalk walk_;
+  StackMemo<Walk> walks_;
+  // By their fingerprint, since many walks find the same tokens.
+  absl::flat_hash_map<Fingerprint, std::shared_ptr<const LexemeTokens::Staying>> walked_tokens_;
+  absl::flat_hash_map<LexerState, Fingerprint> structures_;  // Of states with several candidates.
 };
 
 // Returns a configuration that allows the same tokens, with TermPool::Clamp applied to the repeat

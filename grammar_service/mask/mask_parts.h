@@ -21,7 +21,6 @@ struct MaskParts {
   absl::InlinedVector<std::shared_ptr<const LexemeTokens::Staying>, 4> groups;
   std::vector<TokenId> tokens;
   std::vector<TokenId> unverified;  // Tokens that must still be checked: see FrameRules.
-  int64_t lowest_height = 0;        // The mask depends on no stack node below this height.
   Work cached_work;                 // The original cost of the parts that came from the cache.
 };
 

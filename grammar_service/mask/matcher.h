@@ -5,7 +5,7 @@
 // end token is allowed exactly when the text is complete, and after it nothing is allowed.
 //
 // To see how a mask is computed, read parser/recognizer.h (the parse state), then bound_grammar.h
-// (the steps), mask_builder.h (the trie walk), and lexeme_tokens.h and mask_memo.h (the two
+// (the steps), mask_builder.h (the trie walk), and lexeme_tokens.h and stack_memo.h (the two
 // caches). workspace.h explains how the limits are counted.
 //
 // A matcher is a few pointers: copy it to try a token, and assign the copy back to roll back. Use

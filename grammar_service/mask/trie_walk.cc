@@ -15,12 +15,11 @@ enum WalkStateKind { kExact, kApproximate, kContinued, kEnded };
 
 }  // namespace
 
-int64_t TrieWalk::Finish() {
+void TrieWalk::Finish() {
   if (entries_.size() > kMaxKeptStateCount || recognizer_.budget().spent()) {
     entries_.clear();
     states_.clear();
   }
-  return std::exchange(lowest_height_, kUnbounded);
 }
 
 bool TrieWalk::Find(const ParserConfigs& configs, int kind, State& state) {
@@ -37,8 +36,9 @@ bool TrieWalk::Find(const ParserConfigs& configs, int kind, State& state) {
   return is_new;
 }
 
-void TrieWalk::NoteHeight(State state) {
-  state->lowest_height = std::min(state->lowest_height, recognizer_.shifter().lowest_height_read());
+template <typename Work>
+void TrieWalk::RunFor(State state, Work work) {
+  state->lowest_height = std::min(state->lowest_height, recognizer_.shifter().HeightReadBy(work));
 }
 
 TrieWalk::State TrieWalk::From(Continuations continuations) {
@@ -50,30 +50,28 @@ TrieWalk::State TrieWalk::From(Continuations continuations) {
 
 TrieWalk::State TrieWalk::AfterLexeme(const ParserConfig& config) {
   State state = nullptr;
-  if (Find({config}, kEnded, state)) {
-    recognizer_.ContinueAfterLexeme(config, state->continuations);
-    NoteHeight(state);
-  }
+  if (Find({config}, kEnded, state))
+    RunFor(state, [&] { recognizer_.ContinueAfterLexeme(config, state->continuations); });
+  recognizer_.shifter().NoteRead(state->lowest_height);
   return state;
 }
 
 const ByteSet& TrieWalk::NextBytes(State state) {
   if (!std::exchange(state->has_continuations, true) && !recognizer_.budget().spent()) {
-    if (!state->configs.empty()) {
-      state->continuations = recognizer_.FindContinuations(state->configs);
-      NoteHeight(state);
-    }
+    if (!state->configs.empty())
+      RunFor(state, [&] { state->continuations = recognizer_.FindContinuations(state->configs); });
     for (const ParserConfig& config : state->continuations.configs) {
       state->next_bytes |= recognizer_.automaton().lexer.next_bytes(config.lexeme);
     }
   }
-  lowest_height_ = std::min(lowest_height_, state->lowest_height);
+  recognizer_.shifter().NoteRead(state->lowest_height);
   return state->next_bytes;
 }
 
 TrieWalk::State TrieWalk::Discover(State state, uint8_t byte) {
   if (!NextBytes(state).Has(byte) || recognizer_.budget().spent()) return nullptr;
-  ParserConfigs configs = recognizer_.Step(state->continuations, byte);
+  ParserConfigs configs;
+  RunFor(state, [&] { configs = recognizer_.Step(state->continuations, byte); });
   Transition transition = {ByteSet::All(), nullptr};
   if (!configs.empty()) {
     bool is_approximate = state->is_approximate;
@@ -86,7 +84,6 @@ TrieWalk::State TrieWalk::Discover(State state, uint8_t byte) {
       transition.next->is_approximate = is_approximate;
     }
   }
-  NoteHeight(state);
   for (const ParserConfig& config : state->continuations.configs) {
     transition.bytes &= recognizer_.automaton().lexer.TransitionOf(config.lexeme, byte).bytes;
   }

@@ -29,9 +29,8 @@ class TrieWalk {
 
   TrieWalk(Recognizer& recognizer, const TokenTrie& trie) : recognizer_(recognizer), trie_(trie) {}
 
-  // Call this after each mask. Returns the lowest stack height on which the cached states that were
-  // used depend. Shifter::lowest_height_read covers the rest.
-  int64_t Finish();
+  // Call this after each mask.
+  void Finish();
 
   // The memory of the states that are kept for later masks.
   size_t size_bytes() const { return 2 * entries_.size() * sizeof(Entry); }
@@ -42,7 +41,8 @@ class TrieWalk {
   State AfterLexeme(const ParserConfig& config);
   // `state` must be a result of From or AfterLexeme.
   static const ParserConfigs& ConfigsAt(State state) { return state->continuations.configs; }
-  // The state rejects every byte outside this set.
+  // The state rejects every byte outside this set. The shifter counts the stack nodes that the
+  // state depends on as read.
   const ByteSet& NextBytes(State state);
 
   // Adds the allowed tokens below `node`. `state` is the state after the node's byte.
@@ -81,7 +81,9 @@ class TrieWalk {
     return Discover(state, byte);
   }
   State Discover(State state, uint8_t byte);
-  void NoteHeight(State state);
+  // Runs `work` for the state, and records how much of the stack it has read.
+  template <typename Work>
+  void RunFor(State state, Work work);
   // Adds the node's own token and the allowed tokens below it. `state` is the state after the node.
   void AllowFrom(State state, TokenTrie::NodeId node, MaskParts& parts);
 
@@ -89,7 +91,6 @@ class TrieWalk {
   const TokenTrie& trie_;
   std::deque<Entry> entries_;
   absl::flat_hash_map<Fingerprint, State> states_;
-  int64_t lowest_height_ = kUnbounded;
 };
 
 }  // namespace lockstep::grammar

@@ -24,7 +24,7 @@ class Indenter {
   // the text, which closes all blocks.
   Stacks Shift(const Stack& stack, Symbol terminal);
   bool CanShift(const Stack& stack, Symbol terminal) {
-    return !(IsPlain(terminal) ? shifter_.Shift(stack, terminal) : Shift(stack, terminal)).empty();
+    return IsPlain(terminal) ? shifter_.CanShift(stack, terminal) : !Shift(stack, terminal).empty();
   }
   // Shifts a lexeme's terminal. After a newline, it also shifts the indent or dedents that the
   // column calls for.

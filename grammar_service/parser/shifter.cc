@@ -119,17 +119,38 @@ class Shifter::GlrStep {
   absl::flat_hash_set<std::tuple<const StackNode*, int, Symbol>> old_nodes_seen_;
 };
 
-Stacks Shifter::Shift(const Stack& stack, Symbol terminal) {
+template <typename Result, typename Find>
+Result Shifter::Memoized(Memo<Result>& memo, const Stack& stack, Symbol terminal, Find find) {
   const std::pair key(stack->fingerprint, terminal);
-  if (const auto known = shifted_.find(key); known != shifted_.end()) return known->second;
-  std::optional<Stacks> shifted = ShiftDeterministic(stack, terminal);
-  if (!shifted) shifted = GlrStep(*this, stack, terminal).Run();
+  if (const auto known = memo.find(key); known != memo.end()) {
+    NoteRead(known->second.second);
+    return known->second.first;
+  }
+  Result result = {};
+  const int64_t height = HeightReadBy([&] { result = find(ShiftDeterministic(stack, terminal)); });
   if (!budget_.Spend(10)) return {};
-  return shifted_[key] = *std::move(shifted);
+  memo[key] = {result, height};
+  return result;
 }
 
-std::optional<Stacks> Shifter::ShiftDeterministic(const Stack& stack, Symbol terminal) {
-  // The stack is `base` with `above` on top, which is made into nodes only if the shift succeeds.
+Stacks Shifter::Shift(const Stack& stack, Symbol terminal) {
+  return Memoized(shifted_, stack, terminal, [&](std::optional<LooseStack> loose) {
+    if (!loose) return GlrStep(*this, stack, terminal).Run();
+    if (loose->above.back() == kNoParserState) return Stacks();
+    for (const ParserState state : loose->above) loose->base = Push(std::move(loose->base), state);
+    return Stacks{std::move(loose->base)};
+  });
+}
+
+bool Shifter::CanShift(const Stack& stack, Symbol terminal) {
+  return table_.Next(stack->state, terminal) != kNoParserState ||
+         Memoized(can_shift_, stack, terminal, [&](const std::optional<LooseStack>& loose) {
+           return loose ? loose->above.back() != kNoParserState : !Shift(stack, terminal).empty();
+         });
+}
+
+std::optional<Shifter::LooseStack> Shifter::ShiftDeterministic(const Stack& stack,
+                                                               Symbol terminal) {
   Stack base = stack;
   absl::InlinedVector<ParserState, 8> above;
   Trail trail;
@@ -166,9 +187,7 @@ std::optional<Stacks> Shifter::ShiftDeterministic(const Stack& stack, Symbol ter
   }
   LeaveShortcuts(trail, terminal);
   above.push_back(table_.Next(top(), terminal));
-  if (above.back() == kNoParserState) return Stacks();
-  for (const ParserState state : above) base = Push(std::move(base), state);
-  return Stacks{base};
+  return LooseStack{std::move(base), std::move(above)};
 }
 
 Stack Shifter::ShiftFramed(const Stack& stack, FrameRules::Move move, FrameRules& frames,
@@ -198,6 +217,7 @@ Stack Shifter::BelowFrames(const Stack& stack) {
 
 void Shifter::ClearCache() {
   shifted_.clear();
+  can_shift_.clear();
   lowest_height_read_ = std::numeric_limits<int64_t>::max();
 }
 

@@ -25,6 +25,8 @@ class Shifter {
 
   // Returns one stack for each new top state, or none if the terminal is not allowed here.
   Stacks Shift(const Stack& stack, Symbol terminal);
+  // Whether Shift would return a stack. It usually makes no stack node.
+  bool CanShift(const Stack& stack, Symbol terminal);
   // Shifts a terminal of a schema's framed grammar, then makes all reductions that need no
   // lookahead.
   Stack ShiftFramed(const Stack& stack, FrameRules::Move move, FrameRules& frames,
@@ -34,21 +36,46 @@ class Shifter {
 
   // Clears the memoized results, and resets lowest_height_read().
   void ClearCache();
-  // No result since ClearCache depends on a stack node below this height. MaskMemo relies on it.
+  // No result since ClearCache depends on a stack node below this height. StackMemo relies on it.
   int64_t lowest_height_read() const { return lowest_height_read_; }
+  // For a caller that uses a result from a cache of its own.
+  void NoteRead(int64_t height) { lowest_height_read_ = std::min(lowest_height_read_, height); }
+  // Runs `work`, and returns the lowest height that it alone has read.
+  template <typename Work>
+  int64_t HeightReadBy(Work work) {
+    const int64_t earlier = std::exchange(lowest_height_read_, std::numeric_limits<int64_t>::max());
+    work();
+    const int64_t own = lowest_height_read_;
+    NoteRead(earlier);
+    return own;
+  }
 
  private:
   class GlrStep;
 
+  // By stack and terminal: a result, and the lowest height that finding it read.
+  template <typename Result>
+  using Memo = absl::flat_hash_map<std::pair<Fingerprint, Symbol>, std::pair<Result, int64_t>>;
+
+  template <typename Result, typename Find>
+  Result Memoized(Memo<Result>& memo, const Stack& stack, Symbol terminal, Find find);
+
+  // A stack whose top states have not been made into nodes yet.
+  struct LooseStack {
+    Stack base;
+    absl::InlinedVector<ParserState, 8> above;  // The last is kNoParserState if the shift failed.
+  };
+
   // Returns nothing if it meets a conflict or a node with several parents.
-  std::optional<Stacks> ShiftDeterministic(const Stack& stack, Symbol terminal);
+  std::optional<LooseStack> ShiftDeterministic(const Stack& stack, Symbol terminal);
   void NoteRead(const StackNode& child, const StackNode& parent) {
-    lowest_height_read_ = std::min({lowest_height_read_, child.height - 1, parent.height});
+    NoteRead(std::min(child.height - 1, parent.height));
   }
 
   const LalrTable& table_;
   Budget& budget_;
-  absl::flat_hash_map<std::pair<Fingerprint, Symbol>, Stacks> shifted_;
+  Memo<Stacks> shifted_;
+  Memo<bool> can_shift_;
   int64_t lowest_height_read_ = std::numeric_limits<int64_t>::max();
 };
 

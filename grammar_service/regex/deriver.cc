@@ -194,12 +194,29 @@ TermId Deriver::Derive(TermId term, std::string_view bytes) {
   return term;
 }
 
-ByteSet Deriver::EquivalentBytes(TermId term, uint8_t byte) const {
+// Many lexer states share one large term, such as the guard after a keyword.
+ByteSet Deriver::EquivalentBytes(TermId term, uint8_t byte) {
+  constexpr int kMinCostlyVisitCount = 8;
+  constexpr size_t kMaxKeptCount = 1 << 15;
+  const uint64_t key = static_cast<uint64_t>(term) * 256 + byte;
+  if (const auto known = equivalent_bytes_.find(key); known != equivalent_bytes_.end())
+    return known->second;
+  int visit_count = 0;
+  const ByteSet bytes = FindEquivalentBytes(term, byte, visit_count);
+  if (visit_count >= kMinCostlyVisitCount && equivalent_bytes_.size() < kMaxKeptCount &&
+      !budget_.spent()) {
+    budget_.Allocate(2 * (sizeof(key) + sizeof(bytes)));
+    equivalent_bytes_[key] = bytes;
+  }
+  return bytes;
+}
+
+ByteSet Deriver::FindEquivalentBytes(TermId term, uint8_t byte, int& visit_count) const {
   ByteSet alike = ByteSet::All();
   const auto split = [&](const ByteSet& bytes) { alike &= bytes.Has(byte) ? bytes : ~bytes; };
   // Subterms, each with whether it can consume the byte. If not, only its lookbehinds see the byte.
   absl::InlinedVector<std::pair<TermId, bool>, 32> pending = {{term, true}};
-  for (int visit_count = 0; !pending.empty(); ++visit_count) {
+  for (; !pending.empty(); ++visit_count) {
     const auto [id, may_take] = pending.back();
     const Term& whole = terms_[id];
     pending.pop_back();

@@ -51,7 +51,7 @@ class Deriver {
   TermId Derive(TermId term, std::string_view bytes);
   bool Matches(TermId term, std::string_view text) { return terms_[Derive(term, text)].nullable; }
   // Returns some bytes that give the same derivative as `byte`, including `byte` itself.
-  ByteSet EquivalentBytes(TermId term, uint8_t byte) const;
+  ByteSet EquivalentBytes(TermId term, uint8_t byte);
   // Advances each kTracker inside the term by `byte`.
   TermId Track(TermId term, uint8_t byte) {
     return terms_[term].has_tracker ? TrackParts(term, byte) : term;
@@ -78,6 +78,7 @@ class Deriver {
 
  private:
   bool SurelyHasText(TermId term) const;
+  ByteSet FindEquivalentBytes(TermId term, uint8_t byte, int& visit_count) const;
   TermId TrackParts(TermId term, uint8_t byte);
   // These take a term to which Track has been applied for the byte.
   TermId TakeTracked(TermId branch_term, uint8_t byte);
@@ -88,8 +89,9 @@ class Deriver {
 
   TermPool& terms_;
   Budget& budget_;
-  absl::flat_hash_map<uint64_t, TermId> derivatives_;  // By term * 256 + byte.
-  absl::flat_hash_map<uint64_t, TermId> tracked_;      // Also by term * 256 + byte.
+  absl::flat_hash_map<uint64_t, TermId> derivatives_;        // By term * 256 + byte.
+  absl::flat_hash_map<uint64_t, TermId> tracked_;            // Also by term * 256 + byte.
+  absl::flat_hash_map<uint64_t, ByteSet> equivalent_bytes_;  // The same, for costly terms alone.
   absl::flat_hash_map<TermId, bool> emptiness_;
   int depth_ = 0;
 };

@@ -4,10 +4,12 @@ import argparse
 import json
 
 import jsonschema
+import lockstep_grammar as library
 import pytest
 import torch
 import transformers
 from end_to_end.api import PERSON
+from lockstep_client.sglang import LockstepGrammar
 from sglang.srt.constrained.base_grammar_backend import InvalidGrammarObject, create_grammar_backend
 from sglang.srt.plugins import load_plugins
 from sglang.srt.runtime_context import get_context
@@ -107,6 +109,17 @@ def test_a_refusal_names_its_place_and_both_forms_of_structural_tag_compile(toke
         key = ("structural_tag", json.dumps({"type": "structural_tag"} | tag))
         assert "1" in allowed_texts(grammar_for(backend, key), tokenizer)
     assert "{" in allowed_texts(grammar_for(backend, ("json", "$$ANY$$")), tokenizer)
+
+
+def test_a_mask_past_a_limit_aborts_only_its_own_request(tokenizer):
+    backend = backend_for(tokenizer)
+    costly = library.Grammar("lark", 'start: "1" WORD\nWORD: /[a-z]+/', max_match_steps=3000)
+    failing, other = LockstepGrammar(backend, costly), grammar_for(backend, ("regex", "1"))
+    failing.accept_token(*tokenizer.encode("1"))
+    logits = masked([failing, other], torch.zeros(2, LOGIT_COUNT))
+    assert logits[1].isfinite().sum() == 1
+    with pytest.raises(ValueError, match="max_match_steps"):
+        failing.accept_token(int(logits[0].argmax()))
 
 
 def test_reasoning_stays_free(tokenizer):

@@ -1,6 +1,6 @@
 """Runs each adapter's checks in a process that has the engine's own package.
 
-Neither engine's published package runs on a CPU. So each is installed with only what its classes
+Both engines' default wheels need a GPU to serve. So each is installed with only what its classes
 need to be imported, and the checks drive those classes with logits from transformers.
 """
 

@@ -1,4 +1,4 @@
-"""The service and the library behind transformers and llama-cpp-python, through the Python package."""
+"""The service and the library behind transformers and llama-cpp-python."""
 
 import gc
 import json

@@ -1,5 +1,6 @@
 """A grammar back end for SGLang: `--grammar-backend lockstep`."""
 
+import contextlib
 import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -27,6 +28,7 @@ class LockstepGrammar(BaseGrammarObject):  # type: ignore[misc]
         super().__init__()
         self._backend = backend
         self._grammar = grammar
+        self._error: library.GrammarError | None = None
 
     @functools.cached_property
     def _matcher(self) -> library.Matcher:
@@ -37,11 +39,16 @@ class LockstepGrammar(BaseGrammarObject):  # type: ignore[misc]
         return LockstepGrammar(self._backend, self._grammar)
 
     def accept_token(self, token: int) -> None:
+        """A ValueError from here makes SGLang abort the request."""
+        if self._error:
+            raise self._error
         if not self.is_terminated() and not self.try_accept_tokens([token]):
             raise ValueError(f"the constraint does not allow token {token}")
 
     def try_accept_tokens(self, tokens: Sequence[int]) -> bool:
-        if not all(0 <= token < self._backend.vocabulary.token_count for token in tokens):
+        if self._error or not all(
+            0 <= token < self._backend.vocabulary.token_count for token in tokens
+        ):
             return False
         if (count := self._matcher.accept(tokens)) < len(tokens):
             self._matcher.roll_back(count)
@@ -57,15 +64,20 @@ class LockstepGrammar(BaseGrammarObject):  # type: ignore[misc]
         return torch.full((batch_size, -(-vocab_size // 32)), -1, dtype=torch.int32)
 
     def fill_vocab_mask(self, vocab_mask: torch.Tensor, idx: int) -> None:
-        self._matcher.fill_bitmask(vocab_mask, idx)
+        """An exception from here would end SGLang's scheduler, so it waits for the next token."""
+        try:
+            self._matcher.fill_bitmask(vocab_mask, idx)
+        except library.GrammarError as error:
+            self._error = error
+            vocab_mask[idx] = -1
 
     @staticmethod
     def fill_vocab_mask_batched(entries: Sequence[Any], vocab_mask: torch.Tensor) -> None:
         if entries and all(isinstance(each.grammar, LockstepGrammar) for each in entries):
-            rows = [(each.grammar._matcher, each.row) for each in entries]
-            library.fill_bitmasks(rows, vocab_mask, entries[0].grammar._backend.pool)
-        else:
-            BaseGrammarObject.fill_vocab_mask_batched(entries, vocab_mask)
+            with contextlib.suppress(library.GrammarError):  # Each row is then tried alone.
+                rows = [(each.grammar._matcher, each.row) for each in entries]
+                return library.fill_bitmasks(rows, vocab_mask, entries[0].grammar._backend.pool)
+        BaseGrammarObject.fill_vocab_mask_batched(entries, vocab_mask)
 
     @staticmethod
     def reset_vocab_mask(vocab_mask: torch.Tensor) -> None:

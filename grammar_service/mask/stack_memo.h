@@ -1,0 +1,70 @@
+// Caches results that depend on a parser stack, for one automaton. Not thread-safe.
+//
+// The key is whatever else the result depends on, and as many of the stack's top nodes as computing
+// it read. A mask inside a string therefore hits at any depth of nesting, as long as those top
+// nodes match.
+
+#pragma once
+
+#include <memory>
+
+#include "absl/container/flat_hash_map.h"
+#include "grammar_service/parser/recognizer.h"
+
+namespace lockstep::grammar {
+
+template <typename Value>
+class StackMemo {
+ public:
+  explicit StackMemo(Recognizer& recognizer) : recognizer_(recognizer) {}
+
+  // Returns null on a miss. The result is valid until the next Add. After a hit, the shifter counts
+  // the nodes that the value depends on as read.
+  const Value* Find(Fingerprint key, const Stack& stack) const {
+    int64_t lowest_height = kUnbounded;
+    for (const StackNode* node = stack.get();; node = node->parents[0].get()) {
+      key = Extended(key, *node);
+      const auto known = values_.find(key);
+      if (known == values_.end()) return nullptr;
+      if (known->second != nullptr) {
+        recognizer_.shifter().NoteRead(lowest_height);
+        return known->second.get();
+      }
+      if (node->parents.size() != 1) return nullptr;
+      lowest_height = std::min({lowest_height, node->height - 1, node->parents[0]->height});
+    }
+  }
+
+  // The value depends on no stack node below `lowest_height`, counted from the stack's bottom. It
+  // owns `size_bytes` besides its own size.
+  void Add(const Fingerprint& key, const Stack& stack, int64_t lowest_height, Value value,
+           size_t size_bytes) {
+    const StackNode* node = stack.get();
+    absl::InlinedVector<Fingerprint, kMaxNodeCount> keys = {Extended(key, *node)};
+    while (node->height > lowest_height) {
+      if (node->parents.size() != 1 || keys.size() == kMaxNodeCount) return;
+      node = node->parents[0].get();
+      keys.push_back(Extended(keys.back(), *node));
+    }
+    const size_t old_count = values_.size();
+    for (const Fingerprint& each : keys) values_.try_emplace(each);
+    values_[keys.back()] = std::make_unique<Value>(std::move(value));
+    recognizer_.budget().Allocate(sizeof(value) + size_bytes +
+                                  (values_.size() - old_count) * kEntrySizeBytes);
+  }
+
+ private:
+  // A value that depends on more stack nodes than this is unlikely to be needed again.
+  static constexpr int kMaxNodeCount = 32;
+  static constexpr size_t kEntrySizeBytes = 48;
+
+  static Fingerprint Extended(const Fingerprint& key, const StackNode& node) {
+    return Fingerprinter().Add(key, node.state, node.frame, node.layout).Finish();
+  }
+
+  Recognizer& recognizer_;
+  // A null value means that the key must be extended by the next node down.
+  absl::flat_hash_map<Fingerprint, std::unique_ptr<const Value>> values_;
+};
+
+}  // namespace lockstep::grammar
