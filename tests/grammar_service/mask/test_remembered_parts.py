@@ -12,7 +12,12 @@ import pytest
 
 GRAMMARS = files("lark") / "grammars"
 MODULE = (Path(sysconfig.get_path("stdlib")) / "colorsys.py").read_text()
-NESTED = "x = [f(a.b[(1, {2: g(c)})], *d) for a in (e, [h(i)])]\nif (j):\n  k((l[0]))\n  if m:\n    n(o)\n"
+NESTED = """x = [f(a.b[(1, {2: g(c)})], *d) for a in (e, [h(i)])]
+if (j):
+  k((l[0]))
+  if m:
+    n(o)
+"""
 
 
 @pytest.mark.parametrize(
