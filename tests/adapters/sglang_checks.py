@@ -114,7 +114,7 @@ def test_a_refusal_names_its_place_and_both_forms_of_structural_tag_compile(toke
 def test_a_mask_past_a_limit_aborts_only_its_own_request(tokenizer):
     backend = backend_for(tokenizer)
     costly = library.Grammar(
-        "lark", 'start: "1" WORD\nWORD: /( ?[a-y]{1,9})+z/', max_match_steps=3000
+        "lark", 'start: "1" WORD\nWORD: /( ?[a-y]{1,9})+z/', max_match_steps=20_000
     )
     failing, other = LockstepGrammar(backend, costly), grammar_for(backend, ("regex", "1"))
     failing.accept_token(*tokenizer.encode("1"))

@@ -40,17 +40,19 @@ class LockstepGrammar(BaseGrammarObject):  # type: ignore[misc]
 
     def accept_token(self, token: int) -> None:
         """A ValueError from here makes SGLang abort the request."""
-        if self._error:
-            raise self._error
         if not self.is_terminated() and not self.try_accept_tokens([token]):
-            raise ValueError(f"the constraint does not allow token {token}")
+            raise self._error or ValueError(f"the constraint does not allow token {token}")
 
     def try_accept_tokens(self, tokens: Sequence[int]) -> bool:
-        if self._error or not all(
-            0 <= token < self._backend.vocabulary.token_count for token in tokens
-        ):
+        known = range(self._backend.vocabulary.token_count)
+        if self._error or any(token not in known for token in tokens):
             return False
-        if (count := self._matcher.accept(tokens)) < len(tokens):
+        try:
+            count = self._matcher.accept(tokens)
+        except library.LimitError as error:
+            self._error = error
+            return False
+        if count < len(tokens):
             self._matcher.roll_back(count)
         return count == len(tokens)
 
