@@ -71,7 +71,8 @@ void MakeVocabulary(Vocabulary* self, const std::vector<nb::bytes>& texts,
   for (const auto& [ids, kind] :
        {std::pair(control_ids, LOCKSTEP_TOKEN_CONTROL), {end_ids, LOCKSTEP_TOKEN_END}}) {
     for (const nb::handle each : ids) {
-      const auto id = nb::cast<int64_t>(each);
+      int64_t id = 0;
+      if (!nb::try_cast(each, id)) throw nb::type_error("a token id must be an integer");
       if (id < 0 || id >= std::ssize(tokens))
         throw GrammarError("token " + std::to_string(id) + " is outside the vocabulary");
       tokens[id].kind = kind;

@@ -11,6 +11,11 @@
 namespace lockstep::grammar {
 
 struct LimitField {
+  // Only these two never cause an error. They bound a vocabulary's caches, and not one grammar.
+  constexpr bool is_for_caches() const {
+    return member == &Limits::max_cache_bytes || member == &Limits::max_open_lexer_bytes;
+  }
+
   std::string_view flag;
   int64_t Limits::* member;
   std::string_view help;

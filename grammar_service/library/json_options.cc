@@ -8,6 +8,8 @@
 namespace lockstep::grammar {
 namespace {
 
+enum class Owner { kGrammar, kVocabulary };
+
 // Reads and removes the fields of a JSON object, and keeps the first error.
 class OptionReader {
  public:
@@ -23,9 +25,10 @@ class OptionReader {
     fields_.erase(name);
   }
 
-  Limits TakeLimits() {
+  Limits TakeLimits(Owner owner) {
     Limits limits;
     for (const LimitField& field : kLimitFields) {
+      if (field.is_for_caches() != (owner == Owner::kVocabulary)) continue;
       std::string name(field.flag.substr(2));
       std::ranges::replace(name, '-', '_');
       int64_t& value = limits.*field.member;
@@ -63,7 +66,8 @@ absl::StatusOr<CompileRequest> ReadCompileRequest(std::string_view kind, std::st
                                    json::string(kind)));
   }
   OptionReader reader(options);
-  CompileRequest request = {.source = {.kind = *named}, .limits = reader.TakeLimits()};
+  CompileRequest request = {.source = {.kind = *named},
+                            .limits = reader.TakeLimits(Owner::kGrammar)};
   ConstraintSource& source = request.source;
   reader.Take<std::string>("start", source.start_rule);
   reader.Take<bool>("any_key_order", source.options.any_key_order);
@@ -83,7 +87,7 @@ absl::StatusOr<CompileRequest> ReadCompileRequest(std::string_view kind, std::st
 
 absl::StatusOr<Limits> ReadLimits(const char* limits) {
   OptionReader reader(limits);
-  const Limits read = reader.TakeLimits();
+  const Limits read = reader.TakeLimits(Owner::kVocabulary);
   RETURN_IF_ERROR(reader.Finish());
   return read;
 }

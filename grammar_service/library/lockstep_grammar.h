@@ -48,8 +48,9 @@ typedef struct {
   int32_t kind;  // A lockstep_token_kind.
 } lockstep_token;
 
-// `tokens` is indexed by id, and must have an end token. `limits` is NULL, or a JSON object such as
-// {"max_cache_bytes": 1000000}, whose keys are the service's flags with underscores.
+// `tokens` is indexed by id, and must have an end token. A text token is allowed only if each of
+// its bytes is also a token by itself, so that no text can become a dead end. `limits` is NULL, or
+// a JSON object with max_cache_bytes or max_open_lexer_bytes.
 lockstep_status lockstep_vocabulary_create(const lockstep_token* tokens, size_t token_count,
                                            const char* limits, lockstep_vocabulary** vocabulary);
 // `path` is a model's folder, a GGUF file, a tokenizer.json or a .tiktoken list.
@@ -63,8 +64,8 @@ void lockstep_vocabulary_free(lockstep_vocabulary* vocabulary);
 typedef struct lockstep_grammar lockstep_grammar;
 
 // `kind` is "json_schema", "lark", "gbnf", "regex", "structural_tag", or "choice", whose text is a
-// JSON list of strings. `options` is NULL, or a JSON object with any of the limits and of start,
-// any_key_order, lenient, literal_schema, max_whitespace_bytes, whitespace_pattern and
+// JSON list of strings. `options` is NULL, or a JSON object with any of the other limits and of
+// start, any_key_order, lenient, literal_schema, max_whitespace_bytes, whitespace_pattern and
 // max_digit_count. A constraint that cannot be enforced whole is refused, with its place named.
 lockstep_status lockstep_grammar_compile(const char* kind, const char* text, size_t size_bytes,
                                          const char* options, lockstep_grammar** grammar);

@@ -26,7 +26,8 @@ bool TrieWalk::Find(const ParserConfigs& configs, int kind, State& state) {
   Fingerprinter fingerprinter;
   fingerprinter.Add(kind);
   for (const ParserConfig& config : configs)
-    fingerprinter.Add(config.lexeme, config.scanner, config.stack->fingerprint);
+    fingerprinter.Add(config.lexeme, config.scanner, config.stack->fingerprint,
+                      config.stack->height);
   const auto [known, is_new] = states_.try_emplace(fingerprinter.Finish());
   if (is_new) {
     recognizer_.budget().Spend(kStepsPerWalkState);

@@ -121,7 +121,7 @@ class Shifter::GlrStep {
 
 template <typename Result, typename Find>
 Result Shifter::Memoized(Memo<Result>& memo, const Stack& stack, Symbol terminal, Find find) {
-  const std::pair key(stack->fingerprint, terminal);
+  const std::tuple key(stack->fingerprint, stack->height, terminal);
   if (const auto known = memo.find(key); known != memo.end()) {
     NoteRead(known->second.second);
     return known->second.first;

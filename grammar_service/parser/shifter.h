@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <tuple>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -53,9 +54,11 @@ class Shifter {
  private:
   class GlrStep;
 
-  // By stack and terminal: a result, and the lowest height that finding it read.
+  // By stack, its height and terminal: a result, and the lowest height that finding it read. Equal
+  // stacks that were merged in another order may have different heights.
   template <typename Result>
-  using Memo = absl::flat_hash_map<std::pair<Fingerprint, Symbol>, std::pair<Result, int64_t>>;
+  using Memo =
+      absl::flat_hash_map<std::tuple<Fingerprint, int64_t, Symbol>, std::pair<Result, int64_t>>;
 
   template <typename Result, typename Find>
   Result Memoized(Memo<Result>& memo, const Stack& stack, Symbol terminal, Find find);

@@ -92,7 +92,7 @@ def test_draft_tokens_are_tried_and_rolled_back(tokenizer):
     with pytest.raises(ValueError, match="does not allow"):
         grammar.accept_token(two)
     assert grammar.try_accept_tokens([one, two, end])
-    assert grammar.is_terminated()
+    assert (grammar.is_terminated(), grammar.current_token) == (True, end)
     grammar.rollback(2)
     assert allowed_texts(grammar, tokenizer) == {"2"}
 
@@ -122,6 +122,14 @@ def test_a_mask_past_a_limit_aborts_only_its_own_request(tokenizer):
     assert logits[1].isfinite().sum() == 1
     with pytest.raises(ValueError, match="max_match_steps"):
         failing.accept_token(int(logits[0].argmax()))
+    failing.rollback(1)  # As after a draft token.
+    failing.accept_token(*tokenizer.encode("1"))
+
+
+def test_the_reasoning_wrapper_can_forbid_a_token(tokenizer):
+    bitmask = torch.full((1, 2), -1, dtype=torch.int32)
+    backend_for(tokenizer).set_token_filter(bitmask, [33], 0, False, False)
+    assert bitmask.tolist() == [[-1, ~2]]
 
 
 def test_reasoning_stays_free(tokenizer):

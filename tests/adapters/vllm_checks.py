@@ -38,13 +38,13 @@ class Sampler:
             config, self.states, False, [NAME]
         )
 
-    def add(self, slot, options, output="", max_tokens=60):
+    def add(self, slot, options, output="", max_tokens=60, **settings):
         prompt = self.tokenizer.encode("A person, in JSON:")
         self.tokens[slot] = prompt + self.tokenizer.encode(output)
         self.states.prompt_len.np[slot] = len(prompt)
         extra = None if options is None else {"lockstep": options}
         return self.processor.add_request(
-            slot, SamplingParams(max_tokens=max_tokens, extra_args=extra)
+            slot, SamplingParams(max_tokens=max_tokens, extra_args=extra, **settings)
         )
 
     def apply(self, logits, slots, drafts=()):
@@ -116,10 +116,16 @@ def test_a_row_within_the_prompt_is_left_alone(sampler):
 
 
 def test_a_request_that_cannot_be_enforced_never_ends_as_if_it_were_complete(sampler):
-    assert sampler.add(2, {"lark": "start: <|none|>"})
+    assert sampler.add(2, {"lark": "start: <|none|>"}, stop_token_ids=[0])
     [texts] = sampler.allowed_texts(2)
     assert len(texts) == 1
-    assert sampler.tokenizer.eos_token not in texts
+    assert not texts & {sampler.tokenizer.eos_token, sampler.tokenizer.decode(0)}
+
+
+def test_a_parameter_that_could_leave_no_token_is_refused():
+    validate = interface.build_custom_logits_processors_params_validator([NAME])
+    with pytest.raises(VLLMValidationError, match="min_tokens"):
+        validate(SamplingParams(min_tokens=9, extra_args={"lockstep": {"regex": "1"}}))
 
 
 @pytest.mark.parametrize(
@@ -129,6 +135,8 @@ def test_a_request_that_cannot_be_enforced_never_ends_as_if_it_were_complete(sam
         ({"regx": "a"}, "no option 'regx'"),
         ({"regex": 1}, "regex"),
         ({"choice": 1}, "choice"),
+        ({"regex": "a", "forced_end": "false"}, "true or false"),
+        ({"regex": "\ud800"}, "surrogate"),
         ({}, "give one of"),
         ("{", "Expecting"),
         ("[]", "expected an object"),

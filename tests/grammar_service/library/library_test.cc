@@ -105,6 +105,7 @@ TEST(Library, AFailedCallNamesItsCauseAndChangesNothing) {
         {"regex", "a\xFF", "{}", LOCKSTEP_INVALID_ARGUMENT, "UTF-8"},
         {"ebnf", "a", "{}", LOCKSTEP_INVALID_ARGUMENT, "the kind: expected json_schema"},
         {"choice", "[1]", "{}", LOCKSTEP_INVALID_ARGUMENT, "the choices: expected a string"},
+        {"regex", "a", R"({"max_cache_bytes": 1})", LOCKSTEP_INVALID_ARGUMENT, "no option"},
         {"regex", "a", "[]", LOCKSTEP_INVALID_ARGUMENT, "the options: expected an object"},
         {"regex", "a", R"({"lenint": true})", LOCKSTEP_INVALID_ARGUMENT, "no option \"lenint\""},
         {"regex", "a", R"({"max_nesting_depth": 5000})", LOCKSTEP_INVALID_ARGUMENT, "1 to 1000"},

@@ -4,6 +4,7 @@ import json
 import random
 import sys
 import threading
+from pathlib import Path
 
 import lockstep_grammar as library
 import numpy as np
@@ -95,6 +96,24 @@ def test_a_vocabulary_loads_from_a_models_folder_and_a_report_lists_what_is_left
     tokens, is_final = library.Matcher(grammar, vocabulary).ending()
     text = transformers.AutoTokenizer.from_pretrained(smol).decode(tokens)
     assert (vocabulary.token_count, json.loads(text), is_final) == (49152, "", False)
+
+
+def test_the_manuals_example_runs():
+    page = (Path(__file__).resolve().parents[3] / "docs/library.md").read_text()
+    exec(page.partition("## The Python module")[2].split("```")[1].removeprefix("python"))
+
+
+def test_limits_reach_the_engine_and_odd_values_are_refused():
+    vocabulary = Vocabulary(LETTERS, [2])
+    client = GrammarClient.in_process(vocabulary, max_source_bytes=2, max_cache_bytes=0)
+    assert client.matcher(regex="ab", literal_schema=False).accept([0])
+    for regex, error in [("aba", "max_source_bytes"), (b"a", "bytes"), ("\ud800", "surrogate")]:
+        with pytest.raises(InvalidRequestError, match=error):
+            client.matcher(regex=regex)
+    with pytest.raises(InvalidRequestError, match="no option"):
+        GrammarClient.in_process(vocabulary, max_steps=1)
+    with pytest.raises(TypeError, match="integer"):
+        library.Vocabulary(LETTERS, [None])
 
 
 def test_a_long_ending_comes_whole():

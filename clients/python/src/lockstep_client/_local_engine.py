@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import operator
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ except ModuleNotFoundError as error:
     ) from error
 
 _KINDS = ("json_schema", "regex", "choice", "lark", "gbnf", "structural_tag")
+_CACHE_LIMITS = ("max_cache_bytes", "max_open_lexer_bytes")
 _CACHED_GRAMMAR_COUNT = 128
 
 
@@ -28,7 +30,7 @@ _CACHED_GRAMMAR_COUNT = 128
 def _as_invalid_request() -> Iterator[None]:
     try:
         yield
-    except library.GrammarError as error:
+    except (library.GrammarError, TypeError, UnicodeError) as error:
         raise InvalidRequestError(str(error)) from error
 
 
@@ -43,13 +45,14 @@ def _compile(fields_json: str) -> library.Grammar:
         text = json.dumps(text["texts"])
     if not isinstance(text, str):
         raise InvalidRequestError(f"{kind}: expected a text")
+    text.encode()  # It names the place of a lone surrogate.
     return library.Grammar(kind, text, **options)
 
 
 def compile_grammar(fields: Mapping[str, Any]) -> library.Grammar:
     """`fields` are those of the proto's Grammar, and any limits. Recent grammars are cached."""
     with _as_invalid_request():
-        return _compile(json.dumps(fields, sort_keys=True))
+        return _compile(json.dumps(fields, sort_keys=True, default=operator.index))
 
 
 def index_vocabulary(vocabulary: Vocabulary, limits: Mapping[str, int]) -> library.Vocabulary:
@@ -63,9 +66,11 @@ class LocalEngine:
     def __init__(
         self, vocabulary: Vocabulary, thread_count: int, limits: Mapping[str, int]
     ) -> None:
-        self._vocabulary = index_vocabulary(vocabulary, limits)
-        self._word_count = -(-self._vocabulary.token_count // 32)
         self._limits = dict(limits)
+        of_caches = {name: self._limits.pop(name) for name in _CACHE_LIMITS if name in limits}
+        self._vocabulary = index_vocabulary(vocabulary, of_caches)
+        compile_grammar({"regex": ""} | self._limits)  # So that a bad limit is refused now.
+        self._word_count = -(-self._vocabulary.token_count // 32)
         with _as_invalid_request():
             self._pool = library.ThreadPool(thread_count)
 

@@ -13,6 +13,7 @@ from sglang.srt.constrained.base_grammar_backend import (
     InvalidGrammarObject,
 )
 from sglang.srt.constrained.reasoner_grammar_backend import ReasonerGrammarBackend
+from sglang.srt.constrained.torch_ops.token_filter_torch_ops import set_token_filter_torch
 from sglang.srt.parser.reasoning_parser import ReasoningParser
 from sglang.srt.runtime_context import get_serving
 
@@ -40,24 +41,31 @@ class LockstepGrammar(BaseGrammarObject):  # type: ignore[misc]
 
     def accept_token(self, token: int) -> None:
         """A ValueError from here makes SGLang abort the request."""
-        if not self.is_terminated() and not self.try_accept_tokens([token]):
-            raise self._error or ValueError(f"the constraint does not allow token {token}")
+        if self.is_terminated():
+            return
+        if self._error:
+            raise self._error
+        if not self._matcher.accept([token]):
+            raise ValueError(f"the constraint does not allow token {token}")
+        self.current_token = token  # Without it, SGLang repeats a retracted request's last token.
 
     def try_accept_tokens(self, tokens: Sequence[int]) -> bool:
-        known = range(self._backend.vocabulary.token_count)
-        if self._error or any(token not in known for token in tokens):
+        if self._error:
             return False
         try:
             count = self._matcher.accept(tokens)
-        except library.LimitError as error:
-            self._error = error
+        except library.GrammarError:
             return False
         if count < len(tokens):
             self._matcher.roll_back(count)
+        elif tokens:
+            self.current_token = tokens[-1]
         return count == len(tokens)
 
     def rollback(self, k: int) -> None:
         self._matcher.roll_back(k)
+        if k > 0:
+            self._error = None  # It belonged to a draft token.
 
     def is_terminated(self) -> bool:
         return self._matcher.is_finished
@@ -103,6 +111,9 @@ class LockstepBackend(BaseGrammarBackend):  # type: ignore[misc]
         self.vocabulary = index_vocabulary(vocabulary, {})
         self.pool = library.ThreadPool()
         self._schema_options = schema_options
+
+    # While a model reasons, SGLang forbids some tokens with this.
+    set_token_filter = staticmethod(set_token_filter_torch)
 
     def dispatch_json(self, key_string: str) -> Any:
         schema = "{}" if key_string == "$$ANY$$" else key_string

@@ -26,6 +26,7 @@ from lockstep_client.matcher import GrammarClient
 from lockstep_client.vocabulary import Vocabulary
 
 _logger = logging.getLogger("vllm.lockstep")  # vLLM shows only the loggers below its own.
+_MASKING_PARAMETERS = ("min_tokens", "allowed_token_ids", "bad_words", "structured_outputs")
 
 
 def _options_of(sampling_params: Any) -> dict[str, Any] | None:
@@ -39,7 +40,10 @@ def _options_of(sampling_params: Any) -> dict[str, Any] | None:
 
 @dataclass
 class _Request:
-    guide: Guide | None  # None once it has failed.
+    # A processor cannot fail one request, and an end token would pass for a complete output. So a
+    # request that has failed has no guide, and repeats one token until its budget is spent.
+    filler: Words
+    guide: Guide | None = None
     output: list[int] = field(default_factory=list)  # As far as it has been read from the device.
     # For this step: its rows of logits, and the output so far at each.
     rows: list[int] = field(default_factory=list)
@@ -57,19 +61,22 @@ class LockstepProcessor(LogitsProcessor):  # type: ignore[misc]
         self._token_ids = range(len(vocabulary.tokens))
         self._states = req_states
         self._requests: dict[int, _Request] = {}  # By slot.
-        # A processor cannot fail one request, and an end token would pass for a complete output. So
-        # a request that has failed repeats this token until its budget is spent.
-        fillers = set(vocabulary.control_ids) - set(vocabulary.end_ids)
-        self._filler = only_token(min(fillers) if fillers else vocabulary.tokens.index(b" "))
+        controls = set(vocabulary.control_ids) - set(vocabulary.end_ids)
+        self._filler_ids = [*sorted(controls), vocabulary.tokens.index(b" ")]
 
     @classmethod
     def validate_params(cls, sampling_params: Any) -> None:
         if (options := _options_of(sampling_params)) is None:
             return
+        for name in ("forced_end", "strips_leading_space"):
+            if not isinstance(options.get(name, False), bool):
+                raise InvalidRequestError(f"{name}: expected true or false")
+        options.pop("strips_leading_space", None)
         if options.pop("forced_end", False) and sampling_params.max_tokens is None:
             raise InvalidRequestError("forced_end needs max_tokens")
-        if not isinstance(options.pop("strips_leading_space", False), bool):
-            raise InvalidRequestError("strips_leading_space: expected true or false")
+        for name in _MASKING_PARAMETERS:
+            if getattr(sampling_params, name):
+                raise InvalidRequestError(f"{name} could forbid all that the constraint allows")
         compile_grammar(grammar_of(options))
 
     def add_request(self, req_idx: int, sampling_params: Any) -> bool:
@@ -78,7 +85,9 @@ class LockstepProcessor(LogitsProcessor):  # type: ignore[misc]
             return False
         # vLLM decodes the output together with the prompt, which keeps a leading space.
         options.setdefault("strips_leading_space", False)
-        request = self._requests[req_idx] = _Request(None)
+        ids = itertools.chain(self._filler_ids, self._token_ids)
+        filler = next(each for each in ids if each not in sampling_params.all_stop_token_ids)
+        request = self._requests[req_idx] = _Request(only_token(filler))
         try:
             request.guide = Guide(self._client, sampling_params.max_tokens, **options)
         except InvalidRequestError as error:
@@ -119,21 +128,25 @@ class LockstepProcessor(LogitsProcessor):  # type: ignore[misc]
         return found
 
     def _allowed_words(self, request: _Request) -> list[Words]:
-        if guide := request.guide:
+        found: list[Words] = []
+        if request.guide:
             try:
-                outputs = [guide.to_end(output) for output in request.outputs]
-                count = 1  # A draft token may be a row of padding, which no vocabulary has.
-                while count < len(outputs) and outputs[count][-1] in self._token_ids:
-                    count += 1
-                states = self._client.move(
-                    guide.moves(outputs[:count]), endings=guide.budget is not None
-                )
-                # A row after a draft token that is not allowed is never used, but needs a token.
-                return [
-                    self._filler if state is None else guide.allowed_words(output, state)
-                    for output, state in itertools.zip_longest(outputs, states)
-                ]
+                self._add_allowed_words(request.guide, request.outputs, found)
             except InvalidRequestError as error:
                 _logger.error("a request's constraint has failed: %s", error)
                 request.guide = None
-        return [self._filler] * len(request.rows)
+        # The rows after a draft token that is not allowed are never used, but need a token.
+        return found + [request.filler] * (len(request.rows) - len(found))
+
+    def _add_allowed_words(
+        self, guide: Guide, outputs: list[list[int]], found: list[Words]
+    ) -> None:
+        for matcher, output in guide.moves([guide.to_end(each) for each in outputs]):
+            if found and output[-1] not in self._token_ids:
+                return  # A draft token may be a row of padding.
+            [state] = self._client.move([(matcher, output)], endings=guide.budget is not None)
+            if state is None and not found:
+                raise InvalidRequestError("vLLM has taken a token that the constraint forbids")
+            if state is None:
+                return
+            found.append(guide.allowed_words(output, state))
