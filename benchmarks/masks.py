@@ -52,7 +52,7 @@ def print_ratio(what: str, ratio: float, target: float, peer: str = "llguidance"
     print(f"- {what}: {ratio:.3f} times {peer}'s; target {target:.3f}: {verdict}")
 
 
-def print_targets(scope: str, ours: Summary, theirs: Summary) -> None:
+def print_targets(ours: Summary, theirs: Summary) -> None:
     for what, ratio, target in [
         ("mask mean", ours.mask_mean_us / theirs.mask_mean_us, MASK_SHARE_TARGET),
         ("mask p99", ours.mask_p99_us / theirs.mask_p99_us, MASK_SHARE_TARGET),
@@ -67,7 +67,7 @@ def print_targets(scope: str, ours: Summary, theirs: Summary) -> None:
             COMPILE_SHARE_TARGET,
         ),
     ]:
-        print_ratio(f"{scope}, {what}", ratio, target)
+        print_ratio(f"First texts, {what}", ratio, target)
 
 
 def summarize(rows: list[Row], timings: list[list[TextTiming]]) -> dict[str, Summary]:
@@ -109,7 +109,7 @@ def compare_schemas(
         "with Python and its libraries"
     )
     if name == "llguidance":
-        print_targets("First texts", ours["First texts"], theirs["First texts"])
+        print_targets(ours["First texts"], theirs["First texts"])
     repeated = [(row, texts[1]) for row, texts in run.passed if len(texts) > 1]
     if name == "glrmask" and repeated:
         warm = time_second_use(options.build, o200k, [row for row, _ in repeated]).mask_mean_us

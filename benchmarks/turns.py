@@ -53,18 +53,16 @@ def decode_gains(build: Path, model: Path, thread_count: int, setting: str) -> l
     messages, _ = services.protos("compute")
     lengths = {"min_tokens": TURN_TOKEN_COUNT, "max_tokens": TURN_TOKEN_COUNT}
     off_flag = f"--no-{setting.replace('_', '-')}"
-    with (
-        serve(build, model, thread_count, ["--no-drafts"]) as on,
-        serve(build, model, thread_count, ["--no-drafts", off_flag]) as off,
-    ):
+    gains = []
+    with serve(build, model, thread_count, ["--no-drafts"]) as on:
         if not getattr(on.stub.GetModelInfo(messages.GetModelInfoRequest()).plan, setting):
             return []
-        gains = []
-        for turn in range(TURN_COUNT):
-            generation = {"prompt": {"text": f"Chapter {turn}. The"}} | lengths
-            fast, slow = (each.generate(generation).summary.times for each in (on, off))
-            gains.append(slow.decode_seconds / fast.decode_seconds)
-        return gains
+        with serve(build, model, thread_count, ["--no-drafts", off_flag]) as off:
+            for turn in range(TURN_COUNT):
+                generation = {"prompt": {"text": f"Chapter {turn}. The"}} | lengths
+                fast, slow = (each.generate(generation).summary.times for each in (on, off))
+                gains.append(slow.decode_seconds / fast.decode_seconds)
+    return gains
 
 
 def describe(gains: list[float]) -> str:

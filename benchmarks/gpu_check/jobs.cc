@@ -137,7 +137,7 @@ Findings RunJob(const Part& part, const Name& name, const CheckOptions& options,
                 const std::string& added_tuning) {
   ASSIGN_OR_RETURN(Subject subject, SubjectOf(name, options));
   subject.tuning = TuningOf(part, options) + " " + added_tuning;
-  const bool has_winners = ReadTextFile(WinnersFile(options), 1 << 20).ok();
+  const bool has_winners = std::filesystem::exists(WinnersFile(options));
   if (part.name == "tuned" && !has_winners)
     return absl::FailedPreconditionError("no job of the part \"tune\" has passed in this folder");
   ASSIGN_OR_RETURN(json::object found, part.run(subject));
