@@ -151,8 +151,7 @@ class Judge {
   }
 
   absl::Status FillBuffer(const Matcher& matcher, Clock::time_point start, Timings& timings) {
-    ASSIGN_OR_RETURN(const std::shared_ptr<const TokenMask> mask, matcher.Mask());
-    buffer_ = *mask;
+    RETURN_IF_ERROR(matcher.FillMask(buffer_.mutable_words()));
     timings.mask_us.emplace_back(MicrosecondsSince(start));
     return absl::OkStatus();
   }

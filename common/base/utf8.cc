@@ -46,6 +46,10 @@ void AppendUtf8(char32_t code_point, std::string& text) {
 
 absl::Status CheckUtf8(std::string_view bytes) {
   for (size_t at = 0; at < bytes.size();) {
+    if (static_cast<uint8_t>(bytes[at]) < 0x80) {
+      ++at;
+      continue;
+    }
     const Utf8Character character = DecodeUtf8(bytes.substr(at));
     if (character.form != Form::kWhole) {
       return InvalidArgument("{}: byte 0x{:02X} is not valid UTF-8", LineAndColumn(bytes, at),

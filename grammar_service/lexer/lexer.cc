@@ -15,7 +15,9 @@ bool HasTier(const Lexer::Candidate& candidate) { return candidate.tier != Lexer
 }  // namespace
 
 Lexer::Lexer(TermPool& terms, Deriver& deriver, Budget& budget)
-    : terms_(terms), deriver_(deriver), budget_(budget), states_(1) {}
+    : terms_(terms), deriver_(deriver), budget_(budget) {
+  states_.emplace_back();  // kDeadState
+}
 
 LexerState Lexer::Intern(State state) {
   if (state.candidates.empty()) {
@@ -43,7 +45,7 @@ LexerState Lexer::Intern(State state) {
       state.next_bytes |= terms_[candidate.term].first;
     }
     budget_.Allocate(sizeof(State) + 2 * sizeof(*entry) + entry_count * sizeof(Candidate));
-    states_.push_back(std::move(state));
+    states_.emplace_back(std::move(state));
   }
   return entry->second;
 }
@@ -343,6 +345,31 @@ Lexer::Transition Lexer::AddTransition(LexerState state, uint8_t byte) {
 LexerState Lexer::Step(LexerState state, std::string_view bytes) {
   for (const char byte : bytes) state = Step(state, static_cast<uint8_t>(byte));
   return state;
+}
+
+LexerState Lexer::StepWithinLexeme(LexerState state, std::string_view& bytes) {
+  const auto take = [&] {
+    const auto byte = static_cast<uint8_t>(bytes[0]);
+    bytes.remove_prefix(1);
+    return byte;
+  };
+  const State& from = states_[state];
+  const auto is_literal = [&](const Candidate& one) { return terms_[one.term].is_literal; };
+  if (bytes.size() == 1 || !from.transitions.empty() ||
+      std::ranges::none_of(from.candidates, is_literal))
+    return Step(state, take());
+  absl::InlinedVector<Candidate, 8> rests(from.candidates.begin(), from.candidates.end());
+  const auto is_over = [&](const Candidate& one) { return terms_[one.term].nullable; };
+  do {
+    const uint8_t byte = take();
+    budget_.Spend(1 + rests.size() / 4);
+    for (Candidate& rest : rests) rest.term = deriver_.Derive(rest.term, byte);
+    rests.erase(std::ranges::remove(rests, kNoText, &Candidate::term).begin(), rests.end());
+  } while (!bytes.empty() && std::ranges::any_of(rests, is_literal) &&
+           std::ranges::none_of(rests, is_over));
+  State to;
+  AddAnyMatches(rests, to);
+  return budget_.spent() ? kDeadState : Intern(std::move(to));
 }
 
 Fingerprint Lexer::Structure(LexerState state) const {

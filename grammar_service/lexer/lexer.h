@@ -18,7 +18,6 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <limits>
 #include <optional>
 #include <span>
@@ -27,6 +26,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
 #include "grammar_service/regex/deriver.h"
+#include "grammar_service/regex/stable_vector.h"
 #include "grammar_service/regex/term_pool.h"
 
 namespace lockstep::grammar {
@@ -127,8 +127,18 @@ class Lexer {
     }
     return AddTransition(state, byte);
   }
-  LexerState Step(LexerState state, uint8_t byte) { return TransitionOf(state, byte).next; }
+  LexerState Step(LexerState state, uint8_t byte) {
+    const State& from = states_[state];
+    for (const Transition& transition : from.transitions) {
+      if (transition.bytes.Has(byte)) return transition.next;
+    }
+    return from.next_bytes.Has(byte) ? AddTransition(state, byte).next : kDeadState;
+  }
   LexerState Step(LexerState state, std::string_view bytes);
+  // Under kAnyMatch: steps over the first byte, and perhaps more, up to where the lexeme may end.
+  // It removes them from `bytes`. A text seldom passes through a literal twice, so the states
+  // within one are not made.
+  LexerState StepWithinLexeme(LexerState state, std::string_view& bytes);
   // Like Step, but does not store the transition. It is for searches that visit a state once.
   LexerState Compute(LexerState state, uint8_t byte);
 
@@ -185,7 +195,7 @@ class Lexer {
   Deriver& deriver_;
   Budget& budget_;
   std::optional<Label> newline_;
-  std::deque<State> states_;
+  StableVector<State> states_;
   absl::flat_hash_map<Fingerprint, LexerState> ids_;
 };
 

@@ -71,13 +71,7 @@ absl::Status MakeIndex(std::shared_ptr<const Vocabulary> tokens, const char* lim
 
 absl::Status FillBitmask(const lockstep_matcher& matcher, std::span<uint32_t> words) {
   const std::scoped_lock lock(matcher.mutex);
-  ASSIGN_OR_RETURN(const std::shared_ptr<const TokenMask> mask, matcher.session.matcher().Mask());
-  if (words.size() < mask->words().size()) {
-    return InvalidArgument("a bitmask of {} words is too short for {} tokens", words.size(),
-                           mask->token_count());
-  }
-  std::fill(std::ranges::copy(mask->words(), words.begin()).out, words.end(), 0);
-  return absl::OkStatus();
+  return matcher.session.matcher().FillMask(words);
 }
 
 template <typename Items>

@@ -1,6 +1,7 @@
 #include "grammar_service/mask/bound_grammar.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -15,6 +16,8 @@ namespace {
 constexpr size_t kEmptySizeBytes = 16 << 10;
 // Copying or hashing this many tokens of a mask takes about a step.
 constexpr int kTokensPerStep = 2048;
+// Setting this many bits takes about as long as copying a mask.
+constexpr size_t kMaxApartTokenCount = 512;
 
 // Outside the grammar, the delimiter of strings is a control token and no text.
 std::string UpToDelimiter(const std::string& text) {
@@ -58,14 +61,15 @@ absl::Status BoundGrammar::FindSpecialTokens() {
 }
 
 size_t BoundGrammar::size_bytes() const {
-  return kEmptySizeBytes + recognizer_->budget().size_bytes() + builder_.size_bytes() +
-         tokenizer_.size_bytes();
+  return kEmptySizeBytes + recognizer_->budget().size_bytes() + recognizer_->cache_size_bytes() +
+         builder_.size_bytes() + tokenizer_.size_bytes();
 }
 
 void BoundGrammar::BeginCall(bool reads_cache) { builder_.set_reads_cache(reads_cache); }
 
 Work BoundGrammar::EndCall() {
   recognizer_->shifter().ClearCache();
+  recognizer_->TrimCache();
   return std::exchange(cached_work_, {});
 }
 
@@ -117,7 +121,27 @@ bool BoundGrammar::CanRead(const ParseState& state, std::string_view bytes) {
 std::shared_ptr<const TokenMask> BoundGrammar::Mask(const ParseState& state,
                                                     LeadingSpace leading_space) {
   if (leading_space == LeadingSpace::kStripped) return StrippedMask(state);
-  const ParserConfigs configs = recognizer_->EndKnownLexemes(state.configs, state.tail);
+  return UnionOfMasks(state, recognizer_->EndKnownLexemes(state.configs, state.tail));
+}
+
+void BoundGrammar::FillMask(const ParseState& state, LeadingSpace leading_space,
+                            std::span<uint32_t> words) {
+  FoundMask found;
+  if (leading_space == LeadingSpace::kStripped) {
+    found.mask = StrippedMask(state);
+  } else if (const ParserConfigs configs = recognizer_->EndKnownLexemes(state.configs, state.tail);
+             configs.size() != 1) {
+    found.mask = UnionOfMasks(state, configs);
+  } else if (found = FindMask(configs[0], Form::kWithTokensApart); !found.unverified.empty()) {
+    found.mask = Verify(state, std::move(found.mask), found.unverified);
+  }
+  if (budget().spent()) return;
+  std::memcpy(words.data(), found.mask->words().data(), words.size_bytes());
+  for (const TokenId token : found.tokens) words[token / 32] |= 1U << token % 32;
+}
+
+std::shared_ptr<const TokenMask> BoundGrammar::UnionOfMasks(const ParseState& state,
+                                                            const ParserConfigs& configs) {
   if (configs.size() == 1) return MaskOf(state, configs[0]);
   TokenMask mask(token_count_);
   for (const ParserConfig& config : configs) {
@@ -163,9 +187,14 @@ std::shared_ptr<const TokenMask> BoundGrammar::StrippedMask(const ParseState& fi
 
 std::shared_ptr<const TokenMask> BoundGrammar::MaskOf(const ParseState& state,
                                                       const ParserConfig& config) {
+  FoundMask found = FindMask(config, Form::kWhole);
+  return Verify(state, std::move(found.mask), found.unverified);
+}
+
+BoundGrammar::FoundMask BoundGrammar::FindMask(const ParserConfig& config, Form form) {
   const ParserConfig key = ClampCounts(config, tables_.trie, recognizer_->automaton());
-  if (budget().spent()) return nullptr;
-  const Fingerprint lexeme = Fingerprinter().Add(key.lexeme, key.scanner).Finish();
+  if (budget().spent()) return {};
+  const Fingerprint lexeme = Fingerprinter().Add(key.lexeme, key.scanner, form).Finish();
   const CachedMask* known = memo_.Find(lexeme, key.stack);
   const bool is_repeat = std::exchange(last_hit_, known) == known;
   if (!is_repeat) repeated_mask_ = nullptr;
@@ -174,11 +203,31 @@ std::shared_ptr<const TokenMask> BoundGrammar::MaskOf(const ParseState& state,
     if (is_repeat && repeated_mask_ == nullptr)
       repeated_mask_ = {std::make_shared<decltype(mask)>(mask), mask.get()};
     cached_work_ += known->cached_work;
-    return Verify(state, std::move(mask), known->unverified);
+    return {std::move(mask), known->tokens, known->unverified};
   }
   last_hit_ = nullptr;  // Adding to the memo may free it.
   recognizer_->shifter().ClearCache();
-  const Continuations continuations = recognizer_->FindContinuations({key});
+  MaskParts parts = BuildParts(key);
+  if (budget().spent()) return {};
+  cached_work_ += parts.cached_work;
+  CachedMask cached = {.unverified = parts.unverified, .cached_work = parts.cached_work};
+  if (form == Form::kWithTokensApart && parts.unverified.empty() &&
+      parts.tokens.size() <= kMaxApartTokenCount) {
+    cached.tokens = parts.tokens;
+    parts.tokens.clear();
+    tables_.trie.AddDuplicates(cached.tokens);
+  }
+  std::shared_ptr<const TokenMask> mask = Intern(parts);
+  cached.mask = mask;
+  const size_t size_bytes = sizeof(TokenId) * (cached.tokens.capacity() + cached.unverified.size());
+  known =
+      memo_.Add(lexeme, key.stack, recognizer_->shifter().lowest_height_read(), cached, size_bytes);
+  if (known == nullptr) known = &(unkept_mask_ = std::move(cached));
+  return {std::move(mask), known->tokens, known->unverified};
+}
+
+MaskParts BoundGrammar::BuildParts(const ParserConfig& config) {
+  const Continuations continuations = recognizer_->FindContinuations({config});
   MaskParts parts = builder_.Build(continuations);
   for (const auto& [token, terminal] : special_tokens_) {
     if (!recognizer_->StepSpecial(continuations, terminal).empty()) parts.tokens.push_back(token);
@@ -188,13 +237,8 @@ std::shared_ptr<const TokenMask> BoundGrammar::MaskOf(const ParseState& state,
   }
   const int64_t dense_count =
       std::ranges::count_if(parts.groups, [](auto& group) { return group->dense.has_value(); });
-  if (!budget().Spend(parts.groups.size() + (1 + dense_count) * (token_count_ / kTokensPerStep)))
-    return nullptr;
-  cached_work_ += parts.cached_work;
-  std::shared_ptr<const TokenMask> mask = Intern(parts);
-  memo_.Add(lexeme, key.stack, recognizer_->shifter().lowest_height_read(),
-            {mask, parts.unverified, parts.cached_work}, std::span(parts.unverified).size_bytes());
-  return Verify(state, std::move(mask), parts.unverified);
+  budget().Spend(parts.groups.size() + (1 + dense_count) * (token_count_ / kTokensPerStep));
+  return parts;
 }
 
 std::shared_ptr<const TokenMask> BoundGrammar::Verify(const ParseState& state,

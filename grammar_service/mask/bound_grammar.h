@@ -85,6 +85,8 @@ class BoundGrammar {
   }
 
   std::shared_ptr<const TokenMask> Mask(const ParseState& state, LeadingSpace leading_space);
+  // Writes the same mask to `words`, of which there must be exactly enough.
+  void FillMask(const ParseState& state, LeadingSpace leading_space, std::span<uint32_t> words);
   std::string ForcedBytes(const ParseState& state);
   Completion Ending(const ParseState& state, LeadingSpace leading_space);
   std::string EndingStart(const ParseState& state);
@@ -98,6 +100,9 @@ class BoundGrammar {
 
   struct CachedMask {
     std::weak_ptr<const TokenMask> mask;  // VocabularyTables::masks owns it.
+    // Allowed tokens that `mask` lacks. Most of a schema's masks differ from a common one in so few
+    // tokens that FillMask spares them a bitmask of their own.
+    std::vector<TokenId> tokens;
     // Tokens in the mask that must be checked against the real text.
     std::vector<TokenId> unverified;
     Work cached_work;  // See MaskParts.
@@ -110,7 +115,19 @@ class BoundGrammar {
   // Whether the bytes can follow the text.
   bool CanRead(const ParseState& state, std::string_view bytes);
 
+  // A CachedMask that is in use. The spans are valid until the next mask.
+  struct FoundMask {
+    std::shared_ptr<const TokenMask> mask;  // Null once the budget is spent.
+    std::span<const TokenId> tokens;
+    std::span<const TokenId> unverified;
+  };
+  enum class Form : bool { kWhole, kWithTokensApart };
+
+  std::shared_ptr<const TokenMask> UnionOfMasks(const ParseState& state,
+                                                const ParserConfigs& configs);
   std::shared_ptr<const TokenMask> MaskOf(const ParseState& state, const ParserConfig& config);
+  FoundMask FindMask(const ParserConfig& config, Form form);
+  MaskParts BuildParts(const ParserConfig& config);
   std::shared_ptr<const TokenMask> StrippedMask(const ParseState& first);
   // Removes from the mask those of the `unverified` tokens that cannot follow the text.
   std::shared_ptr<const TokenMask> Verify(const ParseState& state,
@@ -134,6 +151,7 @@ class BoundGrammar {
   MaskBuilder builder_;
   StackMemo<CachedMask> memo_;
   CachedMask stripped_first_mask_;
+  CachedMask unkept_mask_;  // The last one that read too much of the stack for the memo.
   // Inside a string, every thread returns the same mask again and again. `repeated_mask_` is an
   // alias with its own reference count, so that the threads do not contend for one cache line.
   const CachedMask* last_hit_ = nullptr;

@@ -16,9 +16,11 @@ constexpr size_t kGroupSizeBytes = 256;
 // More than a state costs in time, so that the step limit also bounds memory.
 constexpr int kStepsPerLexerState = 128;
 // A smaller subtree is quicker to walk than to reason about.
-constexpr size_t kMinCoveredCount = 6;
+constexpr int kMinCoveredCount = 8;
 // A smaller subtree is quicker to walk than to look up.
-constexpr size_t kMinLargeSubtreeTokenCount = 500;
+constexpr int kMinLargeSubtreeTokenCount = 500;
+// In a subtree with this many nodes, the lexer's next bytes pick the children to visit.
+constexpr int kMinIndexedCount = 1000;
 // Few tokens are longer.
 constexpr int kMaxCoveredHeight = 32;
 // IsSafe tries all runs of characters, which can reach far more states than real tokens do.
@@ -46,30 +48,28 @@ class TokenClassifier {
         trie_(trie),
         token_count_(token_count),
         tokens_(tokens),
-        text_(trie.max_depth(), '\0') {}
+        text_(trie.max_depth(), '\0'),
+        path_(trie.max_depth() + 1) {}
 
   void Run(LexerState start, TokenTrie::NodeId node) {
     has_one_candidate_ = automaton_.lexer.mode(start) == Lexer::Mode::kAnyMatch &&
                          automaton_.lexer.candidates(start).size() == 1;
     StateInfo& info = infos_.emplace_back(
         StateInfo{.state = start, .live_bytes = automaton_.lexer.next_bytes(start)});
-    if (has_one_candidate_ && node == TokenTrie::kRoot) {
-      const TermId term = automaton_.lexer.candidates(start)[0].term;
-      plain_length_ =
-          std::min(automaton_.runs.Of(term, TextClass::kPlain), TokenTrie::kMaxPlainLength);
-    }
-    if (const int group = plain_length_ > 0 ? Next(info, 'a', 0).staying : kNoGroup;
-        group != kNoGroup)
-      tokens_.staying[group].dense = trie_.PlainTokens(plain_length_);
-    Visit(trie_[node], 0, info);
+    if (node == TokenTrie::kRoot && info.live_bytes.Has('a')) AcceptPlainTokens(info);
+    VisitChildren(node, 0, info);
   }
 
  private:
+  // What a visit has found of the tokens below its node.
+  enum class Below : uint8_t { kToScan, kStays, kDone };
+
   // What the walk knows about one lexer state.
   struct StateInfo {
     LexerState state;
     int staying = kNoGroup;  // kNoGroup if the lexeme can never end.
     int leaving = kNoGroup;
+    uint32_t* dense_words = nullptr;  // Of the staying group, once it is known to be dense.
     ByteSet live_bytes;
     ByteSet leaving_bytes;
     // For each TextClass: all runs of up to `safe_counts` characters are known to stay in the
@@ -81,41 +81,86 @@ class TokenClassifier {
     absl::InlinedVector<StateInfo*, 4> targets;
   };
 
-  void Visit(const TokenTrie::Node& node, size_t depth, StateInfo& info) {
-    if (!automaton_.budget.Spend(1 + node.child_count / 8)) return;
-    for (TokenTrie::NodeId id = node.first_child, end = node.end_child(); id < end; ++id) {
-      if (plain_length_ > 0 && trie_.HasOnlyPlainTokens(id, plain_length_)) continue;
-      const uint8_t byte = trie_.byte(id);
-      const bool stays =
-          info.live_bytes.Has(byte) && VisitChild(id, depth, Next(info, byte, depth));
-      if (info.leaving_bytes.Has(byte) && !(stays && has_one_candidate_))
-        tokens_.leaving[info.leaving].suffixes.push_back(id);
+  // Accepts at once the plain tokens that stay inside the lexeme, if all up to some length do.
+  void AcceptPlainTokens(StateInfo& start) {
+    constexpr int kMaxLength = TokenTrie::kMaxPlainLength;
+    start.staying = Next(start, 'a', 0).staying;
+    if (start.staying == kNoGroup) return;
+    if (has_one_candidate_) {
+      const TermId term = automaton_.lexer.candidates(start.state)[0].term;
+      plain_length_ = std::min(automaton_.runs.Of(term, TextClass::kPlain), kMaxLength);
     }
+    const bool takes_all =
+        (CharactersOf(TextClass::kPlain)[0][0] & trie_.alphabet() & ~start.live_bytes).empty();
+    if (plain_length_ == 0 && takes_all && Proves(start, TextClass::kPlain, kMaxLength, 0))
+      plain_length_ = kMaxLength;
+    if (plain_length_ > 0) tokens_.staying[start.staying].dense = trie_.PlainTokens(plain_length_);
   }
 
-  // `info` is the state after the child's byte. Returns true if the child's whole subtree was
-  // accepted as staying, without a walk.
-  bool VisitChild(TokenTrie::NodeId id, size_t depth, StateInfo& info) {
-    if (info.staying == kNoGroup) return false;
-    const TokenTrie::Node& child = trie_[id];
-    if (child.token != TokenTrie::kNoToken) Add({&child.token, 1}, info.staying);
-    if (child.child_count == 0) return true;
-    if (IsLargeSubtree(info, id)) {
-      tokens_.large_subtrees.push_back({text_.substr(0, depth + 1), id});
-    } else if (child.class_below != TextClass::kAny && Covers(info, id, depth + 1)) {
-      Add(trie_.TokensBelow(id), info.staying);
-      return true;
-    } else {
-      Visit(child, depth + 1, info);
+  // For a node with many tokens below it, of which the lexer may take only a few.
+  void VisitChildren(TokenTrie::NodeId node, size_t depth, StateInfo& info) {
+    ByteSet bytes = info.live_bytes;
+    bytes |= info.leaving_bytes;
+    trie_.ForEachChildIn(node, bytes, [&](TokenTrie::NodeId child, uint8_t /*byte*/) {
+      if (automaton_.budget.Spend()) Scan(trie_.VisitsFrom(child), depth, info);
+    });
+  }
+
+  // `info` is the state before the first visit's byte, which is byte number `first_depth`.
+  void Scan(std::span<const TokenTrie::Visit> visits, size_t first_depth, StateInfo& info) {
+    const size_t skipped_depth = visits[0].depth - first_depth;
+    const int plain_length = plain_length_;
+    path_[first_depth] = &info;
+    int64_t visit_count = 0;
+    for (auto visit = visits.begin(); visit != visits.end(); ++visit, ++visit_count) {
+      const size_t depth = visit->depth - skipped_depth;
+      StateInfo& from = *path_[depth];
+      if (visit->plain_length <= plain_length) {
+        visit += visit->below_count;
+        continue;
+      }
+      Below below = Below::kDone;
+      if (from.live_bytes.Has(visit->byte))
+        below = Take(*visit, depth, *(path_[depth + 1] = &Next(from, visit->byte, depth)));
+      if (from.leaving_bytes.Has(visit->byte) && !(below == Below::kStays && has_one_candidate_))
+        tokens_.leaving[from.leaving].suffixes.push_back(visit->node);
+      visit += below == Below::kToScan ? 0 : visit->below_count;
     }
-    return false;
+    automaton_.budget.Spend(visit_count / 2);
+  }
+
+  // `info` is the state after the visit's byte.
+  Below Take(const TokenTrie::Visit& visit, size_t depth, StateInfo& info) {
+    if (info.staying == kNoGroup) return Below::kDone;
+    if (info.dense_words != nullptr) {
+      // Half of all nodes have no token, so a branch would often be mispredicted.
+      const uint32_t token = std::max(visit.token, 0);
+      info.dense_words[token / 32] |= uint32_t{visit.token != TokenTrie::kNoToken} << token % 32;
+    } else if (visit.token != TokenTrie::kNoToken) {
+      LexemeTokens::Staying& group = tokens_.staying[info.staying];
+      group.Add({&visit.token, 1}, token_count_);
+      if (group.dense) info.dense_words = group.dense->mutable_words().data();
+    }
+    if (visit.below_count < kMinCoveredCount)
+      return visit.below_count == 0 ? Below::kStays : Below::kToScan;
+    if (visit.below_count >= kMinLargeSubtreeTokenCount && IsLargeSubtree(info, visit.node)) {
+      tokens_.large_subtrees.push_back({text_.substr(0, depth + 1), visit.node});
+      return Below::kDone;
+    }
+    if (trie_[visit.node].class_below != TextClass::kAny && Covers(info, visit.node, depth + 1)) {
+      tokens_.staying[info.staying].Add(trie_.TokensBelow(visit.node), token_count_);
+      return Below::kStays;
+    }
+    if (visit.below_count < kMinIndexedCount) return Below::kToScan;
+    VisitChildren(visit.node, depth + 1, info);
+    return Below::kDone;
   }
 
   // A subtree is large only where letters can follow the lexeme, since most tokens continue with
   // letters. Under kAnyMatch that would hold at every node, so that mode is excluded.
   bool IsLargeSubtree(const StateInfo& info, TokenTrie::NodeId id) const {
     return info.leaving != kNoGroup && !(info.leaving_bytes & ByteSet::Range('a', 'z')).empty() &&
-           trie_.TokensBelow(id).size() >= kMinLargeSubtreeTokenCount &&
+           std::ssize(trie_.TokensBelow(id)) >= kMinLargeSubtreeTokenCount &&
            automaton_.lexer.mode(info.state) != Lexer::Mode::kAnyMatch;
   }
 
@@ -128,19 +173,22 @@ class TokenClassifier {
         safe_count = std::max<int>(safe_count, automaton_.runs.Of(only.term, node.class_below));
     }
     if (node.height <= safe_count) return true;
-    if (node.height > kMaxCoveredHeight || trie_.TokensBelow(id).size() < kMinCoveredCount)
-      return false;
+    return node.height <= kMaxCoveredHeight && Proves(info, node.class_below, node.height, depth);
+  }
+
+  // IsSafe, within a limit on the states that all proofs together may make.
+  bool Proves(StateInfo& info, TextClass text_class, int count, size_t depth) {
     const auto tracks = [&](const Lexer::Candidate& one) {
       return automaton_.terms[one.term].has_tracker;
     };
     // A tracker has hundreds of states inside the characters past ASCII, and tokens reach few.
-    if (node.class_below >= TextClass::kWideLetters &&
+    if (text_class >= TextClass::kWideLetters &&
         std::ranges::any_of(automaton_.lexer.candidates(info.state), tracks))
       return false;
     const size_t old_count = infos_.size();
     max_state_count_ =
         old_count + kMaxProofStateCount - std::min(proof_state_count_, kMaxProofStateCount);
-    const bool is_safe = IsSafe(info, node.class_below, node.height, depth);
+    const bool is_safe = IsSafe(info, text_class, count, depth);
     proof_state_count_ += infos_.size() - old_count;
     return is_safe;
   }
@@ -188,18 +236,16 @@ class TokenClassifier {
   StateInfo& Next(StateInfo& info, uint8_t byte, size_t depth) {
     if (depth == text_.size()) text_.push_back(0);
     text_[depth] = static_cast<char>(byte);
-    if (info.next[byte] == 0) {
-      const auto [bytes, state] = automaton_.lexer.TransitionOf(info.state, byte);
-      StateInfo*& target = by_state_[state];
-      if (target == nullptr) target = &infos_.emplace_back(Classify(state, depth + 1));
-      info.targets.push_back(target);
-      bytes.ForEach([&](uint8_t like) { info.next[like] = info.targets.size(); });
-    }
+    if (info.next[byte] == 0) AddTransition(info, byte, depth);
     return *info.targets[info.next[byte] - 1];
   }
 
-  void Add(std::span<const TokenId> tokens, int staying) {
-    tokens_.staying[staying].Add(tokens, token_count_);
+  [[gnu::noinline]] void AddTransition(StateInfo& info, uint8_t byte, size_t depth) {
+    const auto [bytes, state] = automaton_.lexer.TransitionOf(info.state, byte);
+    StateInfo*& target = by_state_[state];
+    if (target == nullptr) target = &infos_.emplace_back(Classify(state, depth + 1));
+    info.targets.push_back(target);
+    bytes.ForEach([&](uint8_t like) { info.next[like] = info.targets.size(); });
   }
 
   StateInfo Classify(LexerState state, size_t depth) {
@@ -234,6 +280,7 @@ class TokenClassifier {
   size_t proof_state_count_ = 0;  // The states that IsSafe has added.
   size_t max_state_count_ = 0;    // The current call of IsSafe gives up at this many states.
   std::string text_;
+  std::vector<StateInfo*> path_;  // The state before each byte of `text_`.
   std::deque<StateInfo> infos_;
   absl::flat_hash_map<LexerState, StateInfo*> by_state_;
   absl::flat_hash_map<ReachableEnds::SetId, int> staying_;
@@ -265,7 +312,8 @@ void LexemeTokens::Staying::Add(std::span<const TokenId> tokens, int token_count
     dense.emplace(token_count);
     for (const TokenId token : std::exchange(sparse, {})) dense->Allow(token);
   }
-  for (const TokenId token : tokens) dense->Allow(token);
+  uint32_t* const words = dense->mutable_words().data();
+  for (const uint32_t token : tokens) words[token / 32] |= 1U << token % 32;
 }
 
 size_t LexemeTokens::Staying::size_bytes() const {

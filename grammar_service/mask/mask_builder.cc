@@ -6,12 +6,21 @@
 #include "grammar_service/regex/machine.h"
 
 namespace lockstep::grammar {
+namespace {
+
+// A string's mask finds about 140 tokens by walking.
+constexpr size_t kUsualTokenCount = 192;
+
+}  // namespace
 
 MaskParts MaskBuilder::Build(const Continuations& continuations, TokenTrie::NodeId node) {
   MaskParts parts;
+  parts.tokens.reserve(kUsualTokenCount);
   Continuations literal_lexemes;
   for (const ParserConfig& config : continuations.configs) {
-    if (lexer_.mode(config.lexeme) == Lexer::Mode::kAnyMatch) {
+    if (config.is_framed()) {
+      AllowInSchema(config, node, parts);
+    } else if (lexer_.mode(config.lexeme) == Lexer::Mode::kAnyMatch) {
       AllowAnyMatch(config, node, literal_lexemes, parts);
     } else {
       AllowFromCache(config, parts, node);
@@ -36,18 +45,10 @@ void MaskBuilder::AllowAnyMatch(const ParserConfig& config, TokenTrie::NodeId no
   const bool is_alone = candidates.size() == 1;
   absl::InlinedVector<Lexer::Candidate, 16> literals;
   for (const Lexer::Candidate& candidate : candidates) {
-    const Term& term = terms[candidate.term];
-    if (term.is_literal) {
+    if (terms[candidate.term].is_literal) {
       literals.push_back(candidate);
-      continue;
-    }
-    const ParserConfig own = is_alone ? config : config_of({&candidate, 1});
-    if (const auto superset =
-            term.machine != nullptr ? term.machine->Widen(term.machine_state) : std::nullopt) {
-      const Lexer::Candidate wider = {candidate.label, superset->term, candidate.condition};
-      AllowViaSuperset(own, config_of({&wider, 1}), superset->distinguishing_byte, node, parts);
     } else {
-      AllowFromCache(own, parts, node);
+      AllowFromCache(is_alone ? config : config_of({&candidate, 1}), parts, node);
     }
   }
   if (literals.size() == candidates.size()) {
@@ -57,38 +58,67 @@ void MaskBuilder::AllowAnyMatch(const ParserConfig& config, TokenTrie::NodeId no
   }
 }
 
-void MaskBuilder::AllowViaSuperset(const ParserConfig& config, const ParserConfig& superset,
-                                   std::optional<uint8_t> distinguishing_byte,
-                                   TokenTrie::NodeId node, MaskParts& parts) {
-  std::vector<TokenId> lost;
-  walk_.Compare(WalkStateOf(superset), WalkStateOf(config), node, distinguishing_byte, lost,
-                parts.unverified);
-  if (lost.empty()) return AllowFromCache(superset, parts, node);
-  MaskParts own;
-  AllowFromCache(superset, own, node);
-  parts.AddExcept(std::move(own), std::move(lost), token_count_);
+void MaskBuilder::AllowInSchema(const ParserConfig& config, TokenTrie::NodeId node,
+                                MaskParts& parts) {
+  for (const Lexer::Candidate& candidate : lexer_.candidates(config.lexeme)) {
+    const SchemaWalk::Lexeme lexeme = {config, candidate.label};
+    const Term& term = recognizer_.automaton().terms[candidate.term];
+    const auto superset =
+        term.machine != nullptr ? term.machine->Widen(term.machine_state) : std::nullopt;
+    if (term.is_literal) {
+      schema_walk_.AllowBelow(lexeme, candidate.term, node, parts);
+    } else if (!superset) {
+      AllowTermFromCache(lexeme, candidate.term, node, parts);
+    } else {
+      std::vector<TokenId> lost;
+      schema_walk_.Compare(lexeme, candidate.term, *superset, node, lost, parts);
+      MaskParts wider;
+      AllowTermFromCache(lexeme, superset->term, node, lost.empty() ? parts : wider);
+      if (!lost.empty()) parts.AddExcept(std::move(wider), std::move(lost), token_count_);
+    }
+  }
 }
 
-void MaskBuilder::AllowFromCache(const ParserConfig& config, MaskParts& parts,
-                                 TokenTrie::NodeId node) {
-  Fingerprint structure = StructureOf(config.lexeme);
+void MaskBuilder::AllowTermFromCache(SchemaWalk::Lexeme lexeme, TermId term, TokenTrie::NodeId node,
+                                     MaskParts& parts) {
+  const Lexer::Candidate candidate = {lexeme.label, term};
+  const auto tokens = TokensOf(recognizer_.automaton().terms[term].fingerprint, node, parts, [&] {
+    return lexer_.Start(Lexer::Mode::kAnyMatch, {&candidate, 1});
+  });
+  if (tokens == nullptr) return;
+  for (const LexemeTokens::Staying& group : tokens->staying)
+    parts.groups.emplace_back(tokens, &group);
+  for (const LexemeTokens::Leaving& group : tokens->leaving)
+    schema_walk_.AllowSuffixes(lexeme, group, parts);
+}
+
+std::shared_ptr<const LexemeTokens> MaskBuilder::TokensOf(Fingerprint structure,
+                                                          TokenTrie::NodeId node, MaskParts& parts,
+                                                          absl::FunctionRef<LexerState()> state) {
   if (node != TokenTrie::kRoot) structure = Fingerprinter().Add(structure, node).Finish();
   std::shared_ptr<const LexemeTokens> tokens = reads_cache_ ? cache_.Find(structure) : nullptr;
   if (tokens != nullptr) {
     parts.cached_work += tokens->work;
   } else {
     tokens = std::make_shared<LexemeTokens>(
-        LexemeTokens::Find(config.lexeme, node, recognizer_.automaton(), trie_, token_count_));
-    if (recognizer_.budget().spent()) return;
+        LexemeTokens::Find(state(), node, recognizer_.automaton(), trie_, token_count_));
+    if (recognizer_.budget().spent()) return nullptr;
     cache_.Add(structure, tokens, tokens->size_bytes);
   }
-  if (!recognizer_.budget().Spend(10 + tokens->staying.size() + tokens->leaving.size())) return;
+  return recognizer_.budget().Spend(10 + tokens->staying.size() + tokens->leaving.size()) ? tokens
+                                                                                          : nullptr;
+}
+
+void MaskBuilder::AllowFromCache(const ParserConfig& config, MaskParts& parts,
+                                 TokenTrie::NodeId node) {
+  const auto tokens =
+      TokensOf(StructureOf(config.lexeme), node, parts, [&] { return config.lexeme; });
+  if (tokens == nullptr) return;
   const auto after = [&](const std::string& witness) {
     return ParserConfig{lexer_.Step(config.lexeme, witness), config.scanner, config.stack};
   };
   for (const LexemeTokens::Staying& group : tokens->staying) {
-    if (config.is_framed() || recognizer_.IsLive(after(group.witness)))
-      parts.groups.emplace_back(tokens, &group);
+    if (recognizer_.IsLive(after(group.witness))) parts.groups.emplace_back(tokens, &group);
   }
   for (const LexemeTokens::LargeSubtree& subtree : tokens->large_subtrees) {
     for (const ParserConfig& next :
@@ -125,15 +155,13 @@ bool MaskBuilder::AllowSuffixes(const ParserConfig& config, const LexemeTokens::
   };
   const TrieWalk::State state = walk_.AfterLexeme(config);
   if (std::ranges::any_of(walk_.ConfigsAt(state), is_unguarded)) return false;
-  (walk_.NextBytes(state) & group.bytes).ForEach([&](uint8_t byte) {
-    walk_.AllowThrough(state, byte, group.SuffixesOf(byte), parts);
-  });
+  walk_.AllowSuffixes(state, group, parts);
   return true;
 }
 
 bool MaskBuilder::Remembering(const ParserConfig& config, const Fingerprint& scope,
                               MaskParts& parts, absl::FunctionRef<bool(MaskParts&)> walk) {
-  // Under a schema or a regex, a part seldom repeats unless the whole mask does.
+  // Under a regex, a part seldom repeats unless the whole mask does.
   if (lexer_.mode(config.lexeme) == Lexer::Mode::kAnyMatch) return walk(parts);
   const Fingerprint key = Fingerprinter().Add(config.lexeme, config.scanner, scope).Finish();
   if (const Walk* known = walks_.Find(key, config.stack)) {
@@ -156,8 +184,9 @@ bool MaskBuilder::Remembering(const ParserConfig& config, const Fingerprint& sco
     parts.groups.push_back(done.tokens = shared);
   }
   parts.unverified.insert(parts.unverified.end(), own.unverified.begin(), own.unverified.end());
+  const bool is_complete = done.is_complete;
   if (own.unverified.empty()) walks_.Add(key, config.stack, height, done, 0);
-  return done.is_complete;
+  return is_complete;
 }
 
 Fingerprint MaskBuilder::StructureOf(LexerState state) {

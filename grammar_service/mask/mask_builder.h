@@ -2,8 +2,8 @@
 // parser/recognizer.h). Not thread-safe.
 //
 // In principle this is a depth-first walk of the token trie that feeds each byte to the recognizer
-// and skips a subtree when its byte is rejected (TrieWalk). How much is really walked depends on
-// the lexeme:
+// and skips a subtree when its byte is rejected (TrieWalk, or SchemaWalk inside a schema). How much
+// is really walked depends on the lexeme:
 //
 // - A lexeme with few texts, such as a declared key, is walked directly, because nearly every
 //   subtree is skipped at once.
@@ -18,10 +18,9 @@
 
 #pragma once
 
-#include <optional>
-
 #include "absl/functional/function_ref.h"
 #include "grammar_service/mask/lexeme_tokens.h"
+#include "grammar_service/mask/schema_walk.h"
 #include "grammar_service/mask/stack_memo.h"
 #include "grammar_service/mask/trie_walk.h"
 #include "grammar_service/parser/recognizer.h"
@@ -38,6 +37,7 @@ class MaskBuilder {
         token_count_(token_count),
         cache_(cache),
         walk_(recognizer, trie),
+        schema_walk_(recognizer, trie, walk_),
         walks_(recognizer) {}
 
   void set_reads_cache(bool reads) { reads_cache_ = reads; }
@@ -56,9 +56,14 @@ class MaskBuilder {
 
   void AllowAnyMatch(const ParserConfig& config, TokenTrie::NodeId node,
                      Continuations& literal_lexemes, MaskParts& parts);
-  void AllowViaSuperset(const ParserConfig& config, const ParserConfig& superset,
-                        std::optional<uint8_t> distinguishing_byte, TokenTrie::NodeId node,
-                        MaskParts& parts);
+  void AllowInSchema(const ParserConfig& config, TokenTrie::NodeId node, MaskParts& parts);
+  void AllowTermFromCache(SchemaWalk::Lexeme lexeme, TermId term, TokenTrie::NodeId node,
+                          MaskParts& parts);
+  // Returns the lexeme cache's entry, and computes it from `state` if it is missing. Null once the
+  // budget is spent.
+  std::shared_ptr<const LexemeTokens> TokensOf(Fingerprint structure, TokenTrie::NodeId node,
+                                               MaskParts& parts,
+                                               absl::FunctionRef<LexerState()> state);
   // Adds the tokens below `node` by way of the lexeme cache. `config` is the state after `node`.
   void AllowFromCache(const ParserConfig& config, MaskParts& parts, TokenTrie::NodeId node);
   // `config` is the state at which the group's tokens leave the lexeme. Returns false if more
@@ -81,6 +86,7 @@ class MaskBuilder {
   LexemeTokenCache& cache_;
   bool reads_cache_ = true;
   TrieWalk walk_;
+  SchemaWalk schema_walk_;
   StackMemo<Walk> walks_;
   // By their fingerprint, since many walks find the same tokens.
   absl::flat_hash_map<Fingerprint, std::shared_ptr<const LexemeTokens::Staying>> walked_tokens_;

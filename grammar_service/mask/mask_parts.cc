@@ -1,10 +1,10 @@
 #include "grammar_service/mask/mask_parts.h"
 
 #include <algorithm>
+#include <bitset>
 #include <optional>
 #include <utility>
 
-#include "absl/container/flat_hash_set.h"
 #include "grammar_service/mask/mask_union.h"
 
 namespace lockstep::grammar {
@@ -13,7 +13,7 @@ void MaskParts::AddExcept(MaskParts other, std::vector<TokenId> lost, int token_
   cached_work += other.cached_work;
   unverified.insert(unverified.end(), other.unverified.begin(), other.unverified.end());
   const auto loses_some = [&](const auto& group) {
-    return !group->dense ||
+    return group->dense &&
            std::ranges::any_of(lost, [&](TokenId token) { return group->dense->Allows(token); });
   };
   if (std::ranges::any_of(other.groups, loses_some)) {
@@ -25,10 +25,17 @@ void MaskParts::AddExcept(MaskParts other, std::vector<TokenId> lost, int token_
                             .Finish();
     return groups.push_back(std::move(rest));
   }
-  groups.insert(groups.end(), other.groups.begin(), other.groups.end());
-  absl::flat_hash_set<TokenId> is_lost(lost.begin(), lost.end());
+  for (const auto& group : other.groups) {
+    if (group->dense) groups.push_back(group);
+    other.tokens.insert(other.tokens.end(), group->sparse.begin(), group->sparse.end());
+  }
+  // Nearly every token that is not lost misses this filter.
+  std::bitset<4096> may_be_lost;
+  for (const TokenId token : lost) may_be_lost.set(token % may_be_lost.size());
+  std::ranges::sort(lost);
   for (const TokenId token : other.tokens) {
-    if (!is_lost.contains(token)) tokens.push_back(token);
+    if (!may_be_lost[token % may_be_lost.size()] || !std::ranges::binary_search(lost, token))
+      tokens.push_back(token);
   }
 }
 

@@ -5,6 +5,8 @@
 #include <optional>
 #include <utility>
 
+#include "common/base/rounding.h"
+
 namespace lockstep::grammar {
 
 Matcher::Matcher(std::shared_ptr<WorkspaceLease> lease, LeadingSpace leading_space)
@@ -122,6 +124,19 @@ absl::StatusOr<size_t> Matcher::AdvanceBytes(std::string_view bytes) {
 absl::StatusOr<std::shared_ptr<const TokenMask>> Matcher::Mask() const {
   return Call(
       [&](BoundGrammar& bound, const ParseState& at) { return bound.Mask(at, leading_space_); });
+}
+
+absl::Status Matcher::FillMask(std::span<uint32_t> words) const {
+  const size_t count = CeilDivide(vocabulary().token_count(), 32);
+  if (words.size() < count) {
+    return InvalidArgument("a bitmask of {} words is too short for {} tokens", words.size(),
+                           vocabulary().token_count());
+  }
+  RETURN_IF_ERROR(lease_->Call(cursor_, [&](BoundGrammar& bound) {
+    bound.FillMask(cursor_.state, leading_space_, words.first(count));
+  }));
+  std::ranges::fill(words.subspan(count), 0);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::string> Matcher::ForcedBytes() const {

@@ -19,6 +19,7 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -65,6 +66,8 @@ class Matcher {
 
   // The tokens that Advance would take. While a mask is cached, equal states give the same pointer.
   absl::StatusOr<std::shared_ptr<const TokenMask>> Mask() const;
+  // Writes that mask to `words`, and clears any words past it. This is quicker than copying Mask().
+  absl::Status FillMask(std::span<uint32_t> words) const;
 
   // The bytes with which every complete output continues, up to kMaxForcedSizeBytes.
   absl::StatusOr<std::string> ForcedBytes() const;

@@ -36,21 +36,23 @@ class StackMemo {
   }
 
   // The value depends on no stack node below `lowest_height`, counted from the stack's bottom. It
-  // owns `size_bytes` besides its own size.
-  void Add(const Fingerprint& key, const Stack& stack, int64_t lowest_height, Value value,
-           size_t size_bytes) {
+  // owns `size_bytes` besides its own size. Moves from it and returns it as Find would, or returns
+  // null if it is not worth keeping.
+  const Value* Add(const Fingerprint& key, const Stack& stack, int64_t lowest_height, Value& value,
+                   size_t size_bytes) {
     const StackNode* node = stack.get();
     absl::InlinedVector<Fingerprint, kMaxNodeCount> keys = {Extended(key, *node)};
     while (node->height > lowest_height) {
-      if (node->parents.size() != 1 || keys.size() == kMaxNodeCount) return;
+      if (node->parents.size() != 1 || keys.size() == kMaxNodeCount) return nullptr;
       node = node->parents[0].get();
       keys.push_back(Extended(keys.back(), *node));
     }
     const size_t old_count = values_.size();
     for (const Fingerprint& each : keys) values_.try_emplace(each);
-    values_[keys.back()] = std::make_unique<Value>(std::move(value));
+    const Value* kept = (values_[keys.back()] = std::make_unique<Value>(std::move(value))).get();
     recognizer_.budget().Allocate(sizeof(value) + size_bytes +
                                   (values_.size() - old_count) * kEntrySizeBytes);
+    return kept;
   }
 
  private:

@@ -38,8 +38,11 @@ TokenTrie::TokenTrie(const Vocabulary& vocabulary) {
       sorted_tokens_.push_back(token.second);
     }
   }
+  std::ranges::sort(duplicates_);
   plain_tokens_.resize(kMaxPlainLength, TokenMask(vocabulary.token_count()));
   Build(distinct);
+  IndexWideNodes();
+  ListVisits();
   for (size_t i = 1; i < plain_tokens_.size(); ++i)
     AllowAll(plain_tokens_[i - 1], plain_tokens_[i]);
 }
@@ -107,11 +110,69 @@ void TokenTrie::Build(std::span<const Entry> sorted) {
   }
 }
 
+void TokenTrie::ListVisits() {
+  visits_.resize(nodes_.size());
+  visit_indices_.resize(nodes_.size());
+  std::vector<int32_t> below_counts(nodes_.size());
+  // A node's children have higher ids than it has.
+  for (auto id = static_cast<NodeId>(nodes_.size()); id-- > 0;) {
+    for (NodeId child = nodes_[id].first_child; child < nodes_[id].end_child(); ++child)
+      below_counts[id] += 1 + below_counts[child];
+  }
+  for (NodeId id = 0; id < std::ssize(nodes_); ++id) {
+    const auto depth =
+        static_cast<uint16_t>(id == kRoot ? 0 : visits_[visit_indices_[id]].depth + 1);
+    int32_t index = visit_indices_[id] + 1;
+    for (NodeId child = nodes_[id].first_child; child < nodes_[id].end_child(); ++child) {
+      visit_indices_[child] = index;
+      visits_[index] = {nodes_[child].token,  child, below_counts[child], depth, bytes_[child],
+                        plain_lengths_[child]};
+      index += 1 + below_counts[child];
+    }
+  }
+}
+
+void TokenTrie::IndexWideNodes() {
+  for (NodeId id = 0; id < std::ssize(nodes_); ++id) {
+    Node& node = nodes_[id];
+    if (node.child_count <= kMaxScannedChildCount) continue;
+    node.wide_index = static_cast<int32_t>(wide_nodes_.size());
+    WideNode& wide = wide_nodes_.emplace_back(WideNode{.toward_quote = FindBytesTowardQuote(id)});
+    for (int rank = 0; rank < node.child_count; ++rank) {
+      wide.bytes.Add(bytes_[node.first_child + rank]);
+      wide.ranks[bytes_[node.first_child + rank]] = rank;
+    }
+  }
+}
+
+ByteSet TokenTrie::FindBytesTowardQuote(NodeId node) const {
+  ByteSet bytes;
+  for (NodeId child = nodes_[node].first_child; child < nodes_[node].end_child(); ++child) {
+    if (bytes_[child] == '"' || has_quote_below_[child] != 0) bytes.Add(bytes_[child]);
+  }
+  return bytes;
+}
+
+ByteSet TokenTrie::BytesToward(NodeId node, uint8_t byte) const {
+  if (byte != '"') return ByteSet::All();
+  const bool is_wide = nodes_[node].child_count > kMaxScannedChildCount;
+  return is_wide ? wide_nodes_[nodes_[node].wide_index].toward_quote : FindBytesTowardQuote(node);
+}
+
 std::optional<TokenTrie::NodeId> TokenTrie::Child(NodeId node, uint8_t byte) const {
   const auto bytes = std::span(bytes_).subspan(nodes_[node].first_child, nodes_[node].child_count);
   const auto child = std::ranges::lower_bound(bytes, byte);
   if (child == bytes.end() || *child != byte) return std::nullopt;
   return nodes_[node].first_child + static_cast<NodeId>(child - bytes.begin());
+}
+
+void TokenTrie::AddDuplicates(std::vector<TokenId>& tokens) const {
+  for (size_t i = 0, count = tokens.size(); i < count && !duplicates_.empty(); ++i) {
+    for (const auto& [original, duplicate] : std::ranges::equal_range(
+             duplicates_, tokens[i], {}, &std::pair<TokenId, TokenId>::first)) {
+      tokens.push_back(duplicate);
+    }
+  }
 }
 
 void TokenTrie::CopyToDuplicates(TokenMask& mask) const {

@@ -37,6 +37,17 @@ class TokenTrie {
     // the smallest class that has all their characters.
     uint8_t height = 0;
     TextClass class_below = TextClass::kLowerCase;
+    int32_t wide_index = 0;  // Only for the trie itself.
+  };
+
+  // A node in depth-first order, which is the quickest way through most of a subtree.
+  struct Visit {
+    TokenId token;
+    NodeId node;
+    int32_t below_count;  // The visits after this one that are in its subtree.
+    uint16_t depth;       // The root's children have 0.
+    uint8_t byte;
+    uint8_t plain_length;  // PlainTokens of this length includes every token at or below it.
   };
 
   explicit TokenTrie(const Vocabulary& vocabulary);
@@ -44,9 +55,27 @@ class TokenTrie {
   const Node& operator[](NodeId node) const { return nodes_[node]; }
   uint8_t byte(NodeId node) const { return bytes_[node]; }
   std::optional<NodeId> Child(NodeId node, uint8_t byte) const;
-  // Returns false only if no token below the node has that byte after the node.
-  bool MayHaveBelow(NodeId node, uint8_t byte) const {
-    return byte != '"' || has_quote_below_[node] != 0;
+  // Calls visit(child, byte) for the children whose bytes are in the set.
+  template <typename Visit>
+  void ForEachChildIn(NodeId node, const ByteSet& bytes, Visit visit) const {
+    const Node& parent = nodes_[node];
+    if (parent.child_count > kMaxScannedChildCount) {
+      const WideNode& wide = wide_nodes_[parent.wide_index];
+      (bytes & wide.bytes).ForEach([&](uint8_t byte) {
+        visit(parent.first_child + wide.ranks[byte], byte);
+      });
+      return;
+    }
+    for (NodeId child = parent.first_child, end = parent.end_child(); child < end; ++child) {
+      if (bytes.Has(bytes_[child])) visit(child, bytes_[child]);
+    }
+  }
+  // The bytes that follow the node in the tokens that have `byte` after it, and perhaps more.
+  ByteSet BytesToward(NodeId node, uint8_t byte) const;
+  // The node and all nodes below it. It must not be the root.
+  std::span<const Visit> VisitsFrom(NodeId node) const {
+    const Visit* first = &visits_[visit_indices_[node]];
+    return {first, first + 1 + first->below_count};
   }
   std::span<const TokenId> TokensBelow(NodeId node) const {
     return std::span(sorted_tokens_).subspan(ranges_[node].first, ranges_[node].count);
@@ -56,8 +85,6 @@ class TokenTrie {
   // accepts them all at once.
   static constexpr int kMaxPlainLength = 24;
   const TokenMask& PlainTokens(int length) const { return plain_tokens_[length - 1]; }
-  // Whether PlainTokens(length) includes every token at or below the node.
-  bool HasOnlyPlainTokens(NodeId node, int length) const { return plain_lengths_[node] <= length; }
 
   int max_depth() const { return max_depth_; }
 
@@ -71,6 +98,8 @@ class TokenTrie {
   // The trie holds only the lowest id among tokens with equal bytes. This copies its bit to the
   // rest.
   void CopyToDuplicates(TokenMask& mask) const;
+  // The same for a list of tokens.
+  void AddDuplicates(std::vector<TokenId>& tokens) const;
 
  private:
   using Entry = std::pair<std::string_view, TokenId>;
@@ -80,6 +109,17 @@ class TokenTrie {
     int32_t count = 0;
   };
 
+  // An index of a node's children, if it has too many to scan.
+  static constexpr int kMaxScannedChildCount = 12;
+  struct WideNode {
+    ByteSet bytes;
+    ByteSet toward_quote;
+    std::array<uint8_t, 256> ranks;
+  };
+
+  void IndexWideNodes();
+  void ListVisits();
+  ByteSet FindBytesTowardQuote(NodeId node) const;
   void Build(std::span<const Entry> sorted);
   // Updates the subtree summaries for one token. `path` has the nodes of its proper prefixes, and
   // `last` is its own node.
@@ -89,6 +129,9 @@ class TokenTrie {
   std::vector<uint8_t> bytes_;            // [node]
   std::vector<uint8_t> has_quote_below_;  // [node]
   std::vector<uint8_t> plain_lengths_;  // [node] The length of its longest token, if all are plain.
+  std::vector<WideNode> wide_nodes_;
+  std::vector<Visit> visits_;
+  std::vector<int32_t> visit_indices_;  // [node]
   std::vector<TokenMask> plain_tokens_;
   std::vector<Range> ranges_;  // [node] Among the sorted tokens.
   std::vector<TokenId> sorted_tokens_;

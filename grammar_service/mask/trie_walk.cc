@@ -17,7 +17,7 @@ enum WalkStateKind { kExact, kApproximate, kContinued, kEnded };
 
 void TrieWalk::Finish() {
   if (entries_.size() > kMaxKeptStateCount || recognizer_.budget().spent()) {
-    entries_.clear();
+    entries_.Truncate(0);
     states_.clear();
   }
 }
@@ -99,48 +99,19 @@ void TrieWalk::AllowFrom(State state, TokenTrie::NodeId node, MaskParts& parts) 
   if (trie_[node].child_count > 0) AllowBelow(state, node, parts);
 }
 
-void TrieWalk::AllowThrough(State state, uint8_t byte, std::span<const TokenTrie::NodeId> nodes,
-                            MaskParts& parts) {
-  Entry* next = Next(state, byte);
-  if (next != nullptr && !recognizer_.budget().Spend(nodes.size() / 2)) return;
-  for (size_t i = 0; next != nullptr && i < nodes.size(); ++i) AllowFrom(next, nodes[i], parts);
+void TrieWalk::AllowSuffixes(State state, const LexemeTokens::Leaving& group, MaskParts& parts) {
+  (NextBytes(state) & group.bytes).ForEach([&](uint8_t byte) {
+    Entry* next = Next(state, byte);
+    if (next == nullptr || !recognizer_.budget().Spend(group.SuffixesOf(byte).size() / 2)) return;
+    for (const TokenTrie::NodeId node : group.SuffixesOf(byte)) AllowFrom(next, node, parts);
+  });
 }
 
 void TrieWalk::AllowBelow(State state, TokenTrie::NodeId node, MaskParts& parts) {
   if (!recognizer_.budget().Spend(1 + trie_[node].child_count / 8)) return;
-  const ByteSet& next_bytes = NextBytes(state);
-  for (TokenTrie::NodeId child = trie_[node].first_child, end = trie_[node].end_child();
-       child < end; ++child) {
-    if (!next_bytes.Has(trie_.byte(child))) continue;
-    if (Entry* next = Next(state, trie_.byte(child))) AllowFrom(next, child, parts);
-  }
-}
-
-void TrieWalk::Compare(State superset, State state, TokenTrie::NodeId node,
-                       std::optional<uint8_t> distinguishing_byte, std::vector<TokenId>& lost,
-                       std::vector<TokenId>& unverified) {
-  if (!recognizer_.budget().Spend(1 + trie_[node].child_count / 8)) return;
-  const ByteSet& next_bytes = NextBytes(superset);
-  NextBytes(state);
-  for (TokenTrie::NodeId child = trie_[node].first_child; child < trie_[node].end_child();
-       ++child) {
-    const uint8_t byte = trie_.byte(child);
-    if (!next_bytes.Has(byte)) continue;
-    if (distinguishing_byte && byte != *distinguishing_byte &&
-        !trie_.MayHaveBelow(child, *distinguishing_byte))
-      continue;
-    Entry* superset_next = Next(superset, byte);
-    Entry* next = Next(state, byte);
-    if (superset_next == next || superset_next == nullptr) continue;
-    const TokenId token = trie_[child].token;
-    if (next == nullptr) {
-      if (token != TokenTrie::kNoToken) lost.push_back(token);
-      lost.insert(lost.end(), trie_.TokensBelow(child).begin(), trie_.TokensBelow(child).end());
-      continue;
-    }
-    if (token != TokenTrie::kNoToken && next->is_approximate) unverified.push_back(token);
-    Compare(superset_next, next, child, distinguishing_byte, lost, unverified);
-  }
+  trie_.ForEachChildIn(node, NextBytes(state), [&](TokenTrie::NodeId child, uint8_t byte) {
+    if (Entry* next = Next(state, byte)) AllowFrom(next, child, parts);
+  });
 }
 
 }  // namespace lockstep::grammar

@@ -8,15 +8,12 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
-#include <optional>
-#include <span>
-#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "grammar_service/mask/mask_parts.h"
 #include "grammar_service/mask/token_trie.h"
 #include "grammar_service/parser/recognizer.h"
+#include "grammar_service/regex/stable_vector.h"
 
 namespace lockstep::grammar {
 
@@ -41,21 +38,11 @@ class TrieWalk {
   State AfterLexeme(const ParserConfig& config);
   // `state` must be a result of From or AfterLexeme.
   static const ParserConfigs& ConfigsAt(State state) { return state->continuations.configs; }
-  // The state rejects every byte outside this set. The shifter counts the stack nodes that the
-  // state depends on as read.
-  const ByteSet& NextBytes(State state);
 
   // Adds the allowed tokens below `node`. `state` is the state after the node's byte.
   void AllowBelow(State state, TokenTrie::NodeId node, MaskParts& parts);
-  // Adds the allowed tokens at or below `nodes`, which all have `byte`. `state` is the state before
-  // that byte.
-  void AllowThrough(State state, uint8_t byte, std::span<const TokenTrie::NodeId> nodes,
-                    MaskParts& parts);
-  // Adds to `lost` the tokens that `superset` may allow and `state` does not. It visits only the
-  // nodes where the two differ and, given a `distinguishing_byte`, only tokens that contain it.
-  void Compare(State superset, State state, TokenTrie::NodeId node,
-               std::optional<uint8_t> distinguishing_byte, std::vector<TokenId>& lost,
-               std::vector<TokenId>& unverified);
+  // Adds the tokens of the group whose suffixes are allowed from `state`.
+  void AllowSuffixes(State state, const LexemeTokens::Leaving& group, MaskParts& parts);
 
  private:
   struct Transition {
@@ -74,6 +61,9 @@ class TrieWalk {
 
   // Finds or creates the state for the configurations. Returns whether it is new.
   bool Find(const ParserConfigs& configs, int kind, State& state);
+  // The state rejects every byte outside this set. The shifter counts the stack nodes that the
+  // state depends on as read.
+  const ByteSet& NextBytes(State state);
   State Next(State state, uint8_t byte) {
     for (const Transition& transition : state->transitions) {
       if (transition.bytes.Has(byte)) return transition.next;
@@ -89,7 +79,7 @@ class TrieWalk {
 
   Recognizer& recognizer_;
   const TokenTrie& trie_;
-  std::deque<Entry> entries_;
+  StableVector<Entry> entries_;
   absl::flat_hash_map<Fingerprint, State> states_;
 };
 

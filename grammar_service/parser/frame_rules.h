@@ -39,6 +39,8 @@ class FrameRules {
   virtual LexerState Lexemes(FrameId frame) = 0;
   // Whether Shift wants the text of those lexemes. Lexemes must have been called.
   virtual bool NeedsText(FrameId frame) = 0;
+  // Whether it wants the text of a lexeme that has matched all of `ends`.
+  virtual bool ReadsText(FrameId frame, std::span<const LexemeEnd> ends) = 0;
   // Returns the terminal and the next frame for a lexeme that has matched all of `ends`. `text` is
   // absent while a mask is computed.
   virtual Move Shift(FrameId frame, std::span<const LexemeEnd> ends,
@@ -49,6 +51,8 @@ class FrameRules {
 
   // Whether this lexer state might have been ruled out if the omitted texts had been known.
   virtual bool IsApproximate(FrameId frame, LexerState lexeme) = 0;
+  // Whether that holds for any lexer state.
+  virtual bool MayBeApproximate(FrameId frame) = 0;
   // The frames that are made between these two calls are dropped at the second.
   virtual void BeginTrial() = 0;
   virtual void EndTrial() = 0;

@@ -222,10 +222,28 @@ class LalrTable::Builder {
 
 absl::StatusOr<LalrTable> LalrTable::Build(const Grammar& grammar, int64_t max_state_count,
                                            Budget& budget) {
-  return Builder(grammar, budget).Build(max_state_count);
+  ASSIGN_OR_RETURN(LalrTable table, Builder(grammar, budget).Build(max_state_count));
+  table.TabulateTransitions(grammar, budget);
+  RETURN_IF_ERROR(budget.status());
+  return table;
 }
 
-ParserState LalrTable::Next(ParserState state, Symbol symbol) const {
+void LalrTable::TabulateTransitions(const Grammar& grammar, Budget& budget) {
+  const size_t symbol_count = grammar.nonterminals.size() + grammar.terminals.size();
+  constexpr size_t kMaxEntryCount = 1 << 19;
+  if (states_.size() > INT16_MAX || states_.size() * symbol_count > kMaxEntryCount) return;
+  symbol_count_ = symbol_count;
+  nonterminal_count_ = static_cast<int>(grammar.nonterminals.size());
+  dense_targets_.assign(states_.size() * symbol_count, kNoParserState);
+  budget.Allocate(std::ssize(dense_targets_) * 2);
+  for (size_t state = 0; state < states_.size(); ++state) {
+    for (const auto& [symbol, target] : states_[state].transitions)
+      dense_targets_[state * symbol_count + (nonterminal_count_ + symbol)] =
+          static_cast<int16_t>(target);
+  }
+}
+
+ParserState LalrTable::SearchTransitions(ParserState state, Symbol symbol) const {
   const std::vector<Transition>& transitions = states_[state].transitions;
   const auto found = std::ranges::lower_bound(transitions, symbol, {}, &Transition::symbol);
   return found != transitions.end() && found->symbol == symbol ? found->target : kNoParserState;

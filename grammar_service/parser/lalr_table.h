@@ -57,12 +57,23 @@ class LalrTable {
   // The grammar's rules, followed by the root rule.
   const std::vector<Rule>& rules() const { return rules_; }
   // Returns the target of the shift or goto, or kNoParserState.
-  ParserState Next(ParserState state, Symbol symbol) const;
+  ParserState Next(ParserState state, Symbol symbol) const {
+    const size_t column = int64_t{symbol} + nonterminal_count_;
+    return column < symbol_count_ ? dense_targets_[state * symbol_count_ + column]
+                                  : SearchTransitions(state, symbol);
+  }
 
  private:
   class Builder;
 
+  ParserState SearchTransitions(ParserState state, Symbol symbol) const;
+  void TabulateTransitions(const Grammar& grammar, Budget& budget);
+
   std::vector<State> states_;
+  // The transitions as [state, nonterminal_count_ + symbol]. A large table has no such columns.
+  std::vector<int16_t> dense_targets_;
+  size_t symbol_count_ = 0;
+  int nonterminal_count_ = 0;
   std::vector<Rule> rules_;
 };
 

@@ -7,6 +7,10 @@
 namespace lockstep::grammar {
 namespace {
 
+constexpr size_t kMaxKeptEndCount = 128;
+// More than an end costs in time, so that the step limit also bounds a walk's memory.
+constexpr int kStepsPerKeptEnd = 32;
+
 absl::Status NoWritableText() {
   return InvalidArgument("the vocabulary can spell no text that meets the constraint");
 }
@@ -107,9 +111,7 @@ void Recognizer::ContinueAfterLexeme(const ParserConfig& config, Continuations& 
     // With the budget spent, the lexer state may be wrong, and the frames do not check it.
     if (ends.empty() || budget_.spent()) return;
     ParserConfig next = EndFramed(config, tail);
-    if (HasValue(next))
-      ContinueAfterShift(shifter_->BelowFrames(next.stack), config.scanner, kAnyText,
-                         continuations);
+    if (HasValue(next)) ContinueAfterValue(next, continuations);
     if (next.lexeme != kDeadState) continuations.configs.push_back(std::move(next));
     return;
   }
@@ -132,11 +134,52 @@ ParserConfig Recognizer::EnterSchema(Symbol terminal, Stack stack) {
           Push(std::move(stack), kFirstParserState, schema.first)};
 }
 
+void Recognizer::ContinueAfterValue(const ParserConfig& config, Continuations& continuations) {
+  ContinueAfterShift(shifter_->BelowFrames(config.stack), config.scanner, kAnyText, continuations);
+}
+
 ParserConfig Recognizer::EndFramed(const ParserConfig& config, Tail tail) {
-  const Schema& schema = SchemaOf(config.scanner);
+  const std::span<const LexemeEnd> ends = automaton_.lexer.ends(config.lexeme);
   if (tail) tail->remove_prefix(tail->size() - config.size_bytes);
-  const FrameRules::Move move =
-      schema.frames->Shift(config.stack->frame, automaton_.lexer.ends(config.lexeme), tail);
+  const bool reads_text =
+      tail && config.size_bytes > 0 && FramesOf(config).ReadsText(config.stack->frame, ends);
+  if (reads_text || is_in_trial_ || framed_ends_.size() > kMaxKeptEndCount)
+    return ShiftFramed(config, ends, tail);
+  return CachedEnd(config, ends).next;
+}
+
+const FramedEnd& Recognizer::CachedEnd(const ParserConfig& config,
+                                       std::span<const LexemeEnd> ends) {
+  EndKey key = {config.stack->fingerprint, config.stack->height, config.scanner, {}};
+  for (const LexemeEnd& end : ends) std::get<3>(key).push_back(end.label);
+  const FramedEnd*& known = end_index_[std::move(key)];
+  if (known == nullptr) {
+    budget_.Spend(kStepsPerKeptEnd);
+    FramedEnd& end = framed_ends_.emplace_back();
+    end.lowest_height =
+        shifter_->HeightReadBy([&] { end.next = ShiftFramed(config, ends, std::nullopt); });
+    end.has_value = HasValue(end.next);
+    end.may_be_approximate = FramesOf(config).MayBeApproximate(end.next.stack->frame);
+    known = &end;
+  }
+  shifter_->NoteRead(known->lowest_height);
+  return *known;
+}
+
+void Recognizer::TrimCache() {
+  if (framed_ends_.size() < kMaxKeptEndCount && !budget_.spent()) return;
+  end_index_.clear();
+  framed_ends_.Truncate(0);
+}
+
+size_t Recognizer::cache_size_bytes() const {
+  return framed_ends_.size() * (sizeof(FramedEnd) + sizeof(StackNode) + 2 * sizeof(EndKey));
+}
+
+ParserConfig Recognizer::ShiftFramed(const ParserConfig& config, std::span<const LexemeEnd> ends,
+                                     Tail text) {
+  const Schema& schema = SchemaOf(config.scanner);
+  const FrameRules::Move move = schema.frames->Shift(config.stack->frame, ends, text);
   Stack shifted = shifter_->ShiftFramed(config.stack, move, *schema.frames, *schema.table);
   return {budget_.spent() ? kDeadState : schema.frames->Lexemes(shifted->frame), config.scanner,
           std::move(shifted)};
@@ -163,10 +206,12 @@ ParserConfigs Recognizer::EndKnownLexemes(const ParserConfigs& configs, std::str
 }
 
 void Recognizer::BeginTrial() {
+  is_in_trial_ = true;
   for (const Schema& schema : schemas_) schema.frames->BeginTrial();
 }
 
 void Recognizer::EndTrial() {
+  is_in_trial_ = false;
   for (const Schema& schema : schemas_) schema.frames->EndTrial();
 }
 
@@ -188,19 +233,24 @@ ParserConfigs Recognizer::Step(const Continuations& continuations, uint8_t byte)
 
 size_t Recognizer::Read(std::string_view bytes, ParserConfigs& configs, std::string& tail) {
   size_t size_bytes = 0;
-  for (; size_bytes < bytes.size() && budget_.Spend(); ++size_bytes) {
-    const uint8_t byte = bytes[size_bytes];
+  while (size_bytes < bytes.size() && budget_.Spend()) {
+    std::string_view rest = bytes.substr(size_bytes);
     ParserConfig* only = configs.size() == 1 && configs[0].is_framed() ? configs.data() : nullptr;
-    if (only != nullptr && automaton_.lexer.ends(only->lexeme).empty()) {
-      only->lexeme = automaton_.lexer.Step(only->lexeme, byte);
-      if (only->size_bytes > 0) ++only->size_bytes;
-      if (only->lexeme == kDeadState) configs.clear();
+    const LexerState next = only != nullptr && automaton_.lexer.ends(only->lexeme).empty()
+                                ? automaton_.lexer.StepWithinLexeme(only->lexeme, rest)
+                                : kDeadState;
+    size_t count = 1;
+    if (next != kDeadState) {
+      count = bytes.size() - size_bytes - rest.size();
+      only->lexeme = next;
+      if (only->size_bytes > 0) only->size_bytes += static_cast<int32_t>(count);
     } else {
-      configs = Step(FindContinuations(configs, tail), byte);
+      configs = Step(FindContinuations(configs, tail), bytes[size_bytes]);
       shifter_->ClearCache();
+      if (configs.empty()) break;
     }
-    if (configs.empty()) break;
-    tail += static_cast<char>(byte);
+    tail += bytes.substr(size_bytes, count);
+    size_bytes += count;
   }
   return size_bytes;
 }

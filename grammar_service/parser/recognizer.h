@@ -53,6 +53,14 @@ struct Continuations {
   Stacks text_exits;  // The stacks on which the end or a special token could come next.
 };
 
+// What follows a lexeme inside a schema's value.
+struct FramedEnd {
+  ParserConfig next;      // Before the next lexeme's first byte.
+  int64_t lowest_height;  // Of the stack nodes that it depends on.
+  bool has_value;
+  bool may_be_approximate;
+};
+
 class Recognizer {
  public:
   // Only outputs made of bytes in `alphabet` count, and it fails if there are none. `compiled` must
@@ -97,6 +105,13 @@ class Recognizer {
   ParserConfig EnterSchema(Symbol terminal, Stack stack);
   // Ends a lexeme inside a schema's value and starts the next. The lexeme must be able to end here.
   ParserConfig EndFramed(const ParserConfig& config, Tail tail);
+  // The same without the text, for a lexeme that has matched `ends`. A mask's walk and the text's
+  // next tokens ask for the same ends many times, so the result is kept until TrimCache.
+  const FramedEnd& CachedEnd(const ParserConfig& config, std::span<const LexemeEnd> ends);
+  void TrimCache();
+  size_t cache_size_bytes() const;
+  // Adds the continuations outside the schema, for a result of EndFramed that has its value.
+  void ContinueAfterValue(const ParserConfig& config, Continuations& continuations);
   // Whether the schema's value is complete, for a result of EndFramed.
   bool HasValue(const ParserConfig& config) const;
   FrameRules& FramesOf(const ParserConfig& config) { return *SchemaOf(config.scanner).frames; }
@@ -121,6 +136,7 @@ class Recognizer {
 
   absl::Status Start(const CompiledGrammar& compiled, const ByteSet& alphabet);
   ParserConfig AfterShift(Stack stack);
+  ParserConfig ShiftFramed(const ParserConfig& config, std::span<const LexemeEnd> ends, Tail text);
   bool CanShift(const Stack& stack, Symbol terminal) {
     return indenter_->CanShift(stack, terminal);
   }
@@ -149,6 +165,11 @@ class Recognizer {
   std::optional<ContextualLexer> contextual_lexer_;
   std::vector<Schema> schemas_;
   ParserConfigs first_;
+  bool is_in_trial_ = false;
+  // By the stack, its height, the schema and the ends' labels.
+  using EndKey = std::tuple<Fingerprint, int64_t, Symbol, absl::InlinedVector<Label, 2>>;
+  absl::flat_hash_map<EndKey, const FramedEnd*> end_index_;
+  StableVector<FramedEnd> framed_ends_;
 };
 
 }  // namespace lockstep::grammar

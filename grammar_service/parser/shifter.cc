@@ -143,7 +143,11 @@ Stacks Shifter::Shift(const Stack& stack, Symbol terminal) {
 }
 
 bool Shifter::CanShift(const Stack& stack, Symbol terminal) {
-  return table_.Next(stack->state, terminal) != kNoParserState ||
+  if (table_.Next(stack->state, terminal) != kNoParserState) return true;
+  const auto applies = [&](const Reduction& reduction) {
+    return reduction.AppliesBefore(terminal);
+  };
+  return std::ranges::any_of(table_[stack->state].reductions, applies) &&
          Memoized(can_shift_, stack, terminal, [&](const std::optional<LooseStack>& loose) {
            return loose ? loose->above.back() != kNoParserState : !Shift(stack, terminal).empty();
          });

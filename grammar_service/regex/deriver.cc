@@ -39,6 +39,11 @@ std::pair<TermId, TermId> Deriver::SplitHead(TermId term) {
   return {term, rest};
 }
 
+TermId Deriver::AfterOneRepetition(const Term& repeat) {
+  return terms_.Repeat(repeat.parts[0], std::max<int64_t>(repeat.min_count - 1, 0),
+                       repeat.max_count - (repeat.max_count == kUnbounded ? 0 : 1), repeat.greed);
+}
+
 void Deriver::Unfold(Branch start, int previous_byte, Visited& visited, Branches& branches,
                      Unions unions, Laziness laziness) {
   for (Branches pending = {start}; !pending.empty() && budget_.Spend(3);) {
@@ -65,9 +70,7 @@ void Deriver::Unfold(Branch start, int previous_byte, Visited& visited, Branches
           {may_take_none ? terms_.Concat(terms_.NonEmpty(head_id), rest) : whole, condition});
       if (head_id != kEmptyText && head.nullable) pending.push_back({rest, condition});
     } else if (head.kind == TermKind::kRepeat) {
-      const TermId later =
-          terms_.Repeat(head.parts[0], std::max<int64_t>(head.min_count - 1, 0),
-                        head.max_count - (head.max_count == kUnbounded ? 0 : 1), head.greed);
+      const TermId later = AfterOneRepetition(head);
       Branch second = {head.min_count == 0 ? rest : kNoText, condition};
       Branch first = {terms_.Concat(head.parts[0], terms_.Concat(later, rest)), condition};
       if (head.greed == Greed::kLazy) {
@@ -170,8 +173,6 @@ TermId Deriver::DeriveTracked(TermId term, uint8_t byte) {
   if (!whole.first.Has(byte) || !budget_.Spend()) return kNoText;
   if (term == kAnyText) return kAnyText;
   if (whole.kind == TermKind::kBytes) return kEmptyText;
-  if (whole.kind == TermKind::kMachine)
-    return whole.machine->Derive(whole.machine_state, byte, terms_);
   if (whole.kind == TermKind::kConcat && terms_[whole.parts[0]].kind == TermKind::kBytes) {
     return ResolveLookbehinds(whole.parts[1], byte);
   }
@@ -241,6 +242,8 @@ ByteSet Deriver::FindEquivalentBytes(TermId term, uint8_t byte, int& visit_count
 
 TermId Deriver::DeriveUncached(TermId term, uint8_t byte) {
   const Term& whole = terms_[term];
+  if (whole.kind == TermKind::kMachine)
+    return whole.machine->Derive(whole.machine_state, byte, terms_);
   TermIds parts;
   if (whole.kind == TermKind::kNot) return terms_.Not(DeriveTracked(whole.parts[0], byte));
   if (whole.kind == TermKind::kAnd || whole.kind == TermKind::kUnion) {
@@ -249,6 +252,8 @@ TermId Deriver::DeriveUncached(TermId term, uint8_t byte) {
     return whole.kind == TermKind::kAnd ? terms_.And(parts)
                                         : UnionWithMergedCounts(parts, terms_, budget_);
   }
+  if (whole.kind == TermKind::kRepeat && terms_[whole.parts[0]].kind == TermKind::kBytes)
+    return AfterOneRepetition(whole);
   Visited visited;
   Branches branches;
   Unfold({term, kAnyText}, kNoByte, visited, branches);
@@ -268,9 +273,9 @@ bool Deriver::SurelyHasText(TermId term) const {
 // A best-first search over derivatives for any matching text. The parts of a union are searched one
 // by one, since there are far fewer parts than sets of parts. The term with the smallest minimum
 // length is expanded first, so a long counted repeat is followed straight to its end.
-bool Deriver::IsEmpty(TermId term) {
+bool Deriver::SearchFindsNoText(TermId term) {
   if (SurelyHasText(term)) return false;
-  if (term == kNoText || emptiness_.contains(term)) return true;
+  if (emptiness_.contains(term)) return true;
 
   // The lead bytes of non-ASCII characters lead to many terms and seldom help, so they are delayed.
   constexpr int64_t kWideDelay = 16;

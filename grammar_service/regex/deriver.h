@@ -60,7 +60,9 @@ class Deriver {
   // Evaluates the lookbehinds at the start of `term`, and returns a term without them.
   TermId ResolveLookbehinds(TermId term, int previous_byte);
   // Whether the term matches no text at all.
-  bool IsEmpty(TermId term);
+  bool IsEmpty(TermId term) {
+    return term == kNoText || (!terms_[term].is_plain && SearchFindsNoText(term));
+  }
 
   // Appends the branches of `start` in the order in which a backtracking matcher would try them,
   // skipping those in `visited`. The term need not be resolved.
@@ -77,6 +79,8 @@ class Deriver {
   std::pair<TermId, TermId> SplitHead(TermId term);
 
  private:
+  TermId AfterOneRepetition(const Term& repeat);
+  bool SearchFindsNoText(TermId term);
   bool SurelyHasText(TermId term) const;
   ByteSet FindEquivalentBytes(TermId term, uint8_t byte, int& visit_count) const;
   TermId TrackParts(TermId term, uint8_t byte);

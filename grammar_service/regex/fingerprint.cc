@@ -23,4 +23,10 @@ Fingerprint Fingerprint::Of(std::span<const std::byte> bytes) {
   return {hash.low64, hash.high64};
 }
 
+void Fingerprinter::Compress() {
+  const Fingerprint all = Finish();
+  count_ = 0;
+  Add(all);
+}
+
 }  // namespace lockstep::grammar

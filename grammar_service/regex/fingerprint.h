@@ -4,14 +4,13 @@
 
 #pragma once
 
+#include <array>
 #include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 #include <string_view>
 #include <utility>
-
-#include "absl/container/inlined_vector.h"
 
 namespace lockstep::grammar {
 
@@ -32,6 +31,9 @@ struct Fingerprint {
 
 class Fingerprinter {
  public:
+  // NOLINTNEXTLINE(modernize-use-equals-default): `Fingerprinter()` would then clear all the words.
+  Fingerprinter() {}
+
   // Takes fingerprints, integers and enums.
   template <typename... Parts>
   Fingerprinter& Add(const Parts&... parts) {
@@ -40,17 +42,21 @@ class Fingerprinter {
   }
 
   Fingerprint Finish() const {
-    return Fingerprint::Of(std::as_bytes(std::span(words_.data(), words_.size())));
+    return Fingerprint::Of(std::as_bytes(std::span(words_.data(), count_)));
   }
 
  private:
   void AddOne(const Fingerprint& part) { Add(part.low, part.high); }
   template <typename Number>
   void AddOne(Number part) {
-    words_.push_back(static_cast<uint64_t>(part));
+    if (count_ == words_.size()) Compress();
+    words_[count_++] = static_cast<uint64_t>(part);
   }
+  // Replaces the words by their fingerprint.
+  void Compress();
 
-  absl::InlinedVector<uint64_t, 24> words_;
+  std::array<uint64_t, 30> words_;  // XXH3 hashes up to 240 bytes by its quickest method.
+  size_t count_ = 0;
 };
 
 }  // namespace lockstep::grammar

@@ -20,6 +20,8 @@ class Machine {
     TermId term;
     // If set, the two terms differ only on texts that contain this byte.
     std::optional<uint8_t> distinguishing_byte;
+    // After any other first byte, the two are equal.
+    ByteSet differing_first_bytes = ByteSet::All();
   };
 
   virtual ~Machine() = default;

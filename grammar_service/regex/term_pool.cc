@@ -63,7 +63,7 @@ TermId TermPool::Intern(Term term) {
     Measure(term);
     term.shape_hash = ShapeHashOf(term, *this);
     budget_->Allocate(sizeof(Term) + 2 * sizeof(*entry) + term.parts.size() * sizeof(TermId));
-    terms_.push_back(std::move(term));
+    terms_.emplace_back(std::move(term));
   }
   return entry->second;
 }
@@ -174,7 +174,10 @@ TermId TermPool::OfMachine(Term term) {
 
 void TermPool::SplitClasses(const ByteSet& bytes) {
   budget_->Spend(classes_.size() / 4);
-  for (size_t i = classes_.size(); i-- > 0;) {
+  const bool is_one_byte =
+      !bytes.empty() && bytes == ByteSet::Range(bytes.Lowest(), bytes.Lowest());
+  const size_t first = is_one_byte ? class_of_[bytes.Lowest()] : 0;
+  for (size_t i = is_one_byte ? first + 1 : classes_.size(); i-- > first;) {
     ByteSet inside = classes_[i];
     inside &= bytes;
     if (inside == ByteSet() || inside == classes_[i]) continue;
@@ -186,11 +189,8 @@ void TermPool::SplitClasses(const ByteSet& bytes) {
 
 absl::InlinedVector<uint8_t, 64> TermPool::Representatives(const ByteSet& bytes) const {
   absl::InlinedVector<uint8_t, 64> representatives;
-  ByteSet seen_classes;
-  bytes.ForEach([&](uint8_t byte) {
-    if (!seen_classes.Has(class_of_[byte])) representatives.push_back(byte);
-    seen_classes.Add(class_of_[byte]);
-  });
+  for (ByteSet left = bytes; !left.empty(); left &= ~ClassOf(representatives.back()))
+    representatives.push_back(left.Lowest());
   return representatives;
 }
 

@@ -13,7 +13,6 @@
 
 #include <array>
 #include <cstdint>
-#include <deque>
 #include <limits>
 #include <span>
 #include <string>
@@ -25,6 +24,7 @@
 #include "grammar_service/regex/budget.h"
 #include "grammar_service/regex/byte_set.h"
 #include "grammar_service/regex/fingerprint.h"
+#include "grammar_service/regex/stable_vector.h"
 
 namespace lockstep::grammar {
 
@@ -173,7 +173,7 @@ class TermPool {
   Budget* budget_;
   ByteSet alphabet_;
   bool is_reading_version_1_ = false;
-  std::deque<Term> terms_;
+  StableVector<Term> terms_;
   absl::flat_hash_map<Fingerprint, TermId> ids_;
   std::array<TermId, 256> single_bytes_ = {};  // kNoText until asked for.
   std::array<uint8_t, 256> class_of_ = {};

@@ -42,12 +42,12 @@ FrameId FrameStore::Intern(Frame frame) {
     budget_.Allocate(size_bytes);
     ids_[key] = id;
   }
-  frames_.push_back(std::move(frame));
+  frames_.emplace_back(std::move(frame));
   return id;
 }
 
 void FrameStore::EndTrial() {
-  frames_.resize(*trial_);
+  frames_.Truncate(*trial_);
   trial_.reset();
 }
 

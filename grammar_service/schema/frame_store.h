@@ -4,12 +4,12 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <optional>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "grammar_service/parser/stack.h"
+#include "grammar_service/regex/stable_vector.h"
 #include "grammar_service/schema/uniqueness.h"
 
 namespace lockstep::grammar {
@@ -52,7 +52,7 @@ class FrameStore {
 
  private:
   Budget& budget_;
-  std::deque<Frame> frames_;
+  StableVector<Frame> frames_;
   absl::flat_hash_map<Fingerprint, FrameId> ids_;
   std::optional<size_t> trial_;  // The number of frames before it.
 };

@@ -58,16 +58,21 @@ class SchemaRules : public FrameRules {
 
   bool NeedsText(FrameId id) override { return frames_[id].needs_text; }
 
-  Move Shift(FrameId id, std::span<const LexemeEnd> ends, Text text) override {
+  bool ReadsText(FrameId id, std::span<const LexemeEnd> ends) override {
     const Frame& frame = frames_[id];
+    if (!frame.needs_text) return false;
     const JsonTerminal terminal = next_lexemes_.TerminalOf(frame, ends[0].label);
     const auto is_computed = [&](const LexemeEnd& end) {
       return automaton_.terms[end.label].kind == TermKind::kMachine;
     };
-    const bool reads_text =
-        terminal == kScalar ||
-        ((terminal == kKey || terminal == kKeyAndColon) && std::ranges::any_of(ends, is_computed));
-    if (!reads_text || !frame.needs_text) text.reset();
+    return terminal == kScalar || ((terminal == kKey || terminal == kKeyAndColon) &&
+                                   std::ranges::any_of(ends, is_computed));
+  }
+
+  Move Shift(FrameId id, std::span<const LexemeEnd> ends, Text text) override {
+    const Frame& frame = frames_[id];
+    const JsonTerminal terminal = next_lexemes_.TerminalOf(frame, ends[0].label);
+    if (text && !ReadsText(id, ends)) text.reset();
     automaton_.holds_text |= text.has_value();
     Fingerprinter fingerprinter;
     fingerprinter.Add(id, ends.size());
@@ -80,6 +85,11 @@ class SchemaRules : public FrameRules {
   FrameId Close(FrameId outer, FrameId inner) override {
     return Remembered(Fingerprinter().Add(outer, 0, inner).Finish(),
                       [&] { return AfterContainer(frames_[outer], frames_[inner]); });
+  }
+
+  bool MayBeApproximate(FrameId id) override {
+    const ContainerHistory& history = frames_[id].history;
+    return history.is_approximate || history.lacks_member || history.lacks_record;
   }
 
   bool IsApproximate(FrameId id, LexerState lexeme) override {

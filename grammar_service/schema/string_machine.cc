@@ -426,18 +426,41 @@ int StringMachine::RunOfContent(const State& from, TextClass text_class) {
                                               contents_.runs.Of(from.content, text_class)));
 }
 
+// This holds for most patterns without `^`. Only its closing quote can then make a string invalid.
+bool StringMachine::CanMatchAfterAnyText(TermId content) {
+  const Term& term = contents_.terms[content];
+  if (term.kind == TermKind::kUnion)
+    return std::ranges::any_of(term.parts, [&](TermId part) { return CanMatchAfterAnyText(part); });
+  return term.kind == TermKind::kConcat && term.parts[0] == kAnyText && term.is_plain &&
+         contents_.HasText(term.parts[1]);
+}
+
 std::optional<Machine::Superset> StringMachine::Widen(int64_t state) {
   State wider = states_[state];
-  const bool is_any = wider.content == kAnyText && writes_any_character_;
-  if (wider.excluded == kNoText && (!is_any || wider.length.min == 0)) return std::nullopt;
+  const bool is_searching = wider.length.max == kUnbounded && quoting_.forbidden.empty() &&
+                            writes_any_character_ && CanMatchAfterAnyText(wider.content);
+  const bool is_any = is_searching || (wider.content == kAnyText && writes_any_character_);
+  if (wider.excluded == kNoText && !is_searching && (!is_any || wider.length.min == 0))
+    return std::nullopt;
   const bool only_ends_differ =
       is_any && (wider.excluded == kNoText || wider.length.max == kUnbounded);
+  ByteSet differing = ByteSet::All();
+  if (wider.phase == Phase::kCharacter && wider.length.min == 0 && wider.content == kAnyText) {
+    const Term& excluded = contents_.terms[wider.excluded];
+    differing = excluded.first;
+    differing.Add('\\');
+    if (excluded.nullable) differing.Add(wider.closer);
+  }
   wider.excluded = kNoText;
-  if (is_any) wider.length.min = 0;
+  if (is_any) {
+    wider.content = kAnyText;
+    wider.length.min = 0;
+  }
   const bool knows_closer = wider.phase != Phase::kOpening || !quoting_.allows_single_quotes;
-  return Superset{TermOf(wider), only_ends_differ && knows_closer
-                                     ? std::optional<uint8_t>(wider.closer)
-                                     : std::nullopt};
+  return Superset{
+      TermOf(wider),
+      only_ends_differ && knows_closer ? std::optional<uint8_t>(wider.closer) : std::nullopt,
+      differing};
 }
 
 }  // namespace lockstep::grammar

@@ -68,6 +68,7 @@ class StringMachine : public Machine {
   TermId TermOf(const State& state);
   TermId Language(const State& state);
   int RunOfContent(const State& from, TextClass text_class);
+  bool CanMatchAfterAnyText(TermId content);
   bool IsLive(const State& state);
   ByteSet NextBytes(const State& state) const;
   State After(State state, std::string_view decoded);

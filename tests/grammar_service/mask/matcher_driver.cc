@@ -44,6 +44,10 @@ json::array NumbersOf(std::string_view bytes) {
 
 absl::StatusOr<std::vector<TokenId>> Allowed(const Matcher& matcher) {
   ASSIGN_OR_RETURN(const auto mask, matcher.Mask());
+  TokenMask filled(mask->token_count());
+  std::ranges::fill(filled.mutable_words(), ~0U);
+  RETURN_IF_ERROR(matcher.FillMask(filled.mutable_words()));
+  if (filled != *mask) return absl::InternalError("FillMask differs from Mask");
   std::vector<TokenId> tokens;
   mask->ForEachAllowed([&](TokenId token) { tokens.push_back(token); });
   return tokens;

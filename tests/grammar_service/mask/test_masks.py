@@ -62,6 +62,14 @@ CASES = {
              | \[ GAP (?: (?&value) (?: , GAP (?&value) )? GAP )? \] ) GAP""",
         '[[["a|"],["", [|]]],"bc"]',
     ),
+    "a pattern that may match anywhere": (
+        "json_schema",
+        {"type": "array", "items": {"type": "string", "pattern": "a/", "minLength": 3}},
+        rb"""GAP \[ GAP (?: (?&item) (?: , GAP (?&item) )* GAP )? \] GAP
+             (?(DEFINE) (?<item> " (?: CHAR+ (?&match) CHAR* | (?&match) CHAR+ ) " )
+                        (?<match> (?: a | \\u0061 ) (?: / | \\/ | \\u002[fF] ) ) )""",
+        '[|"|é\\"a|/","a/|.", "\\u0061\\/|x|"]',
+    ),
     "regex": (
         "regex",
         r"[^a-c]{2,4}(ab|abc)+\.?",
@@ -76,6 +84,12 @@ CASES = {
              (?(DEFINE) (?<name> [A-Za-z_][A-Za-z_0-9]* ) (?<sum> (?&atom) (?: \+ (?&atom) )* )
                         (?<atom> \x20* (?: (?&name) | [0-9]+ | \( (?&sum) \) ) \x20* ) )""",
         "let x|y = ((let+ 12|)|)|;| let z=1;",
+    ),
+    "a string among other terminals": (
+        "lark",
+        'start: (TEXT | EMPTY)+\nTEXT: /"[^"]+"/\nEMPTY: "\\"\\""',
+        rb"""(?: " (?: [\x00-\x21\x23-\x7f] | WIDE )* " )+""",
+        '"|a| é"|""|"b"',
     ),
     "a relaxed cut": (
         "lark",
