@@ -30,7 +30,7 @@ BoundGrammar::BoundGrammar(const VocabularyTables& tables, std::unique_ptr<Recog
     : tables_(tables),
       token_count_(tables.vocabulary->token_count()),
       recognizer_(std::move(recognizer)),
-      builder_(*recognizer_, tables.trie, token_count_, tables.lexeme_tokens),
+      builder_(*recognizer_, tables),
       memo_(*recognizer_),
       tokenizer_(tables.trie) {}
 
@@ -194,7 +194,8 @@ std::shared_ptr<const TokenMask> BoundGrammar::MaskOf(const ParseState& state,
 BoundGrammar::FoundMask BoundGrammar::FindMask(const ParserConfig& config, Form form) {
   const ParserConfig key = ClampCounts(config, tables_.trie, recognizer_->automaton());
   if (budget().spent()) return {};
-  const Fingerprint lexeme = Fingerprinter().Add(key.lexeme, key.scanner, form).Finish();
+  const Fingerprint lexeme =
+      Fingerprinter().Add(key.lexeme, key.scanner, key.stack->layout, form).Finish();
   const CachedMask* known = memo_.Find(lexeme, key.stack);
   const bool is_repeat = std::exchange(last_hit_, known) == known;
   if (!is_repeat) repeated_mask_ = nullptr;

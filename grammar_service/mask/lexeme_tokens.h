@@ -14,7 +14,6 @@
 
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <optional>
 #include <span>
@@ -28,11 +27,21 @@
 namespace lockstep::grammar {
 
 struct LexemeTokens {
+  // What an entry is about.
+  struct Scope {
+    LexerState state;
+    // Only the tokens below this node are sorted, by their bytes after it.
+    TokenTrie::NodeId node = TokenTrie::kRoot;
+    // A suffix is recorded if some guard allows its first byte, or if that byte is one of these.
+    ByteSet unguarded_bytes;
+  };
+
   // Tokens that stay inside the lexeme, and after which it has the same reachable ends. They are
   // held either as a list or as a bitmask.
   struct Staying {
     // `token_count` is the vocabulary's.
     void Add(std::span<const TokenId> tokens, int token_count);
+    void Add(const TokenMask& tokens);
     size_t size_bytes() const;
 
     std::string witness;
@@ -44,16 +53,17 @@ struct LexemeTokens {
   // The points inside tokens at which the lexeme can end with the same set of ends. A point may be
   // omitted if its tokens are allowed anyway, as staying tokens.
   struct Leaving {
-    // Returns the trie nodes of the suffixes that start with `byte`.
+    // Returns the trie nodes of the suffixes that start with `byte`, which is one of `bytes`.
     std::span<const TokenTrie::NodeId> SuffixesOf(uint8_t byte) const {
-      return std::span(suffixes).subspan(starts[byte], starts[byte + 1] - starts[byte]);
+      const int rank = (bytes & ByteSet::Range(0, byte)).Count();
+      return std::span(suffixes).subspan(starts[rank - 1], starts[rank] - starts[rank - 1]);
     }
 
     std::string witness;
-    ByteSet bytes;  // The first bytes of the suffixes. Some guard allows each of them.
+    ByteSet recorded_bytes;  // Suffixes that start with any other byte are left out.
+    ByteSet bytes;           // The first bytes of the suffixes.
     std::vector<TokenTrie::NodeId> suffixes;
-    std::array<int32_t, 257> starts = {};
-    Fingerprint fingerprint;  // Of the suffixes.
+    std::vector<int32_t> starts;  // Where the suffixes of each of `bytes` start, and the last end.
   };
 
   // A trie node with many tokens below it, at which the lexeme can end, such as the node for a
@@ -63,10 +73,8 @@ struct LexemeTokens {
     TokenTrie::NodeId node;
   };
 
-  // Computes the entry for the tokens below `node`, reading only their bytes after it. The ends of
-  // `state` itself are left to the caller.
-  static LexemeTokens Find(LexerState state, TokenTrie::NodeId node, Automaton& automaton,
-                           const TokenTrie& trie, int token_count);
+  // Once all tokens are sorted: indexes the suffixes, and sets the fingerprints and the size.
+  void Seal(const TokenTrie& trie);
 
   std::vector<Staying> staying;
   std::vector<Leaving> leaving;

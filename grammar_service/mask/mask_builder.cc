@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "grammar_service/mask/token_classifier.h"
 #include "grammar_service/regex/machine.h"
 
 namespace lockstep::grammar {
@@ -10,6 +11,10 @@ namespace {
 
 // A string's mask finds about 140 tokens by walking.
 constexpr size_t kUsualTokenCount = 192;
+
+Fingerprint KeyBelow(const Fingerprint& structure, TokenTrie::NodeId node) {
+  return node == TokenTrie::kRoot ? structure : Fingerprinter().Add(structure, node).Finish();
+}
 
 }  // namespace
 
@@ -74,7 +79,8 @@ void MaskBuilder::AllowInSchema(const ParserConfig& config, TokenTrie::NodeId no
       schema_walk_.Compare(lexeme, candidate.term, *superset, node, lost, parts);
       MaskParts wider;
       AllowTermFromCache(lexeme, superset->term, node, lost.empty() ? parts : wider);
-      if (!lost.empty()) parts.AddExcept(std::move(wider), std::move(lost), token_count_);
+      if (!lost.empty())
+        parts.AddExcept(std::move(wider), std::move(lost), tables_.trie.token_count());
     }
   }
 }
@@ -82,8 +88,9 @@ void MaskBuilder::AllowInSchema(const ParserConfig& config, TokenTrie::NodeId no
 void MaskBuilder::AllowTermFromCache(SchemaWalk::Lexeme lexeme, TermId term, TokenTrie::NodeId node,
                                      MaskParts& parts) {
   const Lexer::Candidate candidate = {lexeme.label, term};
-  const auto tokens = TokensOf(recognizer_.automaton().terms[term].fingerprint, node, parts, [&] {
-    return lexer_.Start(Lexer::Mode::kAnyMatch, {&candidate, 1});
+  const Fingerprint key = KeyBelow(recognizer_.automaton().terms[term].fingerprint, node);
+  const auto tokens = TokensOf(key, parts.cached_work, [&] {
+    return LexemeTokens::Scope{lexer_.Start(Lexer::Mode::kAnyMatch, {&candidate, 1}), node};
   });
   if (tokens == nullptr) return;
   for (const LexemeTokens::Staying& group : tokens->staying)
@@ -92,37 +99,50 @@ void MaskBuilder::AllowTermFromCache(SchemaWalk::Lexeme lexeme, TermId term, Tok
     schema_walk_.AllowSuffixes(lexeme, group, parts);
 }
 
-std::shared_ptr<const LexemeTokens> MaskBuilder::TokensOf(Fingerprint structure,
-                                                          TokenTrie::NodeId node, MaskParts& parts,
-                                                          absl::FunctionRef<LexerState()> state) {
-  if (node != TokenTrie::kRoot) structure = Fingerprinter().Add(structure, node).Finish();
-  std::shared_ptr<const LexemeTokens> tokens = reads_cache_ ? cache_.Find(structure) : nullptr;
+Fingerprint MaskBuilder::KeyOf(const LexemeTokens::Scope& scope) {
+  const Fingerprint structure = StructureOf(scope.state);
+  if (scope.unguarded_bytes.empty()) return KeyBelow(structure, scope.node);
+  return Fingerprinter()
+      .Add(structure, scope.node, Fingerprint::Of(scope.unguarded_bytes))
+      .Finish();
+}
+
+std::shared_ptr<const LexemeTokens> MaskBuilder::TokensOf(
+    const Fingerprint& key, Work& cached_work, absl::FunctionRef<LexemeTokens::Scope()> scope) {
+  Budget& budget = recognizer_.budget();
+  auto tokens = reads_cache_ ? tables_.lexeme_tokens.Find(key) : nullptr;
   if (tokens != nullptr) {
-    parts.cached_work += tokens->work;
+    cached_work += tokens->work;
   } else {
-    tokens = std::make_shared<LexemeTokens>(
-        LexemeTokens::Find(state(), node, recognizer_.automaton(), trie_, token_count_));
-    if (recognizer_.budget().spent()) return nullptr;
-    cache_.Add(structure, tokens, tokens->size_bytes);
+    const Work before = budget.used() + cached_work;
+    const auto entry_of = [&](const LexemeTokens::Scope& other) {
+      return TokensOf(KeyOf(other), cached_work, [&] { return other; });
+    };
+    LexemeTokens found = ClassifyTokens(scope(), recognizer_.automaton(), tables_, entry_of);
+    if (budget.spent()) return nullptr;
+    found.work = budget.used() + cached_work - before;
+    tokens = std::make_shared<LexemeTokens>(std::move(found));
+    tables_.lexeme_tokens.Add(key, tokens, tokens->size_bytes);
   }
-  return recognizer_.budget().Spend(10 + tokens->staying.size() + tokens->leaving.size()) ? tokens
-                                                                                          : nullptr;
+  return budget.Spend(10 + tokens->staying.size() + tokens->leaving.size()) ? tokens : nullptr;
 }
 
 void MaskBuilder::AllowFromCache(const ParserConfig& config, MaskParts& parts,
-                                 TokenTrie::NodeId node) {
-  const auto tokens =
-      TokensOf(StructureOf(config.lexeme), node, parts, [&] { return config.lexeme; });
+                                 TokenTrie::NodeId node, const ByteSet& unguarded_bytes) {
+  const LexemeTokens::Scope scope = {config.lexeme, node, unguarded_bytes};
+  const Fingerprint key = KeyOf(scope);
+  const auto tokens = TokensOf(key, parts.cached_work, [&] { return scope; });
   if (tokens == nullptr) return;
-  const auto after = [&](const std::string& witness) {
-    return ParserConfig{lexer_.Step(config.lexeme, witness), config.scanner, config.stack};
-  };
-  for (const LexemeTokens::Staying& group : tokens->staying) {
-    if (recognizer_.IsLive(after(group.witness))) parts.groups.emplace_back(tokens, &group);
+  if (ByteSet more = entry_walk_.Allow(key, tokens, config, parts); !more.empty()) {
+    // If letters may start a suffix, nearly every node is one, and a plain walk is quicker.
+    if (!(more & ByteSet::Range('a', 'z')).empty())
+      return walk_.AllowBelow(WalkStateOf(config), node, parts);
+    return AllowFromCache(config, parts, node, more |= unguarded_bytes);
   }
   for (const LexemeTokens::LargeSubtree& subtree : tokens->large_subtrees) {
-    for (const ParserConfig& next :
-         recognizer_.FindContinuations({after(subtree.witness)}).configs) {
+    const ParserConfig after = {lexer_.Step(config.lexeme, subtree.witness), config.scanner,
+                                config.stack};
+    for (const ParserConfig& next : recognizer_.FindContinuations({after}).configs) {
       if (next.is_framed()) {
         walk_.AllowBelow(WalkStateOf(next), subtree.node, parts);
       } else {
@@ -130,63 +150,6 @@ void MaskBuilder::AllowFromCache(const ParserConfig& config, MaskParts& parts,
       }
     }
   }
-  for (const LexemeTokens::Leaving& group : tokens->leaving) {
-    if (group.suffixes.empty() && lexer_.mode(config.lexeme) == Lexer::Mode::kAnyMatch) continue;
-    const ParserConfig at_end = after(group.witness);
-    if (Remembering(at_end, group.fingerprint, parts,
-                    [&](MaskParts& own) { return AllowSuffixes(at_end, group, own); })) {
-      continue;
-    }
-    // The cached suffixes do not cover this end, so all tokens are walked.
-    Remembering(config, Fingerprinter().Add(node).Finish(), parts, [&](MaskParts& own) {
-      walk_.AllowBelow(WalkStateOf(config), node, own);
-      return true;
-    });
-    return;
-  }
-}
-
-bool MaskBuilder::AllowSuffixes(const ParserConfig& config, const LexemeTokens::Leaving& group,
-                                MaskParts& parts) {
-  // The cached suffixes were filtered by guards. These lexemes ignore guards.
-  const auto is_unguarded = [&](const ParserConfig& next) {
-    return lexer_.mode(next.lexeme) == Lexer::Mode::kLoose ||
-           (next.is_framed() && lexer_.mode(config.lexeme) != Lexer::Mode::kAnyMatch);
-  };
-  const TrieWalk::State state = walk_.AfterLexeme(config);
-  if (std::ranges::any_of(walk_.ConfigsAt(state), is_unguarded)) return false;
-  walk_.AllowSuffixes(state, group, parts);
-  return true;
-}
-
-bool MaskBuilder::Remembering(const ParserConfig& config, const Fingerprint& scope,
-                              MaskParts& parts, absl::FunctionRef<bool(MaskParts&)> walk) {
-  // Under a regex, a part seldom repeats unless the whole mask does.
-  if (lexer_.mode(config.lexeme) == Lexer::Mode::kAnyMatch) return walk(parts);
-  const Fingerprint key = Fingerprinter().Add(config.lexeme, config.scanner, scope).Finish();
-  if (const Walk* known = walks_.Find(key, config.stack)) {
-    if (known->tokens != nullptr) parts.groups.push_back(known->tokens);
-    return known->is_complete;
-  }
-  MaskParts own;
-  Walk done;
-  const int64_t height = recognizer_.shifter().HeightReadBy([&] { done.is_complete = walk(own); });
-  if (recognizer_.budget().spent()) return true;
-  if (!own.tokens.empty()) {
-    const Fingerprint identity = Fingerprint::Of(std::as_bytes(std::span(own.tokens)));
-    std::shared_ptr<const LexemeTokens::Staying>& shared = walked_tokens_[identity];
-    if (shared == nullptr) {
-      LexemeTokens::Staying group = {.fingerprint = identity};
-      group.Add(own.tokens, token_count_);
-      recognizer_.budget().Allocate(group.size_bytes());
-      shared = std::make_shared<LexemeTokens::Staying>(std::move(group));
-    }
-    parts.groups.push_back(done.tokens = shared);
-  }
-  parts.unverified.insert(parts.unverified.end(), own.unverified.begin(), own.unverified.end());
-  const bool is_complete = done.is_complete;
-  if (own.unverified.empty()) walks_.Add(key, config.stack, height, done, 0);
-  return is_complete;
 }
 
 Fingerprint MaskBuilder::StructureOf(LexerState state) {

@@ -5,10 +5,16 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "common/tokens/token_mask.h"
 
 namespace lockstep::grammar {
+
+// Whether this many tokens are quicker to add to a mask one by one than as a mask of their own.
+inline bool IsQuickerAsList(size_t count, int token_count) {
+  return std::cmp_less_equal(count, token_count / 128);
+}
 
 // The masks must be different objects of one size.
 inline void AllowAll(const TokenMask& tokens, TokenMask& mask) {

@@ -2,7 +2,7 @@
 //
 // The key is whatever else the result depends on, and as many of the stack's top nodes as computing
 // it read. A mask inside a string therefore hits at any depth of nesting, as long as those top
-// nodes match.
+// nodes match. The caller's key must cover what the result takes from the stack's layout.
 
 #pragma once
 
@@ -12,6 +12,19 @@
 #include "grammar_service/parser/recognizer.h"
 
 namespace lockstep::grammar {
+
+// A result that depends on more stack nodes than this is unlikely to be needed again.
+inline constexpr size_t kMaxKeyNodeCount = 32;
+
+// The key of a result that also depends on this node, but not on those below it.
+inline Fingerprint ExtendedKey(const Fingerprint& key, const StackNode& node) {
+  return Fingerprinter().Add(key, node.state, node.frame).Finish();
+}
+
+// Null at the bottom, and where the stack forks. No key goes below such a node.
+inline const StackNode* OnlyParentOf(const StackNode& node) {
+  return node.parents.size() == 1 ? node.parents[0].get() : nullptr;
+}
 
 template <typename Value>
 class StackMemo {
@@ -23,7 +36,7 @@ class StackMemo {
   const Value* Find(Fingerprint key, const Stack& stack) const {
     int64_t lowest_height = kUnbounded;
     for (const StackNode* node = stack.get();; node = node->parents[0].get()) {
-      key = Extended(key, *node);
+      key = ExtendedKey(key, *node);
       const auto known = values_.find(key);
       if (known == values_.end()) return nullptr;
       if (known->second != nullptr) {
@@ -31,7 +44,7 @@ class StackMemo {
         return known->second.get();
       }
       if (node->parents.size() != 1) return nullptr;
-      lowest_height = std::min({lowest_height, node->height - 1, node->parents[0]->height});
+      lowest_height = std::min(lowest_height, Shifter::HeightOfRead(*node, *node->parents[0]));
     }
   }
 
@@ -41,11 +54,11 @@ class StackMemo {
   const Value* Add(const Fingerprint& key, const Stack& stack, int64_t lowest_height, Value& value,
                    size_t size_bytes) {
     const StackNode* node = stack.get();
-    absl::InlinedVector<Fingerprint, kMaxNodeCount> keys = {Extended(key, *node)};
+    absl::InlinedVector<Fingerprint, kMaxKeyNodeCount> keys = {ExtendedKey(key, *node)};
     while (node->height > lowest_height) {
-      if (node->parents.size() != 1 || keys.size() == kMaxNodeCount) return nullptr;
+      if (node->parents.size() != 1 || keys.size() == kMaxKeyNodeCount) return nullptr;
       node = node->parents[0].get();
-      keys.push_back(Extended(keys.back(), *node));
+      keys.push_back(ExtendedKey(keys.back(), *node));
     }
     const size_t old_count = values_.size();
     for (const Fingerprint& each : keys) values_.try_emplace(each);
@@ -56,13 +69,7 @@ class StackMemo {
   }
 
  private:
-  // A value that depends on more stack nodes than this is unlikely to be needed again.
-  static constexpr int kMaxNodeCount = 32;
   static constexpr size_t kEntrySizeBytes = 48;
-
-  static Fingerprint Extended(const Fingerprint& key, const StackNode& node) {
-    return Fingerprinter().Add(key, node.state, node.frame, node.layout).Finish();
-  }
 
   Recognizer& recognizer_;
   // A null value means that the key must be extended by the next node down.

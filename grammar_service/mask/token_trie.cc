@@ -118,6 +118,7 @@ void TokenTrie::ListVisits() {
   for (auto id = static_cast<NodeId>(nodes_.size()); id-- > 0;) {
     for (NodeId child = nodes_[id].first_child; child < nodes_[id].end_child(); ++child)
       below_counts[id] += 1 + below_counts[child];
+    nodes_[id].below_count = std::min<int>(below_counts[id], UINT8_MAX);
   }
   for (NodeId id = 0; id < std::ssize(nodes_); ++id) {
     const auto depth =
@@ -136,7 +137,7 @@ void TokenTrie::IndexWideNodes() {
   for (NodeId id = 0; id < std::ssize(nodes_); ++id) {
     Node& node = nodes_[id];
     if (node.child_count <= kMaxScannedChildCount) continue;
-    node.wide_index = static_cast<int32_t>(wide_nodes_.size());
+    node.wide_index = wide_nodes_.size();
     WideNode& wide = wide_nodes_.emplace_back(WideNode{.toward_quote = FindBytesTowardQuote(id)});
     for (int rank = 0; rank < node.child_count; ++rank) {
       wide.bytes.Add(bytes_[node.first_child + rank]);

@@ -37,7 +37,8 @@ class TokenTrie {
     // the smallest class that has all their characters.
     uint8_t height = 0;
     TextClass class_below = TextClass::kLowerCase;
-    int32_t wide_index = 0;  // Only for the trie itself.
+    uint8_t below_count = 0;       // Of nodes, capped at 255.
+    uint32_t wide_index : 24 = 0;  // Only for the trie itself.
   };
 
   // A node in depth-first order, which is the quickest way through most of a subtree.
@@ -86,6 +87,8 @@ class TokenTrie {
   static constexpr int kMaxPlainLength = 24;
   const TokenMask& PlainTokens(int length) const { return plain_tokens_[length - 1]; }
 
+  int token_count() const { return plain_tokens_[0].token_count(); }
+  size_t node_count() const { return nodes_.size(); }
   int max_depth() const { return max_depth_; }
 
   // The bytes that are tokens by themselves. Any text made of them can be written after any token,

@@ -8,7 +8,9 @@ namespace {
 
 // More than a state costs in time, so that the step limit also bounds a walk's memory.
 constexpr int kStepsPerWalkState = 128;
-constexpr size_t kMaxKeptStateCount = 128;
+constexpr size_t kMaxKeptStateCount = 512;
+constexpr int kMinKeptSubtreeSize = 12;
+constexpr int kMaxOpenSubtreeCount = 3;
 
 // Equal configurations give different states, depending on how the state was reached.
 enum WalkStateKind { kExact, kApproximate, kContinued, kEnded };
@@ -38,56 +40,71 @@ bool TrieWalk::Find(const ParserConfigs& configs, int kind, State& state) {
 }
 
 template <typename Work>
-void TrieWalk::RunFor(State state, Work work) {
-  state->lowest_height = std::min(state->lowest_height, recognizer_.shifter().HeightReadBy(work));
+TrieWalk::Reads TrieWalk::ReadsOf(Work work) {
+  const int64_t old_count = recognizer_.indenter().block_read_count();
+  const int64_t height = recognizer_.shifter().HeightReadBy(work);
+  return {height, recognizer_.indenter().block_read_count() > old_count};
+}
+
+ByteSet TrieWalk::NextBytesOf(const ParserConfigs& configs) const {
+  ByteSet bytes;
+  for (const ParserConfig& config : configs)
+    bytes |= recognizer_.automaton().lexer.next_bytes(config.lexeme);
+  return bytes;
 }
 
 TrieWalk::State TrieWalk::From(Continuations continuations) {
   State state = nullptr;
-  if (Find(continuations.configs, kContinued, state))
+  if (Find(continuations.configs, kContinued, state)) {
+    state->next_bytes = state->shifting_bytes = NextBytesOf(continuations.configs);
     state->continuations = std::move(continuations);
+  }
   return state;
 }
 
 TrieWalk::State TrieWalk::AfterLexeme(const ParserConfig& config) {
   State state = nullptr;
-  if (Find({config}, kEnded, state))
-    RunFor(state, [&] { recognizer_.ContinueAfterLexeme(config, state->continuations); });
-  recognizer_.shifter().NoteRead(state->lowest_height);
+  if (Find({config}, kEnded, state)) {
+    state->reads =
+        ReadsOf([&] { recognizer_.ContinueAfterLexeme(config, state->continuations.emplace()); });
+    state->next_bytes = state->shifting_bytes = NextBytesOf(state->continuations->configs);
+  }
+  Note(state->reads);
   return state;
 }
 
-const ByteSet& TrieWalk::NextBytes(State state) {
-  if (!std::exchange(state->has_continuations, true) && !recognizer_.budget().spent()) {
-    if (!state->configs.empty())
-      RunFor(state, [&] { state->continuations = recognizer_.FindContinuations(state->configs); });
-    for (const ParserConfig& config : state->continuations.configs) {
-      state->next_bytes |= recognizer_.automaton().lexer.next_bytes(config.lexeme);
-    }
+TrieWalk::State TrieWalk::AfterByte(ParserConfigs configs, bool is_approximate) {
+  for (ParserConfig& config : configs) {
+    config.size_bytes = 0;
+    is_approximate = is_approximate || recognizer_.IsApproximate(config);
   }
-  recognizer_.shifter().NoteRead(state->lowest_height);
-  return state->next_bytes;
+  State state = nullptr;
+  if (!Find(configs, is_approximate ? kApproximate : kExact, state)) return state;
+  for (const ParserConfig& config : configs)
+    state->shifting_bytes |= recognizer_.BytesAfterLexeme(config);
+  state->next_bytes = NextBytesOf(configs) |= state->shifting_bytes;
+  state->configs = std::move(configs);
+  state->is_approximate = is_approximate;
+  return state;
 }
 
 TrieWalk::State TrieWalk::Discover(State state, uint8_t byte) {
-  if (!NextBytes(state).Has(byte) || recognizer_.budget().spent()) return nullptr;
+  if (recognizer_.budget().spent()) return nullptr;
+  const bool shifts = state->shifting_bytes.Has(byte);
+  if (shifts && !state->continuations) {
+    state->reads =
+        ReadsOf([&] { state->continuations = recognizer_.FindContinuations(state->configs); });
+  }
+  const ParserConfigs& from = shifts ? state->continuations->configs : state->configs;
+  Transition transition = {shifts ? state->shifting_bytes : ~state->shifting_bytes};
   ParserConfigs configs;
-  RunFor(state, [&] { configs = recognizer_.Step(state->continuations, byte); });
-  Transition transition = {ByteSet::All(), nullptr};
-  if (!configs.empty()) {
-    bool is_approximate = state->is_approximate;
-    for (ParserConfig& config : configs) {
-      config.size_bytes = 0;
-      is_approximate = is_approximate || recognizer_.IsApproximate(config);
-    }
-    if (Find(configs, is_approximate ? kApproximate : kExact, transition.next)) {
-      transition.next->configs = std::move(configs);
-      transition.next->is_approximate = is_approximate;
-    }
-  }
-  for (const ParserConfig& config : state->continuations.configs) {
+  transition.reads = ReadsOf([&] {
+    if (shifts) Note(state->reads);
+    configs = recognizer_.Step(from, byte);
+  });
+  if (!configs.empty()) transition.next = AfterByte(std::move(configs), state->is_approximate);
+  for (const ParserConfig& config : from)
     transition.bytes &= recognizer_.automaton().lexer.TransitionOf(config.lexeme, byte).bytes;
-  }
   return state->transitions.emplace_back(transition).next;
 }
 
@@ -96,15 +113,49 @@ void TrieWalk::AllowFrom(State state, TokenTrie::NodeId node, MaskParts& parts) 
     parts.tokens.push_back(token);
     if (state->is_approximate) parts.unverified.push_back(token);
   }
-  if (trie_[node].child_count > 0) AllowBelow(state, node, parts);
+  if (trie_[node].child_count == 0) return;
+  const bool is_worth_keeping = trie_[node].below_count >= kMinKeptSubtreeSize &&
+                                open_subtree_count_ < kMaxOpenSubtreeCount &&
+                                state->configs.size() == 1 && !state->configs[0].is_framed() &&
+                                !state->is_approximate;
+  is_worth_keeping ? AllowBelowOnce(state, node, parts) : AllowBelow(state, node, parts);
+}
+
+void TrieWalk::AllowBelowOnce(State state, TokenTrie::NodeId node, MaskParts& parts) {
+  const ParserConfig& config = state->configs[0];
+  const Fingerprint key =
+      Fingerprinter()
+          .Add(config.lexeme, config.scanner,
+               recognizer_.indenter().BracketCountOf(config.stack->layout), node)
+          .Finish();
+  if (const std::vector<TokenId>* known = subtrees_.Find(key, config.stack)) {
+    recognizer_.budget().Spend(2 + known->size() / 16);
+    parts.tokens.insert(parts.tokens.end(), known->begin(), known->end());
+    return;
+  }
+  const auto old_count = std::ssize(parts.tokens);
+  const size_t old_unverified_count = parts.unverified.size();
+  ++open_subtree_count_;
+  const Reads reads = ReadsOf([&] { AllowBelow(state, node, parts); });
+  --open_subtree_count_;
+  if (recognizer_.budget().spent() || reads.has_blocks ||
+      parts.unverified.size() > old_unverified_count)
+    return;
+  std::vector<TokenId> tokens(parts.tokens.begin() + old_count, parts.tokens.end());
+  subtrees_.Add(key, config.stack, reads.lowest_height, tokens, std::span(tokens).size_bytes());
 }
 
 void TrieWalk::AllowSuffixes(State state, const LexemeTokens::Leaving& group, MaskParts& parts) {
   (NextBytes(state) & group.bytes).ForEach([&](uint8_t byte) {
-    Entry* next = Next(state, byte);
-    if (next == nullptr || !recognizer_.budget().Spend(group.SuffixesOf(byte).size() / 2)) return;
-    for (const TokenTrie::NodeId node : group.SuffixesOf(byte)) AllowFrom(next, node, parts);
+    AllowSuffixes(state, group, byte, parts);
   });
+}
+
+void TrieWalk::AllowSuffixes(State state, const LexemeTokens::Leaving& group, uint8_t byte,
+                             MaskParts& parts) {
+  Entry* next = Next(state, byte);
+  if (next == nullptr || !recognizer_.budget().Spend(group.SuffixesOf(byte).size() / 2)) return;
+  for (const TokenTrie::NodeId node : group.SuffixesOf(byte)) AllowFrom(next, node, parts);
 }
 
 void TrieWalk::AllowBelow(State state, TokenTrie::NodeId node, MaskParts& parts) {

@@ -8,9 +8,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "absl/container/flat_hash_map.h"
 #include "grammar_service/mask/mask_parts.h"
+#include "grammar_service/mask/stack_memo.h"
 #include "grammar_service/mask/token_trie.h"
 #include "grammar_service/parser/recognizer.h"
 #include "grammar_service/regex/stable_vector.h"
@@ -24,7 +26,8 @@ class TrieWalk {
   // A state of the walk, or null for the dead state. It is valid until Finish.
   using State = Entry*;
 
-  TrieWalk(Recognizer& recognizer, const TokenTrie& trie) : recognizer_(recognizer), trie_(trie) {}
+  TrieWalk(Recognizer& recognizer, const TokenTrie& trie)
+      : recognizer_(recognizer), trie_(trie), subtrees_(recognizer) {}
 
   // Call this after each mask.
   void Finish();
@@ -37,48 +40,70 @@ class TrieWalk {
   // Returns the state in which the configuration's lexeme has just ended.
   State AfterLexeme(const ParserConfig& config);
   // `state` must be a result of From or AfterLexeme.
-  static const ParserConfigs& ConfigsAt(State state) { return state->continuations.configs; }
+  static const ParserConfigs& ConfigsAt(State state) { return state->continuations->configs; }
+  // The state rejects every byte outside this set.
+  static const ByteSet& NextBytes(State state) { return state->next_bytes; }
 
   // Adds the allowed tokens below `node`. `state` is the state after the node's byte.
   void AllowBelow(State state, TokenTrie::NodeId node, MaskParts& parts);
   // Adds the tokens of the group whose suffixes are allowed from `state`.
   void AllowSuffixes(State state, const LexemeTokens::Leaving& group, MaskParts& parts);
+  // The same for the suffixes that start with `byte`, which must be one of NextBytes.
+  void AllowSuffixes(State state, const LexemeTokens::Leaving& group, uint8_t byte,
+                     MaskParts& parts);
 
  private:
+  // What a cached result has read of the stack.
+  struct Reads {
+    int64_t lowest_height = kUnbounded;
+    bool has_blocks = false;  // See Indenter::block_read_count.
+  };
   struct Transition {
     ByteSet bytes;
     State next;
+    Reads reads;
   };
   struct Entry {
-    ParserConfigs configs;  // Their continuations are found when the first byte is tried.
-    Continuations continuations;
-    bool has_continuations = false;
+    ParserConfigs configs;
+    // If there are `configs`, these are found only for a byte that may start a new lexeme. That
+    // takes a shift, which is slow and makes the result depend on more of the stack.
+    std::optional<Continuations> continuations;
+    Reads reads;  // Of the continuations.
     bool is_approximate = false;
-    int64_t lowest_height = kUnbounded;
     ByteSet next_bytes;
+    ByteSet shifting_bytes;  // Those of the next bytes that need the continuations.
     absl::InlinedVector<Transition, 2> transitions;
   };
 
+  template <typename Work>
+  Reads ReadsOf(Work work);
+  void Note(const Reads& reads) {
+    recognizer_.shifter().NoteRead(reads.lowest_height);
+    if (reads.has_blocks) recognizer_.indenter().NoteBlocksRead();
+  }
   // Finds or creates the state for the configurations. Returns whether it is new.
   bool Find(const ParserConfigs& configs, int kind, State& state);
-  // The state rejects every byte outside this set. The shifter counts the stack nodes that the
-  // state depends on as read.
-  const ByteSet& NextBytes(State state);
   State Next(State state, uint8_t byte) {
     for (const Transition& transition : state->transitions) {
-      if (transition.bytes.Has(byte)) return transition.next;
+      if (!transition.bytes.Has(byte)) continue;
+      Note(transition.reads);
+      return transition.next;
     }
     return Discover(state, byte);
   }
   State Discover(State state, uint8_t byte);
-  // Runs `work` for the state, and records how much of the stack it has read.
-  template <typename Work>
-  void RunFor(State state, Work work);
+  // Returns the state of configurations that have just taken a byte.
+  State AfterByte(ParserConfigs configs, bool is_approximate);
+  ByteSet NextBytesOf(const ParserConfigs& configs) const;
   // Adds the node's own token and the allowed tokens below it. `state` is the state after the node.
   void AllowFrom(State state, TokenTrie::NodeId node, MaskParts& parts);
+  // AllowBelow, for a state with one configuration.
+  void AllowBelowOnce(State state, TokenTrie::NodeId node, MaskParts& parts);
 
   Recognizer& recognizer_;
   const TokenTrie& trie_;
+  StackMemo<std::vector<TokenId>> subtrees_;
+  int open_subtree_count_ = 0;  // The calls of AllowBelowOnce that are walking.
   StableVector<Entry> entries_;
   absl::flat_hash_map<Fingerprint, State> states_;
 };

@@ -33,6 +33,7 @@ VocabularyTables::VocabularyTables(std::shared_ptr<const Vocabulary> tokens,
                                    size_t max_lexeme_bytes, size_t max_mask_bytes)
     : vocabulary(std::move(tokens)),
       trie(*vocabulary),
+      class_trie(trie),
       special_tokens(SpecialTokensOf(*vocabulary)),
       lexeme_tokens(max_lexeme_bytes),
       masks(max_mask_bytes) {}

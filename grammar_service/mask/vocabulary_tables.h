@@ -1,4 +1,4 @@
-// What every grammar needs of one vocabulary: its token trie, its special tokens by name, and the
+// What every grammar needs of one vocabulary: its token tries, its special tokens by name, and the
 // two caches that all grammars share. Thread-safe.
 
 #pragma once
@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "common/tokens/vocabulary.h"
+#include "grammar_service/mask/class_trie.h"
 #include "grammar_service/mask/lexeme_tokens.h"
 
 namespace lockstep::grammar {
@@ -18,6 +19,7 @@ struct VocabularyTables {
 
   const std::shared_ptr<const Vocabulary> vocabulary;
   const TokenTrie trie;
+  const ClassTrie class_trie;
   // The special and end tokens. Each is listed under its name, and as <[id]>.
   const absl::flat_hash_map<std::string, TokenId> special_tokens;
   mutable LexemeTokenCache lexeme_tokens;

@@ -12,6 +12,8 @@ namespace {
 // The scanner without candidates. It is also returned once the budget is spent.
 constexpr ScannerId kNoScanner = 0;
 constexpr int64_t kEntrySizeBytes = 128;
+// NextBytesAfter would otherwise build many scanners that no text reaches.
+constexpr size_t kMaxSearchedStateCount = 8;
 constexpr std::string_view kWordBytes = "aeiou0123456789";
 
 }  // namespace
@@ -282,32 +284,78 @@ const ContextualLexer::Boundary& ContextualLexer::AfterTerminal(ScannerId scanne
   return after_terminal_[{scanner, guard}] = std::move(boundary);
 }
 
+std::vector<ParserState> ContextualLexer::StatesAfter(Symbol terminal) const {
+  std::vector<ParserState> states = table_.StatesAfter(terminal);
+  if (grammar_.indentation && terminal == grammar_.indentation->newline) {
+    for (const Symbol mark : {grammar_.indentation->indent, grammar_.indentation->dedent})
+      std::ranges::copy(table_.StatesAfter(mark), std::back_inserter(states));
+  }
+  return states;
+}
+
+ContextualLexer::NextBytes ContextualLexer::NextBytesAfter(LexemeEnd end) {
+  constexpr NextBytes kUnknown = {ByteSet::All(), ByteSet::All()};
+  if (end.label >= kColumnLabel) end.label = grammar_.indentation->newline;
+  // A newline is always worth the search, since shifting it may close many blocks.
+  const bool is_newline = grammar_.indentation && end.label == grammar_.indentation->newline;
+  if (end.label < 0 ||
+      (!is_newline && table_.StatesAfter(end.label).size() > kMaxSearchedStateCount))
+    return kUnknown;
+  if (const auto known = next_bytes_.find(end); known != next_bytes_.end()) return known->second;
+  NextBytes next;
+  bool may_start_with_return = !is_newline;
+  const auto is_schema = [&](Symbol terminal) {
+    return grammar_.terminals[terminal].kind == Terminal::Kind::kSchema;
+  };
+  for (const ParserState state : StatesAfter(end.label)) {
+    for (const Newlines newlines : {Newlines::kCount, Newlines::kIgnored}) {
+      if (newlines == Newlines::kIgnored && (!grammar_.indentation || is_newline)) continue;
+      for (const Start& start : AfterTerminal(Of(state, newlines), end.guard).starts) {
+        const bool is_loose = automaton_.lexer.mode(start.state) == Lexer::Mode::kLoose;
+        (is_loose ? next.unguarded : next.all) |= automaton_.lexer.next_bytes(start.state);
+        // The guard after a newline takes `\r` and then forbids `\n`, so no lexeme may be left.
+        may_start_with_return |= is_newline && automaton_.reachable_ends.Of(automaton_.lexer.Step(
+                                                   start.state, '\r')) != ReachableEnds::kNone;
+      }
+    }
+    if (std::ranges::any_of(table_[state].row, is_schema)) next = kUnknown;
+  }
+  next.all &= automaton_.deriver.NextBytes(end.guard);
+  if (!may_start_with_return) next.all &= ~ByteSet::Of("\r");
+  next.all |= next.unguarded;
+  automaton_.budget.Allocate(kEntrySizeBytes);
+  return automaton_.budget.spent() ? kUnknown : next_bytes_[end] = next;
+}
+
 const std::vector<Symbol>& ContextualLexer::Writable(ScannerId scanner, TermId guard) {
   const auto known = writable_.find({scanner, guard});
   if (known != writable_.end()) return known->second;
-  absl::flat_hash_set<Label> labels;
-  bool may_leave_text = false;
+  const std::vector<Symbol>& terminals = scanners_[scanner].terminals;
+  std::vector<Symbol> missing = terminals;
   absl::flat_hash_set<TermId> seen_guards = {guard};
-  for (std::vector<TermId> pending = {guard}; !pending.empty();) {
+  std::vector<TermId> pending = {guard};
+  const auto visit = [&](LexerState state) {
+    const auto ends = automaton_.reachable_ends.Members(automaton_.reachable_ends.Of(state));
+    automaton_.budget.Spend((ends.size() + missing.size()) / 2);
+    for (const LexemeEnd& end : ends) {
+      if (end.label == kIgnoredLabel && seen_guards.insert(end.guard).second)
+        pending.push_back(end.guard);
+    }
+    std::erase_if(missing, [&](Symbol terminal) {
+      return std::ranges::binary_search(ends, terminal, {}, &LexemeEnd::label);
+    });
+  };
+  // Mostly a space makes every terminal writable, and the guard's own states need no search.
+  for (const Start& start : AfterIgnored(scanner, guard).starts)
+    visit(automaton_.lexer.Step(start.state, ' '));
+  while (!pending.empty() && !missing.empty()) {
     const Boundary& boundary = AfterIgnored(scanner, pending.back());
     pending.pop_back();
-    may_leave_text |= boundary.may_leave_text;
-    for (const Start& start : boundary.starts) {
-      const auto ends =
-          automaton_.reachable_ends.Members(automaton_.reachable_ends.Of(start.state));
-      automaton_.budget.Spend(ends.size() / 2);
-      for (const LexemeEnd& end : ends) {
-        labels.insert(end.label);
-        if (end.label == kIgnoredLabel && seen_guards.insert(end.guard).second) {
-          pending.push_back(end.guard);
-        }
-      }
-    }
+    if (boundary.may_leave_text) std::erase_if(missing, [&](Symbol one) { return !IsText(one); });
+    for (const Start& start : boundary.starts) visit(start.state);
   }
   std::vector<Symbol> writable;
-  for (const Symbol terminal : scanners_[scanner].terminals) {
-    if (IsText(terminal) ? labels.contains(terminal) : may_leave_text) writable.push_back(terminal);
-  }
+  std::ranges::set_difference(terminals, missing, std::back_inserter(writable));
   automaton_.budget.Allocate(kEntrySizeBytes + writable.capacity() * sizeof(Symbol));
   if (automaton_.budget.spent()) return no_terminals_;
   return writable_[{scanner, guard}] = std::move(writable);

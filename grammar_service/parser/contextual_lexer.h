@@ -56,6 +56,12 @@ class ContextualLexer {
     std::vector<Symbol> relaxed;
   };
 
+  // Supersets of the bytes that can come next.
+  struct NextBytes {
+    ByteSet all;
+    ByteSet unguarded;  // Those of the lexemes that ignore the guard.
+  };
+
   ContextualLexer(const Grammar& grammar, const LalrTable& table, Automaton& automaton);
 
   ScannerId Of(ParserState state, Newlines newlines = Newlines::kCount);
@@ -70,6 +76,8 @@ class ContextualLexer {
   // Returns the terminals that can be written under `guard` without relaxing it, perhaps after
   // ignored text, in ascending order.
   const std::vector<Symbol>& Writable(ScannerId scanner, TermId guard);
+  // What can follow a lexeme with this end, on any stack.
+  NextBytes NextBytesAfter(LexemeEnd end);
 
  private:
   struct Scanner {
@@ -107,6 +115,8 @@ class ContextualLexer {
   TermId KeptOutPart(TermId guard, Symbol terminal);
   void LetShortestLazyMatchWin(CandidateSet& candidate_set);
   ScannerId AloneFor(Symbol terminal, Newlines newlines, Lexer::Mode mode);
+  // The top states that a stack can have after a lexeme of the terminal.
+  std::vector<ParserState> StatesAfter(Symbol terminal) const;
   std::vector<Symbol> TerminalsOf(ParserState state, Newlines newlines) const;
   void AddCandidate(Symbol terminal, bool is_ignored, CandidateSet& candidate_set) const;
   const std::vector<Symbol>& WritableByFirstMatch(ScannerId scanner, TermId guard) {
@@ -127,6 +137,7 @@ class ContextualLexer {
   ByScannerAndGuard<Boundary> after_terminal_;
   ByScannerAndGuard<Boundary> after_ignored_;
   ByScannerAndGuard<std::vector<Symbol>> writable_;
+  absl::flat_hash_map<LexemeEnd, NextBytes> next_bytes_;
   // These are returned once the budget is spent.
   const Boundary no_boundary_;
   const std::vector<Symbol> no_terminals_;

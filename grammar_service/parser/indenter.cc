@@ -17,7 +17,7 @@ LayoutId Indenter::Intern(Layout layout) {
 LayoutId Indenter::After(LayoutId layout, Symbol terminal) {
   if (!grammar_.indentation) return layout;
   const int bracket_step = grammar_.terminals[terminal].bracket_step;
-  if (bracket_step > 0) return Intern({layout, ColumnOf(layout), Newlines::kIgnored});
+  if (bracket_step > 0) return Intern({layout, ColumnOf(layout), BracketCountOf(layout) + 1});
   if (bracket_step < 0 || terminal == grammar_.indentation->dedent) return layouts_[layout].outer;
   if (terminal == grammar_.indentation->indent) return Intern({layout, ColumnOf(layout) + 1});
   return layout;
@@ -55,12 +55,14 @@ Stacks Indenter::Shift(const Stack& stack, Symbol terminal) {
   if (IsPlain(terminal)) return ShiftAll({stack}, terminal, After(stack->layout, terminal));
   if (terminal == grammar_.indentation->indent || NewlinesOf(stack->layout) == Newlines::kIgnored)
     return {};
+  NoteBlocksRead();
   return ShiftAll(CloseBlocks({stack}, stack->layout, 0), kEndOfText, kFlatLayout);
 }
 
 Stacks Indenter::ShiftLexeme(const Stack& stack, Label label) {
   const std::optional<Indentation>& marks = grammar_.indentation;
   if (!marks || (label != marks->newline && label < kColumnLabel)) return Shift(stack, label);
+  NoteBlocksRead();
   const int32_t column = std::max(label - kColumnLabel, 0);
   const LayoutId layout = stack->layout;
   Stacks stacks = Shift(stack, marks->newline);

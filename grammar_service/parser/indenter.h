@@ -33,14 +33,22 @@ class Indenter {
   // The layout after a terminal. An indent goes one column further in.
   LayoutId After(LayoutId layout, Symbol terminal);
   int32_t ColumnOf(LayoutId layout) const { return layouts_[layout].column; }
-  Newlines NewlinesOf(LayoutId layout) const { return layouts_[layout].newlines; }
+  Newlines NewlinesOf(LayoutId layout) const {
+    return BracketCountOf(layout) > 0 ? Newlines::kIgnored : Newlines::kCount;
+  }
+
+  // A result for a stack depends on how many brackets are open, but seldom on the open blocks. If
+  // this count is the same after it as before, it does not.
+  int64_t block_read_count() const { return block_read_count_; }
+  void NoteBlocksRead() { ++block_read_count_; }
+  int32_t BracketCountOf(LayoutId layout) const { return layouts_[layout].bracket_count; }
 
  private:
   // The innermost open block or bracket.
   struct Layout {
     LayoutId outer = kFlatLayout;
     int32_t column = 0;
-    Newlines newlines = Newlines::kCount;
+    int32_t bracket_count = 0;
   };
 
   bool IsPlain(Symbol terminal) const {
@@ -55,6 +63,7 @@ class Indenter {
   const Grammar& grammar_;
   Shifter& shifter_;
   Budget& budget_;
+  int64_t block_read_count_ = 0;
   std::vector<Layout> layouts_ = {{}};
   absl::flat_hash_map<std::pair<LayoutId, int32_t>, LayoutId> ids_;  // By outer and column.
 };

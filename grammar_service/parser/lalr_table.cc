@@ -229,6 +229,12 @@ absl::StatusOr<LalrTable> LalrTable::Build(const Grammar& grammar, int64_t max_s
 }
 
 void LalrTable::TabulateTransitions(const Grammar& grammar, Budget& budget) {
+  states_after_.resize(grammar.terminals.size());
+  for (ParserState state = kFirstParserState + 1; state < state_count(); ++state) {
+    const auto [rule, read_count] = states_[state].kernel[0];
+    const Symbol last = rules_[rule].right[read_count - 1];
+    if (IsTerminal(last)) states_after_[last].push_back(state);
+  }
   const size_t symbol_count = grammar.nonterminals.size() + grammar.terminals.size();
   constexpr size_t kMaxEntryCount = 1 << 19;
   if (states_.size() > INT16_MAX || states_.size() * symbol_count > kMaxEntryCount) return;

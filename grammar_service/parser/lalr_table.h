@@ -62,6 +62,10 @@ class LalrTable {
     return column < symbol_count_ ? dense_targets_[state * symbol_count_ + column]
                                   : SearchTransitions(state, symbol);
   }
+  // Every state that a shift of the terminal can lead to.
+  const std::vector<ParserState>& StatesAfter(Symbol terminal) const {
+    return states_after_[terminal];
+  }
 
  private:
   class Builder;
@@ -70,6 +74,7 @@ class LalrTable {
   void TabulateTransitions(const Grammar& grammar, Budget& budget);
 
   std::vector<State> states_;
+  std::vector<std::vector<ParserState>> states_after_;  // [terminal]
   // The transitions as [state, nonterminal_count_ + symbol]. A large table has no such columns.
   std::vector<int16_t> dense_targets_;
   size_t symbol_count_ = 0;

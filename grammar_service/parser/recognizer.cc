@@ -128,6 +128,13 @@ void Recognizer::ContinueAfterLexeme(const ParserConfig& config, Continuations& 
   }
 }
 
+ByteSet Recognizer::BytesAfterLexeme(const ParserConfig& config) {
+  ByteSet bytes;
+  for (const LexemeEnd& end : automaton_.lexer.ends(config.lexeme))
+    bytes |= config.is_framed() ? ByteSet::All() : contextual_lexer_->NextBytesAfter(end).all;
+  return bytes;
+}
+
 ParserConfig Recognizer::EnterSchema(Symbol terminal, Stack stack) {
   const Schema& schema = SchemaOf(terminal);
   return {schema.frames->Lexemes(schema.first), terminal,
@@ -215,10 +222,10 @@ void Recognizer::EndTrial() {
   for (const Schema& schema : schemas_) schema.frames->EndTrial();
 }
 
-ParserConfigs Recognizer::Step(const Continuations& continuations, uint8_t byte) {
+ParserConfigs Recognizer::Step(const ParserConfigs& continuing, uint8_t byte) {
   ParserConfigs configs;
-  budget_.Spend(continuations.configs.size());
-  for (const ParserConfig& from : continuations.configs) {
+  budget_.Spend(continuing.size());
+  for (const ParserConfig& from : continuing) {
     const LexerState lexeme = automaton_.lexer.Step(from.lexeme, byte);
     if (lexeme == kDeadState) continue;
     ParserConfig& next = configs.emplace_back(ParserConfig{lexeme, from.scanner, from.stack});

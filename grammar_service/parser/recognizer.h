@@ -76,8 +76,14 @@ class Recognizer {
   // Adds only the continuations in which the configuration's lexeme ends here.
   void ContinueAfterLexeme(const ParserConfig& config, Continuations& continuations,
                            Tail tail = std::nullopt);
+  // A superset of the first bytes of those continuations. It does not depend on the stack.
+  ByteSet BytesAfterLexeme(const ParserConfig& config);
   // Returns the configurations after the byte, or none if it is not allowed.
-  ParserConfigs Step(const Continuations& continuations, uint8_t byte);
+  ParserConfigs Step(const Continuations& continuations, uint8_t byte) {
+    return Step(continuations.configs, byte);
+  }
+  // The same, if each configuration's lexeme is to go on.
+  ParserConfigs Step(const ParserConfigs& continuing, uint8_t byte);
   // The same for a special token's terminal.
   ParserConfigs StepSpecial(const Continuations& continuations, Symbol terminal);
   // Reads bytes up to the first that is not allowed, appends them to `tail`, and returns their

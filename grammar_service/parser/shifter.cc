@@ -16,15 +16,33 @@ using Reduction = LalrTable::Reduction;
 constexpr int kMaxReductionsInPlace = 256;
 constexpr size_t kShortcutSpacing = 16;
 
+// A node below some stack that keeps it alive. Unlike a Stack, it costs no atomic operation.
+struct NodeRef {
+  void MoveTo(const Stack& lower) {
+    if (lower.use_count() > 0) owner = &lower;
+    node = lower.get();
+  }
+  Stack Owned() const { return {*owner, node}; }
+
+  const Stack* owner;
+  const StackNode* node;
+};
+
 // The existing nodes that a run of reductions exposed, each with the state then pushed on it.
-using Trail = absl::InlinedVector<std::pair<Stack, ParserState>, 4>;
+using Trail = absl::InlinedVector<std::pair<NodeRef, ParserState>, 8>;
 
 void LeaveShortcuts(const Trail& trail, Symbol lookahead) {
-  for (size_t i = 0; i + kShortcutSpacing <= trail.size(); i += kShortcutSpacing) {
-    const auto& [node, above] = trail[i];
-    const auto& [base, above_base] = trail.back();
-    const bool would_own_itself = !base.owner_before(node) && !node.owner_before(base);
-    if (!would_own_itself) node->shortcuts.push_back({above, lookahead, base, above_base});
+  if (trail.size() < kShortcutSpacing) return;
+  // An owner may lie in a list of shortcuts, which adding one can move.
+  std::vector<Stack> nodes;
+  for (size_t i = 0; i + kShortcutSpacing <= trail.size(); i += kShortcutSpacing)
+    nodes.push_back(trail[i].first.Owned());
+  const Stack base = trail.back().first.Owned();
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    const bool would_own_itself = !base.owner_before(nodes[i]) && !nodes[i].owner_before(base);
+    if (would_own_itself) continue;
+    nodes[i]->shortcuts.push_back(
+        {trail[i * kShortcutSpacing].second, lookahead, base, trail.back().second});
   }
 }
 
@@ -121,7 +139,7 @@ class Shifter::GlrStep {
 
 template <typename Result, typename Find>
 Result Shifter::Memoized(Memo<Result>& memo, const Stack& stack, Symbol terminal, Find find) {
-  const std::tuple key(stack->fingerprint, stack->height, terminal);
+  const MemoKey key = {stack->fingerprint, stack->height, terminal};
   if (const auto known = memo.find(key); known != memo.end()) {
     NoteRead(known->second.second);
     return known->second.first;
@@ -155,10 +173,10 @@ bool Shifter::CanShift(const Stack& stack, Symbol terminal) {
 
 std::optional<Shifter::LooseStack> Shifter::ShiftDeterministic(const Stack& stack,
                                                                Symbol terminal) {
-  Stack base = stack;
+  NodeRef base = {&stack, stack.get()};
   absl::InlinedVector<ParserState, 8> above;
   Trail trail;
-  const auto top = [&] { return above.empty() ? base->state : above.back(); };
+  const auto top = [&] { return above.empty() ? base.node->state : above.back(); };
   for (int in_place_count = 0;; ++in_place_count) {
     const Reduction* chosen = nullptr;
     for (const Reduction& reduction : table_[top()].reductions) {
@@ -171,27 +189,28 @@ std::optional<Shifter::LooseStack> Shifter::ShiftDeterministic(const Stack& stac
     const int old_node_count = chosen->length - static_cast<int>(above.size());
     above.resize(std::max(0, -old_node_count));
     for (int i = 0; i < old_node_count; ++i) {
-      if (base->parents.size() != 1) return std::nullopt;
-      NoteRead(*base, *base->parents[0]);
-      base = Owned(base, base->parents[0]);
+      if (base.node->parents.size() != 1) return std::nullopt;
+      NoteRead(*base.node, *base.node->parents[0]);
+      base.MoveTo(base.node->parents[0]);
     }
     above.push_back(table_.Next(top(), chosen->left));
     if (old_node_count <= 0) continue;
 
     in_place_count = 0;
-    const auto shortcut = std::ranges::find_if(base->shortcuts, [&](const auto& known) {
+    const auto shortcut = std::ranges::find_if(base.node->shortcuts, [&](const auto& known) {
       return known.above == above[0] && known.lookahead == terminal;
     });
-    if (shortcut != base->shortcuts.end()) {
-      NoteRead(*base, *shortcut->base);
+    if (shortcut != base.node->shortcuts.end()) {
+      NoteRead(*base.node, *shortcut->base);
       above[0] = shortcut->above_base;
-      base = Stack(shortcut->base);
+      base.MoveTo(shortcut->base);
     }
     trail.emplace_back(base, above[0]);
   }
-  LeaveShortcuts(trail, terminal);
   above.push_back(table_.Next(top(), terminal));
-  return LooseStack{std::move(base), std::move(above)};
+  LooseStack loose = {base.Owned(), std::move(above)};
+  LeaveShortcuts(trail, terminal);
+  return loose;
 }
 
 Stack Shifter::ShiftFramed(const Stack& stack, FrameRules::Move move, FrameRules& frames,

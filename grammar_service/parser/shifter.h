@@ -41,6 +41,13 @@ class Shifter {
   int64_t lowest_height_read() const { return lowest_height_read_; }
   // For a caller that uses a result from a cache of its own.
   void NoteRead(int64_t height) { lowest_height_read_ = std::min(lowest_height_read_, height); }
+  void NoteRead(const StackNode& child, const StackNode& parent) {
+    NoteRead(HeightOfRead(child, parent));
+  }
+  // A merged node's parents may be as high as it is, but reading one must still count as deeper.
+  static int64_t HeightOfRead(const StackNode& child, const StackNode& parent) {
+    return std::min(child.height - 1, parent.height);
+  }
   // Runs `work`, and returns the lowest height that it alone has read.
   template <typename Work>
   int64_t HeightReadBy(Work work) {
@@ -56,9 +63,19 @@ class Shifter {
 
   // By stack, its height and terminal: a result, and the lowest height that finding it read. Equal
   // stacks that were merged in another order may have different heights.
+  struct MemoKey {
+    bool operator==(const MemoKey&) const = default;
+    template <typename Hash>
+    friend Hash AbslHashValue(Hash hash, const MemoKey& key) {
+      return Hash::combine(std::move(hash), key.stack.low + key.terminal);
+    }
+
+    Fingerprint stack;
+    int64_t height;
+    Symbol terminal;
+  };
   template <typename Result>
-  using Memo =
-      absl::flat_hash_map<std::tuple<Fingerprint, int64_t, Symbol>, std::pair<Result, int64_t>>;
+  using Memo = absl::flat_hash_map<MemoKey, std::pair<Result, int64_t>>;
 
   template <typename Result, typename Find>
   Result Memoized(Memo<Result>& memo, const Stack& stack, Symbol terminal, Find find);
@@ -71,9 +88,6 @@ class Shifter {
 
   // Returns nothing if it meets a conflict or a node with several parents.
   std::optional<LooseStack> ShiftDeterministic(const Stack& stack, Symbol terminal);
-  void NoteRead(const StackNode& child, const StackNode& parent) {
-    NoteRead(std::min(child.height - 1, parent.height));
-  }
 
   const LalrTable& table_;
   Budget& budget_;

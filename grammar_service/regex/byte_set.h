@@ -24,7 +24,7 @@ struct ByteSet {
     for (const char byte : bytes) set.Add(byte);
     return set;
   }
-  static ByteSet All() { return {{~0ULL, ~0ULL, ~0ULL, ~0ULL}}; }
+  static constexpr ByteSet All() { return {{~0ULL, ~0ULL, ~0ULL, ~0ULL}}; }
 
   bool Has(uint8_t byte) const { return (words[byte / 64] >> byte % 64 & 1) != 0; }
   void Add(uint8_t byte) { words[byte / 64] |= 1ULL << byte % 64; }

@@ -195,6 +195,17 @@ TermId Deriver::Derive(TermId term, std::string_view bytes) {
   return term;
 }
 
+ByteSet Deriver::NextBytes(TermId term) {
+  if (term == kAnyText) return ByteSet::All();
+  if (const auto known = next_bytes_.find(term); known != next_bytes_.end()) return known->second;
+  ByteSet bytes;
+  for (const uint8_t byte : terms_.Representatives(terms_[term].first)) {
+    if (Derive(term, byte) != kNoText) bytes |= terms_.ClassOf(byte);
+  }
+  budget_.Allocate(2 * (sizeof(term) + sizeof(bytes)));
+  return budget_.spent() ? ByteSet() : next_bytes_[term] = bytes;
+}
+
 // Many lexer states share one large term, such as the guard after a keyword.
 ByteSet Deriver::EquivalentBytes(TermId term, uint8_t byte) {
   constexpr int kMinCostlyVisitCount = 8;

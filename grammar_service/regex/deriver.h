@@ -52,6 +52,8 @@ class Deriver {
   bool Matches(TermId term, std::string_view text) { return terms_[Derive(term, text)].nullable; }
   // Returns some bytes that give the same derivative as `byte`, including `byte` itself.
   ByteSet EquivalentBytes(TermId term, uint8_t byte);
+  // The bytes whose derivative is not kNoText.
+  ByteSet NextBytes(TermId term);
   // Advances each kTracker inside the term by `byte`.
   TermId Track(TermId term, uint8_t byte) {
     return terms_[term].has_tracker ? TrackParts(term, byte) : term;
@@ -96,6 +98,7 @@ class Deriver {
   absl::flat_hash_map<uint64_t, TermId> derivatives_;        // By term * 256 + byte.
   absl::flat_hash_map<uint64_t, TermId> tracked_;            // Also by term * 256 + byte.
   absl::flat_hash_map<uint64_t, ByteSet> equivalent_bytes_;  // The same, for costly terms alone.
+  absl::flat_hash_map<TermId, ByteSet> next_bytes_;
   absl::flat_hash_map<TermId, bool> emptiness_;
   int depth_ = 0;
 };

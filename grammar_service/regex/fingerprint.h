@@ -12,10 +12,13 @@
 #include <string_view>
 #include <utility>
 
+#include "grammar_service/regex/byte_set.h"
+
 namespace lockstep::grammar {
 
 struct Fingerprint {
   static Fingerprint Of(std::span<const std::byte> bytes);
+  static Fingerprint Of(const ByteSet& bytes) { return Of(std::as_bytes(std::span(bytes.words))); }
   static Fingerprint OfText(std::string_view text) { return Of(std::as_bytes(std::span(text))); }
 
   auto operator<=>(const Fingerprint&) const = default;
