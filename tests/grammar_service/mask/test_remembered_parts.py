@@ -1,7 +1,9 @@
 """A mask that is put together from remembered parts equals one that tries every token."""
 
+import importlib.util
 import random
 import re
+import string
 import sysconfig
 from importlib.resources import files
 from pathlib import Path
@@ -11,6 +13,8 @@ import numpy as np
 import pytest
 
 GRAMMARS = files("lark") / "grammars"
+SYNCODE = Path(importlib.util.find_spec("syncode").origin).parent / "parsers" / "grammars"
+PROGRAMS = Path(__file__).parents[3] / "benchmarks" / "programs"
 MODULE = (Path(sysconfig.get_path("stdlib")) / "colorsys.py").read_text()
 NESTED = """x = [f(a.b[(1, {2: g(c)})], *d) for a in (e, [h(i)])]
 if (j):
@@ -18,6 +22,32 @@ if (j):
   if m:
     n(o)
 """
+
+
+def split(text):
+    return re.findall(r"\w+|\s+|.", text)
+
+
+def compare_along(grammar, pieces, more_tokens, places):
+    """Reads the pieces as tokens, and compares the masks before those at the places."""
+    tokens = sorted(
+        {each.encode() for each in [*more_tokens, *pieces]} | {bytes([b]) for b in range(256)}
+    )
+    matcher = library.Matcher(grammar, library.Vocabulary([*tokens, b""], [len(tokens)]))
+    bitmask = np.zeros((1, len(tokens) // 32 + 1), np.int32)
+
+    def is_allowed(token):
+        count = matcher.accept([token])
+        matcher.roll_back(count)
+        return count
+
+    for index, piece in enumerate(pieces):
+        matcher.fill_bitmask(bitmask)
+        if index in places:
+            bits = np.unpackbits(bitmask.view(np.uint8), count=len(tokens) + 1, bitorder="little")
+            wrong = np.flatnonzero(bits != list(map(is_allowed, range(len(bits)))))
+            assert [[*tokens, "the end"][i] for i in wrong] == [], "".join(pieces[:index])
+        assert matcher.accept([tokens.index(piece.encode())])
 
 
 @pytest.mark.parametrize(
@@ -30,24 +60,39 @@ if (j):
 )
 def test_along_a_program_with_tokens_that_reach_down_the_stack(name, start, text):
     seeded = random.Random(1)
-    pieces = re.findall(r"\w+|\s+|.", text)
+    pieces = split(text)
     places = [seeded.randrange(len(pieces)) for _ in range(400)]
     spans = {"".join(pieces[place : place + seeded.randint(2, 5)]) for place in places}
     spans |= {"".join(seeded.choices(")]}:,\n", k=seeded.randint(2, 4))) for _ in range(100)}
-    tokens = sorted(
-        {each.encode() for each in [*spans, *pieces]} | {bytes([b]) for b in range(256)}
-    )
     grammar = library.Grammar("lark", (GRAMMARS / f"{name}.lark").read_text(), start=start)
-    matcher = library.Matcher(grammar, library.Vocabulary([*tokens, b""], [len(tokens)]))
-    bitmask = np.zeros((1, len(tokens) // 32 + 1), np.int32)
+    compare_along(grammar, pieces, spans, range(len(pieces)))
 
-    def is_allowed(token):
-        count = matcher.accept([token])
-        matcher.roll_back(count)
-        return count
 
-    for index, piece in enumerate(pieces):
-        matcher.fill_bitmask(bitmask)
-        bits = np.unpackbits(bitmask.view(np.uint8), count=len(tokens) + 1, bitorder="little")
-        assert bits.tolist() == list(map(is_allowed, range(len(bits)))), "".join(pieces[:index])
-        assert matcher.accept([tokens.index(piece.encode())])
+@pytest.mark.parametrize(
+    ("file", "start", "text"),
+    [
+        (GRAMMARS / "python.lark", "file_input", NESTED.replace("\n", "\r\n")),
+        (SYNCODE / "python.lark", "start", NESTED),
+        *(
+            (SYNCODE / f"{name}.lark", "start", (PROGRAMS / f"{name}.txt").read_text())
+            for name in ("c", "java", "sql")
+        ),
+    ],
+    ids=["python with CRLF", "syncode's python", "c", "java", "sql"],
+)
+def test_with_thousands_of_words_that_begin_like_keywords(file, start, text):
+    """With this many words, a keyword's cache entry is a corrected copy of the identifier's."""
+    seeded = random.Random(1)
+    source = file.read_text()
+    keywords = sorted(set(re.findall(r'"([A-Za-z_]{2,})"', source)))
+    tails = [*string.ascii_lowercase, *"AZ_09é(.;=*'\"\n ", "\r\n", "()", " x"]
+    words = set(keywords)
+    while len(words) < 4500:
+        keyword = seeded.choice(keywords)
+        stem = seeded.choice([keyword, keyword.lower(), keyword[: seeded.randrange(len(keyword))]])
+        words.add(stem + "".join(seeded.choices(tails, k=seeded.randrange(3))))
+    tokens = words | {f" {word}" for word in words}
+    # Each piece is cut in two, so that some masks start inside a keyword.
+    pieces = [half for piece in split(text) for half in (piece[:2], piece[2:]) if half]
+    places = set(seeded.sample(range(len(pieces)), 40))
+    compare_along(library.Grammar("lark", source, start=start), pieces, tokens, places)
