@@ -23,9 +23,9 @@
 #include <span>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
 #include "grammar_service/regex/deriver.h"
+#include "grammar_service/regex/fingerprint_map.h"
 #include "grammar_service/regex/stable_vector.h"
 #include "grammar_service/regex/term_pool.h"
 
@@ -196,7 +196,7 @@ class Lexer {
   Budget& budget_;
   std::optional<Label> newline_;
   StableVector<State> states_;
-  absl::flat_hash_map<Fingerprint, LexerState> ids_;
+  FingerprintMap<LexerState> ids_;
 };
 
 }  // namespace lockstep::grammar

@@ -15,8 +15,8 @@
 #include <span>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "grammar_service/lexer/lexer.h"
+#include "grammar_service/regex/fingerprint_map.h"
 
 namespace lockstep::grammar {
 
@@ -46,7 +46,7 @@ class ReachableEnds {
   Budget& budget_;
   std::vector<SetId> set_of_state_;
   std::deque<std::vector<LexemeEnd>> sets_;
-  absl::flat_hash_map<Fingerprint, SetId> ids_;
+  FingerprintMap<SetId> ids_;
 };
 
 }  // namespace lockstep::grammar

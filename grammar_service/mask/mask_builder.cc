@@ -66,7 +66,7 @@ void MaskBuilder::AllowAnyMatch(const ParserConfig& config, TokenTrie::NodeId no
 void MaskBuilder::AllowInSchema(const ParserConfig& config, TokenTrie::NodeId node,
                                 MaskParts& parts) {
   for (const Lexer::Candidate& candidate : lexer_.candidates(config.lexeme)) {
-    const SchemaWalk::Lexeme lexeme = {config, candidate.label};
+    SchemaWalk::Lexeme lexeme = {config, candidate.label};
     const Term& term = recognizer_.automaton().terms[candidate.term];
     const auto superset =
         term.machine != nullptr ? term.machine->Widen(term.machine_state) : std::nullopt;
@@ -85,8 +85,8 @@ void MaskBuilder::AllowInSchema(const ParserConfig& config, TokenTrie::NodeId no
   }
 }
 
-void MaskBuilder::AllowTermFromCache(SchemaWalk::Lexeme lexeme, TermId term, TokenTrie::NodeId node,
-                                     MaskParts& parts) {
+void MaskBuilder::AllowTermFromCache(SchemaWalk::Lexeme& lexeme, TermId term,
+                                     TokenTrie::NodeId node, MaskParts& parts) {
   const Lexer::Candidate candidate = {lexeme.label, term};
   const Fingerprint key = KeyBelow(recognizer_.automaton().terms[term].fingerprint, node);
   const auto tokens = TokensOf(key, parts.cached_work, [&] {

@@ -46,7 +46,7 @@ class MaskBuilder {
   void AllowAnyMatch(const ParserConfig& config, TokenTrie::NodeId node,
                      Continuations& literal_lexemes, MaskParts& parts);
   void AllowInSchema(const ParserConfig& config, TokenTrie::NodeId node, MaskParts& parts);
-  void AllowTermFromCache(SchemaWalk::Lexeme lexeme, TermId term, TokenTrie::NodeId node,
+  void AllowTermFromCache(SchemaWalk::Lexeme& lexeme, TermId term, TokenTrie::NodeId node,
                           MaskParts& parts);
   // Returns the lexeme cache's entry, and computes it from `scope` if it is missing. A hit adds the
   // entry's cost to `cached_work`. Null once the budget is spent.

@@ -12,12 +12,13 @@ TermId SchemaWalk::Derive(TermId rest, uint8_t byte) {
   return automaton_.deriver.IsEmpty(next) || automaton_.budget.spent() ? kNoText : next;
 }
 
-const FramedEnd& SchemaWalk::EndOf(Lexeme lexeme) {
+const FramedEnd& SchemaWalk::EndOf(Lexeme& lexeme) {
   const LexemeEnd end = {lexeme.label, kAnyText};
-  return recognizer_.CachedEnd(lexeme.config, {&end, 1});
+  if (lexeme.end == nullptr) lexeme.end = &recognizer_.CachedEnd(lexeme.config, {&end, 1});
+  return *lexeme.end;
 }
 
-void SchemaWalk::AllowBelow(Lexeme lexeme, TermId rest, NodeId node, MaskParts& parts) {
+void SchemaWalk::AllowBelow(Lexeme& lexeme, TermId rest, NodeId node, MaskParts& parts) {
   const Term& term = automaton_.terms[rest];
   if (rest == kEmptyText || !automaton_.budget.Spend()) return;
   if (term.is_literal && term.kind == TermKind::kUnion) {
@@ -30,7 +31,7 @@ void SchemaWalk::AllowBelow(Lexeme lexeme, TermId rest, NodeId node, MaskParts& 
   });
 }
 
-void SchemaWalk::AllowFrom(Lexeme lexeme, TermId rest, NodeId node, MaskParts& parts) {
+void SchemaWalk::AllowFrom(Lexeme& lexeme, TermId rest, NodeId node, MaskParts& parts) {
   if (rest == kNoText) return;
   if (const TokenId token = trie_[node].token; token != TokenTrie::kNoToken)
     parts.tokens.push_back(token);
@@ -55,7 +56,7 @@ void SchemaWalk::AllowFrom(const FramedEnd& start, LexerState state, Exactness e
   // With the budget spent, the lexer state may be wrong, and the frames do not check it.
   const std::span<const LexemeEnd> ends = automaton_.lexer.ends(state);
   if (!ends.empty() && !automaton_.budget.spent())
-    AllowAfter(recognizer_.CachedEnd(start.next, ends), exactness, node, parts);
+    AllowAfter(recognizer_.CachedEnd(start, ends), exactness, node, parts);
 }
 
 void SchemaWalk::AllowWithin(const FramedEnd& start, LexerState state, Exactness exactness,
@@ -86,7 +87,7 @@ void SchemaWalk::AllowAfter(const FramedEnd& end, Exactness exactness, NodeId no
                             parts.tokens.end());
 }
 
-void SchemaWalk::AllowSuffixes(Lexeme lexeme, const LexemeTokens::Leaving& group,
+void SchemaWalk::AllowSuffixes(Lexeme& lexeme, const LexemeTokens::Leaving& group,
                                MaskParts& parts) {
   if (group.suffixes.empty() || automaton_.budget.spent()) return;
   const FramedEnd& end = EndOf(lexeme);
@@ -100,8 +101,8 @@ void SchemaWalk::AllowSuffixes(Lexeme lexeme, const LexemeTokens::Leaving& group
     outer_walk_.AllowSuffixes(outer, group, parts);
 }
 
-void SchemaWalk::Compare(Lexeme lexeme, TermId rest, const Machine::Superset& superset, NodeId node,
-                         std::vector<TokenId>& lost, MaskParts& parts) {
+void SchemaWalk::Compare(Lexeme& lexeme, TermId rest, const Machine::Superset& superset,
+                         NodeId node, std::vector<TokenId>& lost, MaskParts& parts) {
   if (!automaton_.budget.Spend(1 + trie_[node].child_count / 8)) return;
   const std::optional<uint8_t> needed = superset.distinguishing_byte;
   ByteSet bytes = automaton_.terms[superset.term].first & superset.differing_first_bytes;

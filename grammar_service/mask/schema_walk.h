@@ -23,6 +23,7 @@ class SchemaWalk {
   struct Lexeme {
     const ParserConfig& config;
     Label label;
+    const FramedEnd* end = nullptr;  // Set on first use, so a Lexeme is only for one mask.
   };
 
   SchemaWalk(Recognizer& recognizer, const TokenTrie& trie, TrieWalk& outer_walk)
@@ -33,12 +34,12 @@ class SchemaWalk {
 
   // Adds the allowed tokens below `node`, after which `rest` is left of the lexeme. An end of the
   // lexeme at `node` itself is left to the caller.
-  void AllowBelow(Lexeme lexeme, TermId rest, TokenTrie::NodeId node, MaskParts& parts);
+  void AllowBelow(Lexeme& lexeme, TermId rest, TokenTrie::NodeId node, MaskParts& parts);
   // Adds the tokens of the group whose suffixes may follow the lexeme.
-  void AllowSuffixes(Lexeme lexeme, const LexemeTokens::Leaving& group, MaskParts& parts);
+  void AllowSuffixes(Lexeme& lexeme, const LexemeTokens::Leaving& group, MaskParts& parts);
   // Visits only the nodes below `node` at which `rest` and its superset differ. Afterwards, `rest`
   // allows the superset's tokens that are not in `lost`, and those that were added to `parts`.
-  void Compare(Lexeme lexeme, TermId rest, const Machine::Superset& superset,
+  void Compare(Lexeme& lexeme, TermId rest, const Machine::Superset& superset,
                TokenTrie::NodeId node, std::vector<TokenId>& lost, MaskParts& parts);
 
  private:
@@ -46,10 +47,10 @@ class SchemaWalk {
 
   // Returns kNoText unless the lexeme can still end.
   TermId Derive(TermId rest, uint8_t byte);
-  const FramedEnd& EndOf(Lexeme lexeme);
+  const FramedEnd& EndOf(Lexeme& lexeme);
   // These two add the node's own token and the allowed tokens below it. `rest` or `state` is what
   // the node's byte has led to.
-  void AllowFrom(Lexeme lexeme, TermId rest, TokenTrie::NodeId node, MaskParts& parts);
+  void AllowFrom(Lexeme& lexeme, TermId rest, TokenTrie::NodeId node, MaskParts& parts);
   void AllowFrom(const FramedEnd& start, LexerState state, Exactness exactness,
                  TokenTrie::NodeId node, MaskParts& parts);
   // These two add the allowed tokens below the node: those that go on from `state` in the lexeme

@@ -8,8 +8,8 @@
 
 #include <memory>
 
-#include "absl/container/flat_hash_map.h"
 #include "grammar_service/parser/recognizer.h"
+#include "grammar_service/regex/fingerprint_map.h"
 
 namespace lockstep::grammar {
 
@@ -61,7 +61,8 @@ class StackMemo {
       keys.push_back(ExtendedKey(keys.back(), *node));
     }
     const size_t old_count = values_.size();
-    for (const Fingerprint& each : keys) values_.try_emplace(each);
+    if (old_count == 0) values_.reserve(kFirstEntryCount);
+    for (size_t i = 0; i + 1 < keys.size(); ++i) values_.try_emplace(keys[i]);
     const Value* kept = (values_[keys.back()] = std::make_unique<Value>(std::move(value))).get();
     recognizer_.budget().Allocate(sizeof(value) + size_bytes +
                                   (values_.size() - old_count) * kEntrySizeBytes);
@@ -70,10 +71,11 @@ class StackMemo {
 
  private:
   static constexpr size_t kEntrySizeBytes = 48;
+  static constexpr size_t kFirstEntryCount = 200;  // A short output adds about this many.
 
   Recognizer& recognizer_;
   // A null value means that the key must be extended by the next node down.
-  absl::flat_hash_map<Fingerprint, std::unique_ptr<const Value>> values_;
+  FingerprintMap<std::unique_ptr<const Value>> values_;
 };
 
 }  // namespace lockstep::grammar

@@ -10,11 +10,11 @@
 #include <cstdint>
 #include <optional>
 
-#include "absl/container/flat_hash_map.h"
 #include "grammar_service/mask/mask_parts.h"
 #include "grammar_service/mask/stack_memo.h"
 #include "grammar_service/mask/token_trie.h"
 #include "grammar_service/parser/recognizer.h"
+#include "grammar_service/regex/fingerprint_map.h"
 #include "grammar_service/regex/stable_vector.h"
 
 namespace lockstep::grammar {
@@ -105,7 +105,7 @@ class TrieWalk {
   StackMemo<std::vector<TokenId>> subtrees_;
   int open_subtree_count_ = 0;  // The calls of AllowBelowOnce that are walking.
   StableVector<Entry> entries_;
-  absl::flat_hash_map<Fingerprint, State> states_;
+  FingerprintMap<State> states_;
 };
 
 }  // namespace lockstep::grammar

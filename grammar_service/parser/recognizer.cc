@@ -157,9 +157,10 @@ ParserConfig Recognizer::EndFramed(const ParserConfig& config, Tail tail) {
 
 const FramedEnd& Recognizer::CachedEnd(const ParserConfig& config,
                                        std::span<const LexemeEnd> ends) {
-  EndKey key = {config.stack->fingerprint, config.stack->height, config.scanner, {}};
-  for (const LexemeEnd& end : ends) std::get<3>(key).push_back(end.label);
-  const FramedEnd*& known = end_index_[std::move(key)];
+  Fingerprinter key;
+  key.Add(config.stack->fingerprint, config.stack->height, config.scanner);
+  for (const LexemeEnd& end : ends) key.Add(end.label);
+  const FramedEnd*& known = end_index_[key.Finish()];
   if (known == nullptr) {
     budget_.Spend(kStepsPerKeptEnd);
     FramedEnd& end = framed_ends_.emplace_back();
@@ -173,6 +174,20 @@ const FramedEnd& Recognizer::CachedEnd(const ParserConfig& config,
   return *known;
 }
 
+const FramedEnd& Recognizer::CachedEnd(const FramedEnd& start, std::span<const LexemeEnd> ends) {
+  if (ends.size() > 1) return CachedEnd(start.next, ends);
+  for (auto& [label, end] : start.successors) {
+    if (end == nullptr) {
+      label = ends[0].label;
+      return *(end = &CachedEnd(start.next, ends));
+    }
+    if (label != ends[0].label) continue;
+    shifter_->NoteRead(end->lowest_height);
+    return *end;
+  }
+  return CachedEnd(start.next, ends);
+}
+
 void Recognizer::TrimCache() {
   if (framed_ends_.size() < kMaxKeptEndCount && !budget_.spent()) return;
   end_index_.clear();
@@ -180,7 +195,7 @@ void Recognizer::TrimCache() {
 }
 
 size_t Recognizer::cache_size_bytes() const {
-  return framed_ends_.size() * (sizeof(FramedEnd) + sizeof(StackNode) + 2 * sizeof(EndKey));
+  return framed_ends_.size() * (sizeof(FramedEnd) + sizeof(StackNode) + 3 * sizeof(Fingerprint));
 }
 
 ParserConfig Recognizer::ShiftFramed(const ParserConfig& config, std::span<const LexemeEnd> ends,

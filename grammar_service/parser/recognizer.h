@@ -17,6 +17,7 @@
 
 #pragma once
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <string>
@@ -28,6 +29,7 @@
 #include "grammar_service/parser/contextual_lexer.h"
 #include "grammar_service/parser/indenter.h"
 #include "grammar_service/parser/shifter.h"
+#include "grammar_service/regex/fingerprint_map.h"
 
 namespace lockstep::grammar {
 
@@ -59,6 +61,8 @@ struct FramedEnd {
   int64_t lowest_height;  // Of the stack nodes that it depends on.
   bool has_value;
   bool may_be_approximate;
+  // The first few ends that have followed this one, each with the only label of its lexeme.
+  mutable std::array<std::pair<Label, const FramedEnd*>, 2> successors = {};
 };
 
 class Recognizer {
@@ -114,6 +118,8 @@ class Recognizer {
   // The same without the text, for a lexeme that has matched `ends`. A mask's walk and the text's
   // next tokens ask for the same ends many times, so the result is kept until TrimCache.
   const FramedEnd& CachedEnd(const ParserConfig& config, std::span<const LexemeEnd> ends);
+  // The same, for the lexeme after `start`.
+  const FramedEnd& CachedEnd(const FramedEnd& start, std::span<const LexemeEnd> ends);
   void TrimCache();
   size_t cache_size_bytes() const;
   // Adds the continuations outside the schema, for a result of EndFramed that has its value.
@@ -173,8 +179,7 @@ class Recognizer {
   ParserConfigs first_;
   bool is_in_trial_ = false;
   // By the stack, its height, the schema and the ends' labels.
-  using EndKey = std::tuple<Fingerprint, int64_t, Symbol, absl::InlinedVector<Label, 2>>;
-  absl::flat_hash_map<EndKey, const FramedEnd*> end_index_;
+  FingerprintMap<const FramedEnd*> end_index_;
   StableVector<FramedEnd> framed_ends_;
 };
 

@@ -19,11 +19,10 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
 #include "grammar_service/regex/budget.h"
 #include "grammar_service/regex/byte_set.h"
-#include "grammar_service/regex/fingerprint.h"
+#include "grammar_service/regex/fingerprint_map.h"
 #include "grammar_service/regex/stable_vector.h"
 
 namespace lockstep::grammar {
@@ -174,7 +173,7 @@ class TermPool {
   ByteSet alphabet_;
   bool is_reading_version_1_ = false;
   StableVector<Term> terms_;
-  absl::flat_hash_map<Fingerprint, TermId> ids_;
+  FingerprintMap<TermId> ids_;
   std::array<TermId, 256> single_bytes_ = {};  // kNoText until asked for.
   std::array<uint8_t, 256> class_of_ = {};
   std::vector<ByteSet> classes_ = {ByteSet::All()};

@@ -7,8 +7,8 @@
 #include <optional>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "grammar_service/parser/stack.h"
+#include "grammar_service/regex/fingerprint_map.h"
 #include "grammar_service/regex/stable_vector.h"
 #include "grammar_service/schema/uniqueness.h"
 
@@ -53,7 +53,7 @@ class FrameStore {
  private:
   Budget& budget_;
   StableVector<Frame> frames_;
-  absl::flat_hash_map<Fingerprint, FrameId> ids_;
+  FingerprintMap<FrameId> ids_;
   std::optional<size_t> trial_;  // The number of frames before it.
 };
 

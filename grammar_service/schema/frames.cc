@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "grammar_service/regex/fingerprint_map.h"
 #include "grammar_service/schema/completer.h"
 
 namespace lockstep::grammar {
@@ -320,7 +321,7 @@ class SchemaRules : public FrameRules {
   UniquenessTracker uniqueness_;
   NextLexemes next_lexemes_;
   SchemaCompleter completer_{next_lexemes_, frames_, automaton_.budget};
-  absl::flat_hash_map<Fingerprint, FrameId> moves_;
+  FingerprintMap<FrameId> moves_;
 };
 
 class SchemaFrames : public FrameSource {

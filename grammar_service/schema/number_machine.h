@@ -14,7 +14,7 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "grammar_service/regex/fingerprint_map.h"
 #include "grammar_service/regex/machine.h"
 #include "grammar_service/schema/contents.h"
 #include "grammar_service/schema/decimal.h"
@@ -91,8 +91,8 @@ class NumberMachine : public Machine {
   Budget& budget_;
   std::deque<Spec> specs_;
   std::deque<State> states_;
-  absl::flat_hash_map<Fingerprint, TermId> starts_;
-  absl::flat_hash_map<Fingerprint, TermId> known_;
+  FingerprintMap<TermId> starts_;
+  FingerprintMap<TermId> known_;
 };
 
 }  // namespace lockstep::grammar

@@ -13,7 +13,7 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "grammar_service/regex/fingerprint_map.h"
 #include "grammar_service/regex/machine.h"
 #include "grammar_service/schema/contents.h"
 #include "grammar_service/schema/quoting.h"
@@ -89,7 +89,7 @@ class StringMachine : public Machine {
   bool writes_any_character_;  // By an escape, or because the quoting needs none.
   size_t split_class_count_ = 0;
   std::vector<State> states_;
-  absl::flat_hash_map<Fingerprint, TermId> known_;
+  FingerprintMap<TermId> known_;
 };
 
 }  // namespace lockstep::grammar
