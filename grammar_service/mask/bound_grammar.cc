@@ -136,7 +136,11 @@ void BoundGrammar::FillMask(const ParseState& state, LeadingSpace leading_space,
     found.mask = Verify(state, std::move(found.mask), found.unverified);
   }
   if (budget().spent()) return;
-  std::memcpy(words.data(), found.mask->words().data(), words.size_bytes());
+  if (found.mask == nullptr) {
+    std::memset(words.data(), 0, words.size_bytes());
+  } else {
+    std::memcpy(words.data(), found.mask->words().data(), words.size_bytes());
+  }
   for (const TokenId token : found.tokens) words[token / 32] |= 1U << token % 32;
 }
 
@@ -199,9 +203,9 @@ BoundGrammar::FoundMask BoundGrammar::FindMask(const ParserConfig& config, Form 
   const CachedMask* known = memo_.Find(lexeme, key.stack);
   const bool is_repeat = std::exchange(last_hit_, known) == known;
   if (!is_repeat) repeated_mask_ = nullptr;
-  if (auto mask =
-          repeated_mask_ == nullptr && known != nullptr ? known->mask.lock() : repeated_mask_) {
-    if (is_repeat && repeated_mask_ == nullptr)
+  auto mask = repeated_mask_ == nullptr && known != nullptr ? known->mask.lock() : repeated_mask_;
+  if (mask != nullptr || (known != nullptr && !known->has_mask)) {
+    if (is_repeat && mask != nullptr && repeated_mask_ == nullptr)
       repeated_mask_ = {std::make_shared<decltype(mask)>(mask), mask.get()};
     cached_work_ += known->cached_work;
     return {std::move(mask), known->tokens, known->unverified};
@@ -217,9 +221,9 @@ BoundGrammar::FoundMask BoundGrammar::FindMask(const ParserConfig& config, Form 
     cached.tokens = parts.tokens;
     parts.tokens.clear();
     tables_.trie.AddDuplicates(cached.tokens);
+    cached.has_mask = !parts.groups.empty();
   }
-  std::shared_ptr<const TokenMask> mask = Intern(parts);
-  cached.mask = mask;
+  if (cached.has_mask) cached.mask = mask = Intern(parts);
   const size_t size_bytes = sizeof(TokenId) * (cached.tokens.capacity() + cached.unverified.size());
   known =
       memo_.Add(lexeme, key.stack, recognizer_->shifter().lowest_height_read(), cached, size_bytes);

@@ -105,7 +105,8 @@ class BoundGrammar {
     std::vector<TokenId> tokens;
     // Tokens in the mask that must be checked against the real text.
     std::vector<TokenId> unverified;
-    Work cached_work;  // See MaskParts.
+    Work cached_work;      // See MaskParts.
+    bool has_mask = true;  // If not, `tokens` are all that is allowed, as inside a declared key.
   };
 
   BoundGrammar(const VocabularyTables& tables, std::unique_ptr<Recognizer> recognizer);
@@ -117,7 +118,7 @@ class BoundGrammar {
 
   // A CachedMask that is in use. The spans are valid until the next mask.
   struct FoundMask {
-    std::shared_ptr<const TokenMask> mask;  // Null once the budget is spent.
+    std::shared_ptr<const TokenMask> mask;  // Null if it has none, or the budget is spent.
     std::span<const TokenId> tokens;
     std::span<const TokenId> unverified;
   };
