@@ -45,6 +45,12 @@ class Machine {
   // Implements Runs::Of.
   virtual int Run(int64_t /*state*/, TextClass /*text_class*/) { return 0; }
 
+  // Returns a term with far fewer derivatives that matches at least the state's texts, if there is
+  // one: see Contents::Distance.
+  virtual std::optional<TermId> Outline(int64_t /*state*/, TermPool& /*terms*/) {
+    return std::nullopt;
+  }
+
   // Returns a simpler superset of the state, if there is one: see MaskBuilder.
   virtual std::optional<Superset> Widen(int64_t /*state*/) { return std::nullopt; }
 };

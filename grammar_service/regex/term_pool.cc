@@ -10,6 +10,8 @@ namespace {
 
 // Clamping only improves cache hits, so it may give up on deep terms.
 constexpr int kMaxClampDepth = 16;
+// Few pools stay smaller.
+constexpr size_t kFirstTermCount = 100;
 
 bool IsUnordered(TermKind kind) { return kind == TermKind::kUnion || kind == TermKind::kAnd; }
 
@@ -31,6 +33,7 @@ uint32_t ShapeHashOf(const Term& term, const TermPool& terms) {
 
 TermPool::TermPool(Budget& budget, const ByteSet& alphabet)
     : budget_(&budget), alphabet_(alphabet) {
+  ids_.reserve(kFirstTermCount);
   SplitClasses(alphabet);
   Intern({.kind = TermKind::kNothing});
   Intern({.kind = TermKind::kEmpty});

@@ -13,6 +13,9 @@ namespace lockstep::grammar {
 namespace {
 
 constexpr int64_t kContentEntrySizeBytes = 48;
+// A search that has reached this many terms may be a proof that there is no match.
+constexpr size_t kLongSearchTermCount = 100;
+constexpr int kMaxOutlineVisitCount = 500;
 
 // The characters whose UTF-8 has one length.
 struct Encoding {
@@ -104,7 +107,22 @@ std::optional<int64_t> Contents::KnownDistance(TermId term) const {
   return known == distances_.end() ? std::nullopt : std::optional(known->second);
 }
 
-// A*, which goes straight to an end where Term::min_length is exact.
+TermId Contents::OutlineOf(TermId term, int& visit_count) {
+  const Term& whole = terms[term];
+  if (whole.kind == TermKind::kMachine)
+    return whole.machine->Outline(whole.machine_state, terms).value_or(term);
+  // Under a complement or a lookaround, a wider part could make the whole narrower.
+  const bool is_monotone = whole.kind >= TermKind::kConcat && whole.kind <= TermKind::kAnd;
+  if (!is_monotone || whole.is_literal || ++visit_count > kMaxOutlineVisitCount || !budget_.Spend())
+    return term;
+  TermIds parts = whole.parts;
+  for (TermId& part : parts) part = OutlineOf(part, visit_count);
+  return parts == whole.parts ? term : terms.Rebuild(whole, parts);
+}
+
+// A*, which goes straight to an end where Term::min_length is exact. To find that there is no match
+// takes every derivative, and a time with leap seconds has thousands. So a long search first asks
+// whether even the term's outline has none.
 int64_t Contents::Distance(TermId term) {
   if (const std::optional<int64_t> known = KnownDistance(term)) return *known;
   struct Reached {
@@ -114,7 +132,13 @@ int64_t Contents::Distance(TermId term) {
   absl::flat_hash_map<TermId, Reached> reached = {{term, {0, kNoText}}};
   // The negated estimate of the total length, the length so far, and the term.
   std::priority_queue<std::tuple<int64_t, int64_t, TermId>> open;
+  bool is_long = false;
   for (open.emplace(0, 0, term); !open.empty() && budget_.Spend(100);) {
+    if (reached.size() > kLongSearchTermCount && !std::exchange(is_long, true)) {
+      int visit_count = 0;
+      const TermId outline = OutlineOf(term, visit_count);
+      if (outline != term && Distance(outline) == kUnbounded) break;
+    }
     const auto [minus_estimate, length, id] = open.top();
     open.pop();
     if (length > reached[id].length) continue;

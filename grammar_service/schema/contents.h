@@ -58,6 +58,8 @@ class Contents {
   const std::vector<TermId>& Successors(TermId term);
   std::optional<int64_t> KnownDistance(TermId term) const;
   int64_t Distance(TermId term);
+  // Returns a superset of the term, in which the machines near its top are replaced by outlines.
+  TermId OutlineOf(TermId term, int& visit_count);
   std::optional<int64_t> KnownLength(TermId term, int64_t min_length);
 
   ByteSet writable_bytes_;

@@ -58,10 +58,17 @@ class LeapSeconds : public Machine {
     const TermId zone =
         terms.Union({offset('+', (minute + 1) % kDay), offset('-', kDay - 1 - minute),
                      minute == kDay - 1 ? terms.Bytes(ByteSet::Of(is_all ? "Zz" : "Z")) : kNoText});
-    const TermId fraction =
-        terms.Concat(terms.Literal("."), terms.Repeat(terms.Bytes(ByteSet::Of(kDigits)), 1,
-                                                      is_all ? kUnbounded : kMaxRunDigitCount));
-    return terms.Sequence({terms.Literal(":60"), terms.Optional(fraction), zone});
+    return terms.Concat(LastSecond(terms), zone);
+  }
+
+  // The same with any digits in the time and in the offset.
+  std::optional<TermId> Outline(int64_t state, TermPool& terms) override {
+    const TermId digit = terms.Bytes(ByteSet::Of(kDigits));
+    const TermIds time = {digit, digit, terms.Literal(":"), digit, digit};
+    const TermId offset = terms.Concat(terms.Bytes(ByteSet::Of("+-")), terms.Sequence(time));
+    return terms.Sequence({terms.Sequence({time.begin() + state / kScale, time.end()}),
+                           LastSecond(terms),
+                           terms.Union({terms.Bytes(ByteSet::Of("Zz")), offset})});
   }
 
   void SplitClasses(TermPool& terms) override {
@@ -71,6 +78,13 @@ class LeapSeconds : public Machine {
  private:
   static constexpr int64_t kScale = 10'000;
   static constexpr std::string_view kDigits = "0123456789";
+
+  TermId LastSecond(TermPool& terms) const {
+    const TermId digits = terms.Repeat(terms.Bytes(ByteSet::Of(kDigits)), 1,
+                                       texts_ == Texts::kAll ? kUnbounded : kMaxRunDigitCount);
+    return terms.Concat(terms.Literal(":60"),
+                        terms.Optional(terms.Concat(terms.Literal("."), digits)));
+  }
 
   Texts texts_;
 };
