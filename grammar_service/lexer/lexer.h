@@ -154,6 +154,11 @@ class Lexer {
   // Any other byte leads to kDeadState. Under kAnyMatch every other state can reach an end.
   const ByteSet& next_bytes(LexerState state) const { return states_[state].next_bytes; }
 
+  // Those of the next bytes that the state's guard allows.
+  ByteSet GuardedNextBytes(LexerState state) {
+    return next_bytes(state) & deriver_.NextBytes(states_[state].guard);
+  }
+
   // A fingerprint that is equal, even across lexers, for states that behave alike apart from the
   // values of their labels. It is the key of the lexeme cache: see LexemeTokens.
   Fingerprint Structure(LexerState state) const;

@@ -17,7 +17,7 @@ constexpr size_t kEmptySizeBytes = 16 << 10;
 // Copying or hashing this many tokens of a mask takes about a step.
 constexpr int kTokensPerStep = 2048;
 // Setting this many bits takes about as long as copying a mask.
-constexpr size_t kMaxApartTokenCount = 512;
+constexpr size_t kMaxListedTokenCount = 512;
 
 // Outside the grammar, the delimiter of strings is a control token and no text.
 std::string UpToDelimiter(const std::string& text) {
@@ -25,6 +25,15 @@ std::string UpToDelimiter(const std::string& text) {
 }
 
 }  // namespace
+
+void FoundMask::WriteTo(std::span<uint32_t> words) const {
+  if (mask == nullptr) {
+    std::memset(words.data(), 0, words.size_bytes());
+  } else {
+    std::memcpy(words.data(), mask->words().data(), words.size_bytes());
+  }
+  for (const TokenId token : tokens) words[token / 32] |= 1U << token % 32;
+}
 
 BoundGrammar::BoundGrammar(const VocabularyTables& tables, std::unique_ptr<Recognizer> recognizer)
     : tables_(tables),
@@ -124,24 +133,13 @@ std::shared_ptr<const TokenMask> BoundGrammar::Mask(const ParseState& state,
   return UnionOfMasks(state, recognizer_->EndKnownLexemes(state.configs, state.tail));
 }
 
-void BoundGrammar::FillMask(const ParseState& state, LeadingSpace leading_space,
-                            std::span<uint32_t> words) {
-  FoundMask found;
-  if (leading_space == LeadingSpace::kStripped) {
-    found.mask = StrippedMask(state);
-  } else if (const ParserConfigs configs = recognizer_->EndKnownLexemes(state.configs, state.tail);
-             configs.size() != 1) {
-    found.mask = UnionOfMasks(state, configs);
-  } else if (found = FindMask(configs[0], Form::kWithTokensApart); !found.unverified.empty()) {
-    found.mask = Verify(state, std::move(found.mask), found.unverified);
-  }
-  if (budget().spent()) return;
-  if (found.mask == nullptr) {
-    std::memset(words.data(), 0, words.size_bytes());
-  } else {
-    std::memcpy(words.data(), found.mask->words().data(), words.size_bytes());
-  }
-  for (const TokenId token : found.tokens) words[token / 32] |= 1U << token % 32;
+FoundMask BoundGrammar::MaskToWrite(const ParseState& state, LeadingSpace leading_space) {
+  if (leading_space == LeadingSpace::kStripped) return {StrippedMask(state)};
+  const ParserConfigs configs = recognizer_->EndKnownLexemes(state.configs, state.tail);
+  if (configs.size() != 1) return {UnionOfMasks(state, configs)};
+  FoundMask found = FindMask(configs[0], Form::kBaseAndTokens);
+  if (found.unverified.empty()) return found;
+  return {Verify(state, std::move(found.mask), found.unverified)};
 }
 
 std::shared_ptr<const TokenMask> BoundGrammar::UnionOfMasks(const ParseState& state,
@@ -195,7 +193,7 @@ std::shared_ptr<const TokenMask> BoundGrammar::MaskOf(const ParseState& state,
   return Verify(state, std::move(found.mask), found.unverified);
 }
 
-BoundGrammar::FoundMask BoundGrammar::FindMask(const ParserConfig& config, Form form) {
+FoundMask BoundGrammar::FindMask(const ParserConfig& config, Form form) {
   const ParserConfig key = ClampCounts(config, tables_.trie, recognizer_->automaton());
   if (budget().spent()) return {};
   const Fingerprint lexeme =
@@ -216,8 +214,8 @@ BoundGrammar::FoundMask BoundGrammar::FindMask(const ParserConfig& config, Form 
   if (budget().spent()) return {};
   cached_work_ += parts.cached_work;
   CachedMask cached = {.unverified = parts.unverified, .cached_work = parts.cached_work};
-  if (form == Form::kWithTokensApart && parts.unverified.empty() &&
-      parts.tokens.size() <= kMaxApartTokenCount) {
+  if (form == Form::kBaseAndTokens && parts.unverified.empty() &&
+      parts.tokens.size() <= kMaxListedTokenCount) {
     cached.tokens = parts.tokens;
     parts.tokens.clear();
     tables_.trie.AddDuplicates(cached.tokens);

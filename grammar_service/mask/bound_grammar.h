@@ -19,6 +19,7 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -53,6 +54,16 @@ struct Completion {
   bool is_final = false;  // Nothing but an end token is allowed after it.
 };
 
+// A mask as the caches hold it. The spans are valid until the BoundGrammar's next mask.
+struct FoundMask {
+  // There must be exactly enough words.
+  void WriteTo(std::span<uint32_t> words) const;
+
+  std::shared_ptr<const TokenMask> mask;  // Null if `tokens` are all, or the budget is spent.
+  std::span<const TokenId> tokens;        // Also allowed.
+  std::span<const TokenId> unverified;    // Still to be checked against the real text.
+};
+
 inline constexpr size_t kMaxForcedSizeBytes = 1024;
 inline constexpr size_t kMaxEndingStartSizeBytes = 192;
 
@@ -85,8 +96,8 @@ class BoundGrammar {
   }
 
   std::shared_ptr<const TokenMask> Mask(const ParseState& state, LeadingSpace leading_space);
-  // Writes the same mask to `words`, of which there must be exactly enough.
-  void FillMask(const ParseState& state, LeadingSpace leading_space, std::span<uint32_t> words);
+  // The same mask, which is quicker to find in this form. It has no unverified token.
+  FoundMask MaskToWrite(const ParseState& state, LeadingSpace leading_space);
   std::string ForcedBytes(const ParseState& state);
   Completion Ending(const ParseState& state, LeadingSpace leading_space);
   std::string EndingStart(const ParseState& state);
@@ -101,7 +112,7 @@ class BoundGrammar {
   struct CachedMask {
     std::weak_ptr<const TokenMask> mask;  // VocabularyTables::masks owns it.
     // Allowed tokens that `mask` lacks. Most of a schema's masks differ from a common one in so few
-    // tokens that FillMask spares them a bitmask of their own.
+    // tokens that MaskToWrite spares them a bitmask of their own.
     std::vector<TokenId> tokens;
     // Tokens in the mask that must be checked against the real text.
     std::vector<TokenId> unverified;
@@ -116,13 +127,7 @@ class BoundGrammar {
   // Whether the bytes can follow the text.
   bool CanRead(const ParseState& state, std::string_view bytes);
 
-  // A CachedMask that is in use. The spans are valid until the next mask.
-  struct FoundMask {
-    std::shared_ptr<const TokenMask> mask;  // Null if it has none, or the budget is spent.
-    std::span<const TokenId> tokens;
-    std::span<const TokenId> unverified;
-  };
-  enum class Form : bool { kWhole, kWithTokensApart };
+  enum class Form : bool { kWhole, kBaseAndTokens };
 
   std::shared_ptr<const TokenMask> UnionOfMasks(const ParseState& state,
                                                 const ParserConfigs& configs);

@@ -64,7 +64,7 @@ void ClassTrie::AddNode(const TokenTrie& trie, std::span<const TokenTrie::NodeId
   for (const TokenId token : node.tokens) node.dense_tokens->Allow(token);
 }
 
-const ClassTrie::Node* ClassTrie::Alone(TokenTrie::NodeId member) const {
+const ClassTrie::Node* ClassTrie::UnmergedNodeOf(TokenTrie::NodeId member) const {
   const auto found = alone_.find(member);
   return found == alone_.end() ? nullptr : &nodes_[found->second];
 }

@@ -36,7 +36,7 @@ class ClassTrie {
     return std::span(nodes_).subspan(node.first_child, node.child_count);
   }
   // Returns the node that stands for this one alone, or null.
-  const Node* Alone(TokenTrie::NodeId member) const;
+  const Node* UnmergedNodeOf(TokenTrie::NodeId member) const;
 
  private:
   void AddNode(const TokenTrie& trie, std::span<const TokenTrie::NodeId> members);

@@ -154,13 +154,8 @@ void EntryWalk::DecideLeaving(const Task& task, const LexemeTokens::Leaving& gro
   const size_t shift_depth = layers.DepthOf(shift_height);
   layers.Defer(task, shift_depth);
   for (const ParserConfig& next : TrieWalk::ConfigsAt(state)) {
-    const bool ignores_guard =
-        lexer_.mode(next.lexeme) == Lexer::Mode::kLoose ||
-        (next.is_framed() && lexer_.mode(config.lexeme) != Lexer::Mode::kAnyMatch);
-    if (ignores_guard) {
-      layers.At(shift_depth).unguarded_bytes |=
-          lexer_.next_bytes(next.lexeme) & ~group.recorded_bytes;
-    }
+    layers.At(shift_depth).unguarded_bytes |=
+        lexer_.GuardedNextBytes(next.lexeme) & ~group.recorded_bytes;
   }
   bytes.ForEach([&](uint8_t byte) {
     const int64_t height =
@@ -202,8 +197,8 @@ bool EntryWalk::MayLeave(LexerState state, const LexemeTokens::Leaving& group) {
   if (lexer_.mode(state) == Lexer::Mode::kAnyMatch) return !group.suffixes.empty();
   if (group.suffixes.size() > kMaxRareSuffixCount) return true;
   return std::ranges::any_of(lexer_.ends(state), [&](const LexemeEnd& end) {
-    const auto [all, unguarded] = recognizer_.contextual_lexer().NextBytesAfter(end);
-    return !(all & group.bytes).empty() || !(unguarded & ~group.recorded_bytes).empty();
+    const ByteSet bytes = recognizer_.contextual_lexer().NextBytesAfter(end);
+    return !(bytes & group.bytes).empty() || !(bytes & ~group.recorded_bytes).empty();
   });
 }
 

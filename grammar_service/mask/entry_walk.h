@@ -24,8 +24,9 @@ class EntryWalk {
       : recognizer_(recognizer), lexer_(recognizer.automaton().lexer), walk_(walk) {}
 
   // Adds the allowed tokens of the entry's staying and leaving groups. `key` is the entry's in the
-  // cache. Some lexemes ignore the guards by which the entry chose its suffixes. If one of those
-  // may come next, this returns its first bytes, and the entry may lack tokens that leave by them.
+  // cache. The entry has only the suffixes that the lexeme's guards allow, but a relaxed terminal
+  // or a schema's value starts under a weaker guard. If one may come next, this returns those of
+  // its first bytes for which the entry lacks the suffixes.
   ByteSet Allow(const Fingerprint& key, const std::shared_ptr<const LexemeTokens>& entry,
                 const ParserConfig& config, MaskParts& parts);
 

@@ -132,9 +132,11 @@ absl::Status Matcher::FillMask(std::span<uint32_t> words) const {
     return InvalidArgument("a bitmask of {} words is too short for {} tokens", words.size(),
                            vocabulary().token_count());
   }
-  RETURN_IF_ERROR(lease_->Call(cursor_, [&](BoundGrammar& bound) {
-    bound.FillMask(cursor_.state, leading_space_, words.first(count));
-  }));
+  FoundMask found;
+  RETURN_IF_ERROR(lease_->Call(
+      cursor_,
+      [&](BoundGrammar& bound) { found = bound.MaskToWrite(cursor_.state, leading_space_); },
+      [&] { found.WriteTo(words.first(count)); }));
   std::ranges::fill(words.subspan(count), 0);
   return absl::OkStatus();
 }

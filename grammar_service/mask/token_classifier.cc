@@ -17,10 +17,11 @@ constexpr int kMinLargeSubtreeTokenCount = 500;
 constexpr int kMinIndexedCount = 1000;
 // Few tokens are longer.
 constexpr int kMaxCoveredHeight = 32;
-// Fewer tokens are quicker to sort than to copy and correct.
+// Fewer tokens are quicker to classify than to copy and correct.
 constexpr int kMinWordCount = 4000;
 constexpr int kCopiedBytesPerStep = 256;
-// No keyword starts with this, and it leaves the lexer in the middle of an identifier.
+// A keyword is unlikely to start with this, so it should lead to the middle of an identifier.
+// ClassifyWords checks that it does.
 constexpr std::string_view kIdentifierStart = "zqz";
 
 class TokenClassifier {
@@ -43,11 +44,11 @@ class TokenClassifier {
   void Run(EntryOf entry_of) {
     State& start = states_.start();
     if (scope_.node == TokenTrie::kRoot && start.live_bytes.Has('a')) AcceptPlainTokens(start);
-    const ClassTrie::Node* merged = class_trie_.Alone(scope_.node);
+    const ClassTrie::Node* merged = class_trie_.UnmergedNodeOf(scope_.node);
     if (merged == nullptr) return VisitChildren(scope_.node, start);
-    const ByteSet sorted = is_any_match_ ? ByteSet() : SortWords(*merged, entry_of);
+    const ByteSet classified = is_any_match_ ? ByteSet() : ClassifyWords(*merged, entry_of);
     for (const ClassTrie::Node& child : class_trie_.ChildrenOf(*merged)) {
-      if ((child.bytes & sorted).empty()) VisitClass(child, start);
+      if ((child.bytes & classified).empty()) VisitClass(child, start);
     }
   }
 
@@ -55,7 +56,8 @@ class TokenClassifier {
   // What a visit has found of the tokens below its node.
   enum class Below : uint8_t { kToScan, kStays, kDone };
 
-  // The nodes that SortWords has sorted wrongly, each with the true state before or after its byte.
+  // The nodes that ClassifyWords has classified wrongly, each with the true state before or after
+  // its byte.
   struct Keywords {
     std::vector<std::pair<NodeId, State*>> subtrees;  // Before.
     std::vector<std::pair<NodeId, State*>> tokens;    // After. Only the node's own token is wrong.
@@ -106,9 +108,9 @@ class TokenClassifier {
     for (const ClassTrie::Node& child : class_trie_.ChildrenOf(node)) VisitClass(child, state);
   }
 
-  // If the lexeme can be an identifier, sorts the tokens that could go on with one, and returns
-  // their first bytes. This must come before any other token is sorted.
-  ByteSet SortWords(const ClassTrie::Node& node, EntryOf entry_of) {
+  // If the lexeme can be an identifier, classifies the tokens that could go on with one, and
+  // returns their first bytes. This must come before any other token is classified.
+  ByteSet ClassifyWords(const ClassTrie::Node& node, EntryOf entry_of) {
     State& start = states_.start();
     if (plain_length_ > 0 || std::ssize(trie_.TokensBelow(scope_.node)) < kMinWordCount) return {};
     State& word = states_.Next(start, kIdentifierStart);
@@ -124,7 +126,7 @@ class TokenClassifier {
     }
     Keywords keywords;
     FindKeywords(scope_.node, bytes, start, word, keywords);
-    Unsort(keywords);
+    RemoveFromGroups(keywords);
     for (const auto& [id, state] : keywords.tokens) AddToken(trie_[id].token, *state);
     for (const auto& [id, from] : keywords.subtrees) Scan(id, *from);
     return bytes;
@@ -147,7 +149,7 @@ class TokenClassifier {
       tokens_.large_subtrees.push_back({std::string(kIdentifierStart) + witness, node});
   }
 
-  // Finds the nodes below `node` that are sorted otherwise from `from` than from `word`.
+  // Finds the nodes below `node` that are classified otherwise from `from` than from `word`.
   void FindKeywords(NodeId node, const ByteSet& bytes, State& from, State& word,
                     Keywords& keywords) {
     if (!budget_.Spend(1 + trie_[node].child_count / 2)) return;
@@ -169,7 +171,7 @@ class TokenClassifier {
   }
 
   // Takes the tokens and the suffixes of these nodes out of their groups.
-  void Unsort(const Keywords& keywords) {
+  void RemoveFromGroups(const Keywords& keywords) {
     std::vector<TokenId> tokens;
     std::vector<bool> nodes(trie_.node_count());
     for (const auto& [node, state] : keywords.tokens) tokens.push_back(trie_[node].token);
@@ -199,7 +201,8 @@ class TokenClassifier {
     trie_.ForEachChildIn(node, bytes, [&](NodeId child, uint8_t /*byte*/) { Scan(child, state); });
   }
 
-  // Sorts the node and those below it, one by one. `state` is the state before the node's byte.
+  // Classifies the node and those below it, one by one. `state` is the state before the node's
+  // byte.
   void Scan(NodeId node, State& state) {
     if (!budget_.Spend()) return;
     const std::span<const TokenTrie::Visit> visits = trie_.VisitsFrom(node);

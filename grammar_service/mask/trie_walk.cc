@@ -12,9 +12,6 @@ constexpr size_t kMaxKeptStateCount = 512;
 constexpr int kMinKeptSubtreeSize = 12;
 constexpr int kMaxOpenSubtreeCount = 3;
 
-// Equal configurations give different states, depending on how the state was reached.
-enum WalkStateKind { kExact, kApproximate, kContinued, kEnded };
-
 }  // namespace
 
 void TrieWalk::Finish() {
@@ -24,7 +21,7 @@ void TrieWalk::Finish() {
   }
 }
 
-bool TrieWalk::Find(const ParserConfigs& configs, int kind, State& state) {
+bool TrieWalk::Find(const ParserConfigs& configs, Kind kind, State& state) {
   Fingerprinter fingerprinter;
   fingerprinter.Add(kind);
   for (const ParserConfig& config : configs)
@@ -55,7 +52,7 @@ ByteSet TrieWalk::NextBytesOf(const ParserConfigs& configs) const {
 
 TrieWalk::State TrieWalk::From(Continuations continuations) {
   State state = nullptr;
-  if (Find(continuations.configs, kContinued, state)) {
+  if (Find(continuations.configs, Kind::kContinued, state)) {
     state->next_bytes = state->shifting_bytes = NextBytesOf(continuations.configs);
     state->continuations = std::move(continuations);
   }
@@ -64,7 +61,7 @@ TrieWalk::State TrieWalk::From(Continuations continuations) {
 
 TrieWalk::State TrieWalk::AfterLexeme(const ParserConfig& config) {
   State state = nullptr;
-  if (Find({config}, kEnded, state)) {
+  if (Find({config}, Kind::kEnded, state)) {
     state->reads =
         ReadsOf([&] { recognizer_.ContinueAfterLexeme(config, state->continuations.emplace()); });
     state->next_bytes = state->shifting_bytes = NextBytesOf(state->continuations->configs);
@@ -79,7 +76,7 @@ TrieWalk::State TrieWalk::AfterByte(ParserConfigs configs, bool is_approximate) 
     is_approximate = is_approximate || recognizer_.IsApproximate(config);
   }
   State state = nullptr;
-  if (!Find(configs, is_approximate ? kApproximate : kExact, state)) return state;
+  if (!Find(configs, is_approximate ? Kind::kApproximate : Kind::kExact, state)) return state;
   for (const ParserConfig& config : configs)
     state->shifting_bytes |= recognizer_.BytesAfterLexeme(config);
   state->next_bytes = NextBytesOf(configs) |= state->shifting_bytes;
@@ -118,10 +115,10 @@ void TrieWalk::AllowFrom(State state, TokenTrie::NodeId node, MaskParts& parts) 
                                 open_subtree_count_ < kMaxOpenSubtreeCount &&
                                 state->configs.size() == 1 && !state->configs[0].is_framed() &&
                                 !state->is_approximate;
-  is_worth_keeping ? AllowBelowOnce(state, node, parts) : AllowBelow(state, node, parts);
+  is_worth_keeping ? AllowBelowMemoized(state, node, parts) : AllowBelow(state, node, parts);
 }
 
-void TrieWalk::AllowBelowOnce(State state, TokenTrie::NodeId node, MaskParts& parts) {
+void TrieWalk::AllowBelowMemoized(State state, TokenTrie::NodeId node, MaskParts& parts) {
   const ParserConfig& config = state->configs[0];
   const Fingerprint key =
       Fingerprinter()

@@ -53,6 +53,8 @@ class TrieWalk {
                      MaskParts& parts);
 
  private:
+  // Equal configurations give different states, depending on how the state was reached.
+  enum class Kind : uint8_t { kExact, kApproximate, kContinued, kEnded };
   // What a cached result has read of the stack.
   struct Reads {
     int64_t lowest_height = kUnbounded;
@@ -82,7 +84,7 @@ class TrieWalk {
     if (reads.has_blocks) recognizer_.indenter().NoteBlocksRead();
   }
   // Finds or creates the state for the configurations. Returns whether it is new.
-  bool Find(const ParserConfigs& configs, int kind, State& state);
+  bool Find(const ParserConfigs& configs, Kind kind, State& state);
   State Next(State state, uint8_t byte) {
     for (const Transition& transition : state->transitions) {
       if (!transition.bytes.Has(byte)) continue;
@@ -98,12 +100,12 @@ class TrieWalk {
   // Adds the node's own token and the allowed tokens below it. `state` is the state after the node.
   void AllowFrom(State state, TokenTrie::NodeId node, MaskParts& parts);
   // AllowBelow, for a state with one configuration.
-  void AllowBelowOnce(State state, TokenTrie::NodeId node, MaskParts& parts);
+  void AllowBelowMemoized(State state, TokenTrie::NodeId node, MaskParts& parts);
 
   Recognizer& recognizer_;
   const TokenTrie& trie_;
   StackMemo<std::vector<TokenId>> subtrees_;
-  int open_subtree_count_ = 0;  // The calls of AllowBelowOnce that are walking.
+  int open_subtree_count_ = 0;  // The calls of AllowBelowMemoized that are walking.
   StableVector<Entry> entries_;
   FingerprintMap<State> states_;
 };

@@ -30,7 +30,8 @@ Slice WorkspaceLease::ExchangeSlice(Slice slice) {
   return std::exchange(slice_, slice);
 }
 
-absl::Status WorkspaceLease::Call(TextCursor& cursor, absl::FunctionRef<void(BoundGrammar&)> call) {
+absl::Status WorkspaceLease::Call(TextCursor& cursor, absl::FunctionRef<void(BoundGrammar&)> call,
+                                  absl::FunctionRef<void()> finish) {
   const std::scoped_lock lock(mutex_);
   if (held_.workspace == nullptr) held_ = pool_.Take(*grammar_, id_, cursor.workspace);
   absl::Status status = CallOnce(Run::kWarm, cursor, call);
@@ -38,6 +39,7 @@ absl::Status WorkspaceLease::Call(TextCursor& cursor, absl::FunctionRef<void(Bou
     held_ = {};
     status = CallOnce(Run::kCold, cursor, call);
   }
+  if (status.ok()) finish();
   UpdateHeldBytes();
   if (pool_.holds_too_much()) Release();
   return status;

@@ -42,8 +42,11 @@ class WorkspaceLease {
   ~WorkspaceLease();
 
   // Runs `call` in a workspace, after replaying the cursor's text there if necessary. If the warm
-  // run is over budget, `call` runs a second time, cold.
-  absl::Status Call(TextCursor& cursor, absl::FunctionRef<void(BoundGrammar&)> call);
+  // run is over budget, `call` runs a second time, cold. Only if it succeeds, `finish` runs too,
+  // before any other text can use the workspace.
+  absl::Status Call(
+      TextCursor& cursor, absl::FunctionRef<void(BoundGrammar&)> call,
+      absl::FunctionRef<void()> finish = [] {});
 
   // Sets the slice for later calls. Returns what was left of the previous slice.
   Slice ExchangeSlice(Slice slice);

@@ -293,17 +293,16 @@ std::vector<ParserState> ContextualLexer::StatesAfter(Symbol terminal) const {
   return states;
 }
 
-ContextualLexer::NextBytes ContextualLexer::NextBytesAfter(LexemeEnd end) {
-  constexpr NextBytes kUnknown = {ByteSet::All(), ByteSet::All()};
+ByteSet ContextualLexer::NextBytesAfter(LexemeEnd end) {
   if (end.label >= kColumnLabel) end.label = grammar_.indentation->newline;
   // A newline is always worth the search, since shifting it may close many blocks.
   const bool is_newline = grammar_.indentation && end.label == grammar_.indentation->newline;
   if (end.label < 0 ||
       (!is_newline && table_.StatesAfter(end.label).size() > kMaxSearchedStateCount))
-    return kUnknown;
+    return ByteSet::All();
   if (const auto known = next_bytes_.find(end); known != next_bytes_.end()) return known->second;
-  NextBytes next;
-  bool may_start_with_return = !is_newline;
+  ByteSet bytes;
+  bool allows_carriage_return = !is_newline;
   const auto is_schema = [&](Symbol terminal) {
     return grammar_.terminals[terminal].kind == Terminal::Kind::kSchema;
   };
@@ -311,20 +310,20 @@ ContextualLexer::NextBytes ContextualLexer::NextBytesAfter(LexemeEnd end) {
     for (const Newlines newlines : {Newlines::kCount, Newlines::kIgnored}) {
       if (newlines == Newlines::kIgnored && (!grammar_.indentation || is_newline)) continue;
       for (const Start& start : AfterTerminal(Of(state, newlines), end.guard).starts) {
-        const bool is_loose = automaton_.lexer.mode(start.state) == Lexer::Mode::kLoose;
-        (is_loose ? next.unguarded : next.all) |= automaton_.lexer.next_bytes(start.state);
-        // The guard after a newline takes `\r` and then forbids `\n`, so no lexeme may be left.
-        may_start_with_return |= is_newline && automaton_.reachable_ends.Of(automaton_.lexer.Step(
-                                                   start.state, '\r')) != ReachableEnds::kNone;
+        bytes |= automaton_.lexer.GuardedNextBytes(start.state);
+        // The guard after a newline allows a `\r`, but not the `\n` after it. Usually no lexeme is
+        // left then, and the many tokens that repeat `\r\n` need no shift.
+        allows_carriage_return |= is_newline && automaton_.reachable_ends.Of(automaton_.lexer.Step(
+                                                    start.state, '\r')) != ReachableEnds::kNone;
       }
     }
-    if (std::ranges::any_of(table_[state].row, is_schema)) next = kUnknown;
+    if (std::ranges::none_of(table_[state].row, is_schema)) continue;
+    bytes = ByteSet::All();
+    allows_carriage_return = true;
   }
-  next.all &= automaton_.deriver.NextBytes(end.guard);
-  if (!may_start_with_return) next.all &= ~ByteSet::Of("\r");
-  next.all |= next.unguarded;
+  if (!allows_carriage_return) bytes &= ~ByteSet::Of("\r");
   automaton_.budget.Allocate(kEntrySizeBytes);
-  return automaton_.budget.spent() ? kUnknown : next_bytes_[end] = next;
+  return automaton_.budget.spent() ? ByteSet::All() : next_bytes_[end] = bytes;
 }
 
 const std::vector<Symbol>& ContextualLexer::Writable(ScannerId scanner, TermId guard) {

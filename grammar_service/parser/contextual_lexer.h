@@ -56,12 +56,6 @@ class ContextualLexer {
     std::vector<Symbol> relaxed;
   };
 
-  // Supersets of the bytes that can come next.
-  struct NextBytes {
-    ByteSet all;
-    ByteSet unguarded;  // Those of the lexemes that ignore the guard.
-  };
-
   ContextualLexer(const Grammar& grammar, const LalrTable& table, Automaton& automaton);
 
   ScannerId Of(ParserState state, Newlines newlines = Newlines::kCount);
@@ -76,8 +70,8 @@ class ContextualLexer {
   // Returns the terminals that can be written under `guard` without relaxing it, perhaps after
   // ignored text, in ascending order.
   const std::vector<Symbol>& Writable(ScannerId scanner, TermId guard);
-  // What can follow a lexeme with this end, on any stack.
-  NextBytes NextBytesAfter(LexemeEnd end);
+  // A superset of the bytes that can follow a lexeme with this end, on any stack.
+  ByteSet NextBytesAfter(LexemeEnd end);
 
  private:
   struct Scanner {
@@ -137,7 +131,7 @@ class ContextualLexer {
   ByScannerAndGuard<Boundary> after_terminal_;
   ByScannerAndGuard<Boundary> after_ignored_;
   ByScannerAndGuard<std::vector<Symbol>> writable_;
-  absl::flat_hash_map<LexemeEnd, NextBytes> next_bytes_;
+  absl::flat_hash_map<LexemeEnd, ByteSet> next_bytes_;
   // These are returned once the budget is spent.
   const Boundary no_boundary_;
   const std::vector<Symbol> no_terminals_;

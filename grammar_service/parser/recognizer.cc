@@ -131,7 +131,7 @@ void Recognizer::ContinueAfterLexeme(const ParserConfig& config, Continuations& 
 ByteSet Recognizer::BytesAfterLexeme(const ParserConfig& config) {
   ByteSet bytes;
   for (const LexemeEnd& end : automaton_.lexer.ends(config.lexeme))
-    bytes |= config.is_framed() ? ByteSet::All() : contextual_lexer_->NextBytesAfter(end).all;
+    bytes |= config.is_framed() ? ByteSet::All() : contextual_lexer_->NextBytesAfter(end);
   return bytes;
 }
 
@@ -150,7 +150,7 @@ ParserConfig Recognizer::EndFramed(const ParserConfig& config, Tail tail) {
   if (tail) tail->remove_prefix(tail->size() - config.size_bytes);
   const bool reads_text =
       tail && config.size_bytes > 0 && FramesOf(config).ReadsText(config.stack->frame, ends);
-  if (reads_text || is_in_trial_ || framed_ends_.size() > kMaxKeptEndCount)
+  if (reads_text || is_in_trial_ || framed_ends_.size() >= kMaxKeptEndCount)
     return ShiftFramed(config, ends, tail);
   return CachedEnd(config, ends).next;
 }

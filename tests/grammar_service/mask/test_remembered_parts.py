@@ -1,6 +1,7 @@
 """A mask that is put together from remembered parts equals one that tries every token."""
 
 import importlib.util
+import json
 import random
 import re
 import string
@@ -96,3 +97,28 @@ def test_with_thousands_of_words_that_begin_like_keywords(file, start, text):
     pieces = [half for piece in split(text) for half in (piece[:2], piece[2:]) if half]
     places = set(seeded.sample(range(len(pieces)), 40))
     compare_along(library.Grammar("lark", source, start=start), pieces, tokens, places)
+
+
+@pytest.mark.parametrize("wrapper", ["%lark", "%lark[tagged]"])
+@pytest.mark.parametrize("word", ["[a-z]+", "[a-z ]+"])
+def test_with_tokens_that_cross_a_relaxed_cut(wrapper, word):
+    inner = json.dumps(f'start: "(" W W ")"\nW: /{word}/')
+    grammar = library.Grammar("lark", f'start: {wrapper} {inner} "\\n</parameter>"')
+    pieces = ["(", "a", "b", "c", ")", "\n</parameter>"]
+    tokens = ["(ab)", "(a)", "ab)", "b)", "a b)", "ab)\n<"]
+    compare_along(grammar, pieces, tokens, range(len(pieces)))
+
+
+def test_a_mask_past_the_limit_leaves_the_bitmask_alone_even_if_it_is_cached(smol):
+    vocabulary = library.Vocabulary.load(smol)
+    bitmask = np.zeros((1, vocabulary.token_count // 32 + 1), np.int32)
+
+    def fill(**limits):
+        grammar = library.Grammar("regex", r"[a-z ]{2,30}\.\d+", **limits)
+        library.Matcher(grammar, vocabulary).fill_bitmask(bitmask)
+
+    fill()
+    bitmask[:] = 7
+    with pytest.raises(library.LimitError, match="max_match_steps"):
+        fill(max_match_steps=1000)
+    assert (bitmask == 7).all()
