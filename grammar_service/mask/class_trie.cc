@@ -36,7 +36,8 @@ ClassTrie::ClassTrie(const TokenTrie& trie) {
       for (auto child = trie[member].first_child; child < trie[member].end_child(); ++child)
         members_.push_back(child);
     }
-    std::ranges::stable_sort(members_.begin() + old_count, members_.end(), {}, class_of);
+    std::ranges::sort(members_.begin() + old_count, members_.end(), {},
+                      [&](TokenTrie::NodeId node) { return std::pair(class_of(node), node); });
     const auto first_child = static_cast<int32_t>(nodes_.size());
     for (auto first = members_.begin() + old_count; first != members_.end();) {
       const auto end =

@@ -173,6 +173,7 @@ class TokenClassifier {
   // Takes the tokens and the suffixes of these nodes out of their groups.
   void RemoveFromGroups(const Keywords& keywords) {
     std::vector<TokenId> tokens;
+    tokens.reserve(keywords.tokens.size());
     std::vector<bool> nodes(trie_.node_count());
     for (const auto& [node, state] : keywords.tokens) tokens.push_back(trie_[node].token);
     for (const auto& [node, state] : keywords.subtrees) {

@@ -50,6 +50,7 @@ class Fingerprinter {
 
  private:
   void AddOne(const Fingerprint& part) { Add(part.low, part.high); }
+  void AddOne(char part) { AddOne(static_cast<unsigned char>(part)); }
   template <typename Number>
   void AddOne(Number part) {
     if (count_ == words_.size()) Compress();
