@@ -54,6 +54,10 @@ function(lockstep_compile_kernels source result)
     list(APPEND flags -Werror=all-warnings)
   endif()
   foreach(architecture IN LISTS LOCKSTEP_CUDA_ARCHITECTURES)
+    # `wgmma` needs the target 90a, whose code runs on compute capability 9.0 alone.
+    if(architecture EQUAL 90 AND source MATCHES "/warpgroup_[^/]*$")
+      set(architecture 90a)
+    endif()
     list(APPEND flags -gencode=arch=compute_${architecture},code=sm_${architecture})
   endforeach()
   # The driver compiles this for later GPUs.

@@ -58,7 +58,7 @@ void Switch(context::fiber& other, Stack& its_stack) {
   ArriveFrom(its_stack, saved);
 }
 
-enum class State { kAtWarpBarrier, kAtExchange, kAtBlockBarrier, kEnded };
+enum class State { kAtWarpBarrier, kAtExchange, kYielded, kAtBlockBarrier, kEnded };
 
 struct Copy {
   uint4* to;
@@ -159,13 +159,23 @@ State StateOf(unsigned first, unsigned count) {
   return threads[0].state;
 }
 
+// Returns where the warp has stopped.
+State RunWarp(unsigned warp) {
+  const std::vector<unsigned> lanes = Shuffled(kLaneCount);
+  while (true) {
+    for (const unsigned lane : lanes) Resume(warp * kLaneCount + lane);
+    if (const State state = StateOf(warp * kLaneCount, kLaneCount); state >= State::kYielded)
+      return state;
+  }
+}
+
 void RunBlock() {
+  constexpr int kMaxYieldCount = 10'000;
   do {
-    for (const unsigned warp : Shuffled(blockDim.x / kLaneCount)) {
-      const std::vector<unsigned> lanes = Shuffled(kLaneCount);
-      do {
-        for (const unsigned lane : lanes) Resume(warp * kLaneCount + lane);
-      } while (StateOf(warp * kLaneCount, kLaneCount) < State::kAtBlockBarrier);
+    std::vector<unsigned> warps = Shuffled(blockDim.x / kLaneCount);
+    for (int count = 0; !warps.empty(); ++count) {
+      if (count == kMaxYieldCount) Refuse("some warps wait for a phase that never ends");
+      std::erase_if(warps, [](unsigned warp) { return RunWarp(warp) != State::kYielded; });
     }
   } while (StateOf(0, blockDim.x) != State::kEnded);
 }
@@ -175,6 +185,8 @@ void RunBlock() {
 void AwaitBlock(Place place) { WaitAt(State::kAtBlockBarrier, place); }
 
 void AwaitWarp(Place place) { WaitAt(State::kAtWarpBarrier, place); }
+
+void YieldWarp() { Wait(State::kYielded); }
 
 const LaneWords* Exchange(const LaneWords& own) {
   auto& words = TheMachine().exchanged[Self().exchange_count++ % 2];

@@ -49,7 +49,7 @@ class GpuDevice : public Device {
 
   // The setting that chooses the kernel for such a product.
   virtual std::string ProductClass(const Matrix& matrix, int row_count) const = 0;
-  // Whether this GPU has the shared memory for one of GpuKernelNames.
+  // Whether this GPU has the shared memory and the instructions for one of GpuKernelNames.
   virtual bool CanRun(const Matrix& matrix, std::string_view kernel) const = 0;
 
   // See BestSecondsOf in graphs.h.

@@ -12,36 +12,10 @@
 #include <vector>
 
 #include "compute_service/backend/cuda/grouped_fragments.h"
+#include "compute_service/backend/cuda/tiles.h"
 
 namespace lockstep::compute::cuda {
 namespace {
-
-constexpr int kSegmentStageCount = kSegmentBlockCount / kStageBlockCount;
-// Thread blocks cover all outputs for this many groups of rows before they move on, so that those
-// rows' inputs stay in the cache.
-constexpr int kBandGroupCount = 16;
-
-struct TilePlace {
-  RowGroup rows;
-  int first_panel;
-};
-
-struct Tiles {
-  // This thread block's tile. It is computed again for the outputs, which leaves more registers for
-  // the sums.
-  __device__ __forceinline__ TilePlace Find(int panel_count) const {
-    int band = Afresh(static_cast<int>(blockIdx.x));
-    int column = TakeDigit(band, kBandGroupCount * column_count);
-    const int first_group = band * kBandGroupCount;
-    const int group =
-        first_group + TakeDigit(column, std::min(+kBandGroupCount, groups.bound - first_group));
-    return {groups.Find(group), column * panel_count};
-  }
-
-  Product product;
-  RowGroups groups;
-  int column_count;  // The number of columns of tiles.
-};
 
 template <typename Format, int kWarpPanelCount, int kWarpTileCount, int kAcrossCount,
           int kDownCount, int kStageCount>
@@ -299,11 +273,9 @@ template <typename Tile, int kBlockCount>
 constexpr ProductKernel KernelOf(const char* name) {
   const auto launch = [](Queue& queue, const Product& product) {
     NarrowToFragments(queue, product);
-    const RowGroups groups = GroupsOf(product, Tile::kRowCount);
-    const int column_count = CeilDivide(product.matrix.panel_count, Tile::kPanelCount);
+    const Tiles tiles(product, Tile::kRowCount, Tile::kPanelCount);
     queue.Launch("Linear", TilesKernel<Tile, kBlockCount>,
-                 {int64_t{groups.bound} * column_count, Tile::kThreadCount, Tile::kSharedBytes},
-                 {product, groups, column_count});
+                 {tiles.count(), Tile::kThreadCount, Tile::kSharedBytes}, tiles);
   };
   return {name, launch, Tile::kSharedBytes};
 }

@@ -19,7 +19,9 @@ absl::StatusOr<std::unique_ptr<Gpu>> Gpu::Open() {
   gpu->cache_size_bytes_ = properties.l2CacheSize;
   queue.multiprocessor_count = properties.multiProcessorCount;
   queue.max_shared_bytes = static_cast<int>(properties.sharedMemPerBlockOptin);
-  gpu->can_overlap_kernels_ = CompiledArchitecture(queue) >= 90;
+  const int compiled_for = CompiledArchitecture(queue);
+  gpu->can_overlap_kernels_ = compiled_for >= 90;
+  queue.has_wgmma = compiled_for == 90 && properties.major == 9;
   for (cudaStream_t* stream : {&queue.stream, &gpu->side_stream_}) {
     queue.Check("cudaStreamCreate", cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking));
   }

@@ -71,14 +71,17 @@ struct ProductKernel {
   const char* name;
   void (*launch)(Queue& queue, const Product& product);
   size_t shared_bytes = 0;  // The shared memory that a block needs, if some GPUs have less.
+  bool needs_wgmma = false;
 };
 // linear.cu and linear_tiles.cu, for Layout::kLanes and, more slowly, kRows.
 std::span<const ProductKernel> Fp32RowKernels(const PackedMatrix& matrix);
 std::span<const ProductKernel> Fp32TileKernels(const PackedMatrix& matrix);
 std::span<const ProductKernel> GroupedRowKernels();  // grouped_rows.cu
-// fragment_rows.cu and fragment_tiles.cu, for Layout::kFragments.
+// fragment_rows.cu, fragment_tiles.cu and warpgroup_tiles.cu, for Layout::kFragments.
 std::span<const ProductKernel> FragmentRowKernels(Precision precision, const PackedMatrix& matrix);
 std::span<const ProductKernel> FragmentTileKernels(Precision precision, const PackedMatrix& matrix);
+std::span<const ProductKernel> WarpgroupTileKernels(Precision precision,
+                                                    const PackedMatrix& matrix);
 void NarrowToFragments(Queue& queue, const Product& product);
 // linear_ends.cu: the steps before and after cuBLASLt. Rows are padded as the matrix is.
 void NarrowForBlas(Queue& queue, const Product& product);

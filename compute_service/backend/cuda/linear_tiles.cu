@@ -35,14 +35,6 @@ __device__ int OwnOutput(int index) {
 }
 __device__ int FirstOwnRow() { return Thread() / 16 * kOwnRowCount; }
 
-__device__ void ReadFour(const float* from, float* to) {
-  const float4 four = *reinterpret_cast<const float4*>(from);
-  to[0] = four.x;
-  to[1] = four.y;
-  to[2] = four.z;
-  to[3] = four.w;
-}
-
 // A thread's share of the next step is held in registers while this one is multiplied. These are
 // its inputs.
 struct FetchedInputs {

@@ -7,11 +7,12 @@
 namespace lockstep::compute::cuda {
 namespace {
 
-using KernelLists = std::array<std::span<const ProductKernel>, 2>;
+using KernelLists = std::array<std::span<const ProductKernel>, 3>;
 
 KernelLists ListsFor(const PackedMatrix& matrix, Precision precision) {
   if (matrix.layout != Layout::kFragments) return {Fp32RowKernels(matrix), Fp32TileKernels(matrix)};
-  return {FragmentRowKernels(precision, matrix), FragmentTileKernels(precision, matrix)};
+  return {FragmentRowKernels(precision, matrix), FragmentTileKernels(precision, matrix),
+          WarpgroupTileKernels(precision, matrix)};
 }
 
 std::string_view DefaultFp32Kernel(const Queue& queue, const Product& product) {
@@ -73,7 +74,8 @@ const ProductKernel* FindKernel(const Queue& queue, const PackedMatrix& matrix, 
                                 std::string_view name) {
   for (const auto list : ListsFor(matrix, precision)) {
     for (const ProductKernel& kernel : list) {
-      const bool fits = std::cmp_less_equal(kernel.shared_bytes, queue.max_shared_bytes);
+      const bool fits = std::cmp_less_equal(kernel.shared_bytes, queue.max_shared_bytes) &&
+                        (queue.has_wgmma || !kernel.needs_wgmma);
       if (name == kernel.name && fits) return &kernel;
     }
   }

@@ -55,6 +55,7 @@ struct Queue {
   cudaStream_t stream = nullptr;
   int multiprocessor_count = 0;
   int max_shared_bytes = 0;       // What this GPU allows a block.
+  bool has_wgmma = false;         // Whether the GPU and the loaded kernels both have it.
   bool overlaps_kernels = false;  // See AwaitEarlierKernels.
   size_t prefetch_bytes = 0;      // How many weights a product may fetch ahead into the cache.
   cudaError_t error = cudaSuccess;

@@ -27,6 +27,15 @@ __device__ inline int TakeDigit(int& index, int count) {
   return digit;
 }
 
+// In one load, by any single thread. `from` is aligned to 16 bytes.
+__device__ inline void ReadFour(const float* from, float* to) {
+  const float4 four = *reinterpret_cast<const float4*>(from);
+  to[0] = four.x;
+  to[1] = four.y;
+  to[2] = four.z;
+  to[3] = four.w;
+}
+
 // A reduction over the warp, by halves. With one chain in each lane, Plus gives the same bits as
 // FoldChains.
 template <typename T, typename Join>

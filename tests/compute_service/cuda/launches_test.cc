@@ -5,6 +5,8 @@
 #include <numeric>
 
 #include "benchmarks/gpu_check/synthetic_model.h"
+#include "compute_service/backend/cuda/tuning.h"
+#include "compute_service/backend/cuda/tuning_tables.h"
 #include "compute_service/engine/devices.h"
 #include "compute_service/model/forward.h"
 #include "tests/compute_service/cuda/hardware.h"
@@ -85,6 +87,15 @@ TEST(Launches, DraftsAtALongContextAreSplitAndGraphedAndStaySplitBesideAPrompt) 
     EXPECT_GT(split.block_count, passes.Run(4).block_count + least_count);
     EXPECT_GT(mixed.block_count, passes.Run(4, 40).block_count + least_count);
   }
+}
+
+TEST(Launches, ATuningTableNamesRealKernelsAndIsOnlyForItsGpu) {
+  for (const cuda::TuningTable& table : cuda::kTuningTables) {
+    ASSERT_OK_AND_ASSIGN(const cuda::Tuning own, cuda::Tuning::For(table.gpu, ""));
+    EXPECT_FALSE(own.kernels.empty());
+  }
+  ASSERT_OK_AND_ASSIGN(const cuda::Tuning other, cuda::Tuning::For("NVIDIA H100 PCIe", ""));
+  EXPECT_TRUE(other.kernels.empty());
 }
 
 TEST(Launches, KernelsOverlapOnlyIfTheyWereCompiledToWaitForEachOther) {

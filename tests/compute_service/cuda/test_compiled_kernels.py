@@ -14,8 +14,9 @@ INEXACT = re.compile(
     r"\.(approx|ftz|full)\b|\b(atom|red|w?mma|wgmma)\.\S*(f16|bf16|tf32|f32|f64)"
     r"|\b(add|sub|mul|mad)\.(b?f16|f32|f64)"
 )
-# The one float tensor-core instruction whose sums numerics/tensor_cores.h defines.
+# The float tensor-core instructions whose sums numerics/tensor_cores.h defines.
 DEFINED_MMA = "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"
+DEFINED_WGMMA = "wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16"
 
 
 @pytest.fixture(scope="module")
@@ -31,10 +32,12 @@ def test_a_kernel_is_exact_and_has_only_the_shared_memory_of_its_launch(
     kernels, source, architecture
 ):
     folder = kernels / source.stem
-    assert list(folder.glob(f"*_{architecture}.cubin"))
-    [ptx] = (path.read_text() for path in folder.glob(f"*_{architecture}.ptx"))
+    assert list(folder.glob(f"*_{architecture}*.cubin"))  # Kernels with wgmma are for 90a.
+    [ptx] = (path.read_text() for path in folder.glob(f"*_{architecture}*.ptx"))
     assert ".entry" in ptx
-    lines = [line for line in ptx.splitlines() if DEFINED_MMA not in line]
+    lines = [
+        line for line in ptx.splitlines() if DEFINED_MMA not in line and DEFINED_WGMMA not in line
+    ]
     assert [line for line in lines if INEXACT.search(line)] == []
     # Each launch's size is held to that of sm_86 and sm_89 by the emulator and by static_assert.
     assert re.findall(r"^\s*\.shared .*", ptx, re.MULTILINE) == []
@@ -42,7 +45,7 @@ def test_a_kernel_is_exact_and_has_only_the_shared_memory_of_its_launch(
 
 @pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.stem)
 def test_a_kernel_touches_no_memory_before_the_earlier_ones_have_ended(kernels, source):
-    ptx = (kernels / source.stem / f"{source.stem}.compute_90.ptx").read_text()
+    [ptx] = (path.read_text() for path in (kernels / source.stem).glob("*_90*.ptx"))
     for kernel in ptx.split(".entry")[1:]:
         before, found, after = kernel.partition("griddepcontrol.wait")
         assert found

@@ -25,6 +25,8 @@ using LaneWords = std::array<uint32_t, 6>;
 // For a thread of a kernel.
 void AwaitBlock(Place place);
 void AwaitWarp(Place place);
+// Called by a whole warp. It lets the block's other warps run.
+void YieldWarp();
 // Waits for the whole warp, and returns the words of each lane. Valid until the next call.
 const LaneWords* Exchange(const LaneWords& own);
 void* SharedBytes();
