@@ -202,7 +202,7 @@ FoundMask BoundGrammar::FindMask(const ParserConfig& config, Form form) {
   const bool is_repeat = std::exchange(last_hit_, known) == known;
   if (!is_repeat) repeated_mask_ = nullptr;
   auto mask = repeated_mask_ == nullptr && known != nullptr ? known->mask.lock() : repeated_mask_;
-  if (mask != nullptr || (known != nullptr && !known->has_mask)) {
+  if (known != nullptr && (mask != nullptr || !known->has_mask)) {
     if (is_repeat && mask != nullptr && repeated_mask_ == nullptr)
       repeated_mask_ = {std::make_shared<decltype(mask)>(mask), mask.get()};
     cached_work_ += known->cached_work;

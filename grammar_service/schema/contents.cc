@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "common/base/utf8.h"
+#include "grammar_service/regex/machine.h"
 #include "grammar_service/regex/shortest.h"
 
 namespace lockstep::grammar {
