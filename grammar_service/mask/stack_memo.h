@@ -35,7 +35,7 @@ class StackMemo {
   // the nodes that the value depends on as read.
   const Value* Find(Fingerprint key, const Stack& stack) const {
     int64_t lowest_height = kUnbounded;
-    for (const StackNode* node = stack.get();; node = node->parents[0].get()) {
+    for (const StackNode* node = stack.get();;) {
       key = ExtendedKey(key, *node);
       const auto known = values_.find(key);
       if (known == values_.end()) return nullptr;
@@ -43,8 +43,10 @@ class StackMemo {
         recognizer_.shifter().NoteRead(lowest_height);
         return known->second.get();
       }
-      if (node->parents.size() != 1) return nullptr;
-      lowest_height = std::min(lowest_height, Shifter::HeightOfRead(*node, *node->parents[0]));
+      const StackNode* parent = OnlyParentOf(*node);
+      if (parent == nullptr) return nullptr;
+      lowest_height = std::min(lowest_height, Shifter::HeightOfRead(*node, *parent));
+      node = parent;
     }
   }
 
@@ -56,8 +58,8 @@ class StackMemo {
     const StackNode* node = stack.get();
     absl::InlinedVector<Fingerprint, kMaxKeyNodeCount> keys = {ExtendedKey(key, *node)};
     while (node->height > lowest_height) {
-      if (node->parents.size() != 1 || keys.size() == kMaxKeyNodeCount) return nullptr;
-      node = node->parents[0].get();
+      node = OnlyParentOf(*node);
+      if (node == nullptr || keys.size() == kMaxKeyNodeCount) return nullptr;
       keys.push_back(ExtendedKey(keys.back(), *node));
     }
     const size_t old_count = values_.size();

@@ -137,8 +137,7 @@ ScannerId ContextualLexer::Of(ParserState state, Newlines newlines) {
 
 int ContextualLexer::LastScopeOf(ParserState state) const {
   if (state == kFirstParserState) return grammar_.may_start_with_ignored ? 0 : kNoScope;
-  const auto [rule, read_count] = table_[state].kernel[0];
-  const Symbol last = table_.rules()[rule].right[read_count - 1];
+  const Symbol last = table_.LastSymbolOf(state);
   return IsTerminal(last) ? grammar_.terminals[last].scope : 0;
 }
 

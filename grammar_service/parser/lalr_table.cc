@@ -231,8 +231,7 @@ absl::StatusOr<LalrTable> LalrTable::Build(const Grammar& grammar, int64_t max_s
 void LalrTable::TabulateTransitions(const Grammar& grammar, Budget& budget) {
   states_after_.resize(grammar.terminals.size());
   for (ParserState state = kFirstParserState + 1; state < state_count(); ++state) {
-    const auto [rule, read_count] = states_[state].kernel[0];
-    const Symbol last = rules_[rule].right[read_count - 1];
+    const Symbol last = LastSymbolOf(state);
     if (IsTerminal(last)) states_after_[last].push_back(state);
   }
   const size_t symbol_count = grammar.nonterminals.size() + grammar.terminals.size();

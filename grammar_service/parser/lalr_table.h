@@ -62,6 +62,11 @@ class LalrTable {
     return column < symbol_count_ ? dense_targets_[state * symbol_count_ + column]
                                   : SearchTransitions(state, symbol);
   }
+  // The symbol whose transition leads to the state, which must not be the first.
+  Symbol LastSymbolOf(ParserState state) const {
+    const auto [rule, read_count] = states_[state].kernel[0];
+    return rules_[rule].right[read_count - 1];
+  }
   // Every state that a shift of the terminal can lead to.
   const std::vector<ParserState>& StatesAfter(Symbol terminal) const {
     return states_after_[terminal];
